@@ -1,0 +1,1 @@
+"""Op and type definitions, their verifiers, and the index algebra."""

@@ -1,0 +1,1 @@
+"""Conversions between dialects, schedules, emitters and the named pipelines."""

@@ -1,0 +1,1 @@
+"""The NumPy interpreter that defines what each op means."""

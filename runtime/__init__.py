@@ -1,0 +1,1 @@
+"""Toolchain, cache, argument checks and launch. Nothing here imports xDSL."""
