@@ -1,0 +1,172 @@
+"""Element types and elementwise functions, shared by every dialect.
+
+A function is named without its dialect ("addf", "exp", "sigmoid"), and a comparison carries its
+predicate ("cmpf.ogt"). Passes match on these names, so one rule serves scalars, vectors and blocks.
+"""
+
+from typing import cast
+
+from xdsl.dialects.builtin import (
+    BFloat16Type,
+    ContainerType,
+    Float16Type,
+    Float32Type,
+    Float64Type,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    bf16,
+    f16,
+    f32,
+    f64,
+    i1,
+    i8,
+    i16,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+
+index = IndexType()
+Number = int | float
+FloatType = Float16Type | BFloat16Type | Float32Type | Float64Type
+
+ELEMENT_TYPES: dict[str, Attribute] = {
+    "i1": i1, "i8": i8, "i16": i16, "i32": i32, "i64": i64, "index": index,
+    "f16": f16, "bf16": bf16, "f32": f32, "f64": f64,
+}  # fmt: skip
+_TYPE_NAMES = {element: name for name, element in ELEMENT_TYPES.items()}
+
+PREDICATES = {
+    "cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
+    "cmpf": (
+        "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
+        "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
+    ),
+}  # fmt: skip
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+CASTS = _words(
+    "extf truncf narrow extsi extui trunci sitofp uitofp fptosi fptoui index_cast index_castui bitcast"
+)
+TRANSCENDENTALS = _words(
+    "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh sinh cosh asin acos atan atan2 "
+    "asinh acosh atanh erf erfc cbrt powf sigmoid"
+)
+ROUNDINGS = _words("floor ceil trunc round roundeven")
+DIVISIONS = _words("divsi divui remsi remui floordivsi ceildivsi ceildivui")
+COMMUTATIVE = _words(
+    "addf mulf addi muli andi ori xori maximumf minimumf maxnumf minnumf maxsi minsi maxui minui "
+    "cmpi.eq cmpi.ne cmpf.oeq cmpf.one cmpf.ueq cmpf.une cmpf.ord cmpf.uno"
+)
+# `decompose` rewrites these, so no emitter sees them.
+COMPOSITES = _words(
+    "silu gelu gelu_tanh relu softplus fpowi ipowi ceildivsi ceildivui clampf "
+    "isnan isinf isfinite isnormal ctlz cttz ctpop"
+)
+
+_TIX = _words("sigmoid narrow silu gelu gelu_tanh relu softplus")
+_MATH = (TRANSCENDENTALS | ROUNDINGS) - _TIX | _words(
+    "absf absi copysign sqrt rsqrt fma fpowi ipowi clampf isnan isinf isfinite isnormal ctlz cttz ctpop"
+)
+_ARITH = (CASTS | DIVISIONS) - _TIX | _words(
+    "addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf cmpf cmpi select "
+    "addi subi muli andi ori xori shli shrsi shrui maxsi minsi maxui minui"
+)
+OP_NAMES = {
+    function: f"{dialect}.{function}"
+    for dialect, functions in (("arith", _ARITH), ("math", _MATH), ("tix", _TIX))
+    for function in sorted(functions)
+}
+_FUNCTIONS = {op_name: function for function, op_name in OP_NAMES.items()}
+
+
+class NamesFunction:
+    """Mixin for an op that applies whichever elementwise function it names."""
+
+    def function_name(self) -> str:
+        raise NotImplementedError
+
+
+def function_of(op: Operation) -> str | None:
+    """The elementwise function that `op` applies, if it is such an op."""
+    function = _FUNCTIONS.get(op.name)
+    if function in PREDICATES:
+        predicate = cast(IntegerAttr[IntegerType], op.properties["predicate"]).value.data
+        return f"{function}.{PREDICATES[function][predicate]}"
+    if function is None and isinstance(op, NamesFunction):
+        return op.function_name()
+    return function
+
+
+def definition(value: SSAValue) -> tuple[str | None, tuple[SSAValue, ...]]:
+    """The function that computes `value` and its arguments, for matching."""
+    if isinstance(value, OpResult) and (function := function_of(value.op)):
+        return function, tuple(value.op.operands)
+    return None, ()
+
+
+def constant_of(value: SSAValue) -> Number | None:
+    """The value of a scalar constant: integers signed, and `i1` as 0 or 1."""
+    if not isinstance(value, OpResult) or value.op.name != "arith.constant":
+        return None
+    attribute = value.op.properties["value"]
+    if isinstance(attribute, IntegerAttr):
+        return wrap(attribute.value.data, value.type)
+    return attribute.value.data if isinstance(attribute, FloatAttr) else None
+
+
+def integer_of(value: SSAValue) -> int | None:
+    constant = constant_of(value)
+    return constant if isinstance(constant, int) else None
+
+
+def element_type(type_: Attribute) -> Attribute:
+    """A container's element type, or the scalar type itself."""
+    return cast(Attribute, type_.get_element_type()) if isinstance(type_, ContainerType) else type_
+
+
+def type_name(type_: Attribute) -> str:
+    """The element type's key in `ELEMENT_TYPES`."""
+    return _TYPE_NAMES[element_type(type_)]
+
+
+def is_supported(type_: Attribute) -> bool:
+    return element_type(type_) in _TYPE_NAMES
+
+
+def is_float(type_: Attribute) -> bool:
+    return isinstance(element_type(type_), FloatType)
+
+
+def is_half(type_: Attribute) -> bool:
+    return isinstance(element_type(type_), Float16Type | BFloat16Type)
+
+
+def bit_width(type_: Attribute) -> int:
+    element = element_type(type_)
+    return 64 if element == index else cast(IntegerType, element).bitwidth
+
+
+def byte_width(type_: Attribute) -> int:
+    """Bytes in memory, where an `i1` takes one."""
+    return max(1, bit_width(type_) // 8)
+
+
+def signed_range(type_: Attribute) -> tuple[int, int]:
+    half = 1 << (bit_width(type_) - 1)
+    return -half, half - 1
+
+
+def wrap(number: int, type_: Attribute) -> int:
+    """`number` as the integer type holds it: signed, and `i1` as 0 or 1."""
+    bits = bit_width(type_)
+    if bits == 1:
+        return number & 1
+    half = 1 << (bits - 1)
+    return (number + half) % (2 * half) - half

@@ -1,0 +1,406 @@
+"""The vector dialect: flat memory accesses, lane movement and threads for CPUs.
+
+Arithmetic is `arith` and `math` on `vector<NxT>`, and control flow is `scf`. A vector has one dimension
+whose length is a power of two. Offsets count elements from the start of a buffer, whatever its shape.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    VectorType,
+    i1,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
+
+from tilewright.dialects import syntax
+from tilewright.dialects.effects import ReadsBuffer, WritesBuffer
+from tilewright.dialects.scalar import element_type, index
+from tilewright.dialects.syntax import require, require_types
+
+
+def vector_type(element: Attribute, lanes: int) -> Attribute:
+    return VectorType(element, [lanes])
+
+
+def lanes_of(type_: Attribute) -> int | None:
+    """A vector's length, or `None` for a scalar."""
+    return type_.get_shape()[0] if isinstance(type_, VectorType) else None
+
+
+def _require_vector(type_: Attribute) -> int:
+    shape = type_.get_shape() if isinstance(type_, VectorType) else ()
+    valid = len(shape) == 1 and shape[0] > 0 and shape[0] & (shape[0] - 1) == 0
+    require(valid, f"expected a vector whose one dimension is a power of two, found {type_}")
+    return shape[0]
+
+
+def _verify_access(buffer: SSAValue, value: SSAValue, mask: SSAValue | None) -> None:
+    require_types("an element", [element_type(value.type)], [element_type(buffer.type)])
+    if mask is not None or isinstance(value.type, VectorType):
+        lanes = _require_vector(value.type)
+        require_types("a mask", [mask.type] if mask else [], [vector_type(i1, lanes)] if mask else [])
+
+
+def _verify_offsets(offsets: SSAValue, value: SSAValue) -> None:
+    lanes = _require_vector(value.type)
+    valid = offsets.type in [vector_type(element, lanes) for element in (i32, index)]
+    require(valid, f"expected {lanes} offsets of type i32 or index, found {offsets.type}")
+
+
+@irdl_op_definition
+class ParallelOp(IRDLOperation):
+    """Independent tasks, shared among threads in equal runs when `threaded` is true.
+
+    vec.parallel (%task < %count) threaded %enough_work { ... }
+    """
+
+    name = "vec.parallel"
+    count = operand_def(IndexType)
+    threaded = operand_def(i1)
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def __init__(self, count: SSAValue, threaded: SSAValue, body: Region | None = None) -> None:
+        super().__init__(operands=[count, threaded], regions=[body or Region(Block(arg_types=[index]))])
+
+    def verify_(self) -> None:
+        require_types("block arguments", self.body.block.arg_types, [index])
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_axes(printer, self.body.block.args, [self.count])
+        printer.print_string(" threaded ")
+        printer.print_ssa_value(self.threaded)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        syntax.print_body(printer, self.body)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        axes, extents = syntax.parse_axes(parser)
+        if len(axes) != 1:
+            parser.raise_error(f"expected one axis, found {len(axes)}")
+        parser.parse_keyword("threaded")
+        threaded = parser.parse_operand()
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        op = cls(extents[0], threaded, syntax.parse_body(parser, axes))
+        op.attributes.update(attributes.data if attributes else {})
+        return op
+
+
+@irdl_op_definition
+class LoadOp(IRDLOperation):
+    """Reads a scalar, or neighbouring elements as a vector. Masked-off lanes touch no memory and hold 0.
+
+    %v = vec.load %x[%offset] mask %m : vector<8xi1> from memref<4x9xf32> -> vector<8xf32>
+    """
+
+    name = "vec.load"
+    source = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    mask = opt_operand_def()
+    result = result_def()
+    traits = traits_def(ReadsBuffer())
+    assembly_format = (
+        "$source `[` $offset `]` (`mask` $mask^ `:` type($mask))? attr-dict "
+        "`from` type($source) `->` type($result)"
+    )
+
+    def __init__(self, source: SSAValue, offset: SSAValue, type_: Attribute, mask: SSAValue | None = None):
+        super().__init__(operands=[source, offset, mask], result_types=[type_])
+
+    def verify_(self) -> None:
+        _verify_access(self.source, self.result, self.mask)
+
+
+@irdl_op_definition
+class StoreOp(IRDLOperation):
+    """Writes a scalar, or a vector to neighbouring elements. Masked-off lanes touch no memory.
+
+    vec.store %v, %y[%offset] mask %m : vector<8xi1> of vector<8xf32> to memref<4x9xf32>
+    """
+
+    name = "vec.store"
+    value = operand_def()
+    target = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    mask = opt_operand_def()
+    traits = traits_def(WritesBuffer())
+    assembly_format = (
+        "$value `,` $target `[` $offset `]` (`mask` $mask^ `:` type($mask))? attr-dict "
+        "`of` type($value) `to` type($target)"
+    )
+
+    def __init__(self, value: SSAValue, target: SSAValue, offset: SSAValue, mask: SSAValue | None = None):
+        super().__init__(operands=[value, target, offset, mask])
+
+    def verify_(self) -> None:
+        _verify_access(self.target, self.value, self.mask)
+
+
+@irdl_op_definition
+class GatherOp(IRDLOperation):
+    """Reads `source[offset + offsets[lane]]` for each lane. Masked-off lanes touch no memory and hold 0.
+
+    %v = vec.gather %x[%offset + %offsets : vector<8xi32>] from memref<64xf32> -> vector<8xf32>
+    """
+
+    name = "vec.gather"
+    source = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    offsets = operand_def()
+    mask = opt_operand_def()
+    result = result_def()
+    traits = traits_def(ReadsBuffer())
+    assembly_format = (
+        "$source `[` $offset `+` $offsets `:` type($offsets) `]` (`mask` $mask^ `:` type($mask))? "
+        "attr-dict `from` type($source) `->` type($result)"
+    )
+
+    def __init__(
+        self, source: SSAValue, offset: SSAValue, offsets: SSAValue, mask: SSAValue | None = None
+    ) -> None:
+        type_ = vector_type(element_type(source.type), _require_vector(offsets.type))
+        super().__init__(operands=[source, offset, offsets, mask], result_types=[type_])
+
+    def verify_(self) -> None:
+        _verify_access(self.source, self.result, self.mask)
+        _verify_offsets(self.offsets, self.result)
+
+
+@irdl_op_definition
+class ScatterOp(IRDLOperation):
+    """Writes each lane to `target[offset + offsets[lane]]`, lowest lane first.
+
+    vec.scatter %v, %y[%offset + %offsets : vector<8xi32>] of vector<8xf32> to memref<64xf32>
+    """
+
+    name = "vec.scatter"
+    value = operand_def()
+    target = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    offsets = operand_def()
+    mask = opt_operand_def()
+    traits = traits_def(WritesBuffer())
+    assembly_format = (
+        "$value `,` $target `[` $offset `+` $offsets `:` type($offsets) `]` "
+        "(`mask` $mask^ `:` type($mask))? attr-dict `of` type($value) `to` type($target)"
+    )
+
+    def __init__(
+        self,
+        value: SSAValue,
+        target: SSAValue,
+        offset: SSAValue,
+        offsets: SSAValue,
+        mask: SSAValue | None = None,
+    ) -> None:
+        super().__init__(operands=[value, target, offset, offsets, mask])
+
+    def verify_(self) -> None:
+        _verify_access(self.target, self.value, self.mask)
+        _verify_offsets(self.offsets, self.value)
+
+
+@irdl_op_definition
+class TransposeOp(IRDLOperation):
+    """Copies a square tile between two buffers, exchanging rows and columns through registers.
+
+    `target[target_offset + i * target_stride + j] = source[source_offset + j * source_stride + i]`
+    for `i` and `j` below `size`, a power of two.
+
+        vec.transpose 16 %x[%from by %row] to %tile[%c0 by %c16] : memref<99x99xf32> to memref<256xf32>
+    """
+
+    name = "vec.transpose"
+    source = operand_def(MemRefType)
+    source_offset = operand_def(IndexType)
+    source_stride = operand_def(IndexType)
+    target = operand_def(MemRefType)
+    target_offset = operand_def(IndexType)
+    target_stride = operand_def(IndexType)
+    size = prop_def(IntegerAttr.constr(i64))
+    traits = traits_def(ReadsBuffer(), WritesBuffer())
+    assembly_format = (
+        "$size $source `[` $source_offset `by` $source_stride `]` `to` "
+        "$target `[` $target_offset `by` $target_stride `]` attr-dict `:` type($source) `to` type($target)"
+    )
+
+    def __init__(self, size: int, source: Sequence[SSAValue], target: Sequence[SSAValue]) -> None:
+        """`source` and `target` are each a buffer, an offset and a stride."""
+        super().__init__(operands=[*source, *target], properties={"size": IntegerAttr(size, i64)})
+
+    def verify_(self) -> None:
+        size = self.size.value.data
+        require(size > 0 and size & (size - 1) == 0, f"expected a power of two as the size, found {size}")
+        require_types("an element", [element_type(self.target.type)], [element_type(self.source.type)])
+
+
+@irdl_op_definition
+class SplatOp(IRDLOperation):
+    """A scalar in every lane.
+
+    %v = vec.splat %x : f32 -> vector<8xf32>
+    """
+
+    name = "vec.splat"
+    value = operand_def()
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict `:` type($value) `->` type($result)"
+
+    def __init__(self, value: SSAValue, lanes: int) -> None:
+        super().__init__(operands=[value], result_types=[vector_type(value.type, lanes)])
+
+    def verify_(self) -> None:
+        _require_vector(self.result.type)
+        require_types("an element", [self.value.type], [element_type(self.result.type)])
+
+
+@irdl_op_definition
+class IotaOp(IRDLOperation):
+    """The lane numbers 0, 1, 2 and so on.
+
+    %lanes = vec.iota : vector<8xi32>
+    """
+
+    name = "vec.iota"
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict `:` type($result)"
+
+    def __init__(self, element: Attribute, lanes: int) -> None:
+        super().__init__(result_types=[vector_type(element, lanes)])
+
+    def verify_(self) -> None:
+        _require_vector(self.result.type)
+        element = element_type(self.result.type)
+        require(element in (i32, i64, index), f"expected i32, i64 or index lanes, found {element}")
+
+
+@irdl_op_definition
+class MaskOp(IRDLOperation):
+    """True in the lanes below `count`, which may be negative or exceed the length.
+
+    %m = vec.mask %remaining : vector<8xi1>
+    """
+
+    name = "vec.mask"
+    count = operand_def(IndexType)
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "$count attr-dict `:` type($result)"
+
+    def __init__(self, count: SSAValue, lanes: int) -> None:
+        super().__init__(operands=[count], result_types=[vector_type(i1, lanes)])
+
+    def verify_(self) -> None:
+        require_types("a mask", [self.result.type], [vector_type(i1, _require_vector(self.result.type))])
+
+
+@irdl_op_definition
+class AnyOp(IRDLOperation):
+    """Whether any lane of a mask is true.
+
+    %some = vec.any %m : vector<8xi1>
+    """
+
+    name = "vec.any"
+    mask = operand_def(VectorType)
+    result = result_def(i1)
+    traits = traits_def(Pure())
+    assembly_format = "$mask attr-dict `:` type($mask)"
+
+    def __init__(self, mask: SSAValue) -> None:
+        super().__init__(operands=[mask], result_types=[i1])
+
+    def verify_(self) -> None:
+        require_types("a mask", [self.mask.type], [vector_type(i1, _require_vector(self.mask.type))])
+
+
+@irdl_op_definition
+class ExtractOp(IRDLOperation):
+    """One lane as a scalar.
+
+    %x = vec.extract %v[0] : vector<8xf32> -> f32
+    """
+
+    name = "vec.extract"
+    vector = operand_def(VectorType)
+    lane = prop_def(IntegerAttr.constr(i64))
+    result = result_def()
+    traits = traits_def(Pure())
+    assembly_format = "$vector `[` $lane `]` attr-dict `:` type($vector) `->` type($result)"
+
+    def __init__(self, vector: SSAValue, lane: int) -> None:
+        super().__init__(
+            operands=[vector],
+            result_types=[element_type(vector.type)],
+            properties={"lane": IntegerAttr(lane, i64)},
+        )
+
+    def verify_(self) -> None:
+        lanes, lane = _require_vector(self.vector.type), self.lane.value.data
+        require(0 <= lane < lanes, f"lane {lane} is out of range for {self.vector.type}")
+        require_types("a result", [self.result.type], [element_type(self.vector.type)])
+
+
+@irdl_op_definition
+class ShuffleOp(IRDLOperation):
+    """Picks lanes from its operands laid end to end: slices, joins, reversals and deinterleaving.
+
+    %high = vec.shuffle %v [4, 5, 6, 7] : vector<8xf32> -> vector<4xf32>
+    """
+
+    name = "vec.shuffle"
+    vectors = var_operand_def(VectorType)
+    picks = prop_def(DenseArrayBase.constr(i64))
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "$vectors $picks attr-dict `:` type($vectors) `->` type($result)"
+
+    def __init__(self, vectors: Sequence[SSAValue], picks: Sequence[int]) -> None:
+        super().__init__(
+            operands=[vectors],
+            result_types=[vector_type(element_type(vectors[0].type), len(picks))],
+            properties={"picks": syntax.integers(picks)},
+        )
+
+    def verify_(self) -> None:
+        require(len(self.vectors) > 0, "expected at least one vector")
+        type_, picks = self.vectors[0].type, syntax.values_of(self.picks)
+        require_types("vectors", self.operand_types, [type_] * len(self.vectors))
+        total = _require_vector(type_) * len(self.vectors)
+        require(
+            all(0 <= pick < total for pick in picks), f"expected picks below {total}, found {list(picks)}"
+        )
+        _require_vector(self.result.type)
+        require_types("a result", [self.result.type], [vector_type(element_type(type_), len(picks))])
+
+
+VEC = Dialect(
+    "vec",
+    [
+        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, TransposeOp,
+        SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp,
+    ],
+)  # fmt: skip

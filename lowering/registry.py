@@ -1,0 +1,40 @@
+"""Every pass and emitter by name. Each is imported on first use, which keeps start-up short."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.emitted import Emitted
+
+
+def _lazy(path: str) -> Callable[[], Any]:
+    module, _, name = path.partition(":")
+    return lambda: getattr(import_module(f"tilewright.{module}"), name)
+
+
+PASSES: dict[str, Callable[[], type[ModulePass]]] = {
+    "lower": _lazy("lowering.pipelines:Lower"),
+    "linalg-to-tix": _lazy("lowering.linalg_to_tix:LinalgToTix"),
+    "set-layouts": _lazy("passes.set_layouts:SetLayouts"),
+    "widen": _lazy("passes.widen:Widen"),
+    "decompose": _lazy("passes.decompose:Decompose"),
+    "fuse": _lazy("passes.fuse:Fuse"),
+    "simplify-indices": _lazy("passes.simplify_indices:SimplifyIndices"),
+    "simplify-math": _lazy("passes.simplify_math:SimplifyMath"),
+    "canonicalize": _lazy("passes.canonicalize:Canonicalize"),
+    "cse": _lazy("passes.cse:CSE"),
+    "hoist": _lazy("passes.hoist:Hoist"),
+    "bufferize": _lazy("passes.bufferize:Bufferize"),
+    "tix-to-tile": _lazy("lowering.tix_to_tile:TixToTile"),
+    "infer-masks": _lazy("passes.infer_masks:InferMasks"),
+    "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
+    "legalize-simd": _lazy("passes.legalize_simd:LegalizeSimd"),
+}
+
+EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {
+    "cpp": _lazy("lowering.cpp:emit_cpp"),
+    "triton": _lazy("lowering.triton:emit_triton"),
+}

@@ -1,0 +1,49 @@
+"""What an emitter hands to the runtime. Plain data, so that a cache hit needs no xDSL."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tilewright.errors import Location
+
+
+@dataclass(frozen=True)
+class ValueSpec:
+    """An argument or result. `None` stands for a size or stride that is known only at run time."""
+
+    dtype: str
+    """An MLIR element type, such as "f32" or "i1"."""
+    shape: tuple[int | None, ...] | None
+    """`None` for an `index` scalar, which is passed by value."""
+    strides: tuple[int | None, ...] | None = None
+    """In elements; `None` for the dense row-major layout."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A check that the emitted code can fail."""
+
+    message: str
+    location: Location | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One public function."""
+
+    name: str
+    """As written in the IR."""
+    symbol: str
+    """The identifier that it has in the emitted text."""
+    arguments: tuple[ValueSpec, ...]
+    results: tuple[ValueSpec, ...]
+
+
+@dataclass(frozen=True)
+class Emitted:
+    source: str
+    language: Literal["cpp", "triton"]
+    entries: tuple[Entry, ...]
+    failures: tuple[Failure, ...]
+    """Failure code `n` means `failures[n - 1]`. Locations stay out of `source`, so it is path-independent."""
+    isa: str | None = None
+    """For C++: "scalar", "avx2" or "avx512"."""
