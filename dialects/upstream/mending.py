@@ -1,0 +1,80 @@
+"""Tools to replace a stock xDSL op without touching it."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from xdsl.dialects.builtin import TensorType, VectorType
+from xdsl.ir import Attribute, Dialect, Operation, OpTraits, Region
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
+
+
+def redefine(
+    stock: type[Operation], definition: type[Operation], traits: OpTraits | None = None
+) -> type[Operation]:
+    """A subclass of `stock` with the operands, properties, syntax and verifier of `definition`.
+
+    xDSL cannot derive one op definition from another, so the two are joined after both are complete.
+    """
+    members = {"name": stock.name, "traits": traits or stock.traits, "__module__": definition.__module__}
+    return cast(type[Operation], type(stock.__name__, (definition, stock), members))
+
+
+def with_ops(
+    stock: Dialect, ops: Iterable[type[Operation]], attributes: Iterable[type[Attribute]] = ()
+) -> Dialect:
+    """A copy of `stock` in which `ops` are added, or take the place of their namesakes."""
+    by_name = {op.name: op for op in (*stock.operations, *ops)}
+    return Dialect(stock.name, list(by_name.values()), [*stock.attributes, *attributes], stock._interfaces)
+
+
+class NeedsCompletion(IRDLOperation):
+    """An op with parts that its text may leave out. Readers call `complete` once its operands are set."""
+
+    def complete(self) -> None:
+        raise NotImplementedError
+
+
+def element_type(type: Attribute) -> Attribute:
+    """The element type of a tensor or vector; any other type itself."""
+    return type.element_type if isinstance(type, TensorType | VectorType) else type
+
+
+def with_element_type(type: Attribute, element: Attribute) -> Attribute:
+    """The tensor, vector or scalar type that has the shape of `type` and holds `element`."""
+    if isinstance(type, TensorType):
+        return TensorType(element, type.shape, type.encoding)
+    if isinstance(type, VectorType):
+        return VectorType(element, type.shape, type.scalable_dims)
+    return element
+
+
+def parse_result_types(parser: Parser) -> list[Attribute]:
+    """Reads `-> type` or `-> (types)`, if present."""
+    if parser.parse_optional_punctuation("->") is None:
+        return []
+    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else list(types)
+
+
+def type_list(types: Iterable[Attribute]) -> str:
+    return f"({', '.join(map(str, types))})"
+
+
+def verify_body(
+    region: Region, arguments: Iterable[Attribute], terminator: str, yielded: Iterable[Attribute]
+) -> None:
+    """Checks what the single block of `region` takes and what it yields."""
+    block, arguments, yielded = region.block, tuple(arguments), tuple(yielded)
+    if tuple(block.arg_types) != arguments:
+        raise VerifyException(
+            f"expected a body with arguments {type_list(arguments)}, found {type_list(block.arg_types)}"
+        )
+    last = block.last_op
+    if last is None or last.name != terminator:
+        raise VerifyException(f"expected a body that ends in {terminator}")
+    if tuple(last.operand_types) != yielded:
+        raise VerifyException(
+            f"expected a body that yields {type_list(yielded)}, found {type_list(last.operand_types)}"
+        )

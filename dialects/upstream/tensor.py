@@ -1,0 +1,237 @@
+"""`tensor`, verified as MLIR verifies it. xDSL checks too little, and for pad and reshape too much."""
+
+from math import prod
+from typing import cast
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IndexType, IntegerAttr, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, result_def, traits_def, var_operand_def
+from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.utils.exceptions import VerifyException
+
+from tilewright.dialects.upstream.mending import element_type, verify_body, with_ops
+
+
+def _shape(value: SSAValue) -> tuple[int, ...]:
+    return cast(TensorType[Attribute], value.type).get_shape()
+
+
+def _format_sizes(sizes: tuple[int, ...]) -> str:
+    return f"[{', '.join('?' if size == DYNAMIC_INDEX else str(size) for size in sizes)}]"
+
+
+def _verify_same_elements(first: SSAValue, second: SSAValue) -> None:
+    if element_type(first.type) != element_type(second.type):
+        raise VerifyException(f"cannot change the element type, found {first.type} and {second.type}")
+
+
+def _verify_dynamic_count(sizes: tuple[int, ...], operand_count: int) -> None:
+    if (expected := sizes.count(DYNAMIC_INDEX)) != operand_count:
+        raise VerifyException(
+            f"expected {expected} size operands for {_format_sizes(sizes)}, found {operand_count}"
+        )
+
+
+def _verify_one_per_dimension(what: str, count: int, value: SSAValue) -> None:
+    if count != (rank := len(_shape(value))):
+        raise VerifyException(f"expected {rank} {what} for {value.type}, found {count}")
+
+
+def _verify_reassociation(
+    collapsed: SSAValue, expanded: SSAValue, reassociation: ArrayAttr[ArrayAttr[IntegerAttr]]
+) -> None:
+    _verify_same_elements(collapsed, expanded)
+    groups = [[dimension.value.data for dimension in group] for group in reassociation]
+    _verify_one_per_dimension("reassociation groups", len(groups), collapsed)
+    sizes = _shape(expanded)
+    if not groups:
+        if any(size != 1 for size in sizes):
+            raise VerifyException(f"cannot reshape between {collapsed.type} and {expanded.type}")
+        return
+    if not all(groups) or [dimension for group in groups for dimension in group] != list(range(len(sizes))):
+        raise VerifyException(f"reassociation {groups} must list each dimension of {expanded.type} in order")
+    for group, size in zip(groups, _shape(collapsed), strict=True):
+        factors = [sizes[dimension] for dimension in group]
+        if size != (DYNAMIC_INDEX if DYNAMIC_INDEX in factors else prod(factors)):
+            raise VerifyException(f"cannot reshape between {collapsed.type} and {expanded.type} by {groups}")
+
+
+def _verify_slice(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, whole: SSAValue, part: SSAValue) -> None:
+    _verify_same_elements(whole, part)
+    offsets, sizes = op.static_offsets.get_values(), op.static_sizes.get_values()
+    strides = op.static_strides.get_values()
+    for what, values in (("offsets", offsets), ("sizes", sizes), ("strides", strides)):
+        _verify_one_per_dimension(what, len(values), whole)
+    # The slice's type may leave out dimensions of size 1.
+    remaining = list(_shape(part))
+    fits = True
+    for size in sizes:
+        if remaining and remaining[0] == size:
+            remaining.pop(0)
+        elif size != 1:
+            fits = False
+    if remaining or not fits:
+        raise VerifyException(f"has sizes {_format_sizes(sizes)}, which do not give {part.type}")
+    for axis, (extent, offset, size, stride) in enumerate(
+        zip(_shape(whole), offsets, sizes, strides, strict=True)
+    ):
+        if DYNAMIC_INDEX < offset < 0:
+            raise VerifyException(f"has the negative offset {offset}")
+        if DYNAMIC_INDEX in (extent, offset, size, stride) or size == 0:
+            continue
+        for index in (offset, offset + (size - 1) * stride):
+            if not 0 <= index < extent:
+                raise VerifyException(f"reaches index {index} in dimension {axis} of {whole.type}")
+
+
+class CastOp(tensor.CastOp):
+    def verify_(self) -> None:
+        super().verify_()
+        if isinstance(self.source.type, TensorType) and isinstance(self.dest.type, TensorType):
+            _verify_same_elements(self.source, self.dest)
+
+
+class CollapseShapeOp(tensor.CollapseShapeOp):
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_reassociation(self.result, self.src, self.reassociation)
+
+
+class ConcatOp(tensor.ConcatOp):
+    # xDSL's `functional-type` parser looks for these in the class itself, not in its bases.
+    inputs = vars(tensor.ConcatOp)["inputs"]
+    result = vars(tensor.ConcatOp)["result"]
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.dim.value.data < 0:
+            raise VerifyException(f"has the negative dimension {self.dim.value.data}")
+
+
+class EmptyOp(tensor.EmptyOp):
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_dynamic_count(_shape(self.tensor), len(self.dynamic_sizes))
+
+
+class ExpandShapeOp(tensor.ExpandShapeOp):
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        _verify_reassociation(self.src, self.result, self.reassociation)
+        sizes = self.static_output_shape.get_values()
+        _verify_one_per_dimension("output sizes", len(sizes), self.result)
+        _verify_dynamic_count(sizes, len(self.dynamic_output_shape))
+        if any(
+            typed not in (DYNAMIC_INDEX, size) for size, typed in zip(sizes, _shape(self.result), strict=True)
+        ):
+            raise VerifyException(f"has sizes {_format_sizes(sizes)}, which do not give {self.result.type}")
+
+
+class ExtractOp(tensor.ExtractOp):
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_one_per_dimension("indices", len(self.indices), self.tensor)
+
+
+class ExtractSliceOp(tensor.ExtractSliceOp):
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_slice(self, self.source, self.result)
+
+
+class FromElementsOp(tensor.FromElementsOp):
+    def verify_(self) -> None:
+        super().verify_()
+        shape = _shape(self.result)
+        if DYNAMIC_INDEX in shape or prod(shape) != len(self.elements):
+            raise VerifyException(f"cannot make {self.result.type} from {len(self.elements)} elements")
+
+
+@irdl_op_definition
+class GenerateOp(IRDLOperation):
+    """A tensor whose body computes each element from its indices."""
+
+    name = "tensor.generate"
+
+    dynamic_extents = var_operand_def(IndexType)
+    body = region_def("single_block")
+    result = result_def(TensorType[Attribute])
+
+    traits = traits_def(RecursiveMemoryEffect())
+    assembly_format = "$dynamic_extents $body attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        shape = _shape(self.result)
+        _verify_dynamic_count(shape, len(self.dynamic_extents))
+        verify_body(self.body, [IndexType()] * len(shape), "tensor.yield", [element_type(self.result.type)])
+
+
+class InsertOp(tensor.InsertOp):
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_one_per_dimension("indices", len(self.indices), self.dest)
+
+
+class InsertSliceOp(tensor.InsertSliceOp):
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_slice(self, self.dest, self.source)
+
+
+class PadOp(tensor.PadOp):
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        _verify_same_elements(self.source, self.result)
+        lows, highs = self.static_low.get_values(), self.static_high.get_values()
+        for amounts, operands in ((lows, self.low), (highs, self.high)):
+            _verify_one_per_dimension("padding sizes", len(amounts), self.source)
+            _verify_dynamic_count(amounts, len(operands))
+        sizes = tuple(
+            DYNAMIC_INDEX if DYNAMIC_INDEX in parts else sum(parts)
+            for parts in zip(lows, _shape(self.source), highs, strict=True)
+        )
+        shape = _shape(self.result)
+        if len(sizes) != len(shape) or any(
+            size not in (DYNAMIC_INDEX, typed) for size, typed in zip(sizes, shape, strict=True)
+        ):
+            raise VerifyException(f"has sizes {_format_sizes(sizes)}, which do not give {self.result.type}")
+        verify_body(self.region, [IndexType()] * len(shape), "tensor.yield", [element_type(self.result.type)])
+
+
+class ReshapeOp(tensor.ReshapeOp):
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        _verify_same_elements(self.source, self.result)
+        before, after = _shape(self.source), _shape(self.result)
+        if _shape(self.shape) != (len(after),):
+            raise VerifyException(f"expected a shape operand of {len(after)} sizes, found {self.shape.type}")
+        if DYNAMIC_INDEX not in before + after and prod(before) != prod(after):
+            raise VerifyException(f"cannot reshape between {self.source.type} and {self.result.type}")
+
+
+class YieldOp(tensor.YieldOp):
+    traits = traits_def(IsTerminator(), Pure())
+
+
+TENSOR = with_ops(
+    tensor.Tensor,
+    [
+        CastOp,
+        CollapseShapeOp,
+        ConcatOp,
+        EmptyOp,
+        ExpandShapeOp,
+        ExtractOp,
+        ExtractSliceOp,
+        FromElementsOp,
+        GenerateOp,
+        InsertOp,
+        InsertSliceOp,
+        PadOp,
+        ReshapeOp,
+        YieldOp,
+    ],
+)

@@ -1,0 +1,14 @@
+"""Writes a module as MLIR text."""
+
+from io import StringIO
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.dialects.upstream.printer import ExactPrinter
+
+
+def print_module(module: ModuleOp, generic: bool = False, debuginfo: bool = False) -> str:
+    """Text that reads back to the same module, ending in a newline. `debuginfo` keeps the locations."""
+    stream = StringIO()
+    ExactPrinter(stream, print_generic_format=generic, print_debuginfo=debuginfo).print_op(module)
+    return stream.getvalue() + "\n"

@@ -1,0 +1,170 @@
+"""Reads MLIR text, or a module made with stock xDSL, into IR that the passes can trust."""
+
+import codecs
+import os
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects.builtin import Builtin, ModuleOp, UnregisteredOp
+from xdsl.ir import Dialect, Operation
+from xdsl.irdl import IRDLOperation
+from xdsl.rewriter import Rewriter
+from xdsl.utils.exceptions import ParseError, VerifyException
+
+from tilewright.dialects import upstream
+from tilewright.dialects.upstream.dense_syntax import inline_resources
+from tilewright.dialects.upstream.mending import NeedsCompletion
+from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
+from tilewright.errors import Error, Location
+from tilewright.passes.diagnostics import error_at
+from tilewright.passes.verify import verify as verify_module
+
+_OWN_DIALECTS = ("tix", "tile", "vec")
+_BYTECODE_MAGIC = b"ML\xefR"
+
+_FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'
+_FROM_STABLEHLO = "lower it first with stablehlo-opt --stablehlo-legalize-to-linalg"
+_BEFORE_BUFFERS = "give the program on tensors, before bufferization"
+# What to do about a dialect that we do not read.
+_ADVICE = {
+    "torch": _FROM_TORCH,
+    "torch_c": _FROM_TORCH,
+    "tm_tensor": "lower it to linalg and scf on tensors, or keep this part (a scan, sort, scatter or fused "
+    "attention) out of the exported program",
+    "stablehlo": _FROM_STABLEHLO,
+    "chlo": _FROM_STABLEHLO,
+    "mhlo": _FROM_STABLEHLO,
+    "vhlo": _FROM_STABLEHLO,
+    "tosa": "lower it first with mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
+    "memref": _BEFORE_BUFFERS,
+    "bufferization": _BEFORE_BUFFERS,
+    "ml_program": "pass its globals as function arguments or constants",
+}
+
+
+def make_context() -> Context:
+    """A new context that loads the mended upstream dialects and our own on first use."""
+    context = Context()
+    for name in upstream.DIALECT_NAMES:
+        context.register_dialect(name, partial(upstream.load_dialect, name))
+    for name in _OWN_DIALECTS:
+        context.register_dialect(name, partial(_load_own_dialect, name))
+    return context
+
+
+def _load_own_dialect(name: str) -> Dialect:
+    dialect: Dialect = getattr(import_module(f"tilewright.dialects.{name}"), name.upper())
+    return dialect
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of an MLIR file, without a byte order mark and with "\\n" line ends."""
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read '{os.fspath(path)}': {error.strerror}") from None
+    return decode_text(data, os.fspath(path))
+
+
+def decode_text(data: bytes, filename: str) -> str:
+    """As `read_text`, for bytes that are already read."""
+    if data.startswith(_BYTECODE_MAGIC):
+        message = "this is MLIR bytecode: convert it to text with 'mlir-opt in.mlirbc -o out.mlir'"
+        raise Error(message, Location(filename, 1, 1))
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        return _normalize(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        lines = _normalize(data[: error.start].decode(encoding, "replace")).split("\n")
+        message = f"invalid byte 0x{data[error.start]:02X}: save the file as UTF-8 text"
+        raise Error(message, Location(filename, len(lines), len(lines[-1]) + 1)) from None
+
+
+def _normalize(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_module(
+    text: str,
+    filename: str = "<string>",
+    verify: bool = True,
+    *,
+    context: Context | None = None,
+    first_line: int = 1,
+) -> ModuleOp:
+    """Parses MLIR text in which every op gets a file position as its location.
+
+    `context` may add dialects to those of `make_context`. `first_line` places `text` within a larger file.
+    """
+    context = context or make_context()
+    parser = ModuleParser(context, _normalize(text), filename, first_line)
+    try:
+        module = parser.read_module()
+    except ParseError as error:
+        message = _describe_unknown(error.msg, context) if isinstance(error, UnknownNameError) else error.msg
+        raise Error(message.strip(), Location(filename, *parser.line_and_column(error.span.start))) from None
+    if verify:
+        verify_module(module)
+    return module
+
+
+def _describe_unknown(name: str, context: Context) -> str:
+    kind = {"!": "type", "#": "attribute"}.get(name[:1], "operation")
+    dialect, dot, _ = name.lstrip("!#").partition(".")
+    known = sorted(context.registered_dialect_names)
+    if not dot or dialect in known:
+        return f"unknown or unsupported {kind} '{name}'"
+    advice = _ADVICE.get(dialect, f"lower it to the dialects that Tilewright reads ({', '.join(known)})")
+    return f"{kind} '{name}' is in the unsupported dialect '{dialect}': {advice}"
+
+
+def adopt_module(module: ModuleOp, verify: bool = True) -> ModuleOp:
+    """A private copy of a module that was built or parsed with stock xDSL, made of our op classes."""
+    context = make_context()
+    resources = Builtin.get_interface(OpAsmDialectInterface)
+    assert resources is not None
+    copy = module.clone()
+    # Inner ops go first, since completing an op may discard its body.
+    for op in reversed(list(copy.walk())):
+        try:
+            inline_resources(op, resources.lookup)
+            _adopt_op(op, context)
+        except (ValueError, VerifyException) as error:
+            raise error_at(op, f"'{op.name}' op {error}") from None
+    if verify:
+        verify_module(copy)
+    return copy
+
+
+def _adopt_op(op: Operation, context: Context) -> None:
+    attributes = dict(op.attributes)
+    name = op.name
+    if isinstance(op, UnregisteredOp):
+        name = op.op_name.data
+        del attributes["op_name__"]
+    our_class = context.get_optional_op(name)
+    if our_class is None:
+        # An op of the user's own dialect stays, for their passes to lower.
+        if isinstance(op, UnregisteredOp) or name.partition(".")[0] in (*_ADVICE, *upstream.DIALECT_NAMES):
+            raise error_at(op, _describe_unknown(name, context))
+        return
+    if type(op) is our_class:
+        return
+    assert issubclass(our_class, IRDLOperation)
+    known = our_class.get_irdl_definition().properties
+    properties = op.properties | {key: attributes.pop(key) for key in known if key in attributes}
+    adopted = our_class.create(
+        operands=op.operands,
+        result_types=op.result_types,
+        properties=properties,
+        attributes=attributes,
+        location=op.location,
+        successors=op.successors,
+        regions=[op.detach_region(region) for region in op.regions],
+    )
+    if isinstance(adopted, NeedsCompletion):
+        adopted.complete()
+    Rewriter.replace_op(op, adopted)
