@@ -53,13 +53,13 @@ def parse_dense(parser: AttrParser, type: DenseType | None) -> Dense | None:
     flat = _convert_elements(parser, elements, type.get_element_type(), dtype)
     if literal_shape == []:
         return numpy_to_dense(np.broadcast_to(flat.reshape(()), shape), type)
-    if (elements or prod(shape)) and literal_shape != list(shape):
+    if (elements or 0 not in shape) and literal_shape != list(shape):
         parser.raise_error(f"a dense literal of shape {literal_shape or [0]} is not a {type}", position)
     return numpy_to_dense(flat.reshape(shape), type)
 
 
 def inline_resources(op: Operation, find_blob: Callable[[str], str | None]) -> None:
-    """Turns the op's `dense_resource` attributes into dense ones. Raises ValueError for missing or bad data."""
+    """Makes the op's `dense_resource` attributes dense. Raises ValueError for missing or bad data."""
     for entries in (op.properties, op.attributes):
         for key, attr in entries.items():
             if not isinstance(attr, DenseResourceAttr):

@@ -196,7 +196,7 @@ class _Generic(_SegmentedOp):
             parser.raise_error("expected {indexing_maps = ..., iterator_types = ...}", position)
         entries = dict(header.data)
         if isinstance(iterators := entries.get("iterator_types"), ArrayAttr):
-            entries["iterator_types"] = ArrayAttr(_ITERATORS.get(name, name) for name in iterators)
+            entries["iterator_types"] = ArrayAttr(map(_as_iterator_type, iterators))
         operands = cls._parse_operands(parser, entries)
         if parser.parse_optional_keyword("attrs"):
             parser.parse_punctuation("=")
@@ -224,9 +224,11 @@ class _Generic(_SegmentedOp):
         self._print_result_types(printer)
 
 
-_ITERATORS: dict[Attribute, Attribute] = {
-    StringAttr(kind.value): IteratorTypeAttr(kind) for kind in IteratorType
-}
+def _as_iterator_type(attr: Attribute) -> Attribute:
+    """The custom form spells iterator types as strings. Anything else is left for the verifier."""
+    if isinstance(attr, StringAttr) and attr.data in list(IteratorType):
+        return IteratorTypeAttr(IteratorType(attr.data))
+    return attr
 
 
 class _NamedOp(_SegmentedOp):

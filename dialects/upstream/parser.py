@@ -151,9 +151,10 @@ class ModuleParser(Parser):
     ) -> Attribute:
         if (self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr)(attr_name) is None:
             self._raise_unknown_name(("!" if is_type else "#") + attr_name)
-        return super()._parse_dialect_type_or_attribute_body(
+        attr: Attribute = super()._parse_dialect_type_or_attribute_body(
             attr_name, is_type, is_opaque, starting_opaque_pos
         )
+        return attr
 
     def _raise_unknown_name(self, name: str) -> NoReturn:
         # The name is already consumed.

@@ -31,7 +31,7 @@ class IfOp(scf.IfOp):
 
 class ForOp(scf.ForOp):
     def verify_(self) -> None:
-        super().verify_()
+        super().verify_()  # type: ignore[no-untyped-call]
         if tuple(self.result_types) != tuple(self.iter_args.types):
             raise VerifyException(
                 f"carries {type_list(self.iter_args.types)} but has results {type_list(self.result_types)}"

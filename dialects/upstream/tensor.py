@@ -87,7 +87,7 @@ def _verify_slice(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, whole: SSAVa
 
 class CastOp(tensor.CastOp):
     def verify_(self) -> None:
-        super().verify_()
+        super().verify_()  # type: ignore[no-untyped-call]
         if isinstance(self.source.type, TensorType) and isinstance(self.dest.type, TensorType):
             _verify_same_elements(self.source, self.dest)
 

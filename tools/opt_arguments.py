@@ -1,0 +1,117 @@
+"""The command line of opt-tool."""
+
+import argparse
+import dataclasses
+import inspect
+import textwrap
+from collections.abc import Sequence
+from typing import NoReturn
+
+from xdsl.passes import ModulePass
+
+from tilewright.errors import Error
+from tilewright.lowering.pipeline_syntax import format_value, options_of, parse_pass, parse_pipeline
+from tilewright.lowering.registry import EMITTERS, PASSES
+
+_SWITCHES = {
+    "--split-input-file": "treat the parts between '// -----' lines as separate files",
+    "--verify-diagnostics": "check errors and remarks against expected-error and expected-remark comments",
+    "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
+    "--mlir-print-op-generic": "print ops in generic form",
+    "--mlir-print-debuginfo": "print source locations",
+    "--mlir-timing": "print the time of each step to standard error",
+    "--dump-pass-pipeline": "print the expanded pipeline to standard error",
+}
+_LONG_OPTIONS = (*_SWITCHES, "--pass-pipeline", "--emit", "--help", "--version")
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    input: str
+    output: str
+    passes: list[ModulePass]
+    emit: str | None
+    split_input_file: bool
+    verify_diagnostics: bool
+    mlir_print_ir_after_all: bool
+    mlir_print_op_generic: bool
+    mlir_print_debuginfo: bool
+    mlir_timing: bool
+    dump_pass_pipeline: bool
+
+
+class _ArgumentParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message} (see opt-tool --help)")
+
+    def format_help(self) -> str:
+        # Describing the passes imports them all, so it waits until help is asked for.
+        return f"{super().format_help()}\n{_describe_passes()}"
+
+    @property
+    def version(self) -> str:
+        from importlib.metadata import version  # slow to import
+
+        return f"opt-tool (Tilewright {version('tilewright')}, xDSL {version('xdsl')})"
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = _ArgumentParser(
+        prog="opt-tool",
+        usage="opt-tool [options] [--PASS[=OPTIONS] ...] [input]",
+        description="Reads MLIR, runs passes on it, and prints the IR or emits source code.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "input", nargs="?", default="-", help="an MLIR file, or - for standard input (default)"
+    )
+    parser.add_argument(
+        "-o", dest="output", default="-", metavar="FILE", help="write here, only on success (default: -)"
+    )
+    parser.add_argument(
+        "-p",
+        "--pass-pipeline",
+        metavar="PIPELINE",
+        help="for example 'builtin.module(cse,lower{target=avx2})'",
+    )
+    parser.add_argument("--emit", metavar="|".join(EMITTERS), help="print source code instead of IR")
+    for switch, description in _SWITCHES.items():
+        parser.add_argument(switch, action="store_true", help=description)
+    parser.add_argument("--version", action="version")
+    return parser
+
+
+def parse_arguments(argv: Sequence[str]) -> Arguments:
+    flagged_passes, rest = [], []
+    for argument in argv:
+        flag, _, options = argument.partition("=")
+        # As in LLVM's tools, a long option takes one dash or two.
+        name = flag.removeprefix("-").removeprefix("-")
+        if flag.startswith("-") and name in PASSES:
+            flagged_passes.append((name, options))
+        else:
+            rest.append(f"-{argument}" if f"-{flag}" in _LONG_OPTIONS else argument)
+    values = vars(_make_parser().parse_args(rest))
+    pipeline = values.pop("pass_pipeline")
+    if pipeline is not None and flagged_passes:
+        raise Error(f"--pass-pipeline cannot be combined with a pass flag such as --{flagged_passes[0][0]}")
+    emit = values["emit"]
+    if emit is not None and emit not in EMITTERS:
+        raise Error(f"--emit={emit} is not supported; the choices are: {', '.join(EMITTERS)}")
+    passes = parse_pipeline(pipeline or "") + [parse_pass(*flagged) for flagged in flagged_passes]
+    return Arguments(passes=passes, **values)
+
+
+def _describe_passes() -> str:
+    lines = ["passes:"]
+    for name, load in sorted(PASSES.items()):
+        pass_class = load()
+        summary = " ".join((inspect.getdoc(pass_class) or "").partition("\n\n")[0].split())
+        lines.append(
+            textwrap.fill(summary, 100, initial_indent=f"  --{name:<19} ", subsequent_indent=" " * 24)
+        )
+        for option in options_of(pass_class):
+            required = option.default is dataclasses.MISSING
+            note = "required" if required else f"default: {format_value(option.default)}"
+            lines.append(f"{'':24}  {option.name}={option.allowed} ({note})")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,140 @@
+"""opt-tool: reads MLIR, runs passes on it, and prints the IR or emits source code."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.errors import Error
+from tilewright.frontends.printer import print_module
+from tilewright.frontends.reader import decode_text, make_context, parse_module, read_text
+from tilewright.lowering.pass_manager import expand_passes, run_passes
+from tilewright.lowering.pipeline_syntax import format_pass, format_pipeline
+from tilewright.lowering.registry import EMITTERS
+from tilewright.passes.diagnostics import Remark
+from tilewright.tools.diagnostics import Diagnostic, check_expectations
+from tilewright.tools.opt_arguments import Arguments, parse_arguments
+from tilewright.tools.output import write_output
+
+_SPLIT_MARKER = re.compile(r"^[ \t]*// -----[ \t]*(?:\n|\Z)", re.MULTILINE)
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return 0 if _Run(parse_arguments(sys.argv[1:] if argv is None else argv)).process_input() else 1
+    except Error as error:
+        _report(Diagnostic("error", error.message, error.location))
+        return 1
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _report(diagnostic: Diagnostic) -> None:
+    print(diagnostic.format("opt-tool"), file=sys.stderr)
+
+
+@contextmanager
+def _collecting(diagnostics: list[Diagnostic]) -> Iterator[None]:
+    """Gathers the remarks issued in the block, and the error that ends it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Remark)
+        errors = []
+        try:
+            yield
+        except Error as error:
+            errors.append(Diagnostic("error", error.message, error.location))
+    for warning in caught:
+        if isinstance(remark := warning.message, Remark):
+            diagnostics.append(Diagnostic("remark", remark.message, remark.location))
+        else:
+            warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
+    diagnostics += errors
+
+
+class _Run:
+    """One invocation of the tool."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        self._passes = expand_passes(arguments.passes)
+        self._filename = "<stdin>" if arguments.input == "-" else arguments.input
+        self._timings: list[tuple[str, float]] = []
+
+    def process_input(self) -> bool:
+        """Returns whether every part of the input succeeded."""
+        arguments, start = self._arguments, perf_counter()
+        if arguments.dump_pass_pipeline:
+            print(format_pipeline(self._passes), file=sys.stderr)
+        if arguments.input == "-":
+            text = decode_text(sys.stdin.buffer.read(), self._filename)
+        else:
+            text = read_text(arguments.input)
+        outputs, succeeded, first_line = [], True, 1
+        for part in _SPLIT_MARKER.split(text) if arguments.split_input_file else [text]:
+            output, diagnostics = self._process_part(part, first_line)
+            for diagnostic in diagnostics:
+                _report(diagnostic)
+            succeeded &= all(diagnostic.severity != "error" for diagnostic in diagnostics)
+            outputs.append(output)
+            first_line += part.count("\n") + 1
+        if succeeded or arguments.output == "-":
+            write_output(arguments.output, "// -----\n".join(outputs).encode())
+        if arguments.mlir_timing:
+            self._print_timings(perf_counter() - start)
+        return succeeded
+
+    def _process_part(self, text: str, first_line: int) -> tuple[str, list[Diagnostic]]:
+        output = ""
+        diagnostics: list[Diagnostic] = []
+        with _collecting(diagnostics):
+            output = self._transform(text, first_line)
+        if self._arguments.verify_diagnostics:
+            diagnostics = check_expectations(diagnostics, text, self._filename, first_line)
+        return output, diagnostics
+
+    def _transform(self, text: str, first_line: int) -> str:
+        context = make_context()
+        with self._timed("Parser"):
+            module = parse_module(text, self._filename, context=context, first_line=first_line)
+        run_passes(module, self._passes, verify_each=True, after_pass=self._after_pass, context=context)
+        with self._timed("Output"):
+            emit = self._arguments.emit
+            return self._print(module) if emit is None else EMITTERS[emit]()(module).source
+
+    def _print(self, module: ModuleOp) -> str:
+        return print_module(
+            module, self._arguments.mlir_print_op_generic, self._arguments.mlir_print_debuginfo
+        )
+
+    def _after_pass(self, pass_: ModulePass, module: ModuleOp, seconds: float) -> None:
+        self._timings.append((pass_.name, seconds))
+        if self._arguments.mlir_print_ir_after_all:
+            print(f"// -----// IR Dump After {format_pass(pass_)} //----- //", file=sys.stderr)
+            print(self._print(module), file=sys.stderr)
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self._timings.append((name, perf_counter() - start))
+
+    def _print_timings(self, total: float) -> None:
+        rest = total - sum(seconds for _, seconds in self._timings)
+        print("===--- Execution time report ---===\n  ----Wall Time----  ----Name----", file=sys.stderr)
+        for name, seconds in [*self._timings, ("Rest", rest), ("Total", total)]:
+            print(f"  {seconds:8.4f} ({seconds / total:6.1%})  {name}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
