@@ -1,0 +1,79 @@
+"""The NumPy interpreter that defines what each op means. It runs a module at any stage of lowering.
+
+It also judges passes: an access out of range is an error, and so is a result, index or condition that
+depends on memory that was never written.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
+from xdsl.ir import Attribute
+
+from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
+from tilewright.dtypes import Array
+from tilewright.entry_points import choose_entry, functions_of
+from tilewright.errors import Error
+from tilewright.passes.diagnostics import error_at
+from tilewright.reference import control_ops, linalg_ops, tensor_ops, tix_ops, vec_ops
+from tilewright.reference.machine import Datum, Handler, Machine
+from tilewright.reference.memory import Buffer, strides_for
+from tilewright.reference.values import Value, dtype_of
+
+_TILE_OPS = "tilewright.reference.tile_ops"
+
+
+def _handlers() -> dict[str, Handler]:
+    tables = [control_ops, tensor_ops, linalg_ops, tix_ops, vec_ops]
+    tables += [import_module(_TILE_OPS)] if find_spec(_TILE_OPS) else []
+    return {name: handler for table in tables for name, handler in table.HANDLERS.items()}
+
+
+def interpret(
+    module: ModuleOp, arguments: Sequence[ArrayLike], entry: str | None = None
+) -> tuple[Array, ...]:
+    """Runs one function. The arguments are left unchanged, and the results are new row-major arrays."""
+    function = choose_entry(module, entry)
+    types = function.function_type.inputs.data
+    try:
+        if len(arguments) != len(types):
+            raise Error(f"expected {len(types)} arguments, found {len(arguments)}")
+        with np.errstate(all="ignore"):
+            values = [_argument(n, *pair) for n, pair in enumerate(zip(arguments, types, strict=True))]
+            results = control_ops.call(Machine(_handlers(), functions_of(module)), function, values)
+        return tuple(_result(number, result) for number, result in enumerate(results))
+    except Error as error:
+        if error.location is not None:
+            raise
+        raise error_at(function, error.message) from None
+    except MemoryError:
+        raise error_at(function, "out of memory") from None
+
+
+def _argument(number: int, given: ArrayLike, type_: Attribute) -> Datum:
+    dtype = dtype_of(type_)
+    array = np.asarray(given, dtype if isinstance(given, int | float) else None)
+    own = type_.get_shape() if isinstance(type_, ShapedType) else ()
+    shape = shape_of(type_) if is_buffer(type_) else own
+    fits = len(shape) == array.ndim and all(s in (None, n) for s, n in zip(shape, array.shape, strict=True))
+    if array.dtype != dtype or not fits:
+        raise Error(f"argument {number}: expected {type_}, found {array.dtype} of shape {array.shape}")
+    if not isinstance(type_, MemRefType):
+        return Value(array)
+    buffer = Buffer.holding(Value(array), strides_for(array, layout_of(type_)))
+    if buffer.contents().data.tobytes() != array.tobytes():
+        raise Error(f"argument {number}: its elements differ where those of {type_} overlap")
+    return buffer
+
+
+def _result(number: int, result: Datum) -> Array:
+    value = result.contents() if isinstance(result, Buffer) else result
+    if value.poison is not None and (poison := np.broadcast_to(value.poison, value.data.shape)).any():
+        raise Error(
+            f"result {number} is undefined at {np.argwhere(poison)[0].tolist()}: "
+            "it comes from memory that was never written, or from poison"
+        )
+    return np.array(value.data, order="C")

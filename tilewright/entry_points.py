@@ -1,0 +1,44 @@
+"""Finds the function that a user means to run."""
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import CallOp, FuncOp
+
+from tilewright.errors import Error
+
+
+def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+
+
+def choose_entry(module: ModuleOp, name: str | None) -> FuncOp:
+    """The function called `name`; by default the only public one, or else `main`."""
+    defined = {key: op for key, op in functions_of(module).items() if not op.is_declaration}
+    if not defined:
+        raise Error("the module defines no function")
+    if name is not None:
+        if name not in defined:
+            raise Error(f"no function is named '{name}': choose one of {', '.join(defined)}")
+        return defined[name]
+    public = [op for op in defined.values() if not op.sym_visibility or op.sym_visibility.data == "public"]
+    if len(public) == 1:
+        return public[0]
+    if "main" in defined:
+        return defined["main"]
+    raise Error(f"cannot tell which function to run: set the entry to one of {', '.join(defined)}")
+
+
+def isolate_entry(module: ModuleOp, entry: FuncOp) -> None:
+    """Leaves only `entry`, which becomes public, and the functions it calls, which become private."""
+    functions = functions_of(module)
+    reached, pending = {entry}, [entry]
+    while pending:
+        for op in pending.pop().walk():
+            callee = functions.get(op.callee.string_value()) if isinstance(op, CallOp) else None
+            if callee is not None and callee not in reached:
+                reached.add(callee)
+                pending.append(callee)
+    for function in functions.values():
+        if function in reached:
+            function.sym_visibility = None if function is entry else StringAttr("private")
+        else:
+            module.body.block.erase_op(function)
