@@ -1,9 +1,8 @@
 """Dense attributes as NumPy arrays, bit for bit."""
 
 from math import prod
-from typing import Any
+from typing import Any, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
@@ -24,19 +23,18 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 _WIDTHS = (8, 16, 32, 64)
-_DTYPES: dict[AnyDenseElement, np.dtype[Any]] = {
+_DTYPES: dict[Attribute, np.dtype[Any]] = {
     IndexType(): np.dtype(np.int64),
     **{IntegerType(width, Signedness.SIGNED): np.dtype(f"int{width}") for width in _WIDTHS},
     **{IntegerType(width, Signedness.UNSIGNED): np.dtype(f"uint{width}") for width in _WIDTHS},
     **{IntegerType(width): np.dtype(f"int{width}") for width in _WIDTHS},
     i1: np.dtype(np.bool_),
-    bf16: np.dtype(ml_dtypes.bfloat16),
     f16: np.dtype(np.float16),
     f32: np.dtype(np.float32),
     f64: np.dtype(np.float64),
 }
 # Where types share a dtype the last one wins, which is the signless integer.
-_ELEMENT_TYPES = {dtype: type for type, dtype in _DTYPES.items()}
+_ELEMENT_TYPES = {dtype.name: type for type, dtype in _DTYPES.items()} | {"bfloat16": bf16}
 
 # xDSL stores every element of a splat. Above this many, we store one.
 _LARGEST_EXPANDED_SPLAT = 4096
@@ -44,7 +42,11 @@ _LARGEST_EXPANDED_SPLAT = 4096
 
 def dtype_of(element_type: Attribute) -> np.dtype[Any] | None:
     """The dtype that holds `element_type` exactly, if NumPy has one."""
-    return _DTYPES.get(element_type)  # type: ignore[call-overload, no-any-return]
+    if element_type == bf16:
+        import ml_dtypes  # takes up to a second, so only programs with bf16 constants pay
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return _DTYPES.get(element_type)
 
 
 def bits_of(array: NDArray[Any]) -> NDArray[Any]:
@@ -86,14 +88,13 @@ def numpy_to_dense(
     Its type is a tensor of the array's shape and dtype. Pass `type` for a vector, or for index elements.
     """
     if type is None:
-        if array.dtype not in _ELEMENT_TYPES:
+        if array.dtype.name not in _ELEMENT_TYPES or not array.dtype.isnative:
             raise TypeError(f"MLIR has no element type for {array.dtype}")
-        type = TensorType(_ELEMENT_TYPES[array.dtype], array.shape)
-    elif (dtype := dtype_of(type.get_element_type())) is None or (dtype, type.get_shape()) != (
-        array.dtype,
-        array.shape,
-    ):
-        raise TypeError(f"an array of {array.dtype} with shape {array.shape} is not a {type}")
+        type = TensorType(cast(AnyDenseElement, _ELEMENT_TYPES[array.dtype.name]), array.shape)
+    elif (dtype := dtype_of(type.element_type)) is None or dtype != array.dtype:
+        raise TypeError(f"an array of {array.dtype} is not a {type}")
+    elif type.get_shape() != array.shape:
+        raise TypeError(f"an array of shape {array.shape} is not a {type}")
     if array.size > _LARGEST_EXPANDED_SPLAT and is_splat(array):
         array = array[(slice(1),) * array.ndim]
     if array.dtype == np.bool_:
