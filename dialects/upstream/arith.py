@@ -304,6 +304,13 @@ class _MaybeExact(arith.SignlessIntegerBinaryOperation):
     assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
 
 
+class AddUIExtendedOp(arith.AddUIExtendedOp):
+    def verify_(self) -> None:
+        # The stock verifier fails on index operands.
+        self.get_irdl_definition().verify(self)
+        verify_is_mask_of(self.overflow.type, self.sum.type)
+
+
 class RemUIOp(arith.RemUIOp):
     traits = traits_def(NoMemoryEffect())
 
@@ -339,6 +346,7 @@ ARITH = with_ops(
         redefine(arith.SelectOp, _Select),
         redefine(arith.TruncFOp, _TruncF),
         redefine(arith.TruncIOp, _TruncI),
+        AddUIExtendedOp,
         IndexCastUIOp,
         RemFOp,
         RemUIOp,

@@ -45,7 +45,8 @@ def dtype_of(element_type: Attribute) -> np.dtype[Any] | None:
     if element_type == bf16:
         import ml_dtypes  # takes up to a second, so only programs with bf16 constants pay
 
-        return np.dtype(ml_dtypes.bfloat16)
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
     return _DTYPES.get(element_type)
 
 
