@@ -22,12 +22,12 @@ from tilewright.dialects.scalar import constant_of
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import Array
 from tilewright.errors import Error
-from tilewright.reference.functions import implementation
+from tilewright.reference.functions import Function, implementation
 from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.rounding import round_float
 from tilewright.reference.values import Value, apply, dtype_of, rank_of, select
 
-_AFFINE_FUNCTIONS = {
+_AFFINE_FUNCTIONS: dict[AffineBinaryOpKind, Function] = {
     AffineBinaryOpKind.Add: np.add,
     AffineBinaryOpKind.Mul: np.multiply,
     AffineBinaryOpKind.Mod: np.mod,
@@ -81,7 +81,7 @@ def call(machine: Machine, function: func.FuncOp, arguments: Sequence[Datum]) ->
 
 
 def _call(machine: Machine, op: func.CallOp, operands: list[Datum]) -> list[Datum]:
-    name = op.callee.string_value()
+    name = op.callee.root_reference.data
     function = machine.functions.get(name)
     if function is None or function.is_declaration:
         raise Error(f"the function '{name}' has no body")

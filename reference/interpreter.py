@@ -6,7 +6,6 @@ depends on memory that was never written.
 
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,12 +22,12 @@ from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, strides_for
 from tilewright.reference.values import Value, dtype_of
 
-_TILE_OPS = "tilewright.reference.tile_ops"
 
-
-def _handlers() -> dict[str, Handler]:
+def _handlers(module: ModuleOp) -> dict[str, Handler]:
     tables = [control_ops, tensor_ops, linalg_ops, tix_ops, vec_ops]
-    tables += [import_module(_TILE_OPS)] if find_spec(_TILE_OPS) else []
+    # Defining a dialect takes time, so only modules that use `tile` pay for it.
+    if any(op.name.startswith("tile.") for op in module.walk()):
+        tables.append(import_module("tilewright.reference.tile_ops"))
     return {name: handler for table in tables for name, handler in table.HANDLERS.items()}
 
 
@@ -43,7 +42,7 @@ def interpret(
             raise Error(f"expected {len(types)} arguments, found {len(arguments)}")
         with np.errstate(all="ignore"):
             values = [_argument(n, *pair) for n, pair in enumerate(zip(arguments, types, strict=True))]
-            results = control_ops.call(Machine(_handlers(), functions_of(module)), function, values)
+            results = control_ops.call(Machine(_handlers(module), functions_of(module)), function, values)
         return tuple(_result(number, result) for number, result in enumerate(results))
     except Error as error:
         if error.location is not None:

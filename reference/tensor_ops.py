@@ -113,7 +113,7 @@ def _slice_indices(
     if any(size < 0 for size in sizes):
         raise Error(f"expected sizes that are not negative, found {sizes}")
     # An empty slice touches nothing, wherever it starts.
-    grids = np.indices(sizes, np.int64, sparse=all(sizes))
+    grids = np.indices(sizes, np.int64, sparse=True) if all(sizes) else tuple(np.indices(sizes, np.int64))
     return [Value(o + grid * s) for o, grid, s in zip(offsets, grids, strides, strict=True)], sizes
 
 
@@ -159,7 +159,7 @@ def _pad(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     result = Buffer.allocate(shape, source.data.dtype)
     _fill_from_body(machine, op, result, kept)
     # Negative padding crops.
-    grids = np.indices(source.data.shape, np.int64, sparse=True)
+    grids: Sequence[Array] = np.indices(list(source.data.shape), np.int64, sparse=True)
     indices = [Value(grid + start) for grid, start in zip(grids, low, strict=True)]
     survives: Array | None = np.ones(source.data.shape, np.bool_)
     for index, size in zip(indices, shape, strict=True):

@@ -1,5 +1,7 @@
 """Tilewright compiles tensor programs in MLIR to C++ with SIMD intrinsics and to Triton."""
 
 from tilewright.errors import Error
+from tilewright.program import Program, compile, synchronize
 
-__all__ = ["Error"]
+__version__ = "0.1.0"
+__all__ = ["Error", "Program", "__version__", "compile", "synchronize"]

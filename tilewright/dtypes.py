@@ -2,22 +2,12 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
+
+from tilewright.runtime.arrays import DTYPE_NAMES, numpy_dtype
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
-DTYPES: dict[str, DType] = {
-    "i1": np.dtype(np.bool_),
-    "i8": np.dtype(np.int8),
-    "i16": np.dtype(np.int16),
-    "i32": np.dtype(np.int32),
-    "i64": np.dtype(np.int64),
-    "index": np.dtype(np.int64),
-    "f16": np.dtype(np.float16),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f32": np.dtype(np.float32),
-    "f64": np.dtype(np.float64),
-}
+DTYPES: dict[str, DType] = {element: numpy_dtype(element) for element in DTYPE_NAMES}

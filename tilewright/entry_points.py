@@ -33,7 +33,7 @@ def isolate_entry(module: ModuleOp, entry: FuncOp) -> None:
     reached, pending = {entry}, [entry]
     while pending:
         for op in pending.pop().walk():
-            callee = functions.get(op.callee.string_value()) if isinstance(op, CallOp) else None
+            callee = functions.get(op.callee.root_reference.data) if isinstance(op, CallOp) else None
             if callee is not None and callee not in reached:
                 reached.add(callee)
                 pending.append(callee)

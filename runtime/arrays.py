@@ -1,0 +1,145 @@
+"""The two kinds of array that programs take and return: NumPy's and PyTorch's."""
+
+import ctypes
+import functools
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+DTYPE_NAMES = {
+    "i1": "bool", "i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64", "index": "int64",
+    "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64",
+}  # fmt: skip
+"""Each MLIR element type as both NumPy and PyTorch name it."""
+
+_CACHE_LINE = 64
+_SMALLEST_ALIGNED_BYTES = 1 << 14
+
+
+def numpy_dtype(element: str) -> np.dtype[Any]:
+    if element == "bf16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(DTYPE_NAMES[element])
+    return dtype
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a torch tensor. There can be none unless someone else has imported torch."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+class ArrayKind(Protocol):
+    address: Callable[[Any], int]
+
+    def dtype_name(self, array: Any) -> str: ...
+
+    def strides(self, array: Any) -> tuple[int, ...] | None:
+        """In elements, or `None` if a kernel cannot read the array where it lies."""
+
+    def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
+        """Makes new row-major arrays."""
+
+    def copy(self, array: Any, element: str, strides: Sequence[int]) -> Any:
+        """An aligned copy in native byte order, with `strides` that do not overlap."""
+
+    def to_numpy(self, array: Any) -> NDArray[Any]: ...
+
+    def from_numpy(self, array: NDArray[Any]) -> Any: ...
+
+
+def _numpy_address_reader() -> Callable[[Any], int]:
+    # `array.ctypes.data` costs more than a small kernel. In NumPy's C ABI the pointer is the first field.
+    read, header, probe = ctypes.c_size_t.from_address, object.__basicsize__, np.empty(1)
+    if sys.implementation.name == "cpython" and read(id(probe) + header).value == probe.ctypes.data:
+        return lambda array: read(id(array) + header).value
+    return lambda array: array.ctypes.data
+
+
+class NumPyKind:
+    def __init__(self) -> None:
+        self.address = _numpy_address_reader()
+
+    def dtype_name(self, array: NDArray[Any]) -> str:
+        return array.dtype.name
+
+    def strides(self, array: NDArray[Any]) -> tuple[int, ...] | None:
+        steps = [0 if size == 1 else step for size, step in zip(array.shape, array.strides, strict=True)]
+        usable = all(step >= 0 and step % array.itemsize == 0 for step in steps)
+        if usable and array.flags.aligned and array.dtype.isnative:
+            return tuple(step // array.itemsize for step in steps)
+        return None
+
+    def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], NDArray[Any]]:
+        dtype, address = numpy_dtype(element), self.address
+        size = math.prod(shape) * dtype.itemsize
+        if size < _SMALLEST_ALIGNED_BYTES:
+            return functools.partial(np.empty, shape, dtype)
+
+        def allocate_aligned() -> NDArray[Any]:
+            memory = np.empty(size + _CACHE_LINE, np.uint8)
+            return np.ndarray(shape, dtype, memory, -address(memory) % _CACHE_LINE)
+
+        return allocate_aligned
+
+    def copy(self, array: NDArray[Any], element: str, strides: Sequence[int]) -> NDArray[Any]:
+        dtype = numpy_dtype(element)
+        steps = [stride * dtype.itemsize for stride in strides]
+        last = sum(max(size - 1, 0) * step for size, step in zip(array.shape, steps, strict=True))
+        result: NDArray[Any] = np.ndarray(
+            array.shape, dtype, np.empty(last + dtype.itemsize, np.uint8), 0, steps
+        )
+        result[...] = array
+        return result
+
+    def to_numpy(self, array: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def from_numpy(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+
+NUMPY = NumPyKind()
+
+
+class TorchKind:
+    """Tensors on one device."""
+
+    def __init__(self, device: Any) -> None:
+        import torch
+
+        self._torch = torch
+        self._device = torch.device(device)
+        self.address: Callable[[Any], int] = torch.Tensor.data_ptr
+
+    def _dtype(self, element: str) -> Any:
+        return getattr(self._torch, DTYPE_NAMES[element])
+
+    def dtype_name(self, array: Any) -> str:
+        return str(array.dtype).removeprefix("torch.")
+
+    def strides(self, array: Any) -> tuple[int, ...] | None:
+        return None if array.is_neg() or array.data_ptr() % array.element_size() else tuple(array.stride())
+
+    def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
+        return functools.partial(self._torch.empty, shape, dtype=self._dtype(element), device=self._device)
+
+    def copy(self, array: Any, element: str, strides: Sequence[int]) -> Any:
+        result = self._torch.empty_strided(array.shape, strides, dtype=array.dtype, device=self._device)
+        return result.copy_(array.detach())
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        host = array.detach().cpu()
+        is_bf16 = host.dtype == self._torch.bfloat16
+        result: NDArray[Any] = (host.view(self._torch.int16) if is_bf16 else host).numpy()
+        return result.view(numpy_dtype("bf16")) if is_bf16 else result
+
+    def from_numpy(self, array: NDArray[Any]) -> Any:
+        if array.dtype.name != "bfloat16":
+            return self._torch.from_numpy(array).to(self._device)
+        return self._torch.from_numpy(array.view(np.int16)).view(self._torch.bfloat16).to(self._device)

@@ -1,0 +1,138 @@
+"""The on-disk cache: files named by a hash of everything that determines their contents.
+
+Files appear by an atomic rename, so threads and processes can share the cache without locks. Since they
+hold code that will be loaded, they live in a directory that only their user can write.
+"""
+
+import atexit
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from tilewright.errors import Error
+
+_SEAL_LENGTH = 64
+
+
+def key_of(*parts: str | bytes) -> str:
+    """A hash of the exact bytes of `parts`, and of where each one ends."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else part.encode("utf-8", "surrogatepass")
+        digest.update(len(data).to_bytes(8, "little"))
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("TILEWRIGHT_CACHE_DIR"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.path.abspath(base), "tilewright")
+
+
+def _private_directory() -> Path:
+    root = cache_root()
+    directory = root / f"user-{os.geteuid()}"
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    directory.mkdir(0o700, exist_ok=True)
+    status = directory.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError(f"'{directory}' is not private to this user")
+    return directory
+
+
+_fallbacks: dict[Path, Path] = {}
+
+
+def _fallback_directory(cause: OSError) -> Path:
+    root = cache_root()
+    if root not in _fallbacks:
+        warnings.warn(f"cannot use the cache in '{root}', so a temporary one is used: {cause}", stacklevel=2)
+        _fallbacks[root] = Path(tempfile.mkdtemp(prefix="tilewright-"))
+        atexit.register(functools.partial(_remove_if_owner, _fallbacks[root], os.getpid()))
+    return _fallbacks[root]
+
+
+def _remove_if_owner(directory: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def find(name: str) -> Iterator[Path]:
+    """The files called `name`, whatever they hold."""
+    directories = []
+    with suppress(OSError):
+        directories.append(_private_directory())
+    if (fallback := _fallbacks.get(cache_root())) is not None:
+        directories.append(fallback)
+    return (directory / name for directory in directories if os.path.isfile(directory / name))
+
+
+def write(name: str, data: bytes) -> Path:
+    try:
+        return _write_atomically(_private_directory() / name, data)
+    except OSError as cause:
+        try:
+            return _write_atomically(_fallback_directory(cause) / name, data)
+        except OSError as error:
+            raise Error(f"cannot write to the cache or to a temporary directory: {error}") from None
+
+
+def _write_atomically(path: Path, data: bytes) -> Path:
+    descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+    return path
+
+
+def file_holding(data: bytes, suffix: str) -> Path:
+    """A cached file with exactly these bytes. Its stem is an identifier, so Python can import it."""
+    name = f"source_{key_of(data)}{suffix}"
+    for path in find(name):
+        with suppress(OSError):
+            if path.read_bytes() == data:
+                return path
+    return write(name, data)
+
+
+def write_sealed(name: str, data: bytes) -> Path:
+    """Writes `data` and then its checksum, which a shared object's loader ignores."""
+    return write(name, data + key_of(name, data).encode())
+
+
+def read_sealed(name: str) -> tuple[Path, bytes] | None:
+    """The file that `write_sealed` made and its data, unless it is missing or damaged."""
+    for path in find(name):
+        with suppress(OSError):
+            contents = path.read_bytes()
+            data, seal = contents[:-_SEAL_LENGTH], contents[-_SEAL_LENGTH:]
+            if seal == key_of(name, data).encode():
+                return path, data
+    return None
+
+
+@contextmanager
+def exclusively(name: str) -> Iterator[None]:
+    """Keeps others from repeating slow work at the same time, where the file system has locks."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            lock = stack.enter_context(open(_private_directory() / f"{name}.lock", "wb"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # A child forked meanwhile shares the descriptor, so closing it would not be enough.
+            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+        yield

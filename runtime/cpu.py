@@ -1,0 +1,120 @@
+"""Loads emitted C++ and calls it through ctypes, which releases the GIL.
+
+An entry with the symbol `S` is two functions:
+
+    extern "C" int S_shapes(const int64_t* sizes, int64_t* result_sizes);
+    extern "C" int S(void* const* buffers, const int64_t* sizes);
+
+`sizes` holds, for each argument in order, its dynamic sizes and then its dynamic strides, or the value of
+an `index`. `result_sizes` receives the results' dynamic sizes. `buffers` holds the array arguments and then
+the results, which are row-major. Both return 0, the number of a failed check, or -1 when out of memory.
+"""
+
+import ctypes
+import functools
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from tilewright.emitted import Emitted, Entry
+from tilewright.errors import Error
+from tilewright.runtime.arguments import format_shape
+from tilewright.runtime.arrays import ArrayKind
+from tilewright.runtime.dispatch import Dispatcher, Launch
+from tilewright.runtime.host import ISA_FEATURES, cpu_features
+from tilewright.runtime.toolchain import build
+
+_OMP_PAUSE_SOFT = 1
+
+
+class CpuExecutable:
+    device = "cpu"
+
+    def __init__(self, emitted: Emitted, entry: Entry, emulate: bool = False) -> None:
+        isa = emitted.isa or "scalar"
+        missing = [feature for feature in ISA_FEATURES[isa] if feature not in cpu_features()]
+        if missing and not emulate:
+            raise Error(
+                f"this CPU cannot run {isa} code, since it lacks {', '.join(missing)}: "
+                "choose the target 'cpu', or ask for emulation"
+            )
+        self.entry, self._failures = entry, emitted.failures
+        path = build(emitted.source, isa, emulate)
+        try:
+            library = ctypes.CDLL(str(path))
+            self._function = library[entry.symbol]
+        except (OSError, AttributeError) as error:
+            raise Error(f"cannot load the compiled kernel: {error}") from None
+        self._shapes = getattr(library, f"{entry.symbol}_shapes", None)
+        if (pause := getattr(library, "omp_pause_resource_all", None)) is not None:
+            _stop_threads_before_fork(ctypes.cast(pause, ctypes.c_void_p).value)
+
+    def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        specs, function, address = self.entry.arguments, self._function, kind.address
+        sizes = self._pack_sizes(kind, arguments)
+        shapes = self._result_shapes(sizes, arguments)
+        allocators = [
+            kind.allocator(s, spec.dtype) for s, spec in zip(shapes, self.entry.results, strict=True)
+        ]
+        arrays = [number for number, spec in enumerate(specs) if spec.shape is not None]
+        only_arrays = len(arrays) == len(specs)
+        pack = struct.Struct(f"{len(arrays) + len(shapes)}P").pack
+
+        def launch(values: Sequence[Any]) -> list[Any]:
+            try:
+                results = [allocate() for allocate in allocators]
+            except (MemoryError, ValueError, RuntimeError):
+                raise Error(
+                    f"cannot allocate results of shape {', '.join(map(format_shape, shapes))}"
+                ) from None
+            inputs = values if only_arrays else [values[number] for number in arrays]
+            if status := function(pack(*map(address, inputs), *map(address, results)), sizes):
+                raise self._failure(status)
+            return results
+
+        return launch
+
+    def _pack_sizes(self, kind: ArrayKind, arguments: Sequence[Any]) -> bytes:
+        sizes = []
+        for spec, value in zip(self.entry.arguments, arguments, strict=True):
+            if spec.shape is None:
+                sizes.append(value)
+                continue
+            for static, actual in ((spec.shape, value.shape), (spec.strides, kind.strides(value))):
+                sizes += [n for fixed, n in zip(static or (), actual or (), strict=False) if fixed is None]
+        return struct.pack(f"{len(sizes)}q", *sizes)
+
+    def _result_shapes(self, sizes: bytes, arguments: Sequence[Any]) -> list[tuple[int, ...]]:
+        static = [spec.shape or () for spec in self.entry.results]
+        dynamic = (ctypes.c_int64 * sum(shape.count(None) for shape in static))()
+        if self._shapes is not None and (sizes or len(dynamic)) and (status := self._shapes(sizes, dynamic)):
+            given = [
+                str(value) if isinstance(value, int) else format_shape(value.shape) for value in arguments
+            ]
+            raise self._failure(status, f" (the arguments have shapes {', '.join(given)})")
+        remaining = iter(dynamic)
+        shapes = [tuple(next(remaining) if size is None else size for size in shape) for shape in static]
+        for number, shape in enumerate(shapes):
+            if any(size < 0 for size in shape):
+                raise Error(f"result {number} would have a negative size: {format_shape(shape)}")
+        return shapes
+
+    def _failure(self, status: int, detail: str = "") -> Error:
+        if status < 0:
+            return Error(f"'{self.entry.name}' cannot allocate its temporary buffers{detail}")
+        failure = self._failures[status - 1]
+        return Error(failure.message + detail, failure.location)
+
+
+@functools.cache
+def _stop_threads_before_fork(pause_address: int) -> None:
+    """A forked child would hang waiting for OpenMP workers that it lacks. They restart on demand."""
+    pause = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(pause_address)
+    os.register_at_fork(before=lambda: pause(_OMP_PAUSE_SOFT))
+
+
+def load(emitted: Emitted, entry: str | None = None, emulate: bool = False) -> Dispatcher:
+    """Builds emitted C++ and gives one entry, by default the first, as a function of arrays."""
+    chosen = next(candidate for candidate in emitted.entries if entry in (None, candidate.name))
+    return Dispatcher(CpuExecutable(emitted, chosen, emulate))

@@ -1,0 +1,157 @@
+"""Turns a call into a launch.
+
+Everything that follows from the arguments' types, shapes and strides is worked out once and kept as a
+plan: the checks, the variant to run, the copies to make and the shapes of the results.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from tilewright.emitted import Entry
+from tilewright.runtime.arguments import (
+    argument_error,
+    as_index,
+    check_array,
+    check_count,
+    format_shape,
+    is_by_value,
+    is_number,
+    kind_of,
+    number_as_array,
+)
+from tilewright.runtime.arrays import NUMPY, ArrayKind, is_tensor
+from tilewright.runtime.layouts import fits, layout_name, strides_of_copy
+
+Launch = Callable[[Sequence[Any]], Sequence[Any]]
+
+MAX_VARIANTS = 8
+"""After this many layouts besides the row-major one, arguments are copied instead."""
+_MAX_PLANS = 1024
+
+
+class Executable(Protocol):
+    entry: Entry
+    device: str
+    """Where its arguments live: "cpu" or "cuda"."""
+
+    def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        """A launch for all arguments with the types, shapes, strides and index values of these."""
+
+
+class FunctionExecutable:
+    """Runs a Python function of checked arguments. On the CPU, the function sees NumPy arrays."""
+
+    def __init__(self, entry: Entry, function: Callable[..., Sequence[Any]], device: str) -> None:
+        self.entry, self.device, self._function = entry, device, function
+
+    def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        function = self._function
+        if self.device != "cpu":
+            return lambda values: function(*values)
+
+        def launch(values: Sequence[Any]) -> list[Any]:
+            results = function(*(value if is_number(value) else kind.to_numpy(value) for value in values))
+            return [kind.from_numpy(np.asarray(result)) for result in results]
+
+        return launch
+
+
+def _traits(value: Any) -> object:
+    """All that a plan depends on. Arguments with equal traits pass the same checks."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.strides, value.flags.aligned
+    if is_tensor(value):
+        try:
+            address = value.data_ptr()
+            misalignment = address & 7 if address else None
+            return value.dtype, value.shape, value.stride(), value.device, value.is_neg(), misalignment
+        except RuntimeError:
+            pass
+    return type(value)
+
+
+class Dispatcher:
+    """Calls `executable`, or a variant from `specialize` when arguments are not row-major."""
+
+    def __init__(
+        self, executable: Executable, specialize: Callable[[tuple[str, ...]], Executable] | None = None
+    ) -> None:
+        self.entry = executable.entry
+        self._general = executable
+        self._specialize = specialize
+        self._variants: dict[tuple[str, ...], Executable] = {}
+        self._plans: dict[Hashable, Launch] = {}
+        self._lock = threading.Lock()
+        self._indices = [number for number, spec in enumerate(self.entry.arguments) if is_by_value(spec)]
+
+    def __call__(self, *arguments: Any) -> Any:
+        """One array, or a tuple unless the function has exactly one result."""
+        values: Sequence[Any] = arguments
+        key = tuple(map(_traits, arguments))
+        if self._indices:
+            check_count(self.entry, arguments)
+            values = list(arguments)
+            for number in self._indices:
+                values[number] = as_index(self.entry, number, values[number])
+                key += (values[number],)
+        launch = self._plans.get(key)
+        if launch is None:
+            launch = self._plan(values)
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            self._plans[key] = launch
+        results = launch(values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _plan(self, arguments: Sequence[Any]) -> Launch:
+        entry = self.entry
+        check_count(entry, arguments)
+        kind = kind_of(entry, arguments, self._general.device)
+        values, layouts = list(arguments), [""] * len(arguments)
+        fixes: dict[int, Callable[[Any], Any]] = {}
+        arrays = [number for number in range(len(values)) if number not in self._indices]
+        for number in arrays:
+            if is_number(value := values[number]):
+                check_array(entry, number, NUMPY, number_as_array(entry, number, value))
+                fixes[number] = functools.partial(self._from_number, kind, number)
+                values[number] = fixes[number](value)
+            else:
+                check_array(entry, number, kind, value)
+                layouts[number] = layout_name(entry.arguments[number], value.shape, kind.strides(value))
+        executable = self._variant(tuple(layouts))
+        for number in arrays:
+            if (copy := _copier(executable.entry, number, kind, values[number])) is not None:
+                fixes[number] = copy
+                values[number] = copy(values[number])
+        launch = executable.bind(kind, values)
+        if not fixes:
+            return launch
+        return lambda given: launch(
+            [fixes[n](value) if n in fixes else value for n, value in enumerate(given)]
+        )
+
+    def _from_number(self, kind: ArrayKind, number: int, value: Any) -> Any:
+        return kind.from_numpy(number_as_array(self.entry, number, value))
+
+    def _variant(self, layouts: tuple[str, ...]) -> Executable:
+        if self._specialize is None or not any(layouts):
+            return self._general
+        with self._lock:
+            if layouts not in self._variants and len(self._variants) < MAX_VARIANTS:
+                self._variants[layouts] = self._specialize(layouts)
+            return self._variants.get(layouts, self._general)
+
+
+def _copier(entry: Entry, number: int, kind: ArrayKind, array: Any) -> Callable[[Any], Any] | None:
+    """What brings arrays like this one into the layout that `entry` has, unless they have it already."""
+    spec, strides = entry.arguments[number], kind.strides(array)
+    if strides is not None and fits(array.shape, strides, spec.strides):
+        return None
+    if (wanted := strides_of_copy(array.shape, spec.strides)) is None:
+        problem = f"expected an aligned array with strides {format_shape(spec.strides or ())}, in elements"
+        raise argument_error(entry, number, problem)
+    return functools.partial(kind.copy, element=spec.dtype, strides=wanted)

@@ -1,0 +1,105 @@
+"""The part of `tilewright.compile` that needs xDSL: reading, lowering and emitting."""
+
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
+from xdsl.dialects.func import FuncOp
+
+from tilewright.dialects.buffers import is_buffer, layout_of
+from tilewright.dialects.scalar import index, is_supported
+from tilewright.emitted import Emitted, Entry
+from tilewright.entry_points import choose_entry, isolate_entry
+from tilewright.errors import Error
+from tilewright.frontends.printer import print_module
+from tilewright.frontends.reader import adopt_module, decode_text, parse_module
+from tilewright.lowering.interface import spec_of
+from tilewright.lowering.pass_manager import run_passes
+from tilewright.lowering.registry import EMITTERS
+from tilewright.passes.diagnostics import Remark, error_at
+from tilewright.runtime.dispatch import FunctionExecutable
+from tilewright.runtime.host import ISA_FEATURES
+from tilewright.translation import Request, Translation
+
+# Recording warnings changes the process's filters, so only one thread may do it at a time.
+_recording = threading.RLock()
+
+
+def module_text(module: object) -> str:
+    """An xDSL module as text with its locations. The module is left as it is."""
+    if not isinstance(module, ModuleOp):
+        raise Error(
+            f"expected MLIR text, a Path or an xDSL module as the source, found {type(module).__name__}"
+        )
+    return print_module(adopt_module(module), debuginfo=True)
+
+
+def _read(request: Request) -> tuple[ModuleOp, FuncOp]:
+    source = request.source
+    text = source if isinstance(source, str) else decode_text(source, request.filename)
+    module = parse_module(text, request.filename)
+    function = choose_entry(module, request.entry)
+    isolate_entry(module, function)
+    for type_ in (*function.function_type.inputs, *function.function_type.outputs):
+        if not is_supported(type_) or (isinstance(type_, ShapedType) and not is_buffer(type_)):
+            raise error_at(function, f"cannot pass a value of type {type_} to or from a program")
+    return module, function
+
+
+def load_interpreted(request: Request) -> tuple[str, FunctionExecutable]:
+    """The IR as text, and an executable that interprets it."""
+    from tilewright.reference.interpreter import interpret
+
+    module, function = _read(request)
+    name, signature = function.sym_name.data, function.function_type
+    entry = Entry(name, name, tuple(map(spec_of, signature.inputs)), tuple(map(spec_of, signature.outputs)))
+
+    def run(*arguments: Any) -> Sequence[Any]:
+        return interpret(module, arguments, name)
+
+    return print_module(module), FunctionExecutable(entry, run, "cpu")
+
+
+def lower_and_emit(request: Request) -> Translation:
+    module, function = _read(request)
+    _check_compilable(function, request.target)
+    name, inputs = function.sym_name.data, function.function_type.inputs
+    fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
+    with _recording, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        emitted = _lower(module, request)
+    remarks = []
+    for warning in caught:
+        if isinstance(warning.message, Remark):
+            remarks.append((warning.message.message, warning.message.location))
+        else:
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+    allowed = ISA_FEATURES.get(request.target)
+    if allowed is not None and not set(allowed).issuperset(ISA_FEATURES[emitted.isa or "scalar"]):
+        raise Error(
+            f"the source is already lowered for {emitted.isa}, which the target '{request.target}' lacks"
+        )
+    return Translation(emitted, name, fixed, tuple(remarks))
+
+
+def _lower(module: ModuleOp, request: Request) -> Emitted:
+    from tilewright.lowering.pipelines import Lower
+
+    lower = Lower(target=request.target, simdlen=request.simdlen, layouts=request.layouts)
+    run_passes(module, [lower], verify_each=False)
+    return EMITTERS["triton" if request.target == "cuda" else "cpp"]()(module)
+
+
+def _check_compilable(function: FuncOp, target: str) -> None:
+    foreign, machine = ("vec.", "a CPU") if target == "cuda" else ("tile.", "a GPU")
+    for op in function.walk():
+        if op.name.startswith(foreign):
+            raise error_at(
+                op, f"the source is already lowered for {machine}, so the target cannot be '{target}'"
+            )
+    signature = function.function_type
+    for type_ in (*(t for t in signature.inputs if t != index), *signature.outputs):
+        if not is_buffer(type_):
+            raise error_at(function, f"cannot pass a bare {type_} here: use tensor<{type_}>")

@@ -1,0 +1,115 @@
+"""`tilewright.compile` and the programs that it returns."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilewright.errors import Error
+from tilewright.runtime import cache
+from tilewright.runtime.cpu import CpuExecutable
+from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
+from tilewright.translation import Request, Translation, translate
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "interpreter")
+
+
+class Program(Dispatcher):
+    """A compiled function. Call it with NumPy arrays or torch tensors; results come back in the same kind."""
+
+    def __init__(
+        self,
+        source: str,
+        target: str,
+        executable: Executable,
+        specialize: Callable[[tuple[str, ...]], Executable] | None = None,
+    ) -> None:
+        super().__init__(executable, specialize)
+        self.source = source
+        """The emitted C++ or Triton for row-major arguments; for the interpreter, the IR."""
+        self.target = target
+
+    def __repr__(self) -> str:
+        return f"<tilewright.Program '{self.entry.name}' for {self.target}>"
+
+
+def compile(
+    source: "str | os.PathLike[str] | ModuleOp",
+    target: str = "cpu",
+    entry: str | None = None,
+    simdlen: int | None = None,
+    emulate: bool = False,
+) -> Program:
+    """Compiles one function of an MLIR module.
+
+    `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering.
+    `target` is "cpu" (the host's best ISA), "scalar", "avx2", "avx512", "cuda" or "interpreter".
+    `entry` names the function; by default it is the only public one, or else `main`.
+    `simdlen` is a vector width in bits, where 1 or less turns SIMD off.
+    `emulate` runs the emitted text on host arrays, without the hardware that it is written for.
+    """
+    if target not in TARGETS:
+        problem = (
+            "the target 'pallas' is not supported" if target == "pallas" else f"unknown target {target!r}"
+        )
+        raise Error(f"{problem}: choose one of {', '.join(TARGETS)}")
+    if simdlen is not None and type(simdlen) is not int:
+        raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
+    request = Request(*_contents(source), target, entry, simdlen)
+    if target == "interpreter":
+        from tilewright.compiler import load_interpreted
+
+        text, interpreted = load_interpreted(request)
+        return Program(text, target, interpreted)
+
+    def specialize(layouts: tuple[str, ...]) -> Executable:
+        return _load(translate(replace(request, layouts=layouts)), emulate)
+
+    translation = translate(request)
+    for message, location in translation.remarks:
+        from tilewright.passes.diagnostics import Remark
+
+        warnings.warn(Remark(message, location), stacklevel=2)
+    executable = _load(translation, emulate)
+    return Program(
+        translation.emitted.source, target, executable, None if translation.has_fixed_layouts else specialize
+    )
+
+
+def synchronize() -> None:
+    """Waits for the GPU, and raises an `Error` if a check failed there."""
+    from tilewright.runtime import gpu
+
+    gpu.synchronize()
+
+
+def _contents(source: object) -> tuple[str | bytes, str]:
+    """The source's text or bytes, and the file name that messages give it."""
+    if isinstance(source, os.PathLike):
+        filename = os.fsdecode(source)
+        try:
+            return Path(filename).read_bytes(), filename
+        except OSError as error:
+            raise Error(f"cannot read '{filename}': {error.strerror}") from None
+    if isinstance(source, str):
+        if source.endswith(".mlir") and "\n" not in source:
+            raise Error(f"a string is taken as MLIR text: to compile a file, pass pathlib.Path({source!r})")
+        return source, "<string>"
+    from tilewright.compiler import module_text
+
+    return module_text(source), "<module>"
+
+
+def _load(translation: Translation, emulate: bool) -> Executable:
+    emitted, entry = translation.emitted, translation.entry
+    if emitted.language == "cpp":
+        return CpuExecutable(emitted, entry, emulate)
+    from tilewright.runtime import gpu
+
+    path = cache.file_holding(emitted.source.encode("utf-8", "surrogatepass"), ".py")
+    return FunctionExecutable(entry, gpu.load(emitted, entry, path, emulate), "cpu" if emulate else "cuda")

@@ -1,0 +1,192 @@
+"""The `tilewright` command."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tilewright
+from tilewright.emitted import Entry, ValueSpec
+from tilewright.errors import Error
+from tilewright.program import TARGETS, Program
+from tilewright.runtime.arguments import format_shape
+from tilewright.runtime.arrays import TorchKind, numpy_dtype
+
+Arrays = list[NDArray[Any]]
+
+_TRIAL_SIZES = (19, 32, 1)
+_TRIAL_INTEGER_BOUNDS = (8, 1)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tilewright", description=tilewright.__doc__)
+    parser.add_argument("--version", action="version", version=f"tilewright {tilewright.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    run = commands.add_parser("run", help="compile a function of an MLIR file and run it")
+    run.set_defaults(command=_run)
+    run.add_argument("file", help="an MLIR file at any stage of lowering, or - for standard input")
+    run.add_argument("--target", default="cpu", help=f"one of {', '.join(TARGETS)} (default: cpu)")
+    run.add_argument("--entry", help="the function to run (default: the only public one, or main)")
+    run.add_argument("--simdlen", type=int, metavar="BITS", help="the vector width; 1 turns SIMD off")
+    run.add_argument("--emulate", action="store_true", help="run the emitted code without its hardware")
+    run.add_argument("--inputs", metavar="DATA.npz", help="arguments arg0, arg1, ... (default: random ones)")
+    run.add_argument(
+        "-o", dest="output", metavar="RESULTS.npz", help="save res0, res1, ... instead of printing"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            options.command(options)
+        sys.stdout.flush()
+    except Error as error:
+        print(error if error.location else f"tilewright: error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Python flushes standard output once more on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        print(f"tilewright: internal error: {type(error).__name__}: {error}", file=sys.stderr)
+    else:
+        return 0
+    return 1
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    located = getattr(message, "location", None) is not None
+    print(message if located else f"tilewright: warning: {message}", file=sys.stderr)
+
+
+def _run(options: argparse.Namespace) -> None:
+    source = sys.stdin.buffer.read().decode(errors="replace") if options.file == "-" else Path(options.file)
+    program = tilewright.compile(source, options.target, options.entry, options.simdlen, options.emulate)
+    on_gpu = options.target == "cuda" and not options.emulate
+    if options.inputs is None and program.entry.arguments:
+        results = _call_on_random_inputs(program, on_gpu)
+    else:
+        results = _call(
+            program, _read_inputs(options.inputs, program.entry) if options.inputs else [], on_gpu
+        )
+    # The .npy format has no bfloat16.
+    stored = [result.astype(np.float32) if result.dtype.name == "bfloat16" else result for result in results]
+    if options.output is not None:
+        _write_results(Path(options.output), stored)
+        return
+    for number, (result, shown) in enumerate(zip(results, stored, strict=True)):
+        print(f"res{number}: {result.dtype.name}{format_shape(result.shape)}\n{shown}")
+
+
+def _call(program: Program, arguments: Arrays, on_gpu: bool) -> Arrays:
+    def results_of(values: Sequence[Any]) -> list[Any]:
+        results = program(*values)
+        return list(results) if isinstance(results, tuple) else [results]
+
+    if not on_gpu:
+        return results_of(arguments)
+    gpu = TorchKind("cuda")
+    pairs = zip(program.entry.arguments, arguments, strict=True)
+    results = results_of([array if spec.shape is None else gpu.from_numpy(array) for spec, array in pairs])
+    tilewright.synchronize()
+    return [gpu.to_numpy(result) for result in results]
+
+
+def _read_inputs(path: str, entry: Entry) -> Arrays:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            stored = {name: archive[name] for name in archive.files if name.startswith("arg")}
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror or error}") from None
+    except Exception as error:
+        raise Error(f"cannot read '{path}' as an .npz file of numeric arrays: {error}") from None
+    names = [f"arg{number}" for number in range(len(entry.arguments))]
+    if set(names) != set(stored):
+        expected, found = (", ".join(listed) or "no arguments" for listed in (names, stored))
+        raise Error(f"'{entry.name}' takes {expected}, but '{path}' holds {found}")
+    arrays = [np.asarray(stored[name]) for name in names]
+    return [
+        array.astype(numpy_dtype("bf16")) if spec.dtype == "bf16" and array.dtype == np.float32 else array
+        for spec, array in zip(entry.arguments, arrays, strict=True)
+    ]
+
+
+def _call_on_random_inputs(program: Program, on_gpu: bool) -> Arrays:
+    """Only running the program tells which sizes and indices are valid, so a few guesses are tried."""
+    errors = []
+    for arguments in _guesses(program.entry):
+        try:
+            results = _call(program, arguments, on_gpu)
+        except Error as error:
+            errors.append(error)
+            continue
+        made = ", ".join(f"{array.dtype.name}{format_shape(array.shape)}" for array in arguments)
+        print(f"tilewright: no --inputs given, so running on seeded random ones: {made}", file=sys.stderr)
+        return results
+    raise Error(f"{errors[0].message} (on random inputs: give valid ones with --inputs)", errors[0].location)
+
+
+def _guesses(entry: Entry) -> Iterator[Arrays]:
+    specs = entry.arguments
+    # A dynamic size often has to equal a static one elsewhere.
+    static = [size for spec in specs for size in spec.shape or () if size is not None]
+    is_dynamic = any(spec.shape is None or None in spec.shape for spec in specs)
+    for size in dict.fromkeys([*_TRIAL_SIZES, *static]) if is_dynamic else [1]:
+        for bound in _TRIAL_INTEGER_BOUNDS:
+            generator = np.random.default_rng(0)
+            yield [_random_array(generator, spec, size, bound) for spec in specs]
+
+
+def _random_array(generator: np.random.Generator, spec: ValueSpec, size: int, bound: int) -> NDArray[Any]:
+    shape = [size if fixed is None else fixed for fixed in spec.shape or ()]
+    values: Any
+    try:
+        if spec.shape is None and spec.dtype == "index":
+            values = size if bound > 1 else 0
+        elif "f" in spec.dtype:
+            values = generator.standard_normal(shape)
+        else:
+            values = generator.integers(2 if spec.dtype == "i1" else bound, size=shape)
+        return np.asarray(values).astype(numpy_dtype(spec.dtype))
+    except (MemoryError, ValueError):
+        raise Error(f"cannot allocate an input of shape {format_shape(shape)}") from None
+
+
+def _write_results(path: Path, results: Arrays) -> None:
+    archive = io.BytesIO()
+    named: dict[str, Any] = {f"res{number}": result for number, result in enumerate(results)}
+    np.savez(archive, **named)
+    try:
+        if str(path) == "-":
+            sys.stdout.buffer.write(archive.getbuffer())
+        elif path.exists() and not path.is_file():
+            path.write_bytes(archive.getbuffer())
+        else:
+            _replace_file(path.resolve(), archive.getvalue())
+    except OSError as error:
+        raise Error(f"cannot write '{path}': {error.strerror}") from None
+
+
+def _replace_file(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
