@@ -25,6 +25,7 @@ from tilewright.reference.values import Value, apply, both, combine, defined, dt
 
 Datum = Value | Buffer
 Handler = Callable[["Machine", Any, list[Any]], Sequence[Datum]]
+Body = Callable[[list[Value]], list[Value]]
 Merge = Callable[[list[Value], list[Value]], list[Value]]
 
 MAX_LOCKSTEP_POINTS = 1 << 19
@@ -130,7 +131,7 @@ class Machine:
         self,
         extents: Sequence[Value],
         initial: list[Value],
-        body: Callable[[list[Value]], list[Value]],
+        body: Body,
         merge: Merge,
     ) -> list[Value]:
         """Merges `initial` and then the scalars that `body` gives over a box, as a tree that keeps order.

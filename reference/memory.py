@@ -9,6 +9,7 @@ import numpy as np
 from tilewright.dialects.buffers import Shape
 from tilewright.dtypes import Array, DType
 from tilewright.errors import Error
+from tilewright.reference.races import RaceDetector
 from tilewright.reference.values import Value, defined
 
 
@@ -41,6 +42,7 @@ class Buffer:
     """The length of one copy, in elements."""
     base: Array
     read_only: bool = False
+    detectors: tuple[RaceDetector, ...] = ()
 
     @staticmethod
     def allocate(
@@ -75,7 +77,7 @@ class Buffer:
 
     def read(self, offsets: Value, active: Array | None) -> Value:
         """The elements at flat offsets. Lanes that are not `active` hold anything."""
-        places = self.base + _in_range(offsets, self.span, active, "offset", "a buffer of {} elements")
+        places = self._places(offsets, active, writes=False)
         unwritten = np.asarray(self.unwritten[places])
         return Value(np.asarray(self.storage[places]), unwritten if unwritten.any() else None)
 
@@ -83,12 +85,18 @@ class Buffer:
         """Stores at flat offsets. Of several lanes with one offset, the last wins."""
         if self.read_only:
             raise Error("cannot write to a constant")
-        places = self.base + _in_range(offsets, self.span, active, "offset", "a buffer of {} elements")
+        places = self._places(offsets, active, writes=True)
         poison = False if value.poison is None else value.poison
         *arrays, mask = np.broadcast_arrays(places, value.data, poison, True if active is None else active)
         places, data, unwritten = (array.ravel() if active is None else array[mask] for array in arrays)
         self.storage[places] = data
         self.unwritten[places] = unwritten
+
+    def _places(self, offsets: Value, active: Array | None, writes: bool) -> Array:
+        places = self.base + _in_range(offsets, self.span, active, "offset", "a buffer of {} elements")
+        for detector in self.detectors:
+            detector.record(places, active, writes)
+        return np.asarray(places)
 
     def offsets_of(self, indices: Sequence[Value], active: Array | None) -> Value:
         positions = _positions(self.shape, indices, active)

@@ -1,5 +1,7 @@
 """The `tix` dialect, on tensors and on buffers. Lane counts are a schedule and have no effect."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ from tilewright.dialects import tix
 from tilewright.dialects.buffers import layout_of
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.errors import Error
-from tilewright.reference.machine import Datum, Handler, Machine
+from tilewright.reference.machine import Body, Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, load, shape_in, store, strides_for
+from tilewright.reference.races import RaceDetector
 from tilewright.reference.tensor_ops import empty, sizes_for
 from tilewright.reference.values import Value, dtype_of
 
@@ -41,22 +44,47 @@ def _constant(machine: Machine, op: tix.ConstantOp, operands: list[Value]) -> li
     return [buffer]
 
 
+@contextmanager
+def _body_of(machine: Machine, op: tix.Loop, outs: Sequence[Buffer] = ()) -> Iterator[Body]:
+    """Gives a function that runs the loop's body, watching the buffers that it both reads and writes."""
+    loaded = {inner.buffer for inner in op.walk() if isinstance(inner, tix.LoadOp)}
+    stored = {inner.buffer for inner in op.walk() if isinstance(inner, tix.StoreOp)}
+    watched = [
+        out
+        for argument, out in zip(op.block.args[len(op.extents) :], outs, strict=True)
+        if argument in loaded
+    ]
+    watched += [machine.values[value] for value in loaded & stored if not op.is_ancestor(value.owner)]
+    detectors = [RaceDetector(len(buffer.storage)) for buffer in watched]
+
+    def run(axes: list[Value]) -> list[Value]:
+        for detector in detectors:
+            detector.enter([axis.data for axis in axes])
+        return machine.run_block(op.block, [*axes, *outs])
+
+    for buffer, detector in zip(watched, detectors, strict=True):
+        buffer.detectors += (detector,)
+    yield run
+    for buffer in watched:
+        buffer.detectors = buffer.detectors[:-1]
+
+
 def _loop(machine: Machine, op: tix.KernelOp | tix.ForOp, operands: list[Value]) -> list[Value]:
     rank = len(op.extents)
     outs = [Buffer.holding(destination) for destination in operands[rank:]]
-    for axes in machine.iterate(operands[:rank]):
-        machine.run_block(op.block, [*axes, *outs])
+    with _body_of(machine, op, outs) as body:
+        for axes in machine.iterate(operands[:rank]):
+            body(axes)
     return [out.contents() for out in outs]
 
 
 def _reduce(machine: Machine, op: tix.ReduceOp, operands: list[Value]) -> list[Value]:
+    def merge(first: list[Value], second: list[Value]) -> list[Value]:
+        return machine.run_block(op.merge.block, first + second)
+
     rank = len(op.extents)
-    return machine.reduce(
-        operands[:rank],
-        operands[rank:],
-        lambda axes: machine.run_block(op.block, axes),
-        lambda first, second: machine.run_block(op.merge.block, first + second),
-    )
+    with _body_of(machine, op) as body:
+        return machine.reduce(operands[:rank], operands[rank:], body, merge)
 
 
 def _load(machine: Machine, op: tix.LoadOp, operands: list[Any]) -> list[Value]:

@@ -5,6 +5,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,9 +23,7 @@ _SMALLEST_ALIGNED_BYTES = 1 << 14
 
 def numpy_dtype(element: str) -> np.dtype[Any]:
     if element == "bf16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import_module("ml_dtypes")  # It teaches NumPy the name.
     dtype: np.dtype[Any] = np.dtype(DTYPE_NAMES[element])
     return dtype
 
