@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     MemRefType,
+    StringAttr,
     VectorType,
     i1,
     i32,
@@ -35,7 +36,7 @@ from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
 from tilewright.dialects import syntax
 from tilewright.dialects.effects import ReadsBuffer, WritesBuffer
-from tilewright.dialects.scalar import element_type, index
+from tilewright.dialects.scalar import OP_NAMES, PREDICATES, NamesFunction, element_type, index
 from tilewright.dialects.syntax import require, require_types
 
 
@@ -368,7 +369,9 @@ class ExtractOp(IRDLOperation):
 class ShuffleOp(IRDLOperation):
     """Picks lanes from its operands laid end to end: slices, joins, reversals and deinterleaving.
 
-    %high = vec.shuffle %v [4, 5, 6, 7] : vector<8xf32> -> vector<4xf32>
+    A pick of -1 accepts any value.
+
+        %high = vec.shuffle %v [4, 5, 6, 7] : vector<8xf32> -> vector<4xf32>
     """
 
     name = "vec.shuffle"
@@ -391,16 +394,46 @@ class ShuffleOp(IRDLOperation):
         require_types("vectors", self.operand_types, [type_] * len(self.vectors))
         total = _require_vector(type_) * len(self.vectors)
         require(
-            all(0 <= pick < total for pick in picks), f"expected picks below {total}, found {list(picks)}"
+            all(-1 <= pick < total for pick in picks), f"expected picks below {total}, found {list(picks)}"
         )
         _require_vector(self.result.type)
         require_types("a result", [self.result.type], [vector_type(element_type(type_), len(picks))])
+
+
+@irdl_op_definition
+class PerLaneOp(IRDLOperation, NamesFunction):
+    """An elementwise function for which the ISA has no vector form, applied to one lane after another.
+
+    %q = vec.per_lane "divsi" %a, %b : vector<4xi64>, vector<4xi64> -> vector<4xi64>
+    """
+
+    name = "vec.per_lane"
+    arguments = var_operand_def(VectorType)
+    function = prop_def(StringAttr)
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "$function $arguments attr-dict `:` type($arguments) `->` type($result)"
+
+    def __init__(self, function: str, arguments: Sequence[SSAValue], type_: Attribute) -> None:
+        super().__init__(
+            operands=[arguments], result_types=[type_], properties={"function": StringAttr(function)}
+        )
+
+    def function_name(self) -> str:
+        return self.function.data
+
+    def verify_(self) -> None:
+        function, lanes = self.function.data, _require_vector(self.result.type)
+        known = function in OP_NAMES and function not in PREDICATES
+        require(known, f"expected the name of an elementwise function, found '{function}'")
+        found = [lanes_of(type_) for type_ in self.operand_types]
+        require(set(found) == {lanes}, f"expected arguments of {lanes} lanes, found {found}")
 
 
 VEC = Dialect(
     "vec",
     [
         ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, TransposeOp,
-        SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp,
+        SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp, PerLaneOp,
     ],
 )  # fmt: skip

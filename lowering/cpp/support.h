@@ -1,0 +1,114 @@
+// Helpers for memory, threads, f16, and the vector accesses that have no instruction.
+
+template <class To, class From> static inline To bit_cast(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// Aligned heap memory, freed at the end of its scope. `data` is null if the size is absurd or unavailable.
+template <class T> class Heap {
+ public:
+  template <int rank> explicit Heap(const int64_t (&shape)[rank]) {
+    int64_t bytes = sizeof(T);
+    bool overflows = false, is_empty = false;
+    for (const int64_t size : shape) {
+      if (size < 0) return;
+      is_empty |= size == 0;
+      overflows |= __builtin_mul_overflow(bytes, size, &bytes);
+    }
+    if (is_empty || (!overflows && bytes < PTRDIFF_MAX - 64)) {
+      data = static_cast<T*>(aligned_alloc(64, bytes / 64 * 64 + 64));
+    }
+  }
+  Heap(const Heap&) = delete;
+  ~Heap() { free(data); }
+  T* data = nullptr;
+};
+
+// Gives each thread one run of tasks. A run stops at its first failure, and the earliest run's code wins,
+// so the outcome is that of a serial loop.
+template <class Kernel> static inline int parallel(int64_t count, bool threaded, Kernel kernel) {
+  if (!threaded || count < 2) return kernel(0, count);
+  #ifdef _OPENMP
+  const int runs = omp_get_max_threads();
+  const int64_t share = count / runs, extra = count % runs;
+  int code = 0, failed_run = runs;
+  #pragma omp parallel for schedule(static)
+  for (int run = 0; run < runs; ++run) {
+    const int64_t begin = run * share + (run < extra ? run : extra);
+    if (const int failure = kernel(begin, begin + share + (run < extra))) {
+      #pragma omp critical
+      if (run < failed_run) failed_run = run, code = failure;
+    }
+  }
+  return code;
+  #else
+  return kernel(0, count);
+  #endif
+}
+
+static inline float f16_to_f32(uint16_t half) {
+  const uint32_t sign = uint32_t(half & 0x8000) << 16, rest = half & 0x7fff;
+  if (rest < 0x0400) return bit_cast<float>(sign | bit_cast<uint32_t>(float(rest) * 0x1p-24f));
+  return bit_cast<float>(sign | ((rest << 13) + (rest < 0x7c00 ? 0x38000000 : 0x70000000)));
+}
+
+static inline uint16_t f32_to_f16(float value) {
+  const uint32_t sign = bit_cast<uint32_t>(value) >> 16 & 0x8000, rest = bit_cast<uint32_t>(value) & 0x7fffffff;
+  if (rest >= 0x47800000) return uint16_t(sign | (rest > 0x7f800000 ? 0x7e00 : 0x7c00));
+  // The last bit of 0.5f is worth as much as that of a denormal f16, so this addition rounds.
+  if (rest < 0x38800000) return uint16_t(sign | (bit_cast<uint32_t>(bit_cast<float>(rest) + 0.5f) & 0x7ff));
+  return uint16_t(sign | (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13);
+}
+
+template <class T, class V> static inline T lane(V vector, int index) {
+  T lanes[sizeof(V) / sizeof(T)];
+  __builtin_memcpy(lanes, &vector, sizeof(V));
+  return lanes[index];
+}
+
+// Bit i of `active` enables lane i.
+template <class V, class T> static inline V load_lanes(const T* source, uint64_t active) {
+  T lanes[sizeof(V) / sizeof(T)] = {};
+  for (; active; active &= active - 1) lanes[__builtin_ctzll(active)] = source[__builtin_ctzll(active)];
+  return from_lanes<V>(lanes);
+}
+
+template <class V, class T> static inline void store_lanes(T* target, uint64_t active, V vector) {
+  for (; active; active &= active - 1) target[__builtin_ctzll(active)] = lane<T>(vector, __builtin_ctzll(active));
+}
+
+template <class V, class Offset, class T, class Offsets>
+static inline V gather_lanes(const T* source, uint64_t active, Offsets offsets) {
+  T lanes[sizeof(V) / sizeof(T)] = {};
+  for (; active; active &= active - 1) {
+    const int index = __builtin_ctzll(active);
+    lanes[index] = source[lane<Offset>(offsets, index)];
+  }
+  return from_lanes<V>(lanes);
+}
+
+template <class Offset, class T, class Offsets, class V>
+static inline void scatter_lanes(T* target, uint64_t active, Offsets offsets, V vector) {
+  for (; active; active &= active - 1) {
+    const int index = __builtin_ctzll(active);
+    target[lane<Offset>(offsets, index)] = lane<T>(vector, index);
+  }
+}
+
+template <class V> static inline V from_lanes(const void* lanes) {
+  V vector;
+  __builtin_memcpy(&vector, lanes, sizeof(V));
+  return vector;
+}
+
+template <int bytes> static inline __m128i load_low(const void* source) {
+  int64_t low = 0;
+  __builtin_memcpy(&low, source, bytes);
+  return _mm_cvtsi64_si128(low);
+}
+
+template <int bytes, class V> static inline void store_low(void* target, V vector) {
+  __builtin_memcpy(target, &vector, bytes);
+}
