@@ -1,0 +1,518 @@
+"""The tile dialect: what one program instance of a GPU kernel does with blocks of lanes.
+
+Scalars use `arith` and `math`, and loops and uniform branches use `scf`. A lane can be inactive: past the
+end of a `tile.range`, outside a `tile.guard`, or after a failed `tile.check`. So is every lane computed
+from it, and no access is made there. `infer-masks` replaces that rule by explicit masks.
+"""
+
+from collections.abc import Sequence
+from typing import Self, cast
+
+from xdsl.dialects.builtin import IndexType, StringAttr, i1, i32
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
+
+from tilewright.dialects import syntax
+from tilewright.dialects.effects import MayFail
+from tilewright.dialects.scalar import (
+    CASTS,
+    COMMUTATIVE,
+    DIVISIONS,
+    OP_NAMES,
+    PREDICATES,
+    NamesFunction,
+    element_type,
+    function_of,
+    index,
+)
+from tilewright.dialects.syntax import require, require_types
+from tilewright.dialects.tile_kernel import KernelOp, enclosing_kernel, kernels_in
+from tilewright.dialects.tile_memory import (
+    Load,
+    LoadOp,
+    PointerLoadOp,
+    PointerStoreOp,
+    Store,
+    StoreOp,
+    parse_clause,
+    print_clause,
+    require_condition,
+)
+from tilewright.dialects.tile_types import BlockType, block_type, dims_of, joint_dims, require_broadcast
+
+__all__ = [
+    "APPROXIMATE", "TILE", "UNROLL",
+    "ApplyOp", "AssertOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "GuardOp", "KernelOp", "LanesOp",
+    "Load", "LoadOp", "PadOp", "PointerLoadOp", "PointerStoreOp", "RangeOp", "ReduceOp", "Store", "StoreOp",
+    "YieldOp", "enclosing_kernel", "kernels_in",
+]  # fmt: skip
+
+APPROXIMATE = "approximate"
+"""The attribute that lets a division or a square root be off by a few ulp."""
+UNROLL = "unroll"
+"""The attribute of a loop that says how many iterations to issue together."""
+
+_TERNARY = ("select", "fma", "clampf")
+_BINARY = (DIVISIONS | {function.partition(".")[0] for function in COMMUTATIVE}) | {
+    "subf", "divf", "remf", "subi", "shli", "shrsi", "shrui", "atan2", "powf", "copysign", "fpowi", "ipowi",
+}  # fmt: skip
+
+
+def _print_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
+    printer.print_string(" " if values else "")
+    printer.print_list(values, printer.print_ssa_value)
+
+
+def _parse_operands(parser: Parser) -> list[SSAValue]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+
+
+def _print_results(printer: Printer, op: Operation) -> None:
+    printer.print_op_attributes(op.attributes, print_keyword=bool(op.regions))
+    printer.print_string(" : " if op.results else "")
+    printer.print_list(op.result_types, printer.print_attribute)
+
+
+def _parse_result(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return attributes, parser.parse_type()
+
+
+def _parse_region_results(parser: Parser) -> tuple[dict[str, Attribute], list[Attribute]]:
+    attributes = parser.parse_optional_attr_dict_with_keyword()
+    typed = parser.parse_optional_punctuation(":")
+    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type) if typed else []
+    return dict(attributes.data) if attributes else {}, list(types)
+
+
+def _require_kernel(op: Operation) -> KernelOp:
+    kernel = enclosing_kernel(op)
+    require(kernel is not None, f"expected {op.name} inside a tile.kernel")
+    return cast(KernelOp, kernel)
+
+
+def _require_yield(region: Region, types: Sequence[Attribute]) -> None:
+    last = region.block.last_op
+    require(isinstance(last, YieldOp), "expected the region to end in tile.yield")
+    require_types("yielded values", cast(YieldOp, last).operand_types, types)
+
+
+class _TileOp(IRDLOperation):
+    def with_attributes(self, attributes: dict[str, Attribute]) -> Self:
+        self.attributes.update(attributes)
+        return self
+
+
+@irdl_op_definition
+class BlockSizeOp(_TileOp):
+    """The value of a named block size in the configuration that runs.
+
+    %size = tile.block_size "B0" : index
+    """
+
+    name = "tile.block_size"
+    size = prop_def(StringAttr)
+    result = result_def()
+    traits = traits_def(Pure())
+    assembly_format = "$size attr-dict `:` type($result)"
+
+    def __init__(self, size: str, type_: Attribute = index) -> None:
+        super().__init__(result_types=[type_], properties={"size": StringAttr(size)})
+
+    def verify_(self) -> None:
+        names = [name.data for name in _require_kernel(self).size_names]
+        require(self.size.data in names, f"expected a block size among {names}, found {self.size.data}")
+        require(self.result.type in (index, i32), f"expected index or i32, found {self.result.type}")
+
+
+@irdl_op_definition
+class RangeOp(_TileOp):
+    """`start`, `start + 1`, ... along one dimension. Lanes at or past `stop` are inactive.
+
+    %i = tile.range %start to %stop : !tile.block<B0 x index>
+    """
+
+    name = "tile.range"
+    start = operand_def(IndexType)
+    stop = operand_def(IndexType)
+    result = result_def(BlockType)
+    traits = traits_def(Pure())
+    assembly_format = "$start `to` $stop attr-dict `:` type($result)"
+
+    def __init__(self, start: SSAValue, stop: SSAValue, dim: str) -> None:
+        super().__init__(operands=[start, stop], result_types=[block_type(index, [dim])])
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        require_types("a result", self.result_types, [block_type(index, dims_of(self.result.type)[:1])])
+
+
+@irdl_op_definition
+class LanesOp(_TileOp):
+    """0, 1, ... along one dimension, with every lane active.
+
+    %lanes = tile.lanes : !tile.block<B0 x index>
+    """
+
+    name = "tile.lanes"
+    result = result_def(BlockType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict `:` type($result)"
+
+    def __init__(self, dim: str, element: Attribute = index) -> None:
+        super().__init__(result_types=[block_type(element, [dim])])
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        type_ = self.result.type
+        valid = len(dims_of(type_)) == 1 and element_type(type_) in (index, i32)
+        require(valid, f"expected one dimension of index or i32, found {type_}")
+
+
+@irdl_op_definition
+class ApplyOp(_TileOp, NamesFunction):
+    """Applies an elementwise function of `arith`, `math` or `tix` to operands that broadcast by name.
+
+    %m = tile.apply cmpf.ogt(%v, %zero) : !tile.block<B0 x i1>
+    """
+
+    name = "tile.apply"
+    function = prop_def(StringAttr)
+    arguments = var_operand_def()
+    result = result_def(BlockType)
+    traits = traits_def(Pure())
+
+    def __init__(self, function: str, arguments: Sequence[SSAValue], type_: Attribute) -> None:
+        super().__init__(
+            operands=[arguments], result_types=[type_], properties={"function": StringAttr(function)}
+        )
+
+    def function_name(self) -> str:
+        return self.function.data
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        name, _, predicate = self.function.data.partition(".")
+        known = name in OP_NAMES and predicate in PREDICATES.get(name, ("",))
+        require(known, f"expected an elementwise function, found {self.function.data}")
+        count, found = 3 if name in _TERNARY else 2 if name in _BINARY else 1, len(self.arguments)
+        require(found == count, f"expected {count} operands for {name}, found {found}")
+        elements = [element_type(argument.type) for argument in self.arguments]
+        result = element = element_type(self.result.type)
+        if name not in CASTS and name != "fpowi":
+            element = elements[-1]
+            expected = [i1, element, element] if name == "select" else [element] * count
+            require_types("operand elements", elements, expected)
+            element = i1 if name.startswith(("cmp", "is")) else element
+        require(result == element, f"expected a block of {element}, found {self.result.type}")
+        require_types("a result", self.result_types, [block_type(result, joint_dims(self.arguments))])
+        require_broadcast(self.arguments, dims_of(self.result.type))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.function.data}")
+        with printer.in_parens():
+            printer.print_list(self.arguments, printer.print_ssa_value)
+        _print_results(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        function = parser.parse_identifier()
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        attributes, type_ = _parse_result(parser)
+        return cls(function, arguments, type_).with_attributes(attributes)
+
+
+@irdl_op_definition
+class BroadcastOp(_TileOp):
+    """Repeats a scalar or a block along the dimensions that it lacks.
+
+    %zeros = tile.broadcast %zero : !tile.block<B0 x B1 x f32>
+    """
+
+    name = "tile.broadcast"
+    value = operand_def()
+    result = result_def(BlockType)
+    traits = traits_def(Pure())
+
+    def __init__(self, value: SSAValue, type_: Attribute) -> None:
+        super().__init__(operands=[value], result_types=[type_])
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        require_types("an element", [element_type(self.result.type)], [element_type(self.value.type)])
+        require_broadcast([self.value], dims_of(self.result.type))
+
+    def print(self, printer: Printer) -> None:
+        _print_operands(printer, [self.value])
+        _print_results(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        attributes, type_ = _parse_result(parser)
+        return cls(value, type_).with_attributes(attributes)
+
+
+@irdl_op_definition
+class PadOp(_TileOp):
+    """`value` in the active lanes of `ranges`, and `identity` in the others: the input of a reduction.
+
+    %p = tile.pad %v with %zero beyond %j : !tile.block<B0 x B1 x f32>
+    """
+
+    name = "tile.pad"
+    value = operand_def()
+    identity = operand_def()
+    ranges = var_operand_def(BlockType)
+    result = result_def(BlockType)
+    traits = traits_def(Pure())
+
+    def __init__(self, value: SSAValue, identity: SSAValue, ranges: Sequence[SSAValue]) -> None:
+        type_ = block_type(value.type, joint_dims([value, identity, *ranges]))
+        super().__init__(operands=[value, identity, ranges], result_types=[type_])
+
+    def verify_(self) -> None:
+        require_types("an identity", [element_type(self.identity.type)], [element_type(self.value.type)])
+        require_types("a result", self.result_types, [block_type(self.value.type, joint_dims(self.operands))])
+        valid = all(isinstance(lanes.owner, RangeOp) for lanes in self.ranges)
+        require(valid, "expected results of tile.range after `beyond`")
+
+    def print(self, printer: Printer) -> None:
+        _print_operands(printer, [self.value])
+        print_clause(printer, "with", self.identity)
+        printer.print_string(" beyond")
+        _print_operands(printer, self.ranges)
+        _print_results(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        parser.parse_keyword("with")
+        identity = parser.parse_operand()
+        parser.parse_keyword("beyond")
+        ranges = _parse_operands(parser)
+        attributes, type_ = _parse_result(parser)
+        return cls.create(operands=[value, identity, *ranges], result_types=[type_], attributes=attributes)
+
+
+@irdl_op_definition
+class ReduceOp(_TileOp):
+    """Merges all lanes along one dimension, in any order and grouping. `merge` works on scalars.
+
+    %sum = tile.reduce %v along B1 : !tile.block<B0 x f32> merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tile.yield %c : f32
+    }
+    """
+
+    name = "tile.reduce"
+    blocks = var_operand_def(BlockType)
+    dim = prop_def(StringAttr)
+    values = var_result_def()
+    merge = region_def("single_block")
+    traits = traits_def(Pure())
+
+    def __init__(self, blocks: Sequence[SSAValue], dim: str) -> None:
+        elements = [element_type(block.type) for block in blocks]
+        super().__init__(
+            operands=[blocks],
+            result_types=[_reduced_types(blocks, dim)],
+            properties={"dim": StringAttr(dim)},
+            regions=[Region(Block(arg_types=elements * 2))],
+        )
+
+    def verify_(self) -> None:
+        shapes = sorted({dims_of(block.type) for block in self.blocks})
+        valid = len(shapes) == 1 and self.dim.data in shapes[0]
+        require(valid, f"expected blocks of one shape with the dimension {self.dim.data}, found {shapes}")
+        require_types("results", self.result_types, _reduced_types(self.blocks, self.dim.data))
+        elements = [element_type(block.type) for block in self.blocks]
+        require_types("merge arguments", self.merge.block.arg_types, elements * 2)
+        _require_yield(self.merge, elements)
+        for op in list(self.merge.block.ops)[:-1]:
+            elementwise = function_of(op) is not None or op.name == "arith.constant"
+            require(elementwise, f"expected only elementwise ops in merge, found {op.name}")
+
+    def print(self, printer: Printer) -> None:
+        _print_operands(printer, self.blocks)
+        printer.print_string(f" along {self.dim.data}")
+        _print_results(printer, self)
+        printer.print_string(" merge ")
+        with printer.in_parens():
+            printer.print_list(self.merge.block.args, printer.print_ssa_value)
+        syntax.print_body(printer, self.merge)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        blocks = _parse_operands(parser)
+        parser.parse_keyword("along")
+        dim = StringAttr(parser.parse_identifier())
+        attributes, types = _parse_region_results(parser)
+        parser.parse_keyword("merge")
+        names = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False)
+        )
+        if len(names) != 2 * len(blocks):
+            parser.raise_error(f"expected {2 * len(blocks)} merge arguments, found {len(names)}")
+        arguments = [name.resolve(element_type(b.type)) for name, b in zip(names, blocks * 2, strict=True)]
+        merge = syntax.parse_body(parser, arguments)
+        op = cls.create(operands=blocks, result_types=types, properties={"dim": dim}, regions=[merge])
+        return op.with_attributes(attributes)
+
+
+def _reduced_types(blocks: Sequence[SSAValue], dim: str) -> list[Attribute]:
+    return [block_type(b.type, [other for other in dims_of(b.type) if other != dim]) for b in blocks]
+
+
+@irdl_op_definition
+class GuardOp(_TileOp):
+    """Runs its body with only those lanes active where `condition` holds. Results are poison elsewhere.
+
+    %v = tile.guard %inside : !tile.block<B0 x f32> {
+      %w = tile.load %x[%i] : !tile.block<B0 x f32>
+      tile.yield %w : !tile.block<B0 x f32>
+    }
+    """
+
+    name = "tile.guard"
+    condition = operand_def()
+    values = var_result_def()
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def __init__(self, condition: SSAValue, types: Sequence[Attribute], body: Region | None = None) -> None:
+        super().__init__(operands=[condition], result_types=[types], regions=[body or Region(Block())])
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        require_condition(self.condition)
+        require_types("block arguments", self.body.block.arg_types, [])
+        _require_yield(self.body, self.result_types)
+        for op in self.body.walk():
+            if isinstance(op, Load):
+                require_broadcast([self.condition], op.dims)
+
+    def print(self, printer: Printer) -> None:
+        _print_operands(printer, [self.condition])
+        _print_results(printer, self)
+        syntax.print_body(printer, self.body)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parser.parse_operand()
+        attributes, types = _parse_region_results(parser)
+        return cls(condition, types, syntax.parse_body(parser, [])).with_attributes(attributes)
+
+
+@irdl_op_definition
+class YieldOp(_TileOp):
+    """Ends the region of `tile.reduce` or `tile.guard` with its values."""
+
+    name = "tile.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator(), Pure())
+    assembly_format = "attr-dict ($values^ `:` type($values))?"
+
+    def __init__(self, values: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[values])
+
+
+@irdl_op_definition
+class CheckOp(_TileOp):
+    """Gives `position` back. A lane where `0 <= position < bound` fails becomes inactive and fails the call.
+
+    %row = tile.check %id < %rows, "index out of range"
+    """
+
+    name = "tile.check"
+    position = operand_def()
+    bound = operand_def()
+    message = prop_def(StringAttr)
+    result = result_def()
+    traits = traits_def(MayFail())
+
+    def __init__(self, position: SSAValue, bound: SSAValue, message: StringAttr) -> None:
+        type_ = block_type(index, joint_dims([position, bound]))
+        super().__init__(operands=[position, bound], result_types=[type_], properties={"message": message})
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        require_types("operand elements", [element_type(t) for t in self.operand_types], [index, index])
+        require_types("a result", self.result_types, [block_type(index, joint_dims(self.operands))])
+
+    def print(self, printer: Printer) -> None:
+        _print_operands(printer, [self.position])
+        print_clause(printer, "<", self.bound)
+        printer.print_string(", ")
+        printer.print_attribute(self.message)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position = parser.parse_operand()
+        parser.parse_punctuation("<")
+        bound = parser.parse_operand()
+        parser.parse_punctuation(",")
+        op = cls(position, bound, StringAttr(parser.parse_str_literal()))
+        return op.with_attributes(parser.parse_optional_attr_dict())
+
+
+@irdl_op_definition
+class AssertOp(_TileOp):
+    """Fails the call unless `condition` holds in every active lane of `mask`. The kernel runs on.
+
+    tile.assert %in_range mask %m, "index out of range"
+    """
+
+    name = "tile.assert"
+    condition = operand_def()
+    mask = opt_operand_def()
+    message = prop_def(StringAttr)
+    traits = traits_def(MayFail())
+
+    def __init__(self, condition: SSAValue, message: StringAttr, mask: SSAValue | None = None) -> None:
+        super().__init__(operands=[condition, mask], properties={"message": message})
+
+    def verify_(self) -> None:
+        _require_kernel(self)
+        require_condition(self.condition)
+        require_condition(self.mask)
+
+    def print(self, printer: Printer) -> None:
+        _print_operands(printer, [self.condition])
+        print_clause(printer, "mask", self.mask)
+        printer.print_string(", ")
+        printer.print_attribute(self.message)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, mask = parser.parse_operand(), parse_clause(parser, "mask")
+        parser.parse_punctuation(",")
+        op = cls(condition, StringAttr(parser.parse_str_literal()), mask)
+        return op.with_attributes(parser.parse_optional_attr_dict())
+
+
+TILE = Dialect(
+    "tile",
+    [
+        KernelOp, BlockSizeOp, RangeOp, LanesOp, ApplyOp, BroadcastOp, PadOp, ReduceOp, GuardOp, YieldOp,
+        CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp,
+    ],
+    [BlockType],
+)  # fmt: skip

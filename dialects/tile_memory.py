@@ -1,0 +1,225 @@
+"""The loads and stores of the tile dialect: structured ones, and the pointers that they become."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import MemRefType, StringAttr, i1, i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tilewright.dialects.buffers import shape_of
+from tilewright.dialects.effects import ReadsBuffer, WritesBuffer
+from tilewright.dialects.scalar import element_type, index
+from tilewright.dialects.syntax import require, require_types
+from tilewright.dialects.tile_kernel import enclosing_kernel
+from tilewright.dialects.tile_types import Dims, dims_of, joint_dims, require_broadcast
+
+
+def print_clause(printer: Printer, keyword: str, value: SSAValue | None) -> None:
+    if value is not None:
+        printer.print_string(f" {keyword} ")
+        printer.print_ssa_value(value)
+
+
+def parse_clause(parser: Parser, keyword: str) -> SSAValue | None:
+    return parser.parse_operand() if parser.parse_optional_keyword(keyword) else None
+
+
+def require_condition(value: SSAValue | None) -> None:
+    if value is not None:
+        require_types("a condition's element", [element_type(value.type)], [i1])
+
+
+def _print_address(printer: Printer, op: "Load | Store") -> None:
+    printer.print_string(" ")
+    printer.print_ssa_value(op.buffer)
+    if op.STRUCTURED:
+        with printer.in_square_brackets():
+            printer.print_list(op.indices, printer.print_ssa_value)
+    else:
+        for offset in op.indices:
+            print_clause(printer, "+", offset)
+    print_clause(printer, "mask", op.mask)
+
+
+def _parse_address(parser: Parser, structured: bool) -> tuple[SSAValue, list[SSAValue], SSAValue | None]:
+    buffer = parser.parse_operand()
+    indices = []
+    if structured:
+        indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
+    while not structured and parser.parse_optional_punctuation("+"):
+        indices.append(parser.parse_operand())
+    return buffer, indices, parse_clause(parser, "mask")
+
+
+def _verify_access(op: "Load | Store", value: SSAValue) -> None:
+    require(enclosing_kernel(op) is not None, f"expected {op.name} inside a tile.kernel")
+    require_types("an element", [element_type(value.type)], [element_type(op.buffer.type)])
+    require_condition(op.mask)
+    require_broadcast(op.operands, op.dims)
+    elements = [element_type(position.type) for position in op.indices]
+    if op.STRUCTURED:
+        require_types("indices", elements, [index] * len(shape_of(op.buffer.type)))
+    for element in elements:
+        require(element in (index, i32), f"expected offsets of type index or i32, found {element}")
+
+
+class Load(IRDLOperation):
+    STRUCTURED: ClassVar[bool]
+    source = operand_def(MemRefType)
+    indices = var_operand_def()
+    mask = opt_operand_def()
+    fill = opt_operand_def()
+    evict = opt_prop_def(StringAttr)
+    result = result_def()
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(ReadsBuffer())
+
+    def __init__(
+        self,
+        source: SSAValue,
+        indices: Sequence[SSAValue],
+        type_: Attribute,
+        mask: SSAValue | None = None,
+        fill: SSAValue | None = None,
+        evict: StringAttr | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[source, indices, mask, fill], result_types=[type_], properties={"evict": evict}
+        )
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def dims(self) -> Dims:
+        return dims_of(self.result.type)
+
+    def verify_(self) -> None:
+        _verify_access(self, self.result)
+        if self.fill is not None:
+            require(self.mask is not None, "expected a mask beside the fill value")
+            require_types("a fill value", [self.fill.type], [element_type(self.result.type)])
+        if self.evict is not None:
+            valid = self.evict.data in ("first", "last")
+            require(valid, f"expected evict first or evict last, found {self.evict.data}")
+
+    def print(self, printer: Printer) -> None:
+        _print_address(printer, self)
+        print_clause(printer, "fill", self.fill)
+        printer.print_string(f" evict {self.evict.data}" if self.evict is not None else "")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.result.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source, indices, mask = _parse_address(parser, cls.STRUCTURED)
+        fill = parse_clause(parser, "fill")
+        evict = StringAttr(parser.parse_identifier()) if parser.parse_optional_keyword("evict") else None
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls(source, indices, parser.parse_type(), mask, fill, evict)
+        op.attributes.update(attributes)
+        return op
+
+
+class Store(IRDLOperation):
+    STRUCTURED: ClassVar[bool]
+    value = operand_def()
+    target = operand_def(MemRefType)
+    indices = var_operand_def()
+    mask = opt_operand_def()
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(WritesBuffer())
+
+    def __init__(
+        self, value: SSAValue, target: SSAValue, indices: Sequence[SSAValue], mask: SSAValue | None = None
+    ) -> None:
+        super().__init__(operands=[value, target, indices, mask])
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[1]
+
+    @property
+    def dims(self) -> Dims:
+        return joint_dims(self.operands)
+
+    def verify_(self) -> None:
+        _verify_access(self, self.value)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.value)
+        printer.print_string(",")
+        _print_address(printer, self)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        parser.parse_punctuation(",")
+        op = cls(value, *_parse_address(parser, cls.STRUCTURED))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+
+@irdl_op_definition
+class LoadOp(Load):
+    """Reads one element per lane, with one index per axis of the buffer. A scalar index adds no dimension.
+
+    Lanes that are inactive or masked off touch no memory. They hold `fill`, or else poison. `evict first`
+    and `evict last` tell the cache whether the data will be read again.
+
+        %v = tile.load %x[%i, %j] mask %m fill %zero : !tile.block<B0 x B1 x f32>
+    """
+
+    name = "tile.load"
+    STRUCTURED: ClassVar[bool] = True
+
+
+@irdl_op_definition
+class StoreOp(Store):
+    """Writes one element per lane, except in lanes that are inactive or masked off.
+
+    tile.store %v, %y[%i, %j] mask %m
+    """
+
+    name = "tile.store"
+    STRUCTURED: ClassVar[bool] = True
+
+
+@irdl_op_definition
+class PointerLoadOp(Load):
+    """A `tile.load` at offsets, in elements, that are added in turn to the buffer's 64-bit address.
+
+    %v = tile.pointer_load %x + %start + %lanes mask %m : !tile.block<B0 x f32>
+    """
+
+    name = "tile.pointer_load"
+    STRUCTURED: ClassVar[bool] = False
+
+
+@irdl_op_definition
+class PointerStoreOp(Store):
+    """A `tile.store` at offsets, in elements, that are added in turn to the buffer's 64-bit address.
+
+    tile.pointer_store %v, %y + %start + %lanes mask %m
+    """
+
+    name = "tile.pointer_store"
+    STRUCTURED: ClassVar[bool] = False

@@ -1,0 +1,30 @@
+"""The passes that `lower{target=cuda}` runs after the ones that all targets share."""
+
+from xdsl.passes import ModulePass
+
+from tilewright.lowering.tix_to_tile import TixToTile
+from tilewright.passes.cse import CSE
+from tilewright.passes.infer_masks import InferMasks
+from tilewright.passes.narrow_indices import NarrowIndices
+from tilewright.passes.relax_precision import RelaxPrecision
+from tilewright.passes.schedule_gpu import ScheduleGPU
+from tilewright.passes.tile_to_pointers import TileToPointers
+
+
+def schedule() -> tuple[ModulePass, ...]:
+    """Runs on fused `tix` on tensors, before `bufferize`."""
+    return (ScheduleGPU(),)
+
+
+def lowering() -> tuple[ModulePass, ...]:
+    """Takes `tix` on buffers to the `tile` IR that the Triton emitter prints."""
+    return (
+        TixToTile(),
+        CSE(),
+        InferMasks(),
+        TileToPointers(),
+        CSE(),
+        NarrowIndices(),
+        CSE(),
+        RelaxPrecision(),
+    )

@@ -1,0 +1,19 @@
+"""Prints the `tile` dialect as Triton kernels, and the host code around them as their launcher."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.emitted import Emitted
+from tilewright.lowering.interface import entries_of
+from tilewright.lowering.triton.launcher import LauncherPrinter
+from tilewright.lowering.triton.source import Source
+
+__all__ = ["emit_triton"]
+
+
+def emit_triton(module: ModuleOp) -> Emitted:
+    source = Source()
+    entries = entries_of(module)
+    for function, entry in entries:
+        LauncherPrinter(function, entry.symbol, source).print()
+    failures = tuple(source.failures.failures)
+    return Emitted(source.text(), "triton", tuple(entry for _, entry in entries), failures)

@@ -1,0 +1,55 @@
+"""Definitions that emitted files may need, by name. Each calls only those ahead of it."""
+
+HELPERS = {
+    "CheckFailed": """
+class CheckFailed(Exception):
+    def __init__(self, check):
+        super().__init__(FAILURES[check])
+        self.check = check
+""",
+    "cdiv": """
+def cdiv(a, b):
+    return max(0, -(-a // b))
+""",
+    "wrap": '''
+def wrap(number, bits):
+    """The signed integer of that width."""
+    return (number + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+''',
+    "quotient": '''
+def quotient(a, b):
+    """Rounds toward zero; x / 0 is 0."""
+    return b and abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+''',
+    "remsi": '''
+@triton.jit
+def remsi(a, b):
+    """x % 0 is 0."""
+    return a % tl.where((b == 0) | (b == -1), 1, b)
+''',
+    "divsi": '''
+@triton.jit
+def divsi(a, b):
+    """x / 0 is 0, and x / -1 wraps."""
+    special = (b == 0) | (b == -1)
+    return tl.where(special, a * b, a // tl.where(special, 1, b))
+''',
+    "floordivsi": """
+@triton.jit
+def floordivsi(a, b):
+    rest = remsi(a, b)
+    return divsi(a, b) - ((rest != 0) & ((rest < 0) != (b < 0))).to(a.dtype)
+""",
+    "remui": '''
+@triton.jit
+def remui(a, b):
+    """x % 0 is 0."""
+    return a % tl.where(b == 0, 1, b)
+''',
+    "divui": '''
+@triton.jit
+def divui(a, b):
+    """x / 0 is 0."""
+    return tl.where(b == 0, 0, a // tl.where(b == 0, 1, b))
+''',
+}

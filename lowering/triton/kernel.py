@@ -1,0 +1,248 @@
+"""Prints one `tile.kernel` as a Triton function."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr, i1, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tilewright.dialects import tile
+from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.scalar import (
+    CASTS,
+    COMPOSITES,
+    bit_width,
+    constant_of,
+    element_type,
+    function_of,
+    integer_of,
+    is_float,
+)
+from tilewright.dialects.tile_types import Dims, dims_of, joint_dims
+from tilewright.lowering.triton.functions import Operand, constant, spell, triton_type
+from tilewright.lowering.triton.parameters import FAILED, parameters_of, recomputed_by
+from tilewright.lowering.triton.source import Code, Function, Source, fill, infix
+from tilewright.passes.diagnostics import error_at
+from tilewright.passes.rewriting import parent_block, terminator
+
+_PLAIN_REDUCTIONS = {"addf": "tl.sum", "addi": "tl.sum", "maxsi": "tl.max", "minsi": "tl.min"}
+_MAX_INLINED = 44
+_LOWERED_BY = {
+    **dict.fromkeys(("tile.range", "tile.guard", "tile.check", "tile.pad"), "infer-masks"),
+    **dict.fromkeys(("tile.load", "tile.store"), "tile-to-pointers"),
+    "tix.kernel": "tix-to-tile",
+}
+
+
+def unsupported(op: Operation) -> Exception:
+    function = function_of(op)
+    first = "decompose" if function in COMPOSITES else _LOWERED_BY.get(op.name, "lower{target=cuda}")
+    return error_at(op, f"cannot emit '{function or op.name}' as Triton: run {first} first")
+
+
+def print_kernel(kernel: tile.KernelOp, name: str, source: Source) -> None:
+    printer = _Printer(name, source)
+    parameters = parameters_of(kernel)
+    for parameter in parameters:
+        if parameter.value is not None:
+            printer.operands[parameter.value] = Operand(Code(parameter.name), parameter.value.type)
+    printer.out.line("@triton.jit")
+    printer.out.call(f"def {name}", [parameter.declaration for parameter in parameters], ":")
+    with printer.out.indented():
+        printer.print_program_ids(kernel)
+        printer.print_ops([*recomputed_by(kernel), *kernel.body.block.ops])
+    source.add(printer.out)
+
+
+def _shape(dims: Dims) -> str:
+    return f"[{', '.join(dims)}]"
+
+
+class _Printer:
+    def __init__(self, name: str, source: Source) -> None:
+        self.name = name
+        self.source = source
+        self.out = Function()
+        self.operands: dict[SSAValue, Operand] = {}
+        self.merges: dict[tuple[str, ...], str] = {}
+
+    def operand(self, value: SSAValue, dims: Dims = ()) -> Operand:
+        """`value`, with unit axes for those of `dims` that a block lacks."""
+        if (number := constant_of(value)) is not None:
+            return constant(number, value.type)
+        operand, own = self.operands[value], dims_of(value.type)
+        if not own or not dims or own == dims:
+            return operand
+        axes = ", ".join(":" if dim in own else "None" for dim in dims)
+        return Operand(Code(f"{operand.code.within()}[{axes}]"), value.type)
+
+    def text(self, value: SSAValue, dims: Dims = ()) -> str:
+        return self.operand(value, dims).code.text
+
+    def loose(self, value: SSAValue, dims: Dims = ()) -> Code:
+        """For a place that gives a bare number the right type."""
+        operand = self.operand(value, dims)
+        return operand.literal or operand.code
+
+    def declare(self, value: SSAValue, prefix: str | None = None) -> str:
+        element = element_type(value.type)
+        name = self.out.name(prefix or ("m" if element == i1 else "v" if is_float(element) else "i"))
+        self.operands[value] = Operand(Code(name), value.type)
+        return name
+
+    def define(self, op: Operation, code: Code) -> None:
+        """Short index arithmetic and casts with one user go into that user's line."""
+        result = op.results[0]
+        user = result.get_user_of_unique_use()
+        minor = not is_float(result.type) or function_of(op) in CASTS
+        if minor and user is not None and user.parent is parent_block(op) and len(code.text) <= _MAX_INLINED:
+            self.operands[result] = Operand(code, result.type)
+        else:
+            self.out.line(f"{self.declare(result)} = {code.text}")
+
+    def print_program_ids(self, kernel: tile.KernelOp) -> None:
+        """The launch has one dimension, the only one that may exceed 65535."""
+        rest, codes = Code("tl.program_id(0)"), []
+        for extent, step in reversed(kernel.grid[1:]):
+            count = self.loose(extent)
+            count = Code(f"tl.cdiv({count.text}, {step})") if step else count
+            count = count if integer_of(extent) is not None else fill("{0}.to(tl.int32)", [count])
+            codes.append(infix(rest, "%", count))
+            rest = infix(rest, "//", count)
+        for program_id, code in zip(kernel.program_ids, [rest, *reversed(codes)], strict=False):
+            if program_id.first_use is not None:
+                self.out.line(f"{self.declare(program_id, 'p')} = {_widened(code, program_id.type).text}")
+
+    def print_ops(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if (function := function_of(op)) is not None:
+                self._print_function(op, function)
+                continue
+            match op:
+                case tile.BlockSizeOp():
+                    typed = Code(f"tl.full((), {op.size.data}, {triton_type(op.result.type)})")
+                    self.operands[op.result] = Operand(typed, op.result.type, Code(op.size.data))
+                case tile.LanesOp():
+                    lanes = _widened(Code(f"tl.arange(0, {dims_of(op.result.type)[0]})"), op.result.type)
+                    self.out.line(f"{self.declare(op.result, 'lanes')} = {lanes.text}")
+                case tile.BroadcastOp():
+                    self._print_broadcast(op)
+                case tile.PointerLoadOp():
+                    self._print_load(op)
+                case tile.PointerStoreOp():
+                    value = self.text(op.value, op.dims)
+                    self.out.call("tl.store", [self._pointer(op), value, *self._mask(op)])
+                case tile.AssertOp():
+                    self._print_assert(op)
+                case tile.ReduceOp():
+                    self._print_reduce(op)
+                case scf.ForOp():
+                    self._print_loop(op)
+                case scf.IfOp():
+                    self._print_branch(op)
+                case _ if op.name not in ("arith.constant", "scf.yield", "tile.yield"):
+                    raise unsupported(op)
+
+    def _print_function(self, op: Operation, function: str) -> None:
+        type_ = op.results[0].type
+        operands = [self.operand(value, dims_of(type_)) for value in op.operands]
+        if (code := spell(function, operands, type_, tile.APPROXIMATE in op.attributes)) is None:
+            raise unsupported(op)
+        self.define(op, code)
+
+    def _print_broadcast(self, op: tile.BroadcastOp) -> None:
+        dims, value = dims_of(op.result.type), self.operand(op.value, dims_of(op.result.type))
+        if value.literal is not None:
+            self.define(op, Code(f"tl.full({_shape(dims)}, {value.literal.text}, {triton_type(value.type)})"))
+        else:
+            self.define(op, Code(f"tl.broadcast_to({value.code.text}, {_shape(dims)})"))
+
+    def _pointer(self, op: tile.Load | tile.Store) -> str:
+        offsets = (self.loose(offset, op.dims) for offset in op.indices)
+        pointer = reduce(lambda a, b: infix(a, "+", b), offsets, self.operands[op.buffer].code).text
+        return (
+            pointer if joint_dims(op.indices) == op.dims else f"tl.broadcast_to({pointer}, {_shape(op.dims)})"
+        )
+
+    def _mask(self, op: tile.Load | tile.Store) -> list[str]:
+        return [] if op.mask is None else [f"mask={self.text(op.mask, op.dims)}"]
+
+    def _print_load(self, op: tile.Load) -> None:
+        arguments = [self._pointer(op), *self._mask(op)]
+        if op.fill is not None:
+            number = constant_of(op.fill)
+            bare = constant(number, element_type(op.fill.type)) if number is not None else None
+            arguments.append(f"other={(bare.literal or bare.code).text if bare else self.text(op.fill)}")
+        if op.evict is not None:
+            arguments.append(f'eviction_policy="evict_{op.evict.data}"')
+        self.out.call(f"{self.declare(op.result)} = tl.load", arguments)
+
+    def _print_assert(self, op: tile.AssertOp) -> None:
+        dims = joint_dims(op.operands)
+        failing = fill("~{0}", [self.operand(op.condition, dims).code])
+        if op.mask is not None:
+            failing = infix(failing, "&", self.operand(op.mask, dims).code)
+        flag = f"{FAILED} + {self.source.failures.code_for(op, op.message.data) - 1}"
+        flag = f"tl.broadcast_to({flag}, {_shape(dims)})" if dims else flag
+        self.out.call("tl.store", [flag, "1", f"mask={failing.text}"])
+
+    def _print_reduce(self, op: tile.ReduceOp) -> None:
+        axis = dims_of(op.blocks[0].type).index(op.dim.data)
+        blocks = [self.text(block) for block in op.blocks]
+        names = ", ".join(self.declare(result) for result in op.results)
+        plain = _PLAIN_REDUCTIONS.get(combiner_of(op.merge.block, 0) or "")
+        if plain is not None and len(blocks) == 1 and bit_width(op.results[0].type) >= 32:
+            self.out.call(f"{names} = {plain}", [blocks[0], str(axis)])
+        else:
+            merged = blocks[0] if len(blocks) == 1 else f"({', '.join(blocks)})"
+            self.out.call(f"{names} = tl.reduce", [merged, str(axis), self._merge_function(op)])
+
+    def _merge_function(self, op: tile.ReduceOp) -> str:
+        block, printer = op.merge.block, _Printer(self.name, self.source)
+        own = {*block.args, *(result for inner in block.ops for result in inner.results)}
+        if any(v not in own and constant_of(v) is None for inner in block.ops for v in inner.operands):
+            raise error_at(op, "cannot emit a merge that uses values from outside it, other than constants")
+        arguments = [printer.declare(a, "ab"[a.index >= len(op.blocks)]) for a in block.args]
+        with printer.out.indented():
+            printer.print_ops(block.ops)
+            printer.out.line(f"return {', '.join(map(printer.text, terminator(block).operands))}")
+        if (body := tuple(printer.out.lines)) not in self.merges:
+            self.merges[body] = f"{self.name}_merge{len(self.merges)}"
+            printer.out.lines[:0] = ["@triton.jit", f"def {self.merges[body]}({', '.join(arguments)}):"]
+            self.source.add(printer.out)
+        return self.merges[body]
+
+    def _assign(self, names: Sequence[str], values: Sequence[SSAValue]) -> None:
+        if names:
+            self.out.line(f"{', '.join(names)} = {', '.join(map(self.text, values))}")
+
+    def _print_loop(self, op: scf.ForOp) -> None:
+        block = op.body.block
+        carried = [self.declare(argument, "acc") for argument in block.args[1:]]
+        for name, initial in zip(carried, op.iter_args, strict=True):
+            self._assign([name], [initial])
+        # Triton gives the counter the widest type of the bounds, and a bare number is i32.
+        start, stop, step = op.operands[:3]
+        typed_stop = self.loose(stop) if stop.type == i32 else self.operand(stop).code
+        bounds = [self.loose(start).text, typed_stop.text, self.loose(step).text]
+        if isinstance(unroll := op.attributes.get(tile.UNROLL), IntegerAttr):
+            bounds.append(f"loop_unroll_factor={unroll.value.data}")
+        self.out.call(f"for {self.declare(block.args[0], 'k')} in tl.range", bounds, ":")
+        with self.out.indented():
+            self.print_ops(block.ops)
+            self._assign(carried, terminator(block).operands)
+        self.operands.update({r: self.operands[a] for r, a in zip(op.results, block.args[1:], strict=True)})
+
+    def _print_branch(self, op: scf.IfOp) -> None:
+        names = [self.declare(result) for result in op.results]
+        for region, head in ((op.true_region, f"if {self.text(op.cond)}:"), (op.false_region, "else:")):
+            if region is op.true_region or names or any(len(block.ops) > 1 for block in region.blocks):
+                self.out.line(head)
+                with self.out.indented():
+                    self.print_ops(region.block.ops)
+                    self._assign(names, terminator(region.block).operands)
+
+
+def _widened(code: Code, type_: Attribute) -> Code:
+    return code if element_type(type_) == i32 else fill("{0}.to(tl.int64)", [code])

@@ -1,0 +1,60 @@
+"""The order of a kernel's parameters, for its signature and for every call of it."""
+
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.dialects import tile
+from tilewright.dialects.buffers import is_buffer
+from tilewright.dialects.scalar import constant_of, function_of, index
+from tilewright.passes.diagnostics import error_at
+from tilewright.passes.rewriting import inputs_of, is_inside, parent_block
+
+FAILED = "failed"
+"""The output that holds one flag per check."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    annotation: str | None
+    value: SSAValue | None
+    """What the host passes. `None` for `FAILED` and for block sizes, which it passes by name."""
+
+    @property
+    def declaration(self) -> str:
+        return f"{self.name}: {self.annotation}" if self.annotation else self.name
+
+
+def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
+    """Only buffers and `index` values are passed. These host ops give the kernel's other scalars."""
+    needed: set[Operation] = set()
+    pending = inputs_of(kernel)
+    while pending:
+        value = pending.pop()
+        op = value.owner
+        if value.type != index and isinstance(op, Operation) and function_of(op) and op not in needed:
+            needed.add(op)
+            pending += op.operands
+    return [op for op in parent_block(kernel).ops if op in needed] if needed else []
+
+
+def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
+    """Input pointers, then sizes and strides, then output pointers, then `constexpr` block sizes."""
+    ops = [*recomputed_by(kernel), *kernel.body.walk()]
+    written = {op.buffer for op in ops if isinstance(op, tile.Store)}
+    used = dict.fromkeys([*kernel.extents[1:], *(operand for op in ops for operand in op.operands)])
+    own = {result for op in ops for result in op.results}
+    captured = [v for v in used if v not in own and not is_inside(v, kernel) and constant_of(v) is None]
+    scalars = [value for value in captured if not is_buffer(value.type)]
+    for value in scalars:
+        if value.type != index:
+            raise error_at(kernel, f"cannot pass a value of type {value.type} to a kernel, only index values")
+    inputs = [value for value in captured if is_buffer(value.type) and value not in written]
+    outputs = [value for value in captured if value in written]
+    return [
+        *(Parameter(f"in{number}", None, value) for number, value in enumerate(inputs)),
+        *(Parameter(f"n{number}", "tl.int64", value) for number, value in enumerate(scalars)),
+        *(Parameter(f"out{number}", None, value) for number, value in enumerate(outputs)),
+        *([Parameter(FAILED, None, None)] if any(isinstance(op, tile.AssertOp) for op in ops) else []),
+        *(Parameter(name.data, "tl.constexpr", None) for name in kernel.size_names),
+    ]

@@ -1,0 +1,231 @@
+"""Block sizes and warps for GPU kernels, from how their accesses move through memory."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tile, tix
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.dialects.scalar import byte_width
+from tilewright.passes.axis_dependence import AxisDependence
+from tilewright.passes.loops import accesses, inner_loops, is_scheduled
+from tilewright.passes.rewriting import ancestors, functions, kernels, nested_ops
+from tilewright.passes.strides import Access, executions
+
+WARPS = "warps"
+"""The attribute of a kernel that says how many warps run one program."""
+DEFAULT_WARPS = 4
+VECTOR_BYTES = 16
+"""The widest access that one thread can make."""
+REGISTER_ROW = 16384
+"""The longest row that a program keeps in registers."""
+
+_WARP = 32
+_ENOUGH_PROGRAMS = 512
+_SMALLEST_TILE = 256
+_POINTWISE_VECTORS = 256
+_ROW_TILE = 2048
+_ROW_STEP = 8192
+_ROW_LANES_PER_THREAD = 16
+_COLUMN_BYTES = 256
+_COLUMN_TILE = 4096
+_TRANSPOSE_EDGE = 64
+_VECTORS_PER_THREAD = 2
+_REUSE_LANES = 4
+_UNROLLED = 16
+_L1_BYTES = 2**17
+_UNKNOWN_ROW = 1024
+_UNKNOWN = 2**20
+_GATHER = 2**30
+
+
+@dataclass(frozen=True)
+class ScheduleGPU(ModulePass):
+    """Sets the `lanes` of every loop, and the `warps` of every kernel, that has no schedule yet.
+
+    The axis along which most bytes lie side by side gets its lanes first, so that accesses are 16 bytes wide.
+
+    - If it is a kernel axis => a tile of a few vectors per thread, square if accesses disagree (a transpose).
+      Long reductions below it step down a narrow strip of columns, and short ones are unrolled.
+    - If it is a nested axis => the whole row when that fits in registers, and otherwise long steps.
+      Short rows share a program.
+    - Tiles shrink while there are too few programs to fill a GPU.
+    """
+
+    name = "schedule-gpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
+                analysis = IndexAnalysis.for_function(function.body.block)
+                for kernel in pending:
+                    _Scheduler(kernel, analysis).run()
+
+
+def _power_above(number: int) -> int:
+    return 1 << max(0, number - 1).bit_length()
+
+
+def _lanes_for(extent: int, budget: int) -> int:
+    """The most lanes within the budget that leave little of the last block empty."""
+    lanes = min(_power_above(extent), max(1, budget))
+    while lanes > _WARP and -(-extent // lanes) * lanes > extent * 1.2:
+        lanes //= 2
+    return lanes
+
+
+class _Scheduler:
+    def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
+        self.kernel = kernel
+        self.analysis = analysis
+        self.dependence = AxisDependence(kernel)
+        self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
+        self.extents: dict[SSAValue, Expr] = {
+            axis: analysis.expr(extent)
+            for loop in self.loops
+            for axis, extent in zip(loop.axes, loop.extents, strict=True)
+        }
+        self.lanes = dict.fromkeys(self.extents, 1)
+        self.traffic: Counter[SSAValue] = Counter()
+        """For each axis, the bytes of the accesses that move least along it."""
+        widths: Counter[int] = Counter()
+        for access in accesses(kernel):
+            moved = executions(access, analysis) * byte_width(access.buffer.type)
+            if (axis := self._nearest_axis(access)) is not None:
+                self.traffic[axis] += moved
+                widths[byte_width(access.buffer.type)] += moved
+        self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
+        self.vector = VECTOR_BYTES // self.width
+
+    def _nearest_axis(self, access: Access) -> SSAValue | None:
+        analysis = self.analysis
+        offset = analysis.offset(access.buffer, access.indices)
+        moving = self.dependence.of(access.indices) - self.dependence.uniform
+        sources = [atom.source for atom in offset.variables if isinstance(atom.source, SSAValue)]
+        gathered = self.dependence.of(source for source in sources if source not in self.extents)
+
+        def distance(axis: SSAValue) -> int:
+            if axis in gathered or (atom := analysis.expr(axis).atom) is None:
+                return _GATHER
+            first, second = (analysis.substitute(offset, {atom: Expr.of(step)}) for step in (0, 1))
+            return max(1, abs(analysis.estimate(second - first)))
+
+        loops = [op for op in ancestors(access) if isinstance(op, tix.Loop)]
+        axes = [axis for loop in loops for axis in reversed(loop.axes) if axis in moving]
+        return min(axes, key=distance, default=None)
+
+    def _size(self, axis: SSAValue, unknown: int = _UNKNOWN) -> int:
+        most = self.extents[axis].range[1]
+        return max(1, int(most)) if most <= 2**31 else unknown
+
+    def _traffic(self, loops: Sequence[tix.Loop]) -> int:
+        return sum(self.traffic[axis] for loop in loops for axis in loop.axes)
+
+    def _by_traffic(self, loop: tix.Loop) -> list[SSAValue]:
+        """The axes that may have lanes, the most deserving first."""
+        free: list[SSAValue] = [axis for axis in reversed(loop.axes) if axis not in self.dependence.uniform]
+        return sorted(free, key=lambda axis: -self.traffic[axis])
+
+    def _tile(self, loop: tix.Loop) -> int:
+        """The lanes of the widest block in a loop."""
+        own = math.prod(self.lanes[axis] for axis in loop.axes)
+        return own * max(map(self._tile, inner_loops(loop)), default=1)
+
+    def _programs(self) -> int:
+        return math.prod(-(-self._size(axis) // self.lanes[axis]) for axis in self.kernel.axes)
+
+    def run(self) -> None:
+        kernel = self.kernel
+        if self._traffic(self.loops[1:]) > self._traffic([kernel]) or not self._by_traffic(kernel):
+            per_thread = self._schedule_rows()
+        elif all(self._is_short(loop) for loop in inner_loops(kernel)):
+            per_thread = self._schedule_pointwise()
+        else:
+            per_thread = self._schedule_columns()
+        for loop in self.loops:
+            loop.set_lanes([self.lanes[axis] for axis in loop.axes])
+        lanes = self._tile(kernel)
+        warps = max(min(DEFAULT_WARPS, lanes // (_WARP * self.vector)), lanes // (_WARP * per_thread))
+        kernel.attributes[WARPS] = IntegerAttr(max(1, min(32, warps)), i64)
+
+    def _is_short(self, loop: tix.Loop) -> bool:
+        return not inner_loops(loop) and math.prod(map(self._size, loop.axes)) <= _UNROLLED
+
+    def _fill(self, loop: tix.Loop, budget: int) -> None:
+        """Hands lanes to the axes that have none, until the widest block has `budget` of them."""
+        axes = [axis for axis in self._by_traffic(loop) if self.lanes[axis] == 1]
+        for axis in axes:
+            size = self._size(axis, _UNKNOWN if axis is axes[-1] else _UNKNOWN_ROW // 2)
+            self.lanes[axis] = _lanes_for(size, budget // self._tile(loop))
+
+    def _spread(self, smallest: int, kept: SSAValue | None = None, least: int = 1) -> None:
+        """Halves the kernel's lanes, outer axes first, while programs are scarce."""
+        for axis in reversed(self._by_traffic(self.kernel)):
+            while self.lanes[axis] > (least if axis is kept else 1):
+                if self._programs() >= _ENOUGH_PROGRAMS or self._tile(self.kernel) <= smallest:
+                    return
+                self.lanes[axis] //= 2
+
+    def _schedule_pointwise(self) -> int:
+        first, *others = self._by_traffic(self.kernel)
+        budget = _POINTWISE_VECTORS * self.vector
+        if others and 4 * self.traffic[others[0]] >= self.traffic[first] > 0:
+            budget = _TRANSPOSE_EDGE**2
+            narrow, wide = sorted((first, others[0]), key=self._size)
+            self.lanes[narrow] = _lanes_for(self._size(narrow), _TRANSPOSE_EDGE)
+            self.lanes[wide] = _lanes_for(self._size(wide), budget // self.lanes[narrow])
+        elif (shared := self._axis_of_reuse(first, others)) is not None:
+            self.lanes[shared] = _lanes_for(self._size(shared), _REUSE_LANES)
+        self._fill(self.kernel, budget)
+        self._spread(_SMALLEST_TILE * 2, first, _WARP)
+        for loop in inner_loops(self.kernel):
+            if loop.axes and (count := self.extents[loop.axes[-1]].constant) is not None and count > 1:
+                loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
+        return _VECTORS_PER_THREAD * self.vector
+
+    def _axis_of_reuse(self, first: SSAValue, others: Sequence[SSAValue]) -> SSAValue | None:
+        """An axis along which a load repeats that is too large for the first cache."""
+        for load in nested_ops(self.kernel, tix.LoadOp):
+            moving = self.dependence.of(load.indices)
+            footprint = math.prod(self._size(axis, _UNKNOWN_ROW) for axis in moving if axis in self.extents)
+            repeats = [axis for axis in others if axis not in moving]
+            if repeats and first in moving and footprint * byte_width(load.buffer.type) > _L1_BYTES:
+                return repeats[0]
+        return None
+
+    def _schedule_columns(self) -> int:
+        first = self._by_traffic(self.kernel)[0]
+        self.lanes[first] = _lanes_for(self._size(first), _COLUMN_BYTES // self.width)
+        self._spread(1, first, 2 * self.vector)
+        for loop in inner_loops(self.kernel):
+            self._schedule_nest(loop, _COLUMN_TILE // self.lanes[first], _COLUMN_TILE // self.lanes[first])
+        self._fill(self.kernel, _ROW_TILE)
+        return _VECTORS_PER_THREAD * self.vector
+
+    def _schedule_rows(self) -> int:
+        for loop in inner_loops(self.kernel):
+            self._schedule_nest(loop, REGISTER_ROW, _ROW_STEP)
+        self._fill(self.kernel, _ROW_TILE)
+        self._spread(_SMALLEST_TILE)
+        return _ROW_LANES_PER_THREAD
+
+    def _schedule_nest(self, loop: tix.Loop, whole: int, step: int) -> None:
+        """Covers a nested loop with one block of at most `whole` lanes, or else with blocks of `step`."""
+        inner = inner_loops(loop)
+        if self._traffic(nested_ops(loop, tix.Loop)) >= self._traffic([loop]):
+            for nested in inner:
+                self._schedule_nest(nested, whole, step)
+        axes = self._by_traffic(loop)
+        if any(self._size(axis, 0) == 0 for axis in axes):
+            self._fill(loop, min(step, _UNKNOWN_ROW))
+        elif self._tile(loop) * math.prod(_power_above(self._size(axis)) for axis in axes) <= whole:
+            self.lanes.update({axis: _power_above(self._size(axis)) for axis in axes})
+        else:
+            self._fill(loop, step)

@@ -1,0 +1,165 @@
+"""The `tile` dialect. Each block size of a kernel is one more axis of the iterations that run in lockstep.
+
+So a block looks like a scalar to every other handler. An inactive lane is poison, and while a kernel still
+holds a `tile.range`, its accesses and checks skip the lanes whose index or condition is poison.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tilewright.dialects import tile
+from tilewright.dialects.tile_types import dims_of
+from tilewright.dtypes import Array
+from tilewright.errors import Error
+from tilewright.reference.machine import Handler, Machine, merge_rows
+from tilewright.reference.memory import Buffer
+from tilewright.reference.values import Value, apply, both, defined, dtype_of, select
+
+
+@dataclass(frozen=True)
+class _Launch:
+    sizes: dict[str, int]
+    masks_are_implicit: bool
+
+    def axis(self, dim: str) -> int:
+        return list(self.sizes).index(dim) - len(self.sizes)
+
+    def lanes(self, dim: str) -> Array:
+        return np.arange(self.sizes[dim], dtype=np.int64).reshape((-1,) + (1,) * (-self.axis(dim) - 1))
+
+
+def _launch(machine: Machine, op: Operation) -> _Launch:
+    return cast(_Launch, machine.values[cast(Any, tile.enclosing_kernel(op))])
+
+
+def _kernel(machine: Machine, op: tile.KernelOp, operands: list[Value]) -> list[Value]:
+    extents = [machine.integer(operand) for operand in operands]
+    choices = op.configurations
+    if op.fit_size is not None:
+        choices = [c for c in choices if c.sizes[op.fit_size.data] >= extents[-1]] or choices[-1:]
+    sizes = dict(choices[0].sizes)
+    machine.values[cast(Any, op)] = _Launch(sizes, any(isinstance(o, tile.RangeOp) for o in op.walk()))
+    counts = [
+        -(-extent // sizes[step]) if step else extent
+        for extent, (_, step) in zip(extents, op.grid, strict=False)
+    ]
+    outer, machine.domain = machine.domain, tuple(sizes.values())
+    for ids in machine.iterate([Value(np.asarray(count)) for count in counts]):
+        typed = [Value(i.data.astype(dtype_of(p.type))) for i, p in zip(ids, op.program_ids, strict=True)]
+        machine.run_block(op.body.block, typed)
+    machine.domain = outer
+    return []
+
+
+def _block_size(machine: Machine, op: tile.BlockSizeOp, operands: list[Value]) -> list[Value]:
+    return [Value(np.asarray(_launch(machine, op).sizes[op.size.data], dtype_of(op.result.type)))]
+
+
+def _lanes(machine: Machine, op: tile.LanesOp, operands: list[Value]) -> list[Value]:
+    return [Value(_launch(machine, op).lanes(dims_of(op.result.type)[0]).astype(dtype_of(op.result.type)))]
+
+
+def _range(machine: Machine, op: tile.RangeOp, operands: list[Value]) -> list[Value]:
+    start, stop = (machine.decide(operand, "a range") for operand in operands)
+    positions = start + _launch(machine, op).lanes(dims_of(op.result.type)[0])
+    return [Value(positions, positions >= stop)]
+
+
+def _broadcast(machine: Machine, op: tile.BroadcastOp, operands: list[Value]) -> list[Value]:
+    return operands
+
+
+def _unpoisoned(values: Sequence[Value]) -> Array | None:
+    lanes = None
+    for value in values:
+        lanes = both(lanes, None if value.poison is None else np.asarray(~value.poison))
+    return lanes
+
+
+def _pad(machine: Machine, op: tile.PadOp, operands: list[Value]) -> list[Value]:
+    inside = _unpoisoned(operands[2:])
+    return [operands[0] if inside is None else select(inside, operands[0], operands[1])]
+
+
+def _reduce(machine: Machine, op: tile.ReduceOp, operands: list[Value]) -> list[Value]:
+    launch = _launch(machine, op)
+    shapes = [array.shape for value in operands for array in (value.data, value.poison) if array is not None]
+    shape = np.broadcast_shapes(launch.lanes(op.dim.data).shape, (1,) * len(machine.domain), *shapes)
+    axis = launch.axis(op.dim.data)
+    rows = [value.broadcast(shape).rearranged(lambda x: x[None].swapaxes(0, axis)) for value in operands]
+    return merge_rows(rows, lambda first, second: machine.run_block(op.merge.block, first + second))
+
+
+def _active(machine: Machine, op: Operation, deciding: Sequence[Value], mask: Any = None) -> Array | None:
+    """The lanes in which `op` acts."""
+    lanes = machine.active
+    if _launch(machine, op).masks_are_implicit:
+        lanes = both(lanes, _unpoisoned(deciding))
+    return lanes if mask is None else both(lanes, defined(machine.values[mask], lanes, "a mask"))
+
+
+def _guard(machine: Machine, op: tile.GuardOp, operands: list[Value]) -> list[Value]:
+    lanes = cast(Array, _active(machine, op, operands, op.condition))
+    with machine.restricted(lanes):
+        values = machine.run_block(op.body.block)
+    return [select(lanes, value, Value.undefined((), value.data.dtype)) for value in values]
+
+
+def _fail_unless(holds: Value, lanes: Array | None, message: str) -> None:
+    if cast(Array, both(lanes, np.asarray(~defined(holds, lanes, "the condition")))).any():
+        raise Error(message)
+
+
+def _check(machine: Machine, op: tile.CheckOp, operands: list[Value]) -> list[Value]:
+    holds = apply("check", lambda position, bound: (position >= 0) & (position < bound), operands)
+    _fail_unless(holds, _active(machine, op, operands), op.message.data)
+    return operands[:1]
+
+
+def _assert(machine: Machine, op: tile.AssertOp, operands: list[Value]) -> list[Value]:
+    _fail_unless(operands[0], _active(machine, op, operands[:1], op.mask), op.message.data)
+    return []
+
+
+def _address(machine: Machine, op: tile.Load | tile.Store) -> tuple[Buffer, Value, Array | None]:
+    buffer: Buffer = machine.values[op.buffer]
+    indices: list[Value] = [machine.values[position] for position in op.indices]
+    lanes = _active(machine, op, indices, op.mask)
+    if op.STRUCTURED:
+        return buffer, buffer.offsets_of(indices, lanes), lanes
+    return buffer, apply("sum", lambda *parts: sum(parts, np.zeros((), np.int64)), indices), lanes
+
+
+def _load(machine: Machine, op: tile.Load, operands: list[Any]) -> list[Value]:
+    buffer, offsets, lanes = _address(machine, op)
+    value = buffer.read(offsets, lanes)
+    other = Value.undefined((), value.data.dtype) if op.fill is None else machine.values[op.fill]
+    return [value if lanes is None or lanes.all() else select(lanes, value, other)]
+
+
+def _store(machine: Machine, op: tile.Store, operands: list[Any]) -> list[Value]:
+    buffer, offsets, lanes = _address(machine, op)
+    buffer.write(offsets, operands[0], lanes)
+    return []
+
+
+HANDLERS: dict[str, Handler] = {
+    "tile.kernel": _kernel,
+    "tile.block_size": _block_size,
+    "tile.lanes": _lanes,
+    "tile.range": _range,
+    "tile.broadcast": _broadcast,
+    "tile.pad": _pad,
+    "tile.reduce": _reduce,
+    "tile.guard": _guard,
+    "tile.check": _check,
+    "tile.assert": _assert,
+    "tile.load": _load,
+    "tile.store": _store,
+    "tile.pointer_load": _load,
+    "tile.pointer_store": _store,
+}

@@ -1,0 +1,148 @@
+"""Runs emitted Triton on a GPU, or under emulation.
+
+A kernel cannot raise, so a failed check sets a flag in pinned host memory, which the host reads without
+waiting for the GPU. `synchronize` raises for it, and so does the first call of the same program that starts
+after the kernel has finished.
+"""
+
+import builtins
+import re
+import threading
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tilewright.emitted import Emitted, Entry, Failure
+from tilewright.errors import Error
+
+Call = Callable[..., tuple[Any, ...]]
+
+
+def load(emitted: Emitted, entry: Entry, path: Path, emulate: bool) -> Call:
+    """A callable for checked arguments. `path` holds the source, since Triton reads kernels from files."""
+    require("triton")
+    if emulate:
+        from tilewright.runtime.gpu_emulation import EmulatedProgram
+
+        return EmulatedProgram(emitted, entry, path)
+    torch = require("torch")
+    if not torch.cuda.is_available():
+        raise Error("the target cuda needs a GPU, and PyTorch sees none; emulate=True runs without one")
+    return _Program(emitted, entry, path, torch)
+
+
+def require(package: str) -> Any:
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise Error(f"the target cuda needs {package} ({error}); install tilewright[{package}]") from None
+
+
+def execute(emitted: Emitted, path: Path, stand_ins: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Runs the emitted file and gives its globals. It imports `stand_ins` in place of those modules."""
+
+    def import_(name: str, *arguments: Any) -> Any:
+        return stand_ins[name] if stand_ins and name in stand_ins else __import__(name, *arguments)
+
+    scope = vars(ModuleType("tilewright_kernels"))
+    scope["__builtins__"] = {**vars(builtins), "__import__": import_}
+    exec(compile(emitted.source, str(path), "exec"), scope)
+    scope["__builtins__"]["__import__"] = __import__
+    return scope
+
+
+def kernel_names(scope: Mapping[str, Any], entry: Entry) -> list[str]:
+    return [name for name in scope if re.fullmatch(rf"{entry.symbol}_kernel\d+", name)]
+
+
+def takes_flags(launcher: Callable[..., Any]) -> bool:
+    code = launcher.__code__
+    return "failed" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def error_for(failure: Failure) -> Error:
+    return Error(failure.message, failure.location)
+
+
+def synchronize() -> None:
+    """Waits for all compiled programs on the GPU, and raises `tilewright.Error` if one has failed a check."""
+    for device in list(_devices):
+        require("torch").cuda.synchronize(device)
+    errors = [error for flags in list(_flags) if (error := flags.take()) is not None]
+    if errors:
+        raise errors[0]
+
+
+class _Flags:
+    def __init__(self, failures: tuple[Failure, ...], torch: Any) -> None:
+        self.failures = failures
+        self.tensor = torch.zeros(len(failures), dtype=torch.int8, device="cpu", pin_memory=True)
+        self.bytes = memoryview(self.tensor.numpy())
+        self.clear = memoryview(bytes(len(failures))).cast("b")
+        self._lock = threading.Lock()
+
+    def take(self) -> Error | None:
+        """The first failed check, since later ones may only follow from it. Resets the flags."""
+        with self._lock:
+            first = next((self.failures[n] for n, flag in enumerate(self.bytes) if flag), None)
+            self.bytes[:] = self.clear
+        return None if first is None else error_for(first)
+
+
+# Flags outlive their program: a kernel that is still running may write to them.
+_flags: list[_Flags] = []
+_devices: set[int] = set()
+
+
+class _Program:
+    def __init__(self, emitted: Emitted, entry: Entry, path: Path, torch: Any) -> None:
+        scope = execute(emitted, path)
+        for name in kernel_names(scope, entry):
+            scope[name] = _CachedKernel(scope[name], torch.cuda.current_device)
+        self._cuda = torch.cuda
+        self._device = torch.device
+        self._launcher = scope[entry.symbol]
+        self._failures = emitted.failures
+        self._check_failed = scope.get("CheckFailed", ())
+        self._tensor = next((n for n, spec in enumerate(entry.arguments) if spec.shape is not None), None)
+        self._flags = _Flags(emitted.failures, torch) if takes_flags(self._launcher) else None
+        self._options = {"failed": self._flags.tensor} if self._flags else {}
+        _flags.extend([self._flags] if self._flags else [])
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        if self._flags is not None and self._flags.bytes != self._flags.clear:
+            synchronize()
+        current = self._cuda.current_device()
+        device = self._device("cuda", current) if self._tensor is None else arguments[self._tensor].device
+        if device.index != current:
+            with self._cuda.device(device):
+                return self(*arguments)
+        _devices.add(current)
+        try:
+            return self._launcher(*arguments, device=device, **self._options)  # type: ignore[no-any-return]
+        except self._check_failed as failure:
+            raise error_for(self._failures[failure.check]) from None
+
+
+class _CachedKernel:
+    """Launches a kernel directly once Triton has compiled it, which skips most of its dispatch."""
+
+    def __init__(self, function: Any, current_device: Callable[[], int]) -> None:
+        self._function = function
+        self._current_device = current_device
+        self._compiled: dict[tuple[Any, ...], Any] = {}
+
+    def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
+        def launch(*arguments: Any, **named: Any) -> None:
+            # Triton specialises on these properties of its arguments, and on the named options.
+            kinds = [(a % 16 == 0, a == 1) if type(a) is int else a.data_ptr() % 16 == 0 for a in arguments]
+            key = (self._current_device(), *kinds, *named.values())
+            if (known := self._compiled.get(key)) is not None:
+                known[0][grid[0], 1, 1](*arguments, *known[1])
+            else:
+                sizes = [named[name] for name in self._function.arg_names[len(arguments) :]]
+                self._compiled[key] = self._function[grid](*arguments, **named), sizes
+
+        return launch
