@@ -49,6 +49,11 @@ class Builder:
         moved.location = op.location
         return moved
 
+    def after(self, op: Operation) -> Self:
+        moved = self.before(op)
+        moved.anchor = op.next_op
+        return moved
+
     def at_end(self, block: Block) -> Self:
         return self._moved(block, None)
 

@@ -7,6 +7,7 @@ time proportional to their own terms.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -149,6 +150,7 @@ class Algebra:
 
     def __init__(self) -> None:
         self._atoms: dict[Hashable, Atom] = {}
+        self._serials = itertools.count()
         self.facts: list[Expr] = []
         """Expressions known to be at least 0."""
 
@@ -157,7 +159,7 @@ class Algebra:
     ) -> Expr:
         """The variable for `source`. The other arguments count only the first time."""
         if source not in self._atoms:
-            atom = Atom(len(self._atoms), "variable", low, high, depth, source=source, below=below)
+            atom = Atom(next(self._serials), "variable", low, high, depth, source=source, below=below)
             atom.variables = frozenset([atom])
             self._atoms[source] = atom
         return Expr.of(self._atoms[source])
@@ -176,7 +178,7 @@ class Algebra:
             depth = max((atom.depth for atom in (*left.atoms(), *right.atoms())), default=0)
             variables = left.variables | right.variables
             self._atoms[key] = Atom(
-                len(self._atoms), kind, low, high, depth, (left, right), variables=variables
+                next(self._serials), kind, low, high, depth, (left, right), variables=variables
             )
         return Expr.of(self._atoms[key])
 

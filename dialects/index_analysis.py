@@ -28,8 +28,7 @@ _MAX_TERMS = 24
 _MAX_DEGREE = 8
 _AXES_PER_LEVEL = 64
 _ARITHMETIC = frozenset(
-    "addi subi muli shli shrsi shrui andi divsi divui remsi remui floordivsi minsi maxsi select "
-    "index_cast index_castui extsi extui trunci".split()
+    ["addi", "subi", "muli", "shli", "shrsi", "shrui", "andi", "divsi", "divui", "remsi", "remui", "floordivsi", "minsi", "maxsi", "select", "index_cast", "index_castui", "extsi", "extui", "trunci"]
 )
 
 
@@ -65,6 +64,14 @@ class IndexAnalysis(Algebra):
             if op.name == "cf.assert":
                 self.assume(op.operands[0])
                 self.last_assumption = op
+
+    def forget(self, op: Operation) -> None:
+        """Drops what is known of the values within `op`, after its loops have changed."""
+        for nested in op.walk():
+            arguments = (arg for region in nested.regions for block in region.blocks for arg in block.args)
+            for value in (*nested.results, *arguments):
+                self._exprs.pop(value, None)
+                self._atoms.pop(value, None)
 
     def assume(self, condition: SSAValue) -> None:
         facts = self.facts_from(condition)
@@ -298,6 +305,11 @@ class IndexAnalysis(Algebra):
         """How many elements from the start of `buffer` an access lies."""
         steps = zip(indices, self.strides(buffer), strict=True)
         return self.recombine(sum((self.expr(position) * stride for position, stride in steps), Expr.of(0)))
+
+    def in_range(self, access: tix.LoadOp | tix.StoreOp) -> bool:
+        """Whether the access is valid whatever guards surround it."""
+        axes = zip(access.indices, self.sizes(access.buffer), strict=True)
+        return all(self.within(self.expr(position), size) for position, size in axes)
 
     def estimate(self, value: Expr) -> int:
         """A typical value, for costs only."""

@@ -231,6 +231,8 @@ class KernelOp(Loop):
     """
 
     name = "tix.kernel"
+    # IRDL lists inherited operands and regions last, so the ones that come first are declared again.
+    extents = var_operand_def(IndexType)
     destinations = var_operand_def(TensorType)
     tensors = var_result_def(TensorType)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -339,8 +341,10 @@ class ReduceOp(Loop):
     """
 
     name = "tix.reduce"
+    extents = var_operand_def(IndexType)
     identities = var_operand_def()
     values = var_result_def()
+    body = region_def("single_block")
     merge = region_def("single_block")
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(RecursiveMemoryEffect())

@@ -1,0 +1,188 @@
+"""From upstream `linalg` and `tensor` to `tix`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.buffers import is_buffer, tensor_type
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
+from tilewright.dialects.upstream import op_class
+from tilewright.dialects.upstream.structured import as_structured
+from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel
+from tilewright.lowering.linalg_to_tix.calls import inline_calls
+from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.structured import convert_structured
+from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.diagnostics import error_at
+from tilewright.passes.rewriting import erase, inputs_of, move, replace, terminator
+
+_OUR_DIALECTS = ("tix.", "tile.", "vec.")
+
+
+@dataclass(frozen=True)
+class LinalgToTix(ModulePass):
+    """Turns each `linalg` and `tensor` op into one `tix.kernel`, after inlining calls.
+
+    - A reduction with an associative body, argmax included => `tix.reduce`; any other => `scf.for`.
+    - Reshapes, slices, pads and concatenations => kernels that only compute indices.
+    - Size arithmetic and its checks => host code ahead of all kernels. Asserted sizes count as equal.
+    - An index that is not proved in range => a host check if it is linear in the loops, else `tix.check`,
+      which absorbs the exporter's asserts on it.
+    - Scalar results, and scalar arguments other than `index` => tensors of rank 0.
+    """
+
+    name = "linalg-to-tix"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        inline_calls(op)
+        for function in op.ops:
+            if not isinstance(function, FuncOp):
+                raise error_at(function, f"expected only functions in the module, found '{function.name}'")
+            if len(function.body.blocks) > 1:
+                raise error_at(function, "functions with several blocks are not supported")
+            if not function.is_declaration and not _is_converted(function):
+                _FunctionConversion(function).run()
+
+
+def _is_converted(function: FuncOp) -> bool:
+    ops = list(function.body.block.ops)
+    types = [type_ for op in ops for type_ in (*op.operand_types, *op.result_types)]
+    if any(isinstance(type_, MemRefType) for type_ in types):
+        return not any(op.name.startswith("linalg.") for op in ops)
+    on_tensors = [op for op in ops[:-1] if any(map(is_buffer, (*op.operand_types, *op.result_types)))]
+    boxed = all(map(is_buffer, ops[-1].operand_types))
+    return boxed and bool(on_tensors) and all(op.name.startswith(_OUR_DIALECTS) for op in on_tensors)
+
+
+def _require_supported(op: Operation, types: Sequence[Attribute]) -> None:
+    for type_ in types:
+        element = element_type(type_) if isinstance(type_, TensorType) else type_
+        if element not in ELEMENT_TYPES.values():
+            expected = ", ".join(ELEMENT_TYPES)
+            raise error_at(
+                op, f"type {type_} is not supported; expected scalars or ranked tensors of {expected}"
+            )
+
+
+class _FunctionConversion:
+    def __init__(self, function: FuncOp) -> None:
+        self.function = function
+        self.body = function.body.block
+        self.ops = list(self.body.ops)
+        self.slot = Builder.ahead_of(self.ops[0]).insert(op_class("scf.yield").create())
+        self.host = Host(function, self.slot)
+
+    def run(self) -> None:
+        body, host = self.body, self.host
+        _require_supported(self.function, body.arg_types)
+        scalars = [
+            argument for argument in body.args if argument.type != index and not is_buffer(argument.type)
+        ]
+        for argument in scalars:
+            host.boxes[argument] = body.insert_arg(tensor_type(argument.type, ()), argument.index)
+        for op in self.ops[:-1]:
+            self._convert(op)
+        returned = terminator(body)
+        host.start(returned)
+        for position, value in enumerate(returned.operands):
+            if not isinstance(value.owner, tix.KernelOp) or value in returned.operands[:position]:
+                returned.operands[position] = self._copy(value)
+        erase(self.slot)
+        remove_dead_code(body)
+        for argument in scalars:
+            body.erase_arg(argument)
+        self.function.function_type = FunctionType.from_lists(body.arg_types, returned.operand_types)
+
+    def _copy(self, value: SSAValue) -> SSAValue:
+        """A result of its own, written by a kernel that can be fused and scheduled like any other."""
+        if is_buffer(value.type):
+            sizes = self.host.sizes(value)
+            return make_kernel(self.host, [value.type], sizes, lambda body, at: [body.read(value, at)])[0]
+        return make_kernel(self.host, [tensor_type(value.type, ())], [], lambda body, _: [body.value(value)])[
+            0
+        ]
+
+    def _convert(self, op: Operation) -> None:
+        host = self.host
+        host.start(op)
+        _require_supported(op, op.result_types)
+        if op.name.startswith("tix.") and (op.regions or any(map(is_buffer, op.result_types))):
+            if any(value in host.boxes for value in inputs_of(op)):
+                raise error_at(op, "a tix kernel cannot capture a scalar read from a tensor; load it inside")
+        elif (structured := as_structured(op)) is not None:
+            replace(op, convert_structured(host, structured))
+        elif op.name == "scf.if":
+            self._convert_branches(op)
+        elif op.regions and any(map(is_buffer, op.result_types)) and not op.name.startswith("tensor."):
+            raise error_at(op, f"'{op.name}' on tensors is not supported")
+        elif any(map(is_buffer, op.result_types)):
+            replace(op, [convert_tensor_op(host, op)])
+        else:
+            self._convert_scalar(op)
+
+    def _convert_scalar(self, op: Operation) -> None:
+        host = self.host
+        on_host = not any(value in host.boxes for value in op.operands)
+        if op.name == "tensor.dim":
+            replace(op, [host.write(dimension(host, op))])
+        elif op.name == "tensor.extract" and (element := self._known_element(op)) is not None:
+            replace(op, [element])
+        elif on_host and op.name.startswith("affine.") and op.results:
+            replace(op, [apply_affine_op(host.prologue, op, op.operands)])
+        elif on_host and op.name == "cf.assert" and not host.guards:
+            if host.analysis.decide(op.operands[0]):
+                erase(op)
+            else:
+                move([op], host.prologue)
+                host.analysis.assume(op.operands[0])
+        elif on_host and (function_of(op) or op.name in ("arith.constant", "tix.dim", "tix.stride")):
+            move([op], host.prologue)
+        else:
+            self._box(op)
+
+    def _known_element(self, op: Operation) -> SSAValue | None:
+        elements, position = self.host.elements.get(op.operands[0]), [integer_of(v) for v in op.operands[1:]]
+        if elements is None or len(position) != 1 or position[0] not in range(len(elements)):
+            return None
+        return elements[position[0] or 0]
+
+    def _box(self, op: Operation) -> None:
+        """Computes scalars that depend on tensor contents in a kernel, since the host may not see them."""
+
+        def compute(body: Body, _: list[SSAValue]) -> list[SSAValue]:
+            body.convert([op])
+            return [body.value(result) for result in op.results]
+
+        boxes = make_kernel(self.host, [tensor_type(type_, ()) for type_ in op.result_types], [], compute)
+        self.host.boxes.update(zip(op.results, boxes, strict=True))
+        # The results live on only as keys of `boxes`.
+        erase(op)
+
+    def _convert_branches(self, op: Operation) -> None:
+        """Runs the kernels of both sides, each under its guard, and then picks the results."""
+        host, condition = self.host, op.operands[0]
+        sides = []
+        for region, holds in zip(op.regions, (True, False), strict=True):
+            host.guards.append((condition, holds))
+            for block in region.blocks:
+                *ops, last = block.ops
+                move(ops, host.prologue.before(op))
+                for inner in ops:
+                    self._convert(inner)
+                sides.append(list(last.operands))
+            host.guards.pop()
+        selects = [
+            op_class("arith.select").create(operands=[condition, *pair], result_types=[type_])
+            for type_, *pair in zip(op.result_types, *sides, strict=True)
+        ]
+        replace(op, [host.prologue.before(op).insert(select).results[0] for select in selects])
+        for select in selects:
+            self._convert(select)

@@ -1,0 +1,91 @@
+"""The named pipeline that takes a program all the way to emittable IR."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.lowering.linalg_to_tix import LinalgToTix
+from tilewright.passes.bufferize import Bufferize
+from tilewright.passes.canonicalize import Canonicalize
+from tilewright.passes.collapse_axes import CollapseAxes
+from tilewright.passes.cse import CSE
+from tilewright.passes.decompose import Decompose
+from tilewright.passes.fuse import Fuse
+from tilewright.passes.hoist import Hoist
+from tilewright.passes.merge_loops import MergeLoops
+from tilewright.passes.set_layouts import SetLayouts
+from tilewright.passes.simplify_indices import SimplifyIndices
+from tilewright.passes.simplify_math import SimplifyMath
+from tilewright.passes.split_reductions import SplitReductions
+from tilewright.passes.widen import Widen
+
+
+@dataclass(frozen=True)
+class Lower(ModulePass):
+    """Runs every pass from upstream MLIR, or any later stage, to the IR that an emitter prints.
+
+    `--dump-pass-pipeline` lists them.
+
+    Options:
+    - `target`: `cpu` (the host's best), `scalar`, `avx2`, `avx512` or `cuda`.
+    - `simdlen`: as for `legalize-simd`.
+    - `layouts`: as `strides` for `set-layouts`.
+    """
+
+    name = "lower"
+    target: Literal["cpu", "scalar", "avx2", "avx512", "cuda"] = "cpu"
+    simdlen: int | None = None
+    layouts: tuple[str, ...] = ()
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for step in self.expand():
+            step.apply(ctx, op)
+
+    def expand(self) -> tuple[ModulePass, ...]:
+        return (
+            LinalgToTix(),
+            *([SetLayouts(self.layouts)] if any(self.layouts) else []),
+            Widen(),
+            Decompose(),
+            Fuse(),
+            SimplifyIndices(),
+            Canonicalize(),
+            Hoist(),
+            CSE(),
+            SimplifyMath(),
+            CollapseAxes(),
+            MergeLoops(),
+            SplitReductions("gpu" if self.target == "cuda" else "cpu"),
+            CollapseAxes(),
+            SimplifyIndices(),
+            CSE(),
+            *(self._for_gpu() if self.target == "cuda" else self._for_cpu()),
+        )
+
+    # Each side is imported only when it is used, since defining ops and passes takes time.
+    def _for_gpu(self) -> tuple[ModulePass, ...]:
+        from tilewright.lowering import gpu_pipeline
+
+        return *gpu_pipeline.schedule(), Bufferize(), *gpu_pipeline.lowering()
+
+    def _for_cpu(self) -> tuple[ModulePass, ...]:
+        from tilewright.lowering.schedule_cpu import ScheduleCpu
+        from tilewright.lowering.tix_to_vec import TixToVec
+        from tilewright.passes.cache_rows import CacheRows
+        from tilewright.passes.legalize_simd import LegalizeSimd
+        from tilewright.passes.locate_extrema import LocateExtrema
+
+        return (
+            LocateExtrema(),
+            Bufferize(),
+            CacheRows(),
+            ScheduleCpu(self.target, self.simdlen),
+            Hoist(),
+            TixToVec(),
+            CSE(),
+            LegalizeSimd(self.target, self.simdlen),
+            CSE(),
+        )

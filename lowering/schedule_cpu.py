@@ -1,0 +1,207 @@
+"""Tasks and lanes for CPUs."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.effects import is_allocation
+from tilewright.dialects.index_algebra import product
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.scalar import byte_width, function_of, is_float
+from tilewright.passes.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
+from tilewright.passes.costs import price
+from tilewright.passes.isa import choose_isa
+from tilewright.passes.loops import (
+    accesses,
+    extents_of,
+    inner_loops,
+    is_scheduled,
+    iterations,
+    keep_axes,
+    reindex,
+    work_of,
+)
+from tilewright.passes.rewriting import builder_for, functions, kernels, move, nested_ops
+from tilewright.passes.strides import dependents, is_contiguous, runs_down_columns, strides_along
+
+_ENOUGH_TASKS = 64
+_TASK_POINTS = 4096
+_SHORT_ROW = 4
+_TILE = 16
+_TILE_ROWS_PER_TASK = 16
+_LONGEST_SUM = 512
+"""How many terms one float accumulator may take in a row before rounding errors start to add up."""
+
+
+@dataclass(frozen=True)
+class ScheduleCpu(ModulePass):
+    """Chooses each kernel's tasks and vector axes, and records them as its axes and as `lanes`.
+
+    - Lanes run along rows. They run across rows for column reductions, sequential loops and very short rows.
+    - A loop that reads across the direction in which it writes gets square tiles: `lanes [16, 16]`.
+    - Several registers' worth of lanes unroll a loop and give a reduction several accumulators.
+    - `kernel(i < 1000000)` => `kernel(c) { for j in chunk c }`: a kernel's own axes are its tasks.
+    - A long float sum => a sum of short sums, which changes rounding, for the better.
+
+    Options:
+    - `target`, `simdlen`: as for `legalize-simd`.
+    """
+
+    name = "schedule-cpu"
+    target: str = "cpu"
+    simdlen: int | None = None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if kernels(function):
+                _Scheduler(function, choose_isa(self.target, self.simdlen).bits).run()
+
+
+def can_vectorize(axis: SSAValue, loop: tix.Loop) -> bool:
+    """Whether all lanes along `axis` would run the inner loops equally often, with no private buffer."""
+    varying = dependents(axis, loop)
+    for op in nested_ops(loop, Operation):
+        bounds = op.extents if isinstance(op, tix.Loop) else op.operands[:3] if op.name == "scf.for" else ()
+        if is_allocation(op) or not varying.isdisjoint(bounds):
+            return False
+    return True
+
+
+class _Scheduler:
+    def __init__(self, function: FuncOp, bits: int) -> None:
+        self.function = function
+        self.bits = bits
+        self.analysis = IndexAnalysis.for_function(function.body.block)
+        self.builder = builder_for(function)
+
+    def run(self) -> None:
+        for kernel in kernels(self.function):
+            if not is_scheduled(kernel):
+                self._choose_lanes(kernel, self.bits > 0)
+                for reduce in nested_ops(kernel, tix.ReduceOp):
+                    self._shorten_sums(reduce)
+            if any(count > 1 for count in kernel.lane_counts) or not inner_loops(kernel):
+                self._form_tasks(kernel)
+
+    def _choose_lanes(self, loop: tix.Loop, vectorize: bool) -> None:
+        counts = [1] * len(loop.extents)
+        inner = inner_loops(loop)
+        here = vectorize and bool(counts) and (not inner or self._prefers_outer_lanes(loop))
+        here = here and can_vectorize(loop.axes[-1], loop)
+        if here and (across := self._transposed_axis(loop)) is not None:
+            order = [*(k for k in range(len(counts) - 1) if k != across), across, len(counts) - 1]
+            extents = [loop.extents[k] for k in order]
+            reindex(
+                loop, extents, lambda _, axes: [axes[order.index(k)] for k in range(len(order))], self.builder
+            )
+            self.analysis.forget(loop)
+            counts[-2:] = _TILE, _TILE
+        elif here:
+            counts[-1] = self._lane_count(loop)
+        loop.set_lanes(counts)
+        for nested in inner:
+            self._choose_lanes(nested, vectorize and not here)
+
+    def _prefers_outer_lanes(self, loop: tix.Loop) -> bool:
+        analysis = self.analysis
+        longest = max(iterations(inner, analysis) for inner in nested_ops(loop, tix.Loop))
+        short_rows = longest <= _SHORT_ROW < analysis.estimate(analysis.expr(loop.extents[-1]))
+        return short_rows or runs_down_columns(loop, analysis)
+
+    def _transposed_axis(self, loop: tix.Loop) -> int | None:
+        """An outer axis along which a load is contiguous that the last axis would have to gather."""
+        analysis = self.analysis
+        long = [analysis.estimate(extent) >= _TILE for extent in extents_of(loop, analysis)]
+        if isinstance(loop, tix.ReduceOp) or not long[-1]:
+            return None
+        strided = [
+            access
+            for access, stride in strides_along(loop.axes[-1], loop, analysis).items()
+            if isinstance(access, tix.LoadOp) and access.parent is loop.block
+            if stride is not None and stride != 0 and not is_contiguous(stride)
+        ]
+        for axis in reversed(loop.axes[:-1]) if strided else ():
+            strides = strides_along(axis, loop, analysis)
+            if long[axis.index] and any(strides[load] == 1 for load in strided):
+                return axis.index
+        return None
+
+    def _lane_count(self, loop: tix.Loop) -> int:
+        analysis = self.analysis
+        values = [r for op in loop.block.walk() for r in op.results if is_float(r.type)]
+        widths = [max(4, byte_width(value.type)) for value in values]
+        widest = max(widths or [byte_width(access.buffer.type) for access in accesses(loop)] or [4])
+        register = self.bits // 8 // widest
+        cost = sum(price(op, analysis) for op in loop.block.ops if not isinstance(op, tix.Loop))
+        accumulators = sum(
+            len(op.results) for op in (loop, *inner_loops(loop)) if isinstance(op, tix.ReduceOp)
+        )
+        unroll = 1 if cost > 60 or accumulators > 4 else 4 if 0 < accumulators <= 2 else 2
+        count = register * unroll
+        # Lanes that never straddle a guard's boundary all take the same side.
+        for op in loop.block.walk():
+            facts = analysis.comparison(op.results[0]) if (function_of(op) or "").startswith("cmpi") else None
+            if facts and analysis.expr(loop.axes[-1]).variables <= facts[0].variables:
+                edge = abs(facts[0].terms.get((), 0))
+                boundary = max(edge & -edge, (edge + 1) & -(edge + 1))
+                count = min(count, boundary) if boundary >= register else count
+        longest = analysis.expr(loop.extents[-1]).range[1]
+        while count > 1 and count // 2 >= longest:
+            count //= 2
+        return count
+
+    def _shorten_sums(self, reduce: tix.ReduceOp) -> None:
+        analysis = self.analysis
+        if not any(combiner_of(reduce.merge.block, k) == "addf" for k in range(len(reduce.results))):
+            return
+        points = _LONGEST_SUM * max(reduce.lane_counts, default=1)
+        if product(extents_of(reduce, analysis)).range[1] <= points:
+            return
+        sizes, build = chunk_sizes(reduce, points, analysis), self.builder.before(reduce)
+        counts = chunk_counts(reduce, sizes, analysis)
+        outer = reduction_like(reduce, list(map(IndexWriter(analysis, build), counts)), build)
+        for old, new in zip(reduce.results, outer.results, strict=True):
+            old.replace_all_uses_with(new)
+        move([reduce], build.at_end(outer.block))
+        build.at_end(outer.block).insert(tix.YieldOp(reduce.results))
+        restrict_to_chunk(reduce, sizes, outer.axes, analysis, build)
+        if None not in [count.constant for count in counts]:
+            self._shorten_sums(outer)
+
+    def _form_tasks(self, kernel: tix.KernelOp) -> None:
+        """Leaves the kernel enough axes to share among threads, and moves its lanes into an inner loop."""
+        analysis, counts = self.analysis, kernel.lane_counts
+        if not counts:
+            return
+        first_laned = next((k for k, count in enumerate(counts) if count > 1), len(counts) - 1)
+        work = work_of(kernel, analysis) // max(1, iterations(kernel, analysis))
+        keep_axes(kernel, range(first_laned), analysis, self.builder)
+        (loop,) = inner_loops(kernel)
+        loop.set_lanes(counts[first_laned:])
+
+        extents = extents_of(kernel, analysis)
+        enough = [k for k in range(len(extents) + 1) if product(extents[:k]).range[0] >= _ENOUGH_TASKS]
+        if enough:
+            keep_axes(kernel, range(enough[0]), analysis, self.builder)
+        else:
+            lanes = loop.lane_counts[0]
+            size = _TILE_ROWS_PER_TASK if len(loop.extents) > 1 else _TASK_POINTS // max(1, work)
+            self._cut_into_tasks(kernel, loop, max(lanes, size // lanes * lanes))
+        kernel.set_lanes([1] * len(kernel.extents))
+
+    def _cut_into_tasks(self, kernel: tix.KernelOp, loop: tix.Loop, size: int) -> None:
+        analysis = self.analysis
+        if analysis.expr(loop.extents[0]).range[1] <= size:
+            return
+        (count,) = map(
+            IndexWriter(analysis, self.builder.before(kernel)), chunk_counts(loop, {0: size}, analysis)
+        )
+        reindex(kernel, [*kernel.extents, count], lambda _, axes: axes[:-1], self.builder)
+        analysis.forget(kernel)
+        restrict_to_chunk(loop, {0: size}, kernel.axes[-1:], analysis, self.builder)

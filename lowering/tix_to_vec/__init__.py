@@ -1,0 +1,91 @@
+"""From `tix` to `vec`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix, vec
+from tilewright.dialects.index_algebra import Expr, product
+from tilewright.dialects.index_analysis import IndexAnalysis, is_host
+from tilewright.lowering.schedule_cpu import ScheduleCpu
+from tilewright.lowering.tix_to_vec.loops import BODY
+from tilewright.lowering.tix_to_vec.scope import Scope
+from tilewright.passes.bufferize import Bufferize
+from tilewright.passes.costs import price
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.loops import extents_of, inner_loops
+from tilewright.passes.rewriting import builder_for, erase, functions, kernels
+
+_WORTH_THREADS = 100_000
+"""The price of a kernel, in additions, from which waking other threads pays."""
+
+
+@dataclass(frozen=True)
+class TixToVec(ModulePass):
+    """Turns scheduled kernels into tasks, serial loops and vector ops of any width.
+
+    It runs `bufferize`, and `schedule-cpu` for 512-bit vectors, where they have not run yet.
+
+    - A kernel's axes => one `vec.parallel`, threaded if there is enough work.
+    - An axis with lanes => a loop over whole vectors and a masked tail. What all lanes share stays scalar.
+    - An access => contiguous, reversed, shuffled, transposed or gathered, by its stride across the lanes.
+    - A guard => a branch if all lanes agree, and masks otherwise.
+    - `sum += a * b` in a vectorised `tix.reduce` => `fma`, which changes rounding.
+    """
+
+    name = "tix-to-vec"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        Bufferize().apply(ctx, op)
+        ScheduleCpu(target="avx512").apply(ctx, op)
+        for function in functions(op):
+            if not kernels(function):
+                continue
+            analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            for kernel in kernels(function):
+                _lower_kernel(Scope(analysis, builder.before(kernel)), kernel)
+                erase(kernel)
+            remove_dead_code(function.body.block)
+
+
+def _lower_kernel(scope: Scope, kernel: tix.KernelOp) -> None:
+    count = product(extents_of(kernel, scope.analysis))
+    parallel = scope.build.insert(
+        vec.ParallelOp(scope.first_lane(count), _worth_threads(scope, kernel, count))
+    )
+    inner = scope.inside(parallel.body.block)
+    task: SSAValue = parallel.body.block.args[0]
+    task.name_hint = "task"
+    for axis, extent in reversed(list(zip(kernel.axes, kernel.extents, strict=True))):
+        inner.values[axis] = inner.build.apply("remui", task, extent) if axis.index else task
+        task = inner.build.apply("divui", task, extent)
+    BODY.block(inner, kernel.block)
+
+
+def _worth_threads(scope: Scope, kernel: tix.KernelOp, tasks: Expr) -> SSAValue:
+    build = scope.build
+    if tasks.range[1] <= 1:
+        return build.constant(0, i1)
+    cost = _cost(kernel, scope.analysis)
+    if cost.constant is not None:
+        return build.constant(cost.constant >= _WORTH_THREADS, i1)
+    enough = build.apply("cmpi.uge", scope.first_lane(cost), build.constant(_WORTH_THREADS))
+    return build.apply("andi", enough, build.apply("cmpi.sgt", scope.first_lane(tasks), build.constant(1)))
+
+
+def _cost(loop: tix.Loop, analysis: IndexAnalysis) -> Expr:
+    own = 1 + sum(price(op, analysis) for op in loop.block.ops if not isinstance(op, tix.Loop))
+    each = sum((_cost(inner, analysis) for inner in inner_loops(loop)), Expr.of(own))
+    return each * product(_typical(extent, analysis) for extent in extents_of(loop, analysis))
+
+
+def _typical(extent: Expr, analysis: IndexAnalysis) -> Expr:
+    """The extent in terms that the host knows: for a chunk, that of the first one."""
+    return (
+        extent
+        if is_host(extent)
+        else analysis.substitute(extent, {a: Expr.of(0) for a in extent.variables if a.depth})
+    )

@@ -1,0 +1,129 @@
+"""Lowers the ops in a loop body, for one point or for a vector of points."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import StringAttr, i32
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilewright.dialects import tix, vec
+from tilewright.dialects.scalar import function_of, index
+from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store
+from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
+from tilewright.passes.diagnostics import error_at
+
+
+class BodyLowering:
+    def __init__(self, lower_loop: Callable[[Scope, tix.Loop], Sequence[SSAValue]]) -> None:
+        self.lower_loop = lower_loop
+
+    def block(self, scope: Scope, block: Block) -> list[SSAValue]:
+        """Lowers the ops that `scope` has no values for yet, and gives what the block yields."""
+        for op in block.ops:
+            scope.build.location = op.location
+            if op.name in ("tix.yield", "scf.yield"):
+                return [scope[value] for value in op.operands]
+            if not op.results or op.results[0] not in scope.values.maps[0]:
+                scope.values.update(zip(op.results, self._lower(scope, op), strict=True))
+        return []
+
+    def _lower(self, scope: Scope, op: Operation) -> Iterable[SSAValue]:
+        build = scope.build
+        if function := function_of(op):
+            shortcut = _from_lane_numbers(scope, op, function) if scope.varies(op.results[0]) else None
+            return [
+                shortcut or build.apply(function, *(scope[v] for v in op.operands), to=op.results[0].type)
+            ]
+        if isinstance(op, tix.LoadOp):
+            return [lower_load(scope, op)]
+        if isinstance(op, tix.StoreOp):
+            lower_store(scope, op)
+            return []
+        if isinstance(op, tix.CheckOp):
+            _require(scope, build.apply("cmpi.ult", scope[op.position], scope[op.bound]), op.message.data)
+            return [scope[op.position]]
+        if isinstance(op, tix.Loop):
+            return self.lower_loop(scope, op)
+        match op.name:
+            case "cf.assert":
+                _require(scope, scope[op.operands[0]], cast(StringAttr, op.get_attr_or_prop("msg")).data)
+                return []
+            case "scf.if":
+                return self._branch(scope, op)
+            case "scf.for":
+                return self._sequential_loop(scope, op)
+            case "arith.constant" | "tix.alloc" | "tix.dim" | "tix.stride":
+                return build.place(op.clone_without_regions({v: scope[v] for v in op.operands})).results
+        raise error_at(op, f"'{op.name}' is not supported in a kernel for a CPU")
+
+    def _side(self, scope: Scope, op: Operation, side: int) -> list[SSAValue]:
+        values = [value for block in op.regions[side].blocks for value in self.block(scope, block)]
+        return [scope.as_type(v, scope.type_of(result)) for v, result in zip(values, op.results, strict=True)]
+
+    def _branch(self, scope: Scope, op: Operation) -> Sequence[SSAValue]:
+        build, condition = scope.build, scope[op.operands[0]]
+        types = [scope.type_of(result) for result in op.results]
+        if vec.lanes_of(condition.type) is None:
+            branch = build.branch(condition, types)
+            for side, region in enumerate(branch.regions):
+                inner = scope.inside(region.block)
+                inner.build.end_scf(self._side(inner, op, side))
+            return branch.results
+        sides = []
+        for side, taken in enumerate((condition, build.logical_not(condition))):
+            if all(inner.name in ("scf.yield", "arith.constant") for inner in op.regions[side].walk()):
+                sides.append(self._side(scope.inside(), op, side))
+                continue
+            # Skipping a side that no lane takes saves its work, and keeps its scalar loads in range.
+            mask = scope.active(taken)
+            branch = build.branch(build.insert(vec.AnyOp(mask)).result, types)
+            inner, skipped = (scope.inside(region.block) for region in branch.regions)
+            inner.mask = mask
+            inner.build.end_scf(self._side(inner, op, side))
+            skipped.build.end_scf([skipped.build.constant(0, type_) for type_ in types])
+            sides.append(list(branch.results))
+        return [build.apply("select", condition, *pair) for pair in zip(*sides, strict=True)]
+
+    def _sequential_loop(self, scope: Scope, op: Operation) -> Sequence[SSAValue]:
+        start, stop, step, *initial = (scope[value] for value in op.operands)
+        types = [scope.type_of(result) for result in op.results]
+        loop = scope.build.serial_loop(start, stop, step, list(map(scope.as_type, initial, types)))
+        inner = scope.inside(loop.body.block)
+        inner.values.update(zip(op.regions[0].block.args, loop.body.block.args, strict=True))
+        inner.build.end_scf(self._side(inner, op, 0))
+        return loop.results
+
+
+def _require(scope: Scope, condition: SSAValue, message: str) -> None:
+    build = scope.build
+    if vec.lanes_of(condition.type) is not None:
+        failed = build.insert(vec.AnyOp(scope.active(build.logical_not(condition))))
+        condition = build.logical_not(failed.result)
+    build.require(condition, message)
+
+
+def _from_lane_numbers(scope: Scope, op: Operation, function: str) -> SSAValue | None:
+    """Comparisons and narrow copies of the vector axis, without arithmetic on 64-bit lanes."""
+    analysis, build, lanes = scope.analysis, scope.build, cast(Lanes, scope.lanes)
+    if op.operands[0].type != index:
+        return None
+    if function == "index_cast" and op.results[0].type == i32:
+        value = analysis.expr(op.operands[0])
+        if scope.stride(value) != 1:
+            return None
+        first = build.apply("index_cast", scope.first_lane(value), to=i32)
+        return build.apply("addi", first, build.insert(vec.IotaOp(i32, lanes.count)).result)
+    facts = analysis.comparison(op.results[0])
+    stride = scope.stride(facts[0]) if facts is not None and len(facts) == 1 else None
+    if facts is None or stride is None or stride.constant not in (1, -1):
+        return None
+    # How many lanes come before the boundary, where the comparison changes.
+    before = facts[0] + 1 if stride == -1 else -facts[0]
+    if not all(abs(end) < 2**62 for end in before.range):
+        return None
+    if (before + analysis.expr(lanes.axis)).divisor % lanes.count == 0:
+        return build.apply(
+            "cmpi.sgt" if stride == -1 else "cmpi.sle", scope.first_lane(before), build.constant(0)
+        )
+    mask = build.insert(vec.MaskOp(scope.first_lane(before), lanes.count)).result
+    return mask if stride == -1 else build.logical_not(mask)

@@ -1,0 +1,92 @@
+"""Picks the cheapest `vec` access for each load and store, from its stride across the lanes."""
+
+from typing import cast
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import SSAValue
+
+from tilewright.dialects import tix, vec
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.scalar import signed_range
+from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
+
+_LONGEST_SHUFFLED_STRIDE = 4
+_WIDEST_VECTOR = 256
+
+
+def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
+    build, source = scope.build, scope[op.source]
+    offset = scope.analysis.offset(op.source, op.indices)
+    stride = scope.stride(offset)
+    if scope.lanes is None or stride == 0:
+        return build.insert(vec.LoadOp(source, scope.first_lane(offset), op.result.type)).result
+    count, step = scope.lanes.count, None if stride is None else stride.constant
+
+    def neighbours(scope: Scope, start: Expr, length: int, mask: SSAValue | None) -> SSAValue:
+        type_ = vec.vector_type(op.result.type, length)
+        return scope.build.insert(vec.LoadOp(source, scope.first_lane(start), type_, mask)).result
+
+    if step == 1:
+        return neighbours(scope, offset, count, scope.mask)
+    if step == -1:
+        mask = scope.mask and _reversed(scope, scope.mask)
+        return _reversed(scope, neighbours(scope, offset - (count - 1), count, mask))
+    if step is not None and 1 < step <= _LONGEST_SHUFFLED_STRIDE and scope.mask is None:
+        length = count << (step - 1).bit_length()
+        if length <= _WIDEST_VECTOR:
+            mask = build.insert(vec.MaskOp(build.constant((count - 1) * step + 1), length)).result
+            span = neighbours(scope, offset, length, mask)
+            return build.insert(vec.ShuffleOp([span], range(0, count * step, step))).result
+    if stride is not None and stride.range == (0, 1):
+        # A broadcast that is decided at run time.
+        type_ = vec.vector_type(op.result.type, count)
+        branch = build.branch(build.apply("cmpi.eq", scope.first_lane(stride), build.constant(1)), [type_])
+        moving, fixed = (scope.inside(region.block) for region in branch.regions)
+        moving.build.end_scf([neighbours(moving, offset, count, scope.mask)])
+        element = fixed.build.insert(vec.LoadOp(source, fixed.first_lane(offset), op.result.type)).result
+        fixed.build.end_scf([fixed.build.splat(element, count)])
+        return branch.results[0]
+    return build.insert(vec.GatherOp(source, *_scattered(scope, offset, stride), scope.mask)).result
+
+
+def lower_store(scope: Scope, op: tix.StoreOp) -> None:
+    build, target, value = scope.build, scope[op.target], scope[op.value]
+    offset = scope.analysis.offset(op.target, op.indices)
+    if scope.lanes is None:
+        build.insert(vec.StoreOp(value, target, scope.first_lane(offset)))
+        return
+    stride, count = scope.stride(offset), scope.lanes.count
+    value = build.splat(value, count)
+    if stride == 1:
+        build.insert(vec.StoreOp(value, target, scope.first_lane(offset), scope.mask))
+    elif stride == -1:
+        start, mask = scope.first_lane(offset - (count - 1)), scope.mask and _reversed(scope, scope.mask)
+        build.insert(vec.StoreOp(_reversed(scope, value), target, start, mask))
+    else:
+        build.insert(vec.ScatterOp(value, target, *_scattered(scope, offset, stride), scope.mask))
+
+
+def _reversed(scope: Scope, vector: SSAValue) -> SSAValue:
+    return scope.build.insert(vec.ShuffleOp([vector], range(cast(Lanes, scope.lanes).count)[::-1])).result
+
+
+def _scattered(scope: Scope, offset: Expr, stride: Expr | None) -> tuple[SSAValue, SSAValue]:
+    """A scalar base and the offset of each lane from it, in 32 bits where that is proved enough."""
+    build, count = scope.build, cast(Lanes, scope.lanes).count
+    if stride is not None:
+        step = scope.first_lane(stride)
+        if _fits_32_bits(stride * count):
+            step = build.apply("index_cast", step, to=i32)
+        return scope.first_lane(offset), build.apply(
+            "muli", build.insert(vec.IotaOp(step.type, count)).result, step
+        )
+    shared = Expr({atoms: n for atoms, n in offset.terms.items() if scope.stride(Expr({atoms: n})) == 0})
+    offsets = build.splat(scope.all_lanes(offset - shared), count)
+    if _fits_32_bits(offset - shared):
+        offsets = build.apply("index_cast", offsets, to=i32)
+    return scope.first_lane(shared), offsets
+
+
+def _fits_32_bits(value: Expr) -> bool:
+    (low, high), (least, most) = value.range, signed_range(i32)
+    return least <= low and high <= most

@@ -1,0 +1,87 @@
+"""A place in the `vec` code being written, and what the values of `tix` are there."""
+
+import copy
+from collections import ChainMap
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.ir import Attribute, Block, SSAValue
+
+from tilewright.dialects import vec
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import index
+from tilewright.passes.strides import stride_along
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The lanes stand for `count` consecutive points along `axis`, from `start`, a multiple of `count`."""
+
+    axis: SSAValue
+    start: SSAValue
+    count: int
+    varying: set[SSAValue]
+    """The values of `tix` that may differ between lanes. The others stay scalars."""
+
+
+class Scope:
+    def __init__(self, analysis: IndexAnalysis, build: Builder) -> None:
+        self.analysis = analysis
+        self.build = build
+        self.values: ChainMap[SSAValue, SSAValue] = ChainMap()
+        self.lanes: Lanes | None = None
+        self.mask: SSAValue | None = None
+        """The active lanes, of which there is at least one; `None` for all."""
+
+    def inside(self, block: Block | None = None) -> Self:
+        """A scope of its own, in a new block or continuing in this one."""
+        inner = copy.copy(self)
+        inner.build = copy.copy(self.build) if block is None else self.build.at_end(block)
+        inner.values = self.values.new_child()
+        return inner
+
+    def with_lanes(self, lanes: Lanes, mask: SSAValue | None) -> Self:
+        inner = self.inside()
+        inner.lanes, inner.mask = lanes, mask
+        numbers = inner.build.insert(vec.IotaOp(index, lanes.count)).result
+        inner.values[lanes.axis] = inner.build.apply("addi", lanes.start, numbers)
+        return inner
+
+    def __getitem__(self, value: SSAValue) -> SSAValue:
+        return self.values.get(value, value)
+
+    def varies(self, value: SSAValue) -> bool:
+        return self.lanes is not None and value in self.lanes.varying
+
+    def type_of(self, value: SSAValue) -> Attribute:
+        return (
+            vec.vector_type(value.type, self.lanes.count) if self.lanes and self.varies(value) else value.type
+        )
+
+    def as_type(self, value: SSAValue, type_: Attribute) -> SSAValue:
+        """A value of `vec`, splatted if `type_` is a vector."""
+        return self.build.splat(value, count) if (count := vec.lanes_of(type_)) else value
+
+    def stride(self, value: Expr) -> Expr | None:
+        """The step of an expression from one lane to the next, if it is even."""
+        if self.lanes is None:
+            return Expr.of(0)
+        return stride_along(value, self.lanes.axis, self.lanes.varying, self.analysis)
+
+    def first_lane(self, value: Expr) -> SSAValue:
+        """The scalar value in lane 0 of an expression that has a stride."""
+        lanes = self.lanes
+
+        def lookup(source: SSAValue) -> SSAValue:
+            return lanes.start if lanes is not None and source is lanes.axis else self[source]
+
+        return IndexWriter(self.analysis, self.build, lookup)(value)
+
+    def all_lanes(self, value: Expr) -> SSAValue:
+        return IndexWriter(self.analysis, self.build, self.__getitem__)(value)
+
+    def active(self, condition: SSAValue) -> SSAValue:
+        """The active lanes in which a vector condition holds."""
+        return condition if self.mask is None else self.build.apply("andi", self.mask, condition)

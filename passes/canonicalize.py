@@ -1,0 +1,141 @@
+"""Exact local simplifications."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.merges import COMBINERS, identity_of
+from tilewright.dialects.scalar import (
+    ELEMENT_TYPES,
+    Number,
+    bit_width,
+    constant_of,
+    definition,
+    function_of,
+    integer_of,
+    is_float,
+    wrap,
+)
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.rewriting import builder_for, erase, functions, replace, take_branch
+from tilewright.reference.functions import evaluate
+from tilewright.reference.values import dtype_of
+
+_RIGHT_IDENTITIES: dict[str, Number] = {
+    "subf": 0.0, "divf": 1.0, "subi": 0, "shli": 0, "shrsi": 0, "shrui": 0, "divsi": 1, "divui": 1, "floordivsi": 1,
+}  # fmt: skip
+_ABSORBING = {"muli": 0, "andi": 0, "ori": -1}
+_IDEMPOTENT = COMBINERS - {"addf", "mulf", "addi", "muli", "xori"}
+_UNDOES = {
+    "truncf": ("extf",),
+    "narrow": ("extf",),
+    "extf": ("narrow",),
+    "trunci": ("extsi", "extui"),
+    "bitcast": ("bitcast",),
+    "negf": ("negf",),
+}
+
+
+@dataclass(frozen=True)
+class Canonicalize(ModulePass):
+    """Folds constants and identities of scalars, and gathers the constants at the top of the function.
+
+    - `truncf(1e-5 : f64)` => `1e-5 : f32`; `x * 1.0`, `x + -0.0`, `max(x, -inf)` => `x`, but not `x + 0.0`.
+    - `x / 4.0` => `x * 0.25`, for powers of two only.
+    - `extf(tix.narrow(x))` => `x`, the one rule that changes rounding; `extf(truncf(x))` stays.
+    - `select` and `scf.if` on a constant => one side. A load from `tix.empty` => 0.
+    """
+
+    name = "canonicalize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            builder = builder_for(function)
+            for inner in list(function.body.walk(region_first=True)):
+                _simplify(inner, builder.before(inner))
+            remove_dead_code(function.body.block)
+            _gather_constants(function)
+
+
+def _simplify(op: Operation, build: Builder) -> None:
+    if op.name == "scf.if" and (outcome := integer_of(op.operands[0])) is not None:
+        take_branch(op, bool(outcome))
+    elif op.name == "cf.assert" and integer_of(op.operands[0]) == 1:
+        erase(op)
+    elif isinstance(op, tix.LoadOp) and isinstance(op.source.owner, tix.EmptyOp):
+        replace(op, [build.constant(0, op.result.type)])
+    elif (function := function_of(op)) and op.results[0].type in ELEMENT_TYPES.values():
+        value = _fold(function, op.operands, op.results[0], build)
+        if value is not None:
+            replace(op, [value])
+
+
+def _fold(function: str, arguments: Sequence[SSAValue], result: SSAValue, build: Builder) -> SSAValue | None:
+    numbers = [constant_of(argument) for argument in arguments]
+    if None not in numbers:
+        arrays = [np.array(n, dtype_of(a.type)) for n, a in zip(numbers, arguments, strict=True)]
+        folded = evaluate(function, arrays, dtype_of(result.type))
+        return build.constant(float(folded) if is_float(result.type) else int(folded), result.type)
+    if function == "select":
+        if numbers[0] is not None or arguments[1] is arguments[2]:
+            return arguments[1 if numbers[0] else 2]
+        return arguments[0] if numbers[1:] == [1, 0] and bit_width(result.type) == 1 else None
+    if len(arguments) == 1:
+        return _undo(function, arguments[0], result)
+    if len(arguments) != 2:
+        return None
+    if function in _IDEMPOTENT and arguments[0] is arguments[1]:
+        return arguments[0]
+    for side in (1, 0) if function in COMBINERS else (1,):
+        neutral = (
+            identity_of(function, result.type) if function in COMBINERS else _RIGHT_IDENTITIES.get(function)
+        )
+        if _is(numbers[side], neutral, result):
+            return arguments[1 - side]
+        if _is(numbers[side], _ABSORBING.get(function), result):
+            return arguments[side]
+    divisor = numbers[1]
+    if (
+        function == "divf"
+        and divisor is not None
+        and abs(math.frexp(divisor)[0]) == 0.5
+        and 2**-14 <= abs(divisor) <= 2**14
+    ):
+        return build.apply("mulf", arguments[0], build.constant(1 / divisor, result.type))
+    return None
+
+
+def _is(number: Number | None, expected: Number | None, like: SSAValue) -> bool:
+    if number is None or expected is None:
+        return False
+    if not is_float(like.type):
+        return number == wrap(int(expected), like.type)
+    return number == expected and math.copysign(1, number) == math.copysign(1, expected)
+
+
+def _undo(function: str, argument: SSAValue, result: SSAValue) -> SSAValue | None:
+    inner, sources = definition(argument)
+    if inner is None or sources[0].type != result.type:
+        return None
+    lossless = function == inner == "index_cast" and bit_width(argument.type) >= bit_width(result.type)
+    return sources[0] if lossless or inner in _UNDOES.get(function, ()) else None
+
+
+def _gather_constants(function: FuncOp) -> None:
+    """Leaves one op for each scalar constant, in the order of first use."""
+    body = function.body.block
+    used = {v: number for op in body.walk() for v in op.operands if (number := constant_of(v)) is not None}
+    builder = builder_for(function)
+    for value, number in reversed(used.items()):
+        assert isinstance(value.owner, Operation)
+        builder.location = value.owner.location
+        replace(value.owner, [builder.constant(number, value.type)])

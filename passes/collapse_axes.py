@@ -1,0 +1,160 @@
+"""Loop nests that follow memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.effects import effects_of
+from tilewright.dialects.index_algebra import Expr, product
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import function_of, index
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.loops import (
+    accesses,
+    extents_of,
+    inner_loops,
+    reindex,
+    split_for_divisions,
+    unscheduled_functions,
+)
+from tilewright.passes.rewriting import builder_for, erase, is_inside, kernels, move
+from tilewright.passes.strides import Access, executions, strides_along
+
+_FAR = 2**40
+
+
+@dataclass(frozen=True)
+class CollapseAxes(ModulePass):
+    """Gives each `tix` loop as few axes as its accesses allow, with the one of shortest stride last.
+
+    - `kernel(i) { for j {...} }` => `kernel(i, j) {...}` when nothing else in it loops or stores.
+    - `(k < 12) { x[k mod 4] }` => `(a < 3, b < 4) { x[b] }`, so that no offset needs a division.
+    - Axes are sorted by falling stride, that of the stores first.
+    - `(i < m, j < n)` => `(k < m * n)` when every offset has the form `(i * n + j) * stride + rest`.
+    """
+
+    name = "collapse-axes"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in unscheduled_functions(op):
+            shaper = _Shaper(function)
+            for kernel in kernels(function):
+                shaper.shape(kernel)
+            remove_dead_code(function.body.block)
+
+
+class _Shaper:
+    def __init__(self, function: FuncOp) -> None:
+        self.analysis = IndexAnalysis.for_function(function.body.block)
+        self.builder = builder_for(function)
+
+    def shape(self, loop: tix.Loop) -> None:
+        analysis = self.analysis
+        while self._absorb_inner_loop(loop):
+            pass
+
+        def offsets() -> list[Expr]:
+            return [analysis.offset(access.buffer, access.indices) for access in accesses(loop)]
+
+        split_for_divisions(loop, offsets, analysis, self.builder)
+        for inner in inner_loops(loop):
+            self.shape(inner)
+        extents = extents_of(loop, analysis)
+        strides = {axis.index: strides_along(axis, loop, analysis) for axis in loop.axes}
+        moving = [position for position, extent in enumerate(extents) if extent != 1]
+        pinned = self._axes_used_as_values(loop)
+        groups: list[list[int]] = []
+        for position in sorted(moving, key=lambda position: self._distance(strides[position]), reverse=True):
+            outer = groups[-1][-1] if groups else None
+            if (
+                outer is not None
+                and pinned.isdisjoint((outer, position))
+                and all(
+                    stride is not None and strides[outer][access] == stride * extents[position]
+                    for access, stride in strides[position].items()
+                )
+            ):
+                groups[-1].append(position)
+            else:
+                groups.append([position])
+        if groups != [[position] for position in range(len(extents))]:
+            self._regroup(loop, groups)
+
+    def _absorb_inner_loop(self, loop: tix.Loop) -> bool:
+        inner = next(iter(inner_loops(loop)), None)
+        if (
+            isinstance(loop, tix.ReduceOp)
+            or not isinstance(inner, tix.ForOp)
+            or inner.parent is not loop.block
+        ):
+            return False
+        others = [op for op in loop.block.ops if op is not inner]
+        if any(effects_of(op).writes or effects_of(op).allocates or _loops(op) for op in others):
+            return False
+        if any(is_inside(extent, loop) for extent in inner.extents):
+            return False
+        count = len(loop.extents)
+        reindex(loop, [*loop.extents, *inner.extents], lambda _, axes: axes[:count], self.builder)
+        for axis, new in zip(inner.axes, loop.axes[count:], strict=True):
+            axis.replace_all_uses_with(new)
+        move(inner.block.ops, self.builder.before(inner))
+        erase(inner)
+        self.analysis.forget(loop)
+        return True
+
+    def _distance(self, strides: dict[Access, Expr | None]) -> tuple[int, int]:
+        """Sorts by the accesses that run most often, and among those by the stores."""
+        analysis = self.analysis
+        distances = [
+            (
+                -executions(access, analysis),
+                isinstance(access, tix.LoadOp),
+                _FAR if stride is None else abs(analysis.estimate(stride)),
+            )
+            for access, stride in strides.items()
+            if stride != 0
+        ]
+        return (min(distances)[2], max(distance for *_, distance in distances)) if distances else (_FAR, _FAR)
+
+    def _axes_used_as_values(self, loop: tix.Loop) -> set[int]:
+        """The axes that guards, extents or data depend on. Joining those would cost a division."""
+        axes = {atom: axis.index for axis in loop.axes for atom in self.analysis.expr(axis).atoms()}
+        used: set[int] = set()
+        for op in loop.walk():
+            for operand in () if op is loop or self._only_indexes(op) else op.operands:
+                if operand.type == index:
+                    used.update(axes[atom] for atom in self.analysis.expr(operand).variables if atom in axes)
+        return used
+
+    def _only_indexes(self, op: Operation) -> bool:
+        if function_of(op) is not None and op.results[0].type == index:
+            atom = self.analysis.expr(op.results[0]).atom
+            return atom is None or atom.source is not op.results[0]
+        return isinstance(op, tix.LoadOp) or (isinstance(op, tix.StoreOp) and op.value.type != index)
+
+    def _regroup(self, loop: tix.Loop, groups: list[list[int]]) -> None:
+        old_extents, extents = list(loop.extents), extents_of(loop, self.analysis)
+        write = IndexWriter(self.analysis, self.builder.before(loop))
+
+        def old_axes(build: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
+            values = [build.constant(0)] * len(extents)
+            for axis, (outermost, *inner) in zip(axes, groups, strict=True):
+                for position in reversed(inner):
+                    values[position] = build.apply("remui", axis, old_extents[position])
+                    axis = build.apply("divui", axis, old_extents[position])
+                values[outermost] = axis
+            return values
+
+        reindex(loop, [write(product(extents[p] for p in group)) for group in groups], old_axes, self.builder)
+        self.analysis.forget(loop)
+
+
+def _loops(op: Operation) -> bool:
+    return any(isinstance(nested, tix.Loop) or nested.name == "scf.for" for nested in op.walk())

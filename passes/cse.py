@@ -1,0 +1,107 @@
+"""Common subexpression elimination."""
+
+from collections import ChainMap
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.traits import IsolatedFromAbove, IsTerminator
+
+from tilewright.dialects.effects import Effects, effects_of, may_alias
+from tilewright.dialects.scalar import COMMUTATIVE, function_of
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.rewriting import replace
+
+
+@dataclass(frozen=True)
+class CSE(ModulePass):
+    """Merges ops that compute the same value, and removes those whose results are unused.
+
+    - `a = f(x); b = f(x)` => `a = f(x)`, also with the operands of a commutative function exchanged.
+    - An inner region reuses outer values, never the reverse, and sibling regions share nothing.
+    - Loads merge unless a store that may alias can run between them, in an enclosing loop too.
+    - A repeated `tix.check` or `cf.assert` goes, since the first has already failed or passed.
+    - Ops with regions merge when their bodies match, types included.
+    """
+
+    name = "cse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in op.ops:
+            for block in (block for region in function.regions for block in region.blocks):
+                eliminate(block)
+
+
+def eliminate(block: Block) -> None:
+    """Runs the pass on one block and everything in it."""
+    remove_dead_code(block)
+    _Scope().visit(block)
+    remove_dead_code(block)
+
+
+class _Scope:
+    def __init__(self) -> None:
+        self.known: ChainMap[Hashable, Operation] = ChainMap()
+        # A read's key holds the version of each buffer it reads, so a write retires it in O(1) per buffer.
+        self.versions: dict[SSAValue, int] = {}
+
+    def visit(self, block: Block) -> None:
+        self.known = self.known.new_child()
+        for op in list(block.ops):
+            effects = effects_of(op)
+            if op.regions:
+                self._visit_regions(op, effects)
+            if effects.writes or effects.unknown:
+                self._retire(effects)
+            elif not effects.allocates and not op.has_trait(IsTerminator):
+                self._merge(op, effects)
+        self.known = self.known.parents
+
+    def _visit_regions(self, op: Operation, effects: Effects) -> None:
+        if op.name != "scf.if":
+            # In a loop, a later store runs before the next iteration's loads.
+            self._retire(effects)
+        for block in (block for region in op.regions for block in region.blocks):
+            (_Scope() if op.has_trait(IsolatedFromAbove) else self).visit(block)
+
+    def _retire(self, effects: Effects) -> None:
+        for buffer in self.versions if effects.unknown else effects.writes:
+            if buffer in self.versions:
+                self.versions[buffer] += 1
+        for written in effects.writes:
+            if isinstance(written.type, MemRefType):
+                for buffer in self.versions:
+                    self.versions[buffer] += may_alias(written, buffer)
+
+    def _merge(self, op: Operation, effects: Effects) -> None:
+        state = frozenset((buffer, self.versions.setdefault(buffer, 0)) for buffer in effects.reads)
+        key = (structure_of(op), state)
+        if (twin := self.known.get(key)) is not None:
+            replace(op, twin.results)
+        else:
+            self.known[key] = op
+
+
+def structure_of(op: Operation, numbers: dict[SSAValue, Hashable] | None = None) -> Hashable:
+    """Equal for two ops exactly when they do the same to the same outside values."""
+    numbers = {} if numbers is None else numbers
+    operands = tuple(numbers.get(operand, operand) for operand in op.operands)
+    blocks = []
+    for block in (block for region in op.regions for block in region.blocks):
+        numbers.update({argument: len(numbers) + argument.index for argument in block.args})
+        body = []
+        for inner in block.ops:
+            body.append(structure_of(inner, numbers))
+            numbers.update({result: len(numbers) + result.index for result in inner.results})
+        blocks.append((tuple(block.arg_types), tuple(body)))
+    return (
+        op.name,
+        frozenset(operands) if function_of(op) in COMMUTATIVE else operands,
+        frozenset(op.properties.items()),
+        frozenset(op.attributes.items()),
+        tuple(op.result_types),
+        tuple(blocks),
+    )

@@ -1,0 +1,264 @@
+"""Kernel fusion."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.index_algebra import Expr, product
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.fuse.producers import Producer, as_producer
+from tilewright.passes.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
+from tilewright.passes.fuse.sites import Site, axis_position, covers, evaluations, locate
+from tilewright.passes.loops import (
+    add_outputs,
+    inner_loops,
+    keep_axes,
+    split_for_divisions,
+    unscheduled_functions,
+    work_of,
+)
+from tilewright.passes.rewriting import (
+    ancestors,
+    builder_for,
+    clone,
+    earlier,
+    erase,
+    kernels,
+    move,
+    nested_ops,
+    parent_block,
+    replace,
+)
+
+_CHEAP = 6
+"""The price of the work that may be repeated along any path from a stored value."""
+_MAX_COPIES = 16
+_MAX_ROW_PASSES = 4
+_MAX_NESTING = 8
+_JOIN_CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    """Inlines producers into their consumers and joins siblings, as far as that repeats little work.
+
+    - `t = kernel(i){f(i)}; kernel(j){t[g(j)]}` => `kernel(j){f(g(j))}`, for views and cheap or once-read values.
+    - `s = kernel(i){reduce k}; kernel(i, j){s[i]}` => `kernel(i){reduce k; for j}`: softmax and layer norm are
+      one kernel, whose passes over a row recompute from the inputs.
+    - Kernels that read a tensor along the same axes => one kernel with several results.
+    - A producer that is also needed elsewhere is stored from inside its first consumer.
+    - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
+    """
+
+    name = "fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in unscheduled_functions(op):
+            _Fusion(function).run()
+
+
+class _Fusion:
+    """Visits consumers before producers, so each body is copied while it is still small."""
+
+    def __init__(self, function: FuncOp) -> None:
+        self.function = function
+        self.body = function.body.block
+        self.builder = builder_for(function)
+        remove_dead_code(self.body)
+        self.analysis = IndexAnalysis.for_function(self.body)
+        self.order = KernelOrder(kernels(function))
+        # Use lists change order when IR is printed and parsed; these numbers do not.
+        self.serials = itertools.count()
+        self.load_numbers = {load: next(self.serials) for load in nested_ops(self.body, tix.LoadOp)}
+        self.repeated_work: dict[Operation, int] = {}
+        self.row_values: set[tix.KernelOp] = set()
+
+    def run(self) -> None:
+        original = kernels(self.function)
+        move(original, self.builder)
+        producers = [p for kernel in original if (p := as_producer(kernel, self.analysis)) is not None]
+        for producer in producers:
+            self._note_if_row_value(producer)
+        for producer in reversed(producers):
+            self._absorb(producer)
+        remove_dead_code(self.body)
+        for tensor in list(dict.fromkeys(load.source for load in nested_ops(self.body, tix.LoadOp))):
+            if isinstance(tensor.type, TensorType) and tensor.first_use is not None:
+                self._join_readers(self._loads_of([tensor]), only_if_large=True)
+
+    def _note_if_row_value(self, producer: Producer) -> None:
+        """Records reductions, and the values such as a mean that have one element for each of theirs."""
+        size = self._size(producer.kernel.results[0])
+        sources = [load.source for load in nested_ops(producer.kernel, tix.LoadOp)]
+        if producer.heavy or any(s.owner in self.row_values and self._size(s) == size for s in sources):
+            self.row_values.add(producer.kernel)
+
+    def _size(self, tensor: SSAValue) -> Expr:
+        return product(self.analysis.sizes(tensor))
+
+    def _loads_of(self, tensors: Sequence[SSAValue]) -> list[tix.LoadOp]:
+        loads = [use.operation for t in tensors for use in t.uses if isinstance(use.operation, tix.LoadOp)]
+        return sorted(loads, key=lambda load: (self.order.of(load), self.load_numbers[load]))
+
+    def _sites(self, loads: Sequence[tix.LoadOp]) -> list[Site]:
+        return [locate(load, self.analysis) for load in loads]
+
+    def _absorb(self, producer: Producer) -> None:
+        results = producer.kernel.results
+        loads = self._loads_of(results)
+        if not loads:
+            return
+        escapes = any(not isinstance(use.operation, tix.LoadOp) for result in results for use in result.uses)
+        per_row = producer.kernel in self.row_values and not producer.is_view
+        if not per_row and self._inline_everywhere(producer, self._sites(loads), escapes):
+            return
+        self._join_readers(loads)
+        loads = self._loads_of(results)
+        first = [load for load in loads if self.order.of(load) == self.order.of(loads[0])]
+        if per_row:
+            self._expose_rows(first)
+        sites = self._sites(first)
+        if self._repeats_little(producer, sites):
+            if len(first) == len(loads) and not escapes and self._keeps_failures(producer, sites):
+                self._inline(producer, sites)
+                erase(producer.kernel)
+                return
+            if self._inline_and_store(producer, sites):
+                return
+        if per_row:
+            self._inline_everywhere(producer, self._sites(loads), escapes)
+
+    def _inline_everywhere(self, producer: Producer, sites: list[Site], escapes: bool) -> bool:
+        """Inlines a producer that is read once, or is so cheap that repeating it does not matter."""
+        if producer.heavy or not self._may_nest(producer, sites):
+            return False
+        if not escapes and not self._keeps_failures(producer, sites):
+            return False
+        copies = _distinct(sites)
+        repeats = escapes or sum(evaluations(site, self.analysis) for site in copies) > 1
+        if repeats and not producer.is_view:
+            paid = max(self.repeated_work.get(site.load, 0) for site in sites)
+            if paid + producer.cost > _CHEAP or len(copies) > _MAX_COPIES:
+                return False
+        self._inline(producer, sites, producer.cost if repeats else 0)
+        if not escapes:
+            erase(producer.kernel)
+        return True
+
+    def _may_nest(self, producer: Producer, sites: Sequence[Site]) -> bool:
+        flat = not any(op.regions for op in producer.ops)
+        return flat or all(len(list(ancestors(site.anchor))) < _MAX_NESTING for site in sites)
+
+    def _keeps_failures(self, producer: Producer, sites: Sequence[Site]) -> bool:
+        return not producer.may_fail or any(covers(site, self.analysis) for site in sites)
+
+    def _repeats_little(self, producer: Producer, sites: Sequence[Site]) -> bool:
+        """Whether one kernel's sites compute each element once, or once in each of a few passes over a row."""
+        copies = _distinct(sites)
+        once = sum(evaluations(site, self.analysis) for site in copies) <= 1
+        if producer.heavy:
+            kernel = sites[0].kernel
+            on_top = all(site.anchor.parent is kernel.block for site in copies)
+            return once and on_top and all(site.variables.issuperset(site.axes) for site in copies)
+        passes = len(copies) <= _MAX_ROW_PASSES and all(covers(s, self.analysis, once=True) for s in copies)
+        return (once or passes) and self._may_nest(producer, sites)
+
+    def _expose_rows(self, loads: Sequence[tix.LoadOp]) -> None:
+        """Moves the axes that these loads ignore into an inner loop, so that their values leave it."""
+        kernel = cast(tix.KernelOp, tix.enclosing_kernel(loads[0]))
+        if inner_loops(kernel) or any(load.parent is not kernel.block for load in loads):
+            return
+        split_for_divisions(
+            kernel, lambda: locate(loads[0], self.analysis).indices, self.analysis, self.builder
+        )
+        used = {axis_position(atom, kernel) for site in self._sites(loads) for atom in site.variables}
+        if None not in used:
+            keep_axes(kernel, sorted(cast(set[int], used)), self.analysis, self.builder)
+
+    def _join_readers(self, loads: Sequence[tix.LoadOp], only_if_large: bool = False) -> None:
+        leaders: list[tix.LoadOp] = []
+        for group in [list(group) for _, group in itertools.groupby(loads, key=self.order.of)]:
+            load = next((load for load in group if self._reads_whole(load, only_if_large)), None)
+            if load is None:
+                continue
+            for leader in reversed(leaders[-_JOIN_CANDIDATES:]):
+                early, late = self._sites(sorted([leader, load], key=self.order.of))
+                if early.kernel is late.kernel or join(early, late, self.order, self.analysis, self.builder):
+                    break
+            else:
+                leaders.append(load)
+
+    def _reads_whole(self, load: tix.LoadOp, only_if_large: bool) -> bool:
+        site = locate(load, self.analysis)
+        if only_if_large:
+            elements = self.analysis.estimate(self._size(load.source))
+            if elements * _MAX_ROW_PASSES < work_of(site.kernel, self.analysis):
+                return False
+        return covers(site, self.analysis)
+
+    def _inline_and_store(self, producer: Producer, sites: list[Site]) -> bool:
+        kernel, old = sites[0].kernel, producer.kernel
+        site = next((site for site in sites if covers(site, self.analysis, once=True)), None)
+        users = [use.operation for result in old.results for use in result.uses]
+        too_early = any(self.order.of(user) <= self.order.of(kernel) for user in users if user.regions)
+        if site is None or too_early or len(kernel.outs) + len(old.outs) > MAX_OUTPUTS:
+            return False
+        empties = [
+            destination for destination in old.destinations if isinstance(destination.owner, tix.EmptyOp)
+        ]
+        if len(empties) < len(old.outs):
+            return False
+        kernel = add_outputs(kernel, empties, self.builder)
+        self._inline(producer, sites, stores=(site, kernel.outs[-len(empties) :]))
+        replace(old, kernel.results[-len(empties) :])
+        return True
+
+    def _inline(
+        self,
+        producer: Producer,
+        sites: Sequence[Site],
+        repeated_work: int = 0,
+        stores: tuple[Site, Sequence[SSAValue]] | None = None,
+    ) -> None:
+        elements: dict[tuple[Block, tuple[Expr, ...]], list[SSAValue]] = {}
+        paid = max(self.repeated_work.get(site.load, 0) for site in sites) + repeated_work
+        for site in _distinct(sites):
+            build = self.builder.before(site.anchor)
+            hoisted = site.anchor is not site.load
+            indices = (
+                list(map(IndexWriter(self.analysis, build), site.indices)) if hoisted else site.load.indices
+            )
+            mapping = {axis: indices[dimension] for axis, dimension in producer.dimensions.items()}
+            for copy in clone(producer.ops, build, mapping):
+                for load in (op for op in copy.walk() if isinstance(op, tix.LoadOp)):
+                    self.load_numbers[load] = next(self.serials)
+                    self.repeated_work[load] = paid
+            values = elements[_key(site)] = [mapping.get(value, value) for value in producer.values]
+            if stores is not None and _key(stores[0]) == _key(site):
+                for value, out in zip(values, stores[1], strict=True):
+                    build.insert(tix.StoreOp(value, out, indices))
+        for site, values in [(site, elements[_key(site)]) for site in sites]:
+            replace(site.load, [values[cast(OpResult, site.load.source).index]])
+
+
+def _key(site: Site) -> tuple[Block, tuple[Expr, ...]]:
+    return parent_block(site.anchor), site.indices
+
+
+def _distinct(sites: Sequence[Site]) -> list[Site]:
+    """Of the sites that read the same element in the same block, the first."""
+    first: dict[tuple[Block, tuple[Expr, ...]], Site] = {}
+    for site in sites:
+        known = first.setdefault(_key(site), site)
+        if earlier(known.anchor, site.anchor) is not known.anchor:
+            first[_key(site)] = site
+    return list(first.values())

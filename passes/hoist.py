@@ -1,0 +1,51 @@
+"""Loop-invariant code motion."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.effects import Effects, effects_of, may_alias
+from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.dialects.scalar import function_of
+from tilewright.passes.rewriting import builder_for, functions, inputs_of, is_inside, move
+
+
+@dataclass(frozen=True)
+class Hoist(ModulePass):
+    """Moves what is the same in every iteration out of `tix.for` and `tix.reduce`, but not out of kernels.
+
+    - `for j { a = f(i); g(a, j) }` => `a = f(i); for j { g(a, j) }`
+    - A load moves if nothing in the loop may overwrite it, and it is in range or the loop is sure to run.
+    - A `tix.check` moves, so an index is checked once per row, even when the row is empty.
+    """
+
+    name = "hoist"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            for loop in list(function.walk(region_first=True)):
+                if not isinstance(loop, tix.ForOp | tix.ReduceOp):
+                    continue
+                effects = effects_of(loop)
+                for inner in list(loop.block.ops):
+                    invariant = not any(is_inside(value, loop) for value in inputs_of(inner))
+                    if invariant and _may_leave(inner, loop, effects, analysis):
+                        move([inner], builder.before(loop))
+
+
+def _may_leave(op: Operation, loop: tix.Loop, loop_effects: Effects, analysis: IndexAnalysis) -> bool:
+    if function_of(op) is not None or op.name in ("arith.constant", "tix.check", "tix.dim"):
+        return True
+    effects = effects_of(op)
+    if isinstance(op, tix.YieldOp) or effects.writes or effects.allocates or loop_effects.unknown:
+        return False
+    if any(may_alias(read, written) for read in effects.reads for written in loop_effects.writes):
+        return False
+    if isinstance(op, tix.LoadOp) and analysis.in_range(op):
+        return True
+    return all(analysis.nonnegative(analysis.expr(extent) - 1) for extent in loop.extents)

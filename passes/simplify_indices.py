@@ -1,0 +1,98 @@
+"""Index arithmetic in its simplest form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import function_of, index
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.rewriting import builder_for, erase, functions, kernels, replace, take_branch
+
+
+@dataclass(frozen=True)
+class SimplifyIndices(ModulePass):
+    """Rewrites the indices, extents and guards of `tix` kernels, using the range of each axis.
+
+    - `(i * 4 + j) floordiv 4` => `i` and `(i * 4 + j) mod 4` => `j`, where `j < 4`; also for dynamic sizes.
+    - `n == 1 ? 0 : i` => `i`, where `i < n`. Sizes that a host assert equates are the same size.
+    - A comparison that ranges and enclosing guards decide => a constant; its `scf.if` => one branch.
+    - A `tix.check` or `cf.assert` that cannot fail goes.
+    """
+
+    name = "simplify-indices"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if kernels(function):
+                _Simplifier(function).run()
+
+
+class _Simplifier:
+    def __init__(self, function: FuncOp) -> None:
+        self.body = function.body.block
+        self.builder = builder_for(function)
+        self.analysis = IndexAnalysis.for_function(self.body)
+
+    def run(self) -> None:
+        ops = list(self.body.ops)
+        last = self.analysis.last_assumption
+        # What an assert establishes must not be used to remove that assert.
+        self._visit(ops[ops.index(last) + 1 :] if last else ops, ())
+        remove_dead_code(self.body)
+
+    def _visit(self, ops: Sequence[Operation], facts: tuple[Expr, ...]) -> None:
+        analysis = self.analysis
+        write = IndexWriter(analysis, self.builder)
+        for op in ops:
+            write.builder = self.builder.before(op)
+            function = function_of(op)
+            if function is not None and function.startswith("cmpi") and op.results[0].type == i1:
+                if (outcome := analysis.decide(op.results[0], facts)) is not None:
+                    replace(op, [write.builder.constant(outcome, i1)])
+                    continue
+            elif op.name == "cf.assert" and analysis.decide(op.operands[0], facts):
+                erase(op)
+                continue
+            elif isinstance(op, tix.CheckOp) and self._passes(op, facts):
+                replace(op, [op.position])
+                continue
+            if op.name.startswith("tix.") or (function is not None and op.results[0].type != index):
+                self._rewrite_operands(op, write)
+            if op.name == "scf.if":
+                self._visit_branches(op, facts)
+            else:
+                for block in _blocks(op):
+                    self._visit(list(block.ops), facts)
+
+    def _passes(self, check: tix.CheckOp, facts: tuple[Expr, ...]) -> bool:
+        return self.analysis.within(
+            self.analysis.expr(check.position), self.analysis.expr(check.bound), facts
+        )
+
+    def _rewrite_operands(self, op: Operation, write: IndexWriter) -> None:
+        for position, operand in enumerate(op.operands):
+            if operand.type == index:
+                op.operands[position] = write(self.analysis.expr(operand))
+
+    def _visit_branches(self, op: Operation, facts: tuple[Expr, ...]) -> None:
+        outcome = self.analysis.decide(op.operands[0], facts)
+        for region, holds in zip(op.regions, (True, False), strict=True):
+            if outcome in (None, holds) and region.blocks:
+                self._visit(
+                    list(region.block.ops), (*facts, *self.analysis.facts_from(op.operands[0], holds))
+                )
+        if outcome is not None:
+            self.analysis.forget(op)
+            take_branch(op, outcome)
+
+
+def _blocks(op: Operation) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]

@@ -1,0 +1,127 @@
+"""Cheaper forms of common formulas."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.scalar import constant_of, definition, function_of
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.rewriting import (
+    backward_slice,
+    builder_for,
+    defining_block,
+    functions,
+    is_inside,
+    replace,
+)
+
+_EXTREME = 2.0**100
+_RESCALE = 2.0**32
+
+
+@dataclass(frozen=True)
+class SimplifyMath(ModulePass):
+    """Rewrites formulas in `tix` kernels into cheaper ones. Changes rounding; special values stay right.
+
+    - `1 / (1 + exp(-x))` => `sigmoid(x)`, and `x / (1 + exp(-x))` => `x * sigmoid(x)`.
+    - `1 + tanh(x)` => `2 * sigmoid(2 * x)`, which also loses no digits near -1. A factor of 0.5 cancels the 2.
+    - In a loop, an f32 `x / s` => a product with one reciprocal, if `s` comes from a sum outside the loop and
+      so has no fixed rounding anyway.
+    """
+
+    name = "simplify-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            builder = builder_for(function)
+            for inner in list(function.body.walk()):
+                rule = _RULES.get(function_of(inner) or "")
+                if rule is None or tix.enclosing_kernel(inner) is None:
+                    continue
+                if (value := rule(inner, builder.before(inner))) is not None:
+                    replace(inner, [value])
+            remove_dead_code(function.body.block)
+
+
+def _beside(value: SSAValue, function: str, number: float) -> SSAValue | None:
+    """`x`, if `value` is the commutative `function` of `x` and `number`."""
+    name, arguments = definition(value)
+    numbers = [constant_of(argument) for argument in arguments]
+    return arguments[1 - numbers.index(number)] if name == function and number in numbers else None
+
+
+def _argument(value: SSAValue | None, function: str) -> SSAValue | None:
+    name, arguments = (None, ()) if value is None else definition(value)
+    return arguments[0] if name == function else None
+
+
+def _scaled(build: Builder, value: SSAValue, factor: float) -> SSAValue:
+    """`value * factor` for a power of two, folded into a constant factor that is already there."""
+    name, arguments = definition(value)
+    for side in (0, 1) if name == "mulf" else ():
+        if (number := constant_of(arguments[side])) is not None and abs(number) < _EXTREME:
+            value, factor = arguments[1 - side], number * factor
+            break
+    return build.apply("mulf", value, build.constant(factor, value.type))
+
+
+def _sum(op: Operation, build: Builder) -> SSAValue | None:
+    x = _argument(_beside(op.results[0], "addf", 1.0), "tanh")
+    if x is None:
+        return None
+    return build.apply("mulf", build.apply("sigmoid", _scaled(build, x, 2.0)), build.constant(2.0, x.type))
+
+
+def _product(op: Operation, build: Builder) -> SSAValue | None:
+    for doubled, other in (op.operands, op.operands[::-1]):
+        sigmoid = _beside(doubled, "mulf", 2.0)
+        if sigmoid is not None and _argument(sigmoid, "sigmoid") is not None:
+            if constant_of(other) == 0.5:
+                return sigmoid
+            if (x := _beside(other, "mulf", 0.5)) is not None:
+                return build.apply("mulf", x, sigmoid)
+    return None
+
+
+def _quotient(op: Operation, build: Builder) -> SSAValue | None:
+    dividend, divisor = op.operands
+    exponent = _argument(_beside(divisor, "addf", 1.0), "exp")
+    x = _argument(exponent, "negf")
+    if exponent is not None and constant_of(dividend) == 1.0:
+        return build.apply("sigmoid", x or build.apply("negf", exponent))
+    if x is dividend:
+        return build.apply("mulf", x, build.apply("sigmoid", x))
+    loop = op.parent_op()
+    if divisor.type != f32 or not isinstance(loop, tix.ForOp | tix.ReduceOp) or is_inside(divisor, loop):
+        return None
+    if not _comes_from_sum(divisor):
+        return None
+    # The reciprocal of a tiny or huge divisor would leave the normal range, so both sides are rescaled.
+    outside = build.before(loop)
+    size, scale = outside.apply("absf", divisor), outside.constant(1.0, f32)
+    for comparison, power in (("cmpf.olt", -1), ("cmpf.ogt", 1)):
+        extreme = outside.apply(comparison, size, outside.constant(_EXTREME**power, f32))
+        scale = outside.apply("select", extreme, outside.constant(_RESCALE**-power, f32), scale)
+    reciprocal = outside.apply("divf", outside.constant(1.0, f32), outside.apply("mulf", divisor, scale))
+    return build.apply("mulf", build.apply("mulf", dividend, scale), reciprocal)
+
+
+def _comes_from_sum(value: SSAValue) -> bool:
+    inputs = (
+        v for op in backward_slice([value], defining_block(value)) if not op.regions for v in op.operands
+    )
+    return any(
+        isinstance(v, OpResult)
+        and isinstance(v.op, tix.ReduceOp)
+        and combiner_of(v.op.merge.block, v.index) == "addf"
+        for v in (value, *inputs)
+    )
+
+
+_RULES = {"addf": _sum, "mulf": _product, "divf": _quotient}

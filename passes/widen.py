@@ -1,0 +1,131 @@
+"""Half-precision arithmetic in f32."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f32, f64
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tilewright.dialects import tix
+from tilewright.dialects.buffers import is_buffer
+from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.scalar import ROUNDINGS, bit_width, definition, function_of, is_half
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.rewriting import builder_for, functions, nested_ops, replace, terminator
+
+_DATA_MOVEMENT = frozenset(("select", "bitcast", "extf", "truncf", "narrow"))
+_DISCONTINUOUS = ROUNDINGS | {"cmpf", "fptosi", "fptoui", "bitcast", "remf"}
+_VALUE_PRESERVING = frozenset(
+    ("extf", "select", "negf", "absf", "maximumf", "minimumf", "maxnumf", "minnumf", "relu", "clampf")
+)
+
+
+@dataclass(frozen=True)
+class Widen(ModulePass):
+    """Computes f16 and bf16 arithmetic and reductions in f32. Changes rounding, for the better.
+
+    - `addf(a, b) : bf16` => `tix.narrow(addf(extf a, extf b))`, whose rounding fusion may then skip.
+    - A value that reaches a comparison, a maximum or an integer is always rounded, with `truncf`, so that
+      all of its users agree on it. Explicit casts stay as they are.
+    """
+
+    name = "widen"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if any(is_half(type_) for inner in function.walk() for type_ in inner.result_types):
+                _Widening(function).run()
+
+
+def _values_that_must_round(function: FuncOp) -> set[SSAValue]:
+    rounded: set[SSAValue] = set()
+    for op in function.walk(reverse=True):
+        name, parent = (function_of(op) or "").partition(".")[0], op.parent_op()
+        passes_on = name in _VALUE_PRESERVING or isinstance(op, tix.LoadOp)
+        if name in _DISCONTINUOUS or (passes_on and op.results[0] in rounded):
+            rounded.update(op.operands)
+        elif isinstance(op, tix.StoreOp) and isinstance(out := op.target, BlockArgument):
+            kernel = out.block.parent_op()
+            if isinstance(kernel, tix.KernelOp) and kernel.results[kernel.outs.index(out)] in rounded:
+                rounded.add(op.value)
+        elif isinstance(parent, tix.ReduceOp) and op is parent.block.last_op:
+            sums = [combiner_of(parent.merge.block, k) in ("addf", "mulf") for k in range(len(op.operands))]
+            rounded.update(value for value, is_sum in zip(op.operands, sums, strict=True) if not is_sum)
+        elif op.name == "scf.yield" and parent is not None:
+            rounded.update(
+                v for v, result in zip(op.operands, parent.results, strict=True) if result in rounded
+            )
+    return rounded
+
+
+class _Widening:
+    def __init__(self, function: FuncOp) -> None:
+        self.function = function
+        self.builder = builder_for(function)
+        self.must_round = _values_that_must_round(function)
+
+    def run(self) -> None:
+        for reduce in nested_ops(self.function, tix.ReduceOp):
+            self._widen_accumulators(reduce)
+        ops = [(op, name) for op in self.function.walk() if (name := function_of(op))]
+        for op, name in ops:
+            types = (*op.operand_types, *op.result_types)
+            if name not in _DATA_MOVEMENT and any(map(is_half, types)) and not any(map(is_buffer, types)):
+                self._widen(op, name)
+        for reduce in nested_ops(self.function, tix.ReduceOp):
+            self._drop_round_trips(reduce)
+        remove_dead_code(self.function.body.block)
+
+    def _wide(self, value: SSAValue, user: Operation) -> SSAValue:
+        function, arguments = definition(value)
+        if function == "narrow":
+            return arguments[0]
+        return self.builder.before(user).apply("extf", value, to=f32) if is_half(value.type) else value
+
+    def _narrow(
+        self, value: SSAValue, type_: Attribute, user: Operation, must_round: bool = False
+    ) -> SSAValue:
+        return self.builder.before(user).apply("truncf" if must_round else "narrow", value, to=type_)
+
+    def _widen(self, op: Operation, function: str) -> None:
+        build, (result,) = self.builder.before(op), op.results
+        arguments = [self._wide(operand, op) for operand in op.operands]
+        if not is_half(result.type):
+            value = build.apply(function, *arguments, to=result.type)
+        elif function in ("sitofp", "uitofp"):
+            exact = f32 if bit_width(arguments[0].type) <= 16 else f64
+            value = self._narrow(
+                build.apply(function, *arguments, to=exact), result.type, op, must_round=True
+            )
+        else:
+            value = self._narrow(
+                build.apply(function, *arguments), result.type, op, result in self.must_round
+            )
+        replace(op, [value])
+
+    def _widen_accumulators(self, reduce: tix.ReduceOp) -> None:
+        merge, count = reduce.merge.block, len(reduce.results)
+        assert reduce.next_op is not None and merge.first_op is not None
+        for k in [k for k, type_ in enumerate(reduce.result_types) if is_half(type_)]:
+            reduce.operands[len(reduce.extents) + k] = self._wide(reduce.identities[k], reduce)
+            for last in (terminator(reduce.block), terminator(merge)):
+                last.operands[k] = self._wide(last.operands[k], last)
+            self._retype(reduce.results[k], reduce.next_op, reduce.results[k] in self.must_round)
+            for argument in merge.args[k::count]:
+                self._retype(argument, merge.first_op, must_round=False)
+
+    def _retype(self, value: SSAValue, next_op: Operation, must_round: bool) -> None:
+        half = value.type
+        wide = Rewriter.replace_value_with_new_type(value, f32)
+        narrow = self._narrow(wide, half, next_op, must_round)
+        wide.replace_uses_with_if(narrow, lambda use: use.operation is not narrow.owner)
+
+    def _drop_round_trips(self, reduce: tix.ReduceOp) -> None:
+        """Keeps accumulators wide from one merge to the next."""
+        for op in list(reduce.merge.block.ops):
+            function, arguments = definition(op.operands[0]) if function_of(op) == "extf" else (None, ())
+            if function in ("narrow", "truncf") and arguments[0].type == op.results[0].type:
+                replace(op, arguments)
