@@ -280,7 +280,7 @@ class Algebra:
         rules = {"floordiv": self.floordiv, "mod": self.mod, "min": self.minimum, "max": self.maximum}
         for atom in value.all_atoms():
             if atom.arguments and not atom.variables.isdisjoint(replacements):
-                done[atom] = rules[atom.kind](*map(rebuild, atom.arguments))  # type: ignore[operator]
+                done[atom] = rules[atom.kind](*map(rebuild, atom.arguments))
         return self.recombine(rebuild(value))
 
     def within(self, value: Expr, bound: Expr, facts: Sequence[Expr] = ()) -> bool:

@@ -18,6 +18,7 @@ from tilewright.dialects.scalar import (
     integer_of,
     is_float,
     signed_range,
+    words,
 )
 
 MAX_SIZE = 2**47
@@ -27,8 +28,9 @@ TYPICAL_SIZE = 1024
 _MAX_TERMS = 24
 _MAX_DEGREE = 8
 _AXES_PER_LEVEL = 64
-_ARITHMETIC = frozenset(
-    ["addi", "subi", "muli", "shli", "shrsi", "shrui", "andi", "divsi", "divui", "remsi", "remui", "floordivsi", "minsi", "maxsi", "select", "index_cast", "index_castui", "extsi", "extui", "trunci"]
+_ARITHMETIC = words(
+    "addi subi muli shli shrsi shrui andi divsi divui remsi remui floordivsi minsi maxsi select "
+    "index_cast index_castui extsi extui trunci"
 )
 
 
@@ -249,7 +251,7 @@ class IndexAnalysis(Algebra):
                 if right.constant is None or not 0 <= right.constant < bit_width(value.type) - 1:
                     return None
                 if function == "shli":
-                    return left * 2**right.constant
+                    return left * (1 << right.constant)
                 arithmetic = function == "shrsi" or self.nonnegative(left)
                 return self.floordiv(left, 2**right.constant) if arithmetic else None
         # A size may be 0 where a division never runs; data may be 0 where it does.

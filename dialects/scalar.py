@@ -47,34 +47,34 @@ PREDICATES = {
 }  # fmt: skip
 
 
-def _words(text: str) -> frozenset[str]:
+def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-CASTS = _words(
+CASTS = words(
     "extf truncf narrow extsi extui trunci sitofp uitofp fptosi fptoui index_cast index_castui bitcast"
 )
-TRANSCENDENTALS = _words(
+TRANSCENDENTALS = words(
     "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh sinh cosh asin acos atan atan2 "
     "asinh acosh atanh erf erfc cbrt powf sigmoid"
 )
-ROUNDINGS = _words("floor ceil trunc round roundeven")
-DIVISIONS = _words("divsi divui remsi remui floordivsi ceildivsi ceildivui")
-COMMUTATIVE = _words(
+ROUNDINGS = words("floor ceil trunc round roundeven")
+DIVISIONS = words("divsi divui remsi remui floordivsi ceildivsi ceildivui")
+COMMUTATIVE = words(
     "addf mulf addi muli andi ori xori maximumf minimumf maxnumf minnumf maxsi minsi maxui minui "
     "cmpi.eq cmpi.ne cmpf.oeq cmpf.one cmpf.ueq cmpf.une cmpf.ord cmpf.uno"
 )
 # `decompose` rewrites these, so no emitter sees them.
-COMPOSITES = _words(
+COMPOSITES = words(
     "silu gelu gelu_tanh relu softplus fpowi ipowi ceildivsi ceildivui clampf "
     "isnan isinf isfinite isnormal ctlz cttz ctpop"
 )
 
-_TIX = _words("sigmoid narrow silu gelu gelu_tanh relu softplus")
-_MATH = (TRANSCENDENTALS | ROUNDINGS) - _TIX | _words(
+_TIX = words("sigmoid narrow silu gelu gelu_tanh relu softplus")
+_MATH = (TRANSCENDENTALS | ROUNDINGS) - _TIX | words(
     "absf absi copysign sqrt rsqrt fma fpowi ipowi clampf isnan isinf isfinite isnormal ctlz cttz ctpop"
 )
-_ARITH = (CASTS | DIVISIONS) - _TIX | _words(
+_ARITH = (CASTS | DIVISIONS) - _TIX | words(
     "addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf cmpf cmpi select "
     "addi subi muli andi ori xori shli shrsi shrui maxsi minsi maxui minui"
 )

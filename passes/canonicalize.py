@@ -31,7 +31,8 @@ from tilewright.reference.functions import evaluate
 from tilewright.reference.values import dtype_of
 
 _RIGHT_IDENTITIES: dict[str, Number] = {
-    "subf": 0.0, "divf": 1.0, "subi": 0, "shli": 0, "shrsi": 0, "shrui": 0, "divsi": 1, "divui": 1, "floordivsi": 1,
+    "subf": 0.0, "divf": 1.0, "subi": 0, "shli": 0, "shrsi": 0, "shrui": 0,
+    "divsi": 1, "divui": 1, "floordivsi": 1,
 }  # fmt: skip
 _ABSORBING = {"muli": 0, "andi": 0, "ori": -1}
 _IDEMPOTENT = COMBINERS - {"addf", "mulf", "addi", "muli", "xori"}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import merges, tix
@@ -65,7 +66,8 @@ def _locate(
         found = body.apply("ori", found, body.apply("cmpf.uno", value, value))
     merges.finish_reduction(search, build, [body.apply("select", found, position, none)], ["minsi"])
 
-    result, identity = search.results[0], reduce.identities[pair.position]
+    result: SSAValue = search.results[0]
+    identity = reduce.identities[pair.position]
     if narrow:
         wide = build.apply("index_cast" if identity.type == index else "extsi", result, to=identity.type)
         result = build.apply("select", build.apply("cmpi.eq", result, none), identity, wide)

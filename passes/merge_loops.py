@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
@@ -68,7 +68,8 @@ def _merge_in(block: Block, analysis: IndexAnalysis, builder: Builder) -> None:
 def _ops_after(op: Operation) -> list[Operation]:
     ops = []
     while op.next_op is not None:
-        ops.append(op := op.next_op)
+        op = op.next_op
+        ops.append(op)
     return ops
 
 
@@ -95,7 +96,7 @@ def _merge(first: tix.Loop, second: tix.Loop, build: Builder) -> tix.Loop:
 
 
 def _concatenate(blocks: list[Block], target: Block, build: Builder, yields: bool) -> None:
-    values = []
+    values: list[SSAValue] = []
     for block in blocks:
         if isinstance(block.last_op, tix.YieldOp):
             values += block.last_op.operands

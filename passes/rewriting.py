@@ -60,7 +60,7 @@ def is_inside(value: SSAValue, op: Operation) -> bool:
 
 
 def erase(op: Operation) -> None:
-    op.detach()
+    parent_block(op).detach_op(op)
     op.drop_all_references()
 
 
@@ -72,8 +72,7 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
 
 def move(ops: Iterable[Operation], builder: Builder) -> None:
     for op in list(ops):
-        op.detach()
-        builder.place(op)
+        builder.place(parent_block(op).detach_op(op))
 
 
 def clone(ops: Iterable[Operation], builder: Builder, mapping: ValueMap) -> list[Operation]:

@@ -30,7 +30,7 @@ class SimplifyMath(ModulePass):
     """Rewrites formulas in `tix` kernels into cheaper ones. Changes rounding; special values stay right.
 
     - `1 / (1 + exp(-x))` => `sigmoid(x)`, and `x / (1 + exp(-x))` => `x * sigmoid(x)`.
-    - `1 + tanh(x)` => `2 * sigmoid(2 * x)`, which also loses no digits near -1. A factor of 0.5 cancels the 2.
+    - `1 + tanh(x)` => `2 * sigmoid(2 * x)`, which also loses no digits near -1. A factor 0.5 cancels the 2.
     - In a loop, an f32 `x / s` => a product with one reciprocal, if `s` comes from a sum outside the loop and
       so has no fixed rounding anyway.
     """

@@ -31,7 +31,7 @@ def inline_calls(module: ModuleOp) -> None:
 
 
 def _callee(call: CallOp, by_name: dict[str, FuncOp], path: list[FuncOp]) -> FuncOp:
-    name = call.callee.string_value()
+    name = call.callee.root_reference.data
     callee = by_name.get(name)
     if callee is None or len(callee.body.blocks) != 1:
         raise error_at(call, f"cannot inline @{name}: expected a function with a body of one block")

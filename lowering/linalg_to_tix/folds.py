@@ -75,7 +75,8 @@ def find_folds(body: Block, accumulators: Sequence[SSAValue], reduced_loops: Seq
             elif term not in carried and function in ("subf", "subi") and arguments[0] is accumulator:
                 folds[output] = Fold(output, function.replace("sub", "add"), term, negated=True)
         elif len(terms) == 1 and terms[0] not in carried and terms[0].type == accumulator.type:
-            if extremum := _selected_extremum(updates[output], accumulator, terms[0]):
+            extremum = _selected_extremum(updates[output], accumulator, terms[0])
+            if extremum is not None:
                 folds[output] = Fold(output, extremum, terms[0])
 
     positions = []
@@ -115,8 +116,8 @@ def _counts_up(value: SSAValue, reduced_loops: Sequence[int]) -> bool:
     return list(reduced_loops) == [cast(IntegerAttr, value.op.properties["dim"]).value.data]
 
 
-# A body made of comparisons and selects sees only how its inputs are ordered, so one case per order proves it.
-def _samples(value: SSAValue) -> list[tuple[Any, Any]]:
+# Comparisons and selects see only how their inputs are ordered, so one case per order is a proof.
+def _samples(value: SSAValue) -> list[tuple[Any, ...]]:
     return list(itertools.product((1.0, 2.0, math.nan) if is_float(value.type) else (-1, 1, 2), repeat=2))
 
 
@@ -148,7 +149,7 @@ def _position_test(update: SSAValue, extremum: str, inputs: Sequence[SSAValue]) 
             kept = _evaluate(update, {held_at: old_at, held: old, value: new, position: new_at})
             tie = not _wins(extremum, new, old) and not _wins(extremum, old, new)
             expected = min(old_at, new_at) if tie else new_at if _wins(extremum, new, old) else old_at
-            # Exporters leave the position alone on a NaN; the frameworks they stand for let the first NaN win.
+            # Exporters leave the position alone on a NaN; their frameworks let the first NaN win.
             if kept != expected and not (math.isnan(new) and kept == old_at):
                 return False
         return True
@@ -156,9 +157,6 @@ def _position_test(update: SSAValue, extremum: str, inputs: Sequence[SSAValue]) 
     return follows
 
 
-_ORDERS = {
-    "eq": operator.eq, "ne": operator.ne, "lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge,
-}  # fmt: skip
 _LOGIC = {"andi": operator.and_, "ori": operator.or_, "xori": operator.xor}
 
 
@@ -173,7 +171,7 @@ def _compare(function: str, left: Any, right: Any) -> bool:
         return predicate[0] == "u"
     elif predicate in ("ord", "uno"):
         return predicate == "ord"
-    return bool(_ORDERS[predicate[-2:]](left, right))
+    return bool(getattr(operator, predicate[-2:])(left, right))
 
 
 def _evaluate(root: SSAValue, known: dict[SSAValue, Any]) -> Any:

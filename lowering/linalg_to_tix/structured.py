@@ -146,7 +146,8 @@ class _Conversion:
         inner.loop_indices = body.loop_indices | dict(zip(loops, reduce.axes, strict=True))
         inner.values.update(zip(self.op.body.args, self._inputs(inner), strict=False))
         inner.convert(folds.independent_ops)
-        terms = {fold.output: inner.value(fold.term) for fold in (*folds.values, *folds.positions)}
+        terms = {fold.output: inner.value(fold.term) for fold in folds.values}
+        terms |= {fold.output: inner.value(fold.term) for fold in folds.positions}
         for fold in [fold for fold in folds.values if fold.negated]:
             term = terms[fold.output]
             negation = ("negf", term) if is_float(term.type) else ("subi", neutral[fold.output], term)

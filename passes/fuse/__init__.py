@@ -51,9 +51,9 @@ _JOIN_CANDIDATES = 4
 class Fuse(ModulePass):
     """Inlines producers into their consumers and joins siblings, as far as that repeats little work.
 
-    - `t = kernel(i){f(i)}; kernel(j){t[g(j)]}` => `kernel(j){f(g(j))}`, for views and cheap or once-read values.
-    - `s = kernel(i){reduce k}; kernel(i, j){s[i]}` => `kernel(i){reduce k; for j}`: softmax and layer norm are
-      one kernel, whose passes over a row recompute from the inputs.
+    - `t = kernel(i){f(i)}; kernel(j){t[g(j)]}` => `kernel(j){f(g(j))}`, if `f` is cheap or `t` is read once.
+    - `s = kernel(i){reduce k}; kernel(i, j){s[i]}` => `kernel(i){reduce k; for j}`: softmax and layer norm
+      are one kernel, whose passes over a row recompute from the inputs.
     - Kernels that read a tensor along the same axes => one kernel with several results.
     - A producer that is also needed elsewhere is stored from inside its first consumer.
     - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
@@ -162,7 +162,7 @@ class _Fusion:
         return not producer.may_fail or any(covers(site, self.analysis) for site in sites)
 
     def _repeats_little(self, producer: Producer, sites: Sequence[Site]) -> bool:
-        """Whether one kernel's sites compute each element once, or once in each of a few passes over a row."""
+        """Whether the sites compute each element once, or once in each of a few passes over a row."""
         copies = _distinct(sites)
         once = sum(evaluations(site, self.analysis) for site in copies) <= 1
         if producer.heavy:
