@@ -116,9 +116,6 @@ class TorchKind:
         self._device = torch.device(device)
         self.address: Callable[[Any], int] = torch.Tensor.data_ptr
 
-    def _dtype(self, element: str) -> Any:
-        return getattr(self._torch, DTYPE_NAMES[element])
-
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")
 
@@ -126,7 +123,9 @@ class TorchKind:
         return None if array.is_neg() or array.data_ptr() % array.element_size() else tuple(array.stride())
 
     def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
-        return functools.partial(self._torch.empty, shape, dtype=self._dtype(element), device=self._device)
+        # PyTorch parses the shape faster as a keyword.
+        dtype = getattr(self._torch, DTYPE_NAMES[element])
+        return functools.partial(self._torch.empty, size=shape, dtype=dtype, device=self._device)
 
     def copy(self, array: Any, element: str, strides: Sequence[int]) -> Any:
         result = self._torch.empty_strided(array.shape, strides, dtype=array.dtype, device=self._device)

@@ -19,6 +19,7 @@ from tilewright.lowering.interface import spec_of
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.registry import EMITTERS
 from tilewright.passes.diagnostics import Remark, error_at
+from tilewright.passes.simd.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.runtime.host import ISA_FEATURES
 from tilewright.translation import Request, Translation
@@ -76,20 +77,27 @@ def lower_and_emit(request: Request) -> Translation:
             remarks.append((warning.message.message, warning.message.location))
         else:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
-    allowed = ISA_FEATURES.get(request.target)
-    if allowed is not None and not set(allowed).issuperset(ISA_FEATURES[emitted.isa or "scalar"]):
-        raise Error(
-            f"the source is already lowered for {emitted.isa}, which the target '{request.target}' lacks"
-        )
     return Translation(emitted, name, fixed, tuple(remarks))
 
 
 def _lower(module: ModuleOp, request: Request) -> Emitted:
     from tilewright.lowering.pipelines import Lower
 
-    lower = Lower(target=request.target, simdlen=request.simdlen, layouts=request.layouts)
+    lower = Lower(
+        target=_lowering_target(module, request.target), simdlen=request.simdlen, layouts=request.layouts
+    )
     run_passes(module, [lower], verify_each=False)
     return EMITTERS["triton" if request.target == "cuda" else "cpp"]()(module)
+
+
+def _lowering_target(module: ModuleOp, target: str) -> Any:
+    """Code that is already legalized for a plainer ISA than the target's stays as it is."""
+    isa = None if target == "cuda" else recorded_isa(module)
+    if isa is None:
+        return target
+    if target != "cpu" and not set(ISA_FEATURES[target]).issuperset(ISA_FEATURES[isa.name]):
+        raise Error(f"the source is already lowered for {isa.name}, which the target '{target}' lacks")
+    return isa.name
 
 
 def _check_compilable(function: FuncOp, target: str) -> None:

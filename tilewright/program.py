@@ -83,9 +83,9 @@ def compile(
 
 def synchronize() -> None:
     """Waits for the GPU, and raises an `Error` if a check failed there."""
-    from tilewright.runtime import gpu
+    from tilewright.runtime.gpu import synchronize as wait_for_gpu
 
-    gpu.synchronize()
+    wait_for_gpu()
 
 
 def _contents(source: object) -> tuple[str | bytes, str]:
@@ -109,7 +109,7 @@ def _load(translation: Translation, emulate: bool) -> Executable:
     emitted, entry = translation.emitted, translation.entry
     if emitted.language == "cpp":
         return CpuExecutable(emitted, entry, emulate)
-    from tilewright.runtime import gpu
+    from tilewright.runtime.gpu import load
 
     path = cache.file_holding(emitted.source.encode("utf-8", "surrogatepass"), ".py")
-    return FunctionExecutable(entry, gpu.load(emitted, entry, path, emulate), "cpu" if emulate else "cuda")
+    return FunctionExecutable(entry, load(emitted, entry, path, emulate), "cpu" if emulate else "cuda")
