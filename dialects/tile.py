@@ -49,6 +49,7 @@ from tilewright.dialects.tile_memory import (
     Store,
     StoreOp,
     parse_clause,
+    parse_value,
     print_clause,
     require_condition,
 )
@@ -78,7 +79,7 @@ def _print_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
 
 
 def _parse_operands(parser: Parser) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
 
 
 def _print_results(printer: Printer, op: Operation) -> None:
@@ -232,7 +233,7 @@ class ApplyOp(_TileOp, NamesFunction):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         function = parser.parse_identifier()
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_value(parser))
         attributes, type_ = _parse_result(parser)
         return cls(function, arguments, type_).with_attributes(attributes)
 
@@ -263,7 +264,7 @@ class BroadcastOp(_TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_value(parser)
         attributes, type_ = _parse_result(parser)
         return cls(value, type_).with_attributes(attributes)
 
@@ -301,9 +302,9 @@ class PadOp(_TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_value(parser)
         parser.parse_keyword("with")
-        identity = parser.parse_operand()
+        identity = parse_value(parser)
         parser.parse_keyword("beyond")
         ranges = _parse_operands(parser)
         attributes, type_ = _parse_result(parser)
@@ -414,7 +415,7 @@ class GuardOp(_TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parser.parse_operand()
+        condition = parse_value(parser)
         attributes, types = _parse_region_results(parser)
         return cls(condition, types, syntax.parse_body(parser, [])).with_attributes(attributes)
 
@@ -464,9 +465,9 @@ class CheckOp(_TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        position = parser.parse_operand()
+        position = parse_value(parser)
         parser.parse_punctuation("<")
-        bound = parser.parse_operand()
+        bound = parse_value(parser)
         parser.parse_punctuation(",")
         op = cls(position, bound, StringAttr(parser.parse_str_literal()))
         return op.with_attributes(parser.parse_optional_attr_dict())
@@ -502,7 +503,7 @@ class AssertOp(_TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, mask = parser.parse_operand(), parse_clause(parser, "mask")
+        condition, mask = parse_value(parser), parse_clause(parser, "mask")
         parser.parse_punctuation(",")
         op = cls(condition, StringAttr(parser.parse_str_literal()), mask)
         return op.with_attributes(parser.parse_optional_attr_dict())

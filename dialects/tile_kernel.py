@@ -128,7 +128,7 @@ class KernelOp(IRDLOperation):
             name = parser.parse_argument(expect_type=False)
             type_ = parser.parse_type() if parser.parse_optional_punctuation(":") else index
             parser.parse_punctuation("<")
-            extent = parser.parse_operand()
+            extent = parser.parse_operand(index)
             step = parser.parse_identifier() if parser.parse_optional_keyword("by") else None
             return name.resolve(type_), (extent, step)
 
@@ -153,7 +153,7 @@ class KernelOp(IRDLOperation):
         if parser.parse_optional_keyword("fit"):
             size = parser.parse_identifier()
             parser.parse_keyword("to")
-            fit = size, parser.parse_operand()
+            fit = size, parser.parse_operand(index)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         body = syntax.parse_body(parser, [program_id for program_id, _ in axes])
         op = cls([axis for _, axis in axes], configurations, body, fit)

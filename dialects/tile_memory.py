@@ -27,6 +27,17 @@ from tilewright.dialects.tile_kernel import enclosing_kernel
 from tilewright.dialects.tile_types import Dims, dims_of, joint_dims, require_broadcast
 
 
+def parse_value(parser: Parser) -> SSAValue:
+    """An operand without its type, which its definition has already given."""
+    operand = parser.parse_unresolved_operand()
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(
+            f"expected a value that is already defined, found %{operand.operand_name}", operand.span
+        )
+    return values[operand.index]
+
+
 def print_clause(printer: Printer, keyword: str, value: SSAValue | None) -> None:
     if value is not None:
         printer.print_string(f" {keyword} ")
@@ -34,7 +45,7 @@ def print_clause(printer: Printer, keyword: str, value: SSAValue | None) -> None
 
 
 def parse_clause(parser: Parser, keyword: str) -> SSAValue | None:
-    return parser.parse_operand() if parser.parse_optional_keyword(keyword) else None
+    return parse_value(parser) if parser.parse_optional_keyword(keyword) else None
 
 
 def require_condition(value: SSAValue | None) -> None:
@@ -55,12 +66,12 @@ def _print_address(printer: Printer, op: "Load | Store") -> None:
 
 
 def _parse_address(parser: Parser, structured: bool) -> tuple[SSAValue, list[SSAValue], SSAValue | None]:
-    buffer = parser.parse_operand()
+    buffer = parse_value(parser)
     indices = []
     if structured:
-        indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
+        indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_value(parser))
     while not structured and parser.parse_optional_punctuation("+"):
-        indices.append(parser.parse_operand())
+        indices.append(parse_value(parser))
     return buffer, indices, parse_clause(parser, "mask")
 
 
@@ -171,7 +182,7 @@ class Store(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_value(parser)
         parser.parse_punctuation(",")
         op = cls(value, *_parse_address(parser, cls.STRUCTURED))
         op.attributes.update(parser.parse_optional_attr_dict())

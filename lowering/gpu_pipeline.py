@@ -3,17 +3,34 @@
 from xdsl.passes import ModulePass
 
 from tilewright.lowering.tix_to_tile import TixToTile
+from tilewright.passes.align_rows import AlignRows
 from tilewright.passes.cse import CSE
+from tilewright.passes.fit_blocks import FitBlocks
+from tilewright.passes.group_argmax import GroupArgmax
+from tilewright.passes.hint_evictions import HintEvictions
 from tilewright.passes.infer_masks import InferMasks
+from tilewright.passes.merge_loops import MergeLoops
 from tilewright.passes.narrow_indices import NarrowIndices
+from tilewright.passes.online_softmax import OnlineSoftmax
 from tilewright.passes.relax_precision import RelaxPrecision
 from tilewright.passes.schedule_gpu import ScheduleGPU
+from tilewright.passes.share_moments import ShareMoments
+from tilewright.passes.share_rows import ShareRows
 from tilewright.passes.tile_to_pointers import TileToPointers
 
 
 def schedule() -> tuple[ModulePass, ...]:
     """Runs on fused `tix` on tensors, before `bufferize`."""
-    return (ScheduleGPU(),)
+    return (
+        ShareMoments(),
+        CSE(),
+        MergeLoops(),
+        OnlineSoftmax(),
+        GroupArgmax(),
+        AlignRows(),
+        ShareRows(),
+        ScheduleGPU(),
+    )
 
 
 def lowering() -> tuple[ModulePass, ...]:
@@ -21,6 +38,8 @@ def lowering() -> tuple[ModulePass, ...]:
     return (
         TixToTile(),
         CSE(),
+        FitBlocks(),
+        HintEvictions(),
         InferMasks(),
         TileToPointers(),
         CSE(),

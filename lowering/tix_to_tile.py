@@ -88,8 +88,6 @@ class _KernelLowering:
                     dim = self.dim_of[axis] = next(free, f"B{len(self.sizes)}")
                     self.sizes[dim], self._extents[dim] = key
                     taken = (*taken, dim)
-            if (total := math.prod(self.sizes[dim] for dim in taken)) > MAX_LANES:
-                raise error_at(op, f"expected at most {MAX_LANES} lanes in a loop nest, found {total}")
         for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
             self._name_dims(inner, taken)
 
@@ -112,6 +110,9 @@ class _KernelLowering:
                     start = build.apply("muli", start, self._step(axis, build))
             self._enter(axis, start, extent, build)
         self._lower_block(old.block, build, ())
+        shapes = {dims_of(result.type) for op in kernel.walk() for result in op.results}
+        if (most := max((math.prod(self.sizes[d] for d in dims) for dims in shapes), default=1)) > MAX_LANES:
+            raise error_at(old, f"expected blocks of at most {MAX_LANES} lanes, found {most}")
         erase(old)
 
     def _fits(self, axis: SSAValue, extent: SSAValue) -> bool:

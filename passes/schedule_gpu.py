@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
@@ -17,7 +18,7 @@ from tilewright.dialects.scalar import byte_width
 from tilewright.passes.axis_dependence import AxisDependence
 from tilewright.passes.loops import accesses, inner_loops, is_scheduled
 from tilewright.passes.rewriting import ancestors, functions, kernels, nested_ops
-from tilewright.passes.strides import Access, executions
+from tilewright.passes.strides import Access
 
 WARPS = "warps"
 """The attribute of a kernel that says how many warps run one program."""
@@ -97,12 +98,20 @@ class _Scheduler:
         """For each axis, the bytes of the accesses that move least along it."""
         widths: Counter[int] = Counter()
         for access in accesses(kernel):
-            moved = executions(access, analysis) * byte_width(access.buffer.type)
+            moved = self._footprint(access)
             if (axis := self._nearest_axis(access)) is not None:
                 self.traffic[axis] += moved
                 widths[byte_width(access.buffer.type)] += moved
+        # Lanes that take different sides of a branch run both, which is too dear when the sides hold loops.
+        branches = (op.cond for op in nested_ops(kernel, scf.IfOp) if inner_loops(op))
+        self.uniform = self.dependence.uniform | (self.dependence.of(branches) - set(self.traffic))
         self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
         self.vector = VECTOR_BYTES // self.width
+
+    def _footprint(self, access: Access) -> int:
+        """The bytes that an access reaches, not counting repeats."""
+        sizes = (self._size(axis, _UNKNOWN_ROW) for axis in self.dependence.of(access.indices))
+        return math.prod(sizes) * byte_width(access.buffer.type)
 
     def _nearest_axis(self, access: Access) -> SSAValue | None:
         analysis = self.analysis
@@ -130,7 +139,7 @@ class _Scheduler:
 
     def _by_traffic(self, loop: tix.Loop) -> list[SSAValue]:
         """The axes that may have lanes, the most deserving first."""
-        free: list[SSAValue] = [axis for axis in reversed(loop.axes) if axis not in self.dependence.uniform]
+        free: list[SSAValue] = [axis for axis in reversed(loop.axes) if axis not in self.uniform]
         return sorted(free, key=lambda axis: -self.traffic[axis])
 
     def _tile(self, loop: tix.Loop) -> int:
@@ -194,9 +203,8 @@ class _Scheduler:
         """An axis along which a load repeats that is too large for the first cache."""
         for load in nested_ops(self.kernel, tix.LoadOp):
             moving = self.dependence.of(load.indices)
-            footprint = math.prod(self._size(axis, _UNKNOWN_ROW) for axis in moving if axis in self.extents)
             repeats = [axis for axis in others if axis not in moving]
-            if repeats and first in moving and footprint * byte_width(load.buffer.type) > _L1_BYTES:
+            if repeats and first in moving and self._footprint(load) > _L1_BYTES:
                 return repeats[0]
         return None
 

@@ -1,14 +1,55 @@
-"""Compiles emitted Triton ahead of time, which needs no GPU."""
+"""Runs programs through Triton, emulated or on a GPU, and compiles them ahead of time."""
 
+import shutil
 from types import SimpleNamespace
 
+import numpy as np
+import pytest
 import triton
 from triton.backends.compiler import GPUTarget
 
+import tilewright
 from tilewright.dtypes import DTYPES
 from tilewright.runtime import gpu
 
 _POINTEES = {"i1": "u1", "index": "i64", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
+
+needs_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is None, reason="this machine has no NVIDIA GPU")
+on_each_device = pytest.mark.parametrize("device", ["emulated", pytest.param("gpu", marks=needs_gpu)])
+
+
+def to_gpu(array):
+    """A CUDA tensor with the same values and strides."""
+    import torch
+
+    if not isinstance(array, np.ndarray):
+        return array
+    strides = [stride // array.itemsize for stride in array.strides]
+    span = sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True)) + 1
+    flat = np.lib.stride_tricks.as_strided(array, (span if array.size else 0,), (array.itemsize,))
+    bits = torch.from_numpy(flat.view(f"i{array.itemsize}").copy()).cuda()
+    return bits.view(getattr(torch, array.dtype.name)).as_strided(array.shape, strides)
+
+
+def _from_gpu(tensor):
+    import torch
+
+    bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).cpu().numpy()
+    return bits.view(next(d for d in DTYPES.values() if f"torch.{d.name}" == str(tensor.dtype)))
+
+
+def compile_for(device, source, **options):
+    """A function from NumPy arrays to a tuple of them, which raises at once if a check fails."""
+    program = tilewright.compile(source, target="cuda", emulate=device == "emulated", **options)
+
+    def call(*arguments):
+        results = program(*(arguments if device == "emulated" else map(to_gpu, arguments)))
+        results = results if isinstance(results, tuple) else (results,)
+        tilewright.synchronize()
+        return results if device == "emulated" else tuple(map(_from_gpu, results))
+
+    call.source = program.source
+    return call
 
 
 class _Tensor:

@@ -1,0 +1,67 @@
+"""Configurations for kernels whose rows have a length that is known only at run time."""
+
+import math
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tile
+from tilewright.dialects.scalar import constant_of
+from tilewright.dialects.tile_types import Configuration, dims_of
+from tilewright.passes.rewriting import erase, is_inside, nested_ops, parent_block
+
+_SHORTEST = 8
+_LONGEST_ROW = 8192
+_LANES_PER_WARP = 512
+
+
+@dataclass(frozen=True)
+class FitBlocks(ModulePass):
+    """Lets a launch trade a kernel's widest block size against that of its rows, to suit the row's length.
+
+    - `configs [(B0 = 2, B1 = 1024)]`, where `B1` steps through `%n`
+      => `configs [(B0 = 256, B1 = 8), (B0 = 128, B1 = 16), ..., (B0 = 2, B1 = 1024), ...] fit B1 to %n`
+
+    A row that a program loops over also gets larger blocks. Runs ahead of `infer-masks`, which then proves
+    its masks for every configuration.
+    """
+
+    name = "fit-blocks"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in tile.kernels_in(op):
+            if len(kernel.configurations) == 1 and not nested_ops(kernel, tile.LanesOp):
+                _fit(kernel)
+
+
+def _fit(kernel: tile.KernelOp) -> None:
+    (base,), ranges = kernel.configurations, nested_ops(kernel, tile.RangeOp)
+    stepped = {dims_of(r.result.type)[0] for r in ranges if constant_of(r.start) is None}
+    stepped -= {dims_of(r.result.type)[0] for r in ranges if constant_of(r.start) is not None}
+    steps = [step for _, step in kernel.grid if step in stepped]
+    if not steps or (widest := max(base.sizes, key=base.sizes.__getitem__)) not in stepped:
+        return
+    extent = next(r.stop for r in ranges if dims_of(r.result.type) == (widest,))
+    partner = next((step for step in reversed(steps) if step != widest), None)
+    if partner is None or constant_of(extent) is not None or is_inside(extent, kernel):
+        return
+    area, rest = base.sizes[widest] * base.sizes[partner], math.prod(base.sizes.values())
+    lengths = [size for size in (_SHORTEST << shift for shift in range(11)) if size <= area]
+    if widest not in steps and area == rest:
+        lengths += [size for size in (2 * area, 4 * area) if size <= _LONGEST_ROW]
+    elif base.sizes[widest] in lengths:
+        lengths = lengths[: lengths.index(base.sizes[widest]) + 1]
+    choices = [
+        Configuration(
+            {**base.sizes, widest: size, partner: max(1, area // size)},
+            base.warps if size <= area else min(32, max(base.warps, size // _LANES_PER_WARP)),
+        )
+        for size in lengths
+    ]
+    if len(choices) > 1:
+        fitted = tile.KernelOp(kernel.grid, choices, kernel.detach_region(kernel.body), (widest, extent))
+        fitted.location = kernel.location
+        parent_block(kernel).insert_op_before(fitted, kernel)
+        erase(kernel)

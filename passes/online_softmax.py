@@ -1,0 +1,124 @@
+"""The maximum of a long row and the sum of its exponentials, in one read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import OpResult, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.effects import effects_of
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.scalar import definition
+from tilewright.passes.chunks import reduction_like
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.loops import extents_of, name_axes, unscheduled_functions
+from tilewright.passes.rewriting import builder_for, clone_block, nested_ops, replace, terminator
+from tilewright.passes.row_groups import group_size, peel, reduce_group, streams
+from tilewright.passes.schedule_gpu import REGISTER_ROW
+
+_LOWEST = -3.4028234663852886e38
+
+
+@dataclass(frozen=True)
+class OnlineSoftmax(ModulePass):
+    """Joins two f32 passes over a row that does not fit in registers. Changes the rounding of the sum.
+
+    - `m = reduce k max(x); s = reduce k sum(exp(x - m))` => one reduction of pairs `(m, s)`, whose merge
+      rescales each sum to the greater maximum.
+
+    Each group of 16 bytes makes one pair, so rescaling costs little. A row of `-inf` still gives a NaN sum.
+    """
+
+    name = "online-softmax"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in unscheduled_functions(op):
+            analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            for total in nested_ops(function, tix.ReduceOp):
+                if (maximum := _matching_maximum(total, analysis)) is not None:
+                    _join(maximum, total, analysis, builder.before(maximum))
+            remove_dead_code(function.body.block)
+
+
+def _is_only(reduce: tix.ReduceOp, combiner: str) -> bool:
+    plain = reduce.result_types == (f32,) and combiner_of(reduce.merge.block, 0) == combiner
+    return plain and effects_of(reduce).removable
+
+
+def _matching_maximum(total: tix.ReduceOp, analysis: IndexAnalysis) -> tix.ReduceOp | None:
+    if total.parent is None or not _is_only(total, "addf"):
+        return None
+    outer, arguments = definition(terminator(total.block).operands[0])
+    inner, arguments = definition(arguments[0]) if outer == "exp" else (None, ())
+    maximum = arguments[1].owner if inner == "subf" else None
+    if not isinstance(maximum, tix.ReduceOp) or maximum.parent is not total.parent:
+        return None
+    extents = extents_of(total, analysis)
+    if not _is_only(maximum, "maximumf") or extents_of(maximum, analysis) != extents:
+        return None
+    if not streams(maximum, analysis) or extents[0].range[0] <= REGISTER_ROW:
+        return None
+    element = terminator(maximum.block).operands[0]
+    return maximum if _same(element, arguments[0], maximum.axes[0], total.axes[0]) else None
+
+
+def _same(first: SSAValue, second: SSAValue, first_axis: SSAValue, second_axis: SSAValue) -> bool:
+    """Whether two values in sibling loops are computed alike."""
+    pending, seen = [(first, second)], {(first_axis, second_axis)}
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if not isinstance(a, OpResult) or not isinstance(b, OpResult) or a.op.regions:
+            return False
+        shapes = [(v.op.name, v.op.properties, v.type, v.index, len(v.op.operands)) for v in (a, b)]
+        if shapes[0] != shapes[1] or isinstance(a.op, tix.EmptyOp):
+            return False
+        pending += zip(a.op.operands, b.op.operands, strict=True)
+    return True
+
+
+def _shifted_exp(build: Builder, value: SSAValue, maximum: SSAValue) -> SSAValue:
+    """`exp(value - maximum)`, but 0 and not NaN where both are `-inf`."""
+    finite = build.apply("maximumf", maximum, build.constant(_LOWEST, f32))
+    return build.apply("exp", build.apply("subf", value, finite))
+
+
+def _reduction_of_pairs(extents: Sequence[SSAValue], build: Builder) -> tix.ReduceOp:
+    pairs = build.insert(tix.ReduceOp(extents, [build.constant(-math.inf, f32), build.constant(0.0, f32)]))
+    name_axes(pairs)
+    merge, (a, a_sum, b, b_sum) = build.at_end(pairs.merge.block), pairs.merge.block.args
+    greater = merge.apply("maximumf", a, b)
+    scaled = merge.apply("mulf", a_sum, _shifted_exp(merge, a, greater))
+    merge.insert(tix.YieldOp([greater, merge.apply("fma", b_sum, _shifted_exp(merge, b, greater), scaled)]))
+    return pairs
+
+
+def _join(maximum: tix.ReduceOp, total: tix.ReduceOp, analysis: IndexAnalysis, build: Builder) -> None:
+    pairs = _reduction_of_pairs(maximum.extents, build)
+    body = build.at_end(pairs.block)
+    (element,) = clone_block(maximum.block, body, {maximum.axes[0]: pairs.axes[0]})
+    body.insert(tix.YieldOp([element, _shifted_exp(body, element, element)]))
+    nothing = build.apply("cmpf.oeq", pairs.results[0], pairs.identities[0])
+    replace(total, [build.apply("select", nothing, build.constant(math.nan, f32), pairs.results[1])])
+    replace(maximum, pairs.results[:1])
+
+    group = group_size(streams(pairs, analysis))
+    peel(pairs, group, analysis, build)
+    build = build.before(pairs)
+    count = IndexWriter(analysis, build)(analysis.floordiv(analysis.expr(pairs.extents[0]), group))
+    grouped = reduction_like(pairs, [count], build)
+    body, number = build.at_end(grouped.block), grouped.axes[0]
+    greatest = reduce_group(pairs, number, group, "maximumf", lambda _, values: values[0], element, body)
+    summed = reduce_group(
+        pairs, number, group, "addf", lambda b, values: _shifted_exp(b, values[0], greatest), element, body
+    )
+    body.insert(tix.YieldOp([greatest, summed]))
+    replace(pairs, grouped.results)
