@@ -35,7 +35,7 @@ def parse_axes(parser: Parser) -> tuple[list[Parser.Argument], list[SSAValue]]:
     def parse_axis() -> tuple[Parser.Argument, SSAValue]:
         variable = parser.parse_argument(expect_type=False).resolve(index)
         parser.parse_punctuation("<")
-        return variable, parser.parse_operand()
+        return variable, parser.parse_operand(index)
 
     axes = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_axis)
     return [variable for variable, _ in axes], [extent for _, extent in axes]

@@ -414,7 +414,7 @@ class YieldOp(IRDLOperation):
 
 def _parse_access(parser: Parser) -> tuple[SSAValue, list[SSAValue], dict[str, Attribute]]:
     buffer = parser.parse_unresolved_operand()
-    indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
+    indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parser.parse_operand(index))
     attributes = parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     return parser.resolve_operand(buffer, parser.parse_type()), indices, attributes
@@ -507,10 +507,10 @@ class StoreOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
         target, indices, attributes = _parse_access(parser)
-        op = cls(value, target, indices)
+        op = cls(parser.resolve_operand(value, element_type(target.type)), target, indices)
         op.attributes.update(attributes)
         return op
 
@@ -530,7 +530,7 @@ class CheckOp(IRDLOperation):
     message = prop_def(StringAttr)
     result = result_def(IndexType)
     traits = traits_def(MayFail())
-    assembly_format = "$position `<` $bound `,` $message attr-dict"
+    assembly_format = "$position ` ` `<` ` ` $bound `,` $message attr-dict"
 
     def __init__(self, position: SSAValue, bound: SSAValue, message: str) -> None:
         super().__init__(

@@ -36,8 +36,10 @@ from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
 from tilewright.dialects import syntax
 from tilewright.dialects.effects import ReadsBuffer, WritesBuffer
-from tilewright.dialects.scalar import OP_NAMES, PREDICATES, NamesFunction, element_type, index
+from tilewright.dialects.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
 from tilewright.dialects.syntax import require, require_types
+
+_BINARY_PER_LANE = DIVISIONS | {"remf", "powf", "atan2"}
 
 
 def vector_type(element: Attribute, lanes: int) -> Attribute:
@@ -101,7 +103,7 @@ class ParallelOp(IRDLOperation):
         if len(axes) != 1:
             parser.raise_error(f"expected one axis, found {len(axes)}")
         parser.parse_keyword("threaded")
-        threaded = parser.parse_operand()
+        threaded = parser.parse_operand(i1)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         op = cls(extents[0], threaded, syntax.parse_body(parser, axes))
         op.attributes.update(attributes.data if attributes else {})
@@ -424,9 +426,11 @@ class PerLaneOp(IRDLOperation, NamesFunction):
 
     def verify_(self) -> None:
         function, lanes = self.function.data, _require_vector(self.result.type)
-        known = function in OP_NAMES and function not in PREDICATES
-        require(known, f"expected the name of an elementwise function, found '{function}'")
+        known = function in _BINARY_PER_LANE | TRANSCENDENTALS | {"fptosi", "fptoui"}
+        require(known, f"expected a division, a transcendental or a cast to integers, found '{function}'")
         found = [lanes_of(type_) for type_ in self.operand_types]
+        count = 2 if function in _BINARY_PER_LANE else 1
+        require(len(found) == count, f"'{function}' takes {count} arguments, found {len(found)}")
         require(set(found) == {lanes}, f"expected arguments of {lanes} lanes, found {found}")
 
 

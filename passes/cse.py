@@ -87,6 +87,7 @@ class _Scope:
 
 def structure_of(op: Operation, numbers: dict[SSAValue, Hashable] | None = None) -> Hashable:
     """Equal for two ops exactly when they do the same to the same outside values."""
+    is_outermost = numbers is None
     numbers = {} if numbers is None else numbers
     operands = tuple(numbers.get(operand, operand) for operand in op.operands)
     blocks = []
@@ -100,7 +101,8 @@ def structure_of(op: Operation, numbers: dict[SSAValue, Hashable] | None = None)
     return (
         op.name,
         frozenset(operands) if function_of(op) in COMMUTATIVE else operands,
-        frozenset(op.properties.items()),
+        # Only the first of two equal checks can fail, so the message of the second does not matter.
+        frozenset(() if op.name in ("tix.check", "cf.assert") and is_outermost else op.properties.items()),
         frozenset(op.attributes.items()),
         tuple(op.result_types),
         tuple(blocks),

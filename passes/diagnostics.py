@@ -5,19 +5,7 @@ import warnings
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 
-from tilewright.errors import Error, Location
-
-
-class Remark(UserWarning):
-    """Says why a pass did something other than what was asked. The result is still right."""
-
-    def __init__(self, message: str, location: Location | None) -> None:
-        super().__init__(message, location)
-        self.message = message
-        self.location = location
-
-    def __str__(self) -> str:
-        return f"{self.location}: remark: {self.message}" if self.location else self.message
+from tilewright.errors import Error, Location, Remark
 
 
 def location_of(op: Operation) -> Location | None:

@@ -14,9 +14,9 @@ from support import assert_close, corpus_cases, needs_isa, run_pipeline
 
 import tilewright
 from tilewright import Error
+from tilewright.errors import Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
-from tilewright.passes.diagnostics import Remark
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
@@ -145,7 +145,6 @@ def test_a_sibling_that_cannot_be_compiled_does_no_harm():
         (42, {}, "expected MLIR text, a Path or an xDSL module as the source, found int"),
         ("func.func @f(", {}, "<string>:1:"),
         ("func.func @f(%x: vector<4xf32>) { return }", {}, "cannot pass a value of type vector<4xf32>"),
-        ("func.func @f(%x: f32) { return }", {}, "cannot pass a bare f32 here: use tensor<f32>"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
 )

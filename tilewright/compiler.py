@@ -9,16 +9,16 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
 
 from tilewright.dialects.buffers import is_buffer, layout_of
-from tilewright.dialects.scalar import index, is_supported
+from tilewright.dialects.scalar import is_supported
 from tilewright.emitted import Emitted, Entry
 from tilewright.entry_points import choose_entry, isolate_entry
-from tilewright.errors import Error
+from tilewright.errors import Error, Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, decode_text, parse_module
 from tilewright.lowering.interface import spec_of
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.registry import EMITTERS
-from tilewright.passes.diagnostics import Remark, error_at
+from tilewright.passes.diagnostics import error_at
 from tilewright.passes.simd.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.runtime.host import ISA_FEATURES
@@ -107,7 +107,3 @@ def _check_compilable(function: FuncOp, target: str) -> None:
             raise error_at(
                 op, f"the source is already lowered for {machine}, so the target cannot be '{target}'"
             )
-    signature = function.function_type
-    for type_ in (*(t for t in signature.inputs if t != index), *signature.outputs):
-        if not is_buffer(type_):
-            raise error_at(function, f"cannot pass a bare {type_} here: use tensor<{type_}>")

@@ -1,4 +1,4 @@
-"""The one exception type that users see."""
+"""The one exception type, and the one warning, that users see."""
 
 from typing import NamedTuple
 
@@ -24,3 +24,15 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return f"{self.location}: error: {self.message}" if self.location else self.message
+
+
+class Remark(UserWarning):
+    """Says why a pass did something other than what was asked. The result is still right."""
+
+    def __init__(self, message: str, location: Location | None) -> None:
+        super().__init__(message, location)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        return f"{self.location}: remark: {self.message}" if self.location else self.message

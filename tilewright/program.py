@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright.errors import Error
+from tilewright.errors import Error, Remark
 from tilewright.runtime import cache
 from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
@@ -72,8 +72,6 @@ def compile(
 
     translation = translate(request)
     for message, location in translation.remarks:
-        from tilewright.passes.diagnostics import Remark
-
         warnings.warn(Remark(message, location), stacklevel=2)
     executable = _load(translation, emulate)
     return Program(

@@ -11,13 +11,12 @@ from time import perf_counter
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.errors import Error
+from tilewright.errors import Error, Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, make_context, parse_module, read_text
 from tilewright.lowering.pass_manager import expand_passes, run_passes
 from tilewright.lowering.pipeline_syntax import format_pass, format_pipeline
 from tilewright.lowering.registry import EMITTERS
-from tilewright.passes.diagnostics import Remark
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
 from tilewright.tools.opt_arguments import Arguments, parse_arguments
 from tilewright.tools.output import write_output

@@ -96,6 +96,7 @@ class _Conversion:
     def _elements(self, body: Body, start: int, always: bool, stop: int | None = None) -> list[SSAValue]:
         """The current elements of `operands[start:stop]`, with 0 for those that the body ignores."""
         values = []
+        loaded: dict[tuple[SSAValue, AffineMap], SSAValue] = {}
         loops = [body.loop_indices[loop] for loop in range(len(self.extents))]
         for position in range(len(self.operands))[start:stop]:
             operand, argument = self.operands[position], self.op.body.args[position]
@@ -106,10 +107,11 @@ class _Conversion:
             elif argument.first_use is None and not always:
                 values.append(body.build.constant(0, argument.type))
             else:
-                indices = [
-                    apply_affine(body.build, result, loops) for result in self.op.maps[position].results
-                ]
-                values.append(body.load(operand, indices))
+                operand_map = self.op.maps[position]
+                if (operand, operand_map) not in loaded:
+                    indices = [apply_affine(body.build, result, loops) for result in operand_map.results]
+                    loaded[operand, operand_map] = body.load(operand, indices)
+                values.append(loaded[operand, operand_map])
         return values
 
     def _inputs(self, body: Body) -> list[SSAValue]:

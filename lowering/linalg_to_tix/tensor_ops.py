@@ -73,8 +73,10 @@ def _elementwise(host: Host, op: Operation) -> SSAValue:
             host.require_equal(size, other_size, f"the operands of {op.name} have different sizes")
 
     def element(body: Body, at: list[SSAValue]) -> SSAValue:
-        arguments = [body.read(v, at) if is_buffer(v.type) else body.value(v) for v in op.operands]
-        return body.apply_like(op, arguments)
+        values = {
+            v: body.read(v, at) if is_buffer(v.type) else body.value(v) for v in dict.fromkeys(op.operands)
+        }
+        return body.apply_like(op, [values[operand] for operand in op.operands])
 
     return _tensor(host, host.sizes(first), element)
 

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint docs benchmark
+
+run: $(VENV)/.runs
+	$(BIN)/python examples/softmax.py
+
+test: $(VENV)/.tests
+	$(BIN)/lit --succinct --verbose tests/lit
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.runs
+	$(BIN)/python -m tilewright.tools.manual docs
+
+benchmark: $(VENV)/.runs
+	$(BIN)/pip install --quiet --editable '.[torch]'
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.tests: $(VENV)/.runs
+	$(BIN)/pip install --quiet --editable '.[dev,triton]'
+	touch $@

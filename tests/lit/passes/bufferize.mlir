@@ -1,0 +1,117 @@
+// RUN: opt-tool %s --bufferize | filecheck %s
+
+// CHECK-LABEL: @dead_temporary_serves_again(
+// CHECK: %[[A:.*]] = tix.alloc
+// CHECK: %[[B:.*]] = tix.alloc
+// CHECK-NOT: tix.alloc
+// CHECK: return %[[A]]
+func.func @dead_temporary_serves_again(%x: tensor<40xf32>) -> tensor<40xf32> {
+  %c39 = arith.constant 39 : index
+  %c40 = arith.constant 40 : index
+  %a_empty = tix.empty() : tensor<40xf32>
+  %a = tix.kernel (%j < %c40) outs(%o = %a_empty : tensor<40xf32>) {
+    %p = arith.subi %c39, %j : index
+    %e = tix.load %x[%p] : tensor<40xf32>
+    %v = arith.negf %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  %b_empty = tix.empty() : tensor<40xf32>
+  %b = tix.kernel (%j < %c40) outs(%o = %b_empty : tensor<40xf32>) {
+    %p = arith.subi %c39, %j : index
+    %e = tix.load %a[%p] : tensor<40xf32>
+    %v = arith.negf %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  %r_empty = tix.empty() : tensor<40xf32>
+  %r = tix.kernel (%j < %c40) outs(%o = %r_empty : tensor<40xf32>) {
+    %p = arith.subi %c39, %j : index
+    %e = tix.load %b[%p] : tensor<40xf32>
+    %v = arith.negf %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  return %r : tensor<40xf32>
+}
+
+// CHECK-LABEL: @live_temporary_is_not_reused(
+// CHECK-COUNT-3: tix.alloc
+func.func @live_temporary_is_not_reused(%x: tensor<40xf32>) -> tensor<40xf32> {
+  %c39 = arith.constant 39 : index
+  %c40 = arith.constant 40 : index
+  %a_empty = tix.empty() : tensor<40xf32>
+  %a = tix.kernel (%j < %c40) outs(%o = %a_empty : tensor<40xf32>) {
+    %p = arith.subi %c39, %j : index
+    %e = tix.load %x[%p] : tensor<40xf32>
+    %v = arith.negf %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  %b_empty = tix.empty() : tensor<40xf32>
+  %b = tix.kernel (%j < %c40) outs(%o = %b_empty : tensor<40xf32>) {
+    %p = arith.subi %c39, %j : index
+    %e = tix.load %a[%p] : tensor<40xf32>
+    %v = arith.negf %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  %r_empty = tix.empty() : tensor<40xf32>
+  %r = tix.kernel (%j < %c40) outs(%o = %r_empty : tensor<40xf32>) {
+    %p = tix.load %a[%j] : tensor<40xf32>
+    %q = tix.load %b[%j] : tensor<40xf32>
+    %v = arith.subf %p, %q : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  return %r : tensor<40xf32>
+}
+
+// CHECK-LABEL: @argument_is_copied_before_an_update(
+// CHECK: %[[COPY:.*]] = tix.alloc
+// CHECK: tix.load %x
+// CHECK: tix.store %one, %[[COPY]]
+// CHECK: return %[[COPY]]
+func.func @argument_is_copied_before_an_update(%x: tensor<40xf32>) -> tensor<40xf32> {
+  %c3 = arith.constant 3 : index
+  %one = arith.constant 1.0 : f32
+  %r = tix.kernel () outs(%o = %x : tensor<40xf32>) {
+    tix.store %one, %o[%c3] : tensor<40xf32>
+  }
+  return %r : tensor<40xf32>
+}
+
+// CHECK-LABEL: @each_result_has_its_own_buffer(
+// CHECK-COUNT-3: tix.alloc
+func.func @each_result_has_its_own_buffer(%x: tensor<40xf32>) -> (tensor<40xf32>, tensor<40xf32>, tensor<40xf32>) {
+  %c39 = arith.constant 39 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<40xf32>
+  %r = tix.kernel (%j < %c40) outs(%o = %r_empty : tensor<40xf32>) {
+    %p = arith.subi %c39, %j : index
+    %e = tix.load %x[%p] : tensor<40xf32>
+    %v = arith.negf %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  return %r, %r, %x : tensor<40xf32>, tensor<40xf32>, tensor<40xf32>
+}
+
+// CHECK-LABEL: @keeps_buffers(
+// CHECK: return %y
+func.func @keeps_buffers(%x: memref<4x40xf32>) -> memref<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant 0.0 : f32
+  %y = tix.alloc() : memref<4x40xf32>
+  tix.kernel (%i < %c4) {
+    %s = tix.reduce (%k < %c40) identity(%zero : f32) {
+      %e = tix.load %x[%i, %k] : memref<4x40xf32>
+      %t = math.absf %e : f32
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.for (%j < %c40) {
+      %e = tix.load %x[%i, %j] : memref<4x40xf32>
+      %t = math.absf %e : f32
+      %v = arith.divf %t, %s : f32
+      tix.store %v, %y[%i, %j] : memref<4x40xf32>
+    }
+  }
+  return %y : memref<4x40xf32>
+}

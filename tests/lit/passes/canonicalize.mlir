@@ -1,0 +1,55 @@
+// RUN: opt-tool %s --canonicalize | filecheck %s
+
+// CHECK-LABEL: @constants_and_identities(
+// CHECK-NEXT: %[[C:.*]] = arith.constant 2.500000e-01 : f32
+// CHECK-NEXT: %[[R:.*]] = arith.mulf %x, %[[C]]
+// CHECK-NEXT: return %[[R]]
+func.func @constants_and_identities(%x: f32) -> f32 {
+  %one = arith.constant 1.0 : f32
+  %ninf = arith.constant 0xFF800000 : f32
+  %wide = arith.constant 4.0 : f64
+  %four = arith.truncf %wide : f64 to f32
+  %0 = arith.mulf %one, %x : f32
+  %1 = arith.maximumf %ninf, %0 : f32
+  %r = arith.divf %1, %four : f32
+  return %r : f32
+}
+
+// CHECK-LABEL: @optional_rounding(
+// CHECK-NEXT: return %x
+func.func @optional_rounding(%x: f32) -> f32 {
+  %0 = tix.narrow %x : f32 to bf16
+  %r = arith.extf %0 : bf16 to f32
+  return %r : f32
+}
+
+// CHECK-LABEL: @integers_wrap(
+// CHECK-NEXT: arith.constant -56 : i8
+func.func @integers_wrap() -> i8 {
+  %0 = arith.constant 100 : i8
+  %r = arith.addi %0, %0 : i8
+  return %r : i8
+}
+
+// -0.0 + 0.0 is 0.0, inf * 0.0 is NaN, and 1 / 3 is not exact.
+// CHECK-LABEL: @keeps_what_only_looks_neutral(
+// CHECK: arith.addf
+// CHECK: arith.mulf
+// CHECK: arith.divf
+func.func @keeps_what_only_looks_neutral(%x: f32) -> (f32, f32, f32) {
+  %zero = arith.constant 0.0 : f32
+  %three = arith.constant 3.0 : f32
+  %0 = arith.addf %x, %zero : f32
+  %1 = arith.mulf %x, %zero : f32
+  %2 = arith.divf %x, %three : f32
+  return %0, %1, %2 : f32, f32, f32
+}
+
+// CHECK-LABEL: @keeps_an_explicit_rounding(
+// CHECK-NEXT: arith.truncf
+// CHECK-NEXT: arith.extf
+func.func @keeps_an_explicit_rounding(%x: f32) -> f32 {
+  %0 = arith.truncf %x : f32 to bf16
+  %r = arith.extf %0 : bf16 to f32
+  return %r : f32
+}

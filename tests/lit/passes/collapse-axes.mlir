@@ -1,0 +1,61 @@
+// RUN: opt-tool %s --collapse-axes | filecheck %s
+
+// CHECK-LABEL: @contiguous_axes(
+// CHECK: tix.kernel (%{{[a-z_0-9]+}} < %c160) outs
+func.func @contiguous_axes(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%i < %c4, %j < %c40) outs(%o = %r_empty : tensor<4x40xf32>) {
+    %e = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %v = math.exp %e : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %r : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @order_and_nesting(
+// CHECK: tix.kernel (%{{.*}} < %c4, %{{.*}} < %c40) outs
+// CHECK-NOT: tix.for
+// CHECK: return
+func.func @order_and_nesting(%x: tensor<40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%j < %c40) outs(%o = %r_empty : tensor<4x40xf32>) {
+    %v = tix.load %x[%j] : tensor<40xf32>
+    tix.for (%i < %c4) {
+      tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+    }
+  }
+  return %r : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @division_becomes_two_axes(
+// CHECK: tix.kernel (%{{.*}} < %c10, %{{.*}} < %c4{{.*}}) outs
+func.func @division_becomes_two_axes(%x: tensor<4xf32>) -> tensor<40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<40xf32>
+  %r = tix.kernel (%j < %c40) outs(%o = %r_empty : tensor<40xf32>) {
+    %p = arith.remui %j, %c4 : index
+    %v = tix.load %x[%p] : tensor<4xf32>
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  return %r : tensor<40xf32>
+}
+
+// CHECK-LABEL: @keeps_axes_that_a_broadcast_separates(
+// CHECK: tix.kernel (%{{.*}} < %c4, %{{.*}} < %c40) outs
+func.func @keeps_axes_that_a_broadcast_separates(%x: tensor<4x40xf32>, %y: tensor<40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%i < %c4, %j < %c40) outs(%o = %r_empty : tensor<4x40xf32>) {
+    %p = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %q = tix.load %y[%j] : tensor<40xf32>
+    %v = arith.addf %p, %q : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %r : tensor<4x40xf32>
+}

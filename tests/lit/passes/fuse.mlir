@@ -1,0 +1,193 @@
+// RUN: opt-tool %s --fuse | filecheck %s
+
+// CHECK-LABEL: @chain_through_a_transpose(
+// CHECK: tix.kernel (%[[I:.*]] < %c40, %[[J:.*]] < %c4)
+// CHECK-NEXT: tix.load %x[%[[J]], %[[I]]]
+// CHECK-NEXT: math.exp
+// CHECK-NEXT: math.tanh
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @chain_through_a_transpose(%x: tensor<4x40xf32>) -> tensor<40x4xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %e1_empty = tix.empty() : tensor<4x40xf32>
+  %e1 = tix.kernel (%i < %c4, %j < %c40) outs(%o = %e1_empty : tensor<4x40xf32>) {
+    %e = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %v = math.exp %e : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %r_empty = tix.empty() : tensor<40x4xf32>
+  %r = tix.kernel (%i < %c40, %j < %c4) outs(%o = %r_empty : tensor<40x4xf32>) {
+    %e = tix.load %e1[%j, %i] : tensor<4x40xf32>
+    %v = math.tanh %e : f32
+    tix.store %v, %o[%i, %j] : tensor<40x4xf32>
+  }
+  return %r : tensor<40x4xf32>
+}
+
+// CHECK-LABEL: @through_a_reduction(
+// CHECK: tix.kernel (%{{[a-z_0-9]+}} < %c4) outs
+// CHECK-NEXT: tix.reduce
+// CHECK: math.exp
+// CHECK: tix.for
+// CHECK: math.exp
+// CHECK: arith.divf
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @through_a_reduction(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant 0.0 : f32
+  %exp_empty = tix.empty() : tensor<4x40xf32>
+  %exp = tix.kernel (%i < %c4, %j < %c40) outs(%o = %exp_empty : tensor<4x40xf32>) {
+    %e = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %v = math.exp %e : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %sum_empty = tix.empty() : tensor<4xf32>
+  %sum = tix.kernel (%i < %c4) outs(%o = %sum_empty : tensor<4xf32>) {
+    %v = tix.reduce (%k < %c40) identity(%zero : f32) {
+      %t = tix.load %exp[%i, %k] : tensor<4x40xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%i] : tensor<4xf32>
+  }
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%i < %c4, %j < %c40) outs(%o = %r_empty : tensor<4x40xf32>) {
+    %p = tix.load %exp[%i, %j] : tensor<4x40xf32>
+    %q = tix.load %sum[%i] : tensor<4xf32>
+    %v = arith.divf %p, %q : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %r : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @siblings(
+// CHECK: , %{{.*}} = tix.kernel
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @siblings(%x: tensor<4x40xf32>) -> (tensor<4x40xf32>, tensor<4x40xf32>) {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%i < %c4, %j < %c40) outs(%o = %r_empty : tensor<4x40xf32>) {
+    %e = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %v = math.exp %e : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %s_empty = tix.empty() : tensor<4x40xf32>
+  %s = tix.kernel (%i < %c4, %j < %c40) outs(%o = %s_empty : tensor<4x40xf32>) {
+    %e = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %v = math.tanh %e : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %r, %s : tensor<4x40xf32>, tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @returned_producer_is_stored_by_its_consumer(
+// CHECK: tix.kernel
+// CHECK: %[[E:.*]] = math.exp
+// CHECK-NEXT: tix.store %[[E]]
+// CHECK-NEXT: tix.yield %[[E]]
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @returned_producer_is_stored_by_its_consumer(%x: tensor<4x40xf32>) -> (tensor<4x40xf32>, tensor<4xf32>) {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant 0.0 : f32
+  %exp_empty = tix.empty() : tensor<4x40xf32>
+  %exp = tix.kernel (%i < %c4, %j < %c40) outs(%o = %exp_empty : tensor<4x40xf32>) {
+    %e = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %v = math.exp %e : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %sum_empty = tix.empty() : tensor<4xf32>
+  %sum = tix.kernel (%i < %c4) outs(%o = %sum_empty : tensor<4xf32>) {
+    %v = tix.reduce (%k < %c40) identity(%zero : f32) {
+      %t = tix.load %exp[%i, %k] : tensor<4x40xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%i] : tensor<4xf32>
+  }
+  return %exp, %sum : tensor<4x40xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: @keeps_costly_work_out_of_a_broadcast(
+// CHECK-COUNT-2: tix.kernel
+func.func @keeps_costly_work_out_of_a_broadcast(%x: tensor<4x40xf32>, %y: tensor<40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %exp_empty = tix.empty() : tensor<40xf32>
+  %exp = tix.kernel (%j < %c40) outs(%o = %exp_empty : tensor<40xf32>) {
+    %e = tix.load %y[%j] : tensor<40xf32>
+    %v = math.exp %e : f32
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%i < %c4, %j < %c40) outs(%o = %r_empty : tensor<4x40xf32>) {
+    %p = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %q = tix.load %exp[%j] : tensor<40xf32>
+    %v = arith.addf %p, %q : f32
+    tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %r : tensor<4x40xf32>
+}
+
+// Inlining would lose the checks of the other three ids.
+// CHECK-LABEL: @keeps_a_gather_that_is_read_in_part(
+// CHECK-COUNT-2: tix.kernel
+func.func @keeps_a_gather_that_is_read_in_part(%x: tensor<40xf32>, %ids: tensor<4xindex>) -> tensor<f32> {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %rows_empty = tix.empty() : tensor<4xf32>
+  %rows = tix.kernel (%i < %c4) outs(%o = %rows_empty : tensor<4xf32>) {
+    %id = tix.load %ids[%i] : tensor<4xindex>
+    %row = tix.check %id < %c40, "bad id"
+    %v = tix.load %x[%row] : tensor<40xf32>
+    tix.store %v, %o[%i] : tensor<4xf32>
+  }
+  %r_empty = tix.empty() : tensor<f32>
+  %r = tix.kernel () outs(%o = %r_empty : tensor<f32>) {
+    %v = tix.load %rows[%c0] : tensor<4xf32>
+    tix.store %v, %o[] : tensor<f32>
+  }
+  return %r : tensor<f32>
+}
+
+// CHECK-LABEL: @keeps_row_and_column_sums_apart(
+// CHECK-COUNT-2: tix.kernel
+func.func @keeps_row_and_column_sums_apart(%x: tensor<4x40xf32>) -> (tensor<4xf32>, tensor<40xf32>) {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant 0.0 : f32
+  %rows_empty = tix.empty() : tensor<4xf32>
+  %rows = tix.kernel (%i < %c4) outs(%o = %rows_empty : tensor<4xf32>) {
+    %v = tix.reduce (%k < %c40) identity(%zero : f32) {
+      %t = tix.load %x[%i, %k] : tensor<4x40xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%i] : tensor<4xf32>
+  }
+  %columns_empty = tix.empty() : tensor<40xf32>
+  %columns = tix.kernel (%j < %c40) outs(%o = %columns_empty : tensor<40xf32>) {
+    %v = tix.reduce (%k < %c4) identity(%zero : f32) {
+      %t = tix.load %x[%k, %j] : tensor<4x40xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%j] : tensor<40xf32>
+  }
+  return %rows, %columns : tensor<4xf32>, tensor<40xf32>
+}

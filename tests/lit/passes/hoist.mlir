@@ -1,0 +1,39 @@
+// RUN: opt-tool %s --hoist | filecheck %s
+
+// CHECK-LABEL: @check_once_per_row(
+// CHECK: tix.load %ids
+// CHECK-NEXT: tix.check
+// CHECK-NEXT: tix.for
+// CHECK-NEXT: tix.load %x
+func.func @check_once_per_row(%x: tensor<8x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c8 = arith.constant 8 : index
+  %c40 = arith.constant 40 : index
+  %r_empty = tix.empty() : tensor<4x40xf32>
+  %r = tix.kernel (%i < %c4) outs(%o = %r_empty : tensor<4x40xf32>) {
+    tix.for (%j < %c40) {
+      %id = tix.load %ids[%i] : tensor<4xindex>
+      %row = tix.check %id < %c8, "bad id"
+      %v = tix.load %x[%row, %j] : tensor<8x40xf32>
+      tix.store %v, %o[%i, %j] : tensor<4x40xf32>
+    }
+  }
+  return %r : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @keeps_a_load_that_an_empty_row_lacks(
+// CHECK: tix.for
+// CHECK-NEXT: tix.load
+func.func @keeps_a_load_that_an_empty_row_lacks(%x: tensor<4x?xf32>) -> tensor<4x?xf32> {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %n = tix.dim %x[1] : tensor<4x?xf32>
+  %r_empty = tix.empty(%n) : tensor<4x?xf32>
+  %r = tix.kernel (%i < %c4) outs(%o = %r_empty : tensor<4x?xf32>) {
+    tix.for (%j < %n) {
+      %v = tix.load %x[%i, %c0] : tensor<4x?xf32>
+      tix.store %v, %o[%i, %j] : tensor<4x?xf32>
+    }
+  }
+  return %r : tensor<4x?xf32>
+}

@@ -1,0 +1,53 @@
+// RUN: opt-tool %s --widen | filecheck %s
+
+// CHECK-LABEL: @chain(
+// CHECK: %[[SUM:.*]] = arith.addf %{{.*}} : f32
+// CHECK-NEXT: %[[E:.*]] = math.exp %[[SUM]] : f32
+// CHECK-NEXT: tix.narrow %[[E]] : f32 to bf16
+func.func @chain(%x: bf16, %y: bf16) -> bf16 {
+  %0 = arith.addf %x, %y : bf16
+  %r = math.exp %0 : bf16
+  return %r : bf16
+}
+
+// CHECK-LABEL: @compared_value_is_rounded(
+// CHECK: arith.addf %{{.*}} : f32
+// CHECK-NEXT: arith.truncf
+// CHECK: arith.cmpf oeq, %{{.*}} : f32
+func.func @compared_value_is_rounded(%x: f16, %y: f16) -> i1 {
+  %0 = arith.addf %x, %y : f16
+  %r = arith.cmpf oeq, %0, %x : f16
+  return %r : i1
+}
+
+// CHECK-LABEL: @accumulator(
+// CHECK: identity(%{{.*}} : f32)
+// CHECK: merge
+// CHECK-NEXT: arith.addf %{{.*}} : f32
+// CHECK-NEXT: tix.yield
+// CHECK: tix.narrow
+func.func @accumulator(%x: tensor<2xbf16>) -> tensor<bf16> {
+  %c2 = arith.constant 2 : index
+  %nought = arith.constant 0.0 : bf16
+  %r_empty = tix.empty() : tensor<bf16>
+  %r = tix.kernel () outs(%o = %r_empty : tensor<bf16>) {
+    %v = tix.reduce (%k < %c2) identity(%nought : bf16) {
+      %t = tix.load %x[%k] : tensor<2xbf16>
+      tix.yield %t : bf16
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : bf16
+      tix.yield %m : bf16
+    }
+    tix.store %v, %o[] : tensor<bf16>
+  }
+  return %r : tensor<bf16>
+}
+
+// CHECK-LABEL: @keeps_data_movement_and_casts(
+// CHECK-NEXT: arith.truncf
+// CHECK-NEXT: arith.select %{{.*}} : bf16
+func.func @keeps_data_movement_and_casts(%c: i1, %x: bf16, %y: f32) -> bf16 {
+  %0 = arith.truncf %y : f32 to bf16
+  %r = arith.select %c, %x, %0 : bf16
+  return %r : bf16
+}
