@@ -1,10 +1,12 @@
-// f32 math for every ISA, over layer_*.h. Each function is within 4 ulp for all arguments.
-// The polynomials are minimax fits, weighted for the relative error of the function's result.
+// Math for every ISA, over layer_*.h. Each function is within 4 ulp for all arguments.
+// The polynomials are near-minimax fits over the ranges that the arguments are reduced to.
 
 // c0 + c1 x + c2 x^2 + ...
 template <class... Floats> TW_INLINE F horner(F x, float c0, Floats... higher) {
-  if constexpr (sizeof...(higher) == 0) return splat(c0);
-  else return mul_add(horner(x, higher...), x, splat(c0));
+  if constexpr (sizeof...(higher) == 0)
+    return splat(c0);
+  else
+    return mul_add(horner(x, higher...), x, splat(c0));
 }
 
 TW_INLINE F sign_of(F x) { return bit_and(x, splat(-0.0f)); }
@@ -16,10 +18,14 @@ TW_INLINE F nearest(F x, float factor, float bias, F& biased) {
 }
 
 // x - n ln 2
-TW_INLINE F minus_ln2_times(F n, F x) { return mul_add(n, splat(1.9046542e-09f), mul_add(n, splat(-0.6931472f), x)); }
+TW_INLINE F minus_ln2_times(F n, F x) {
+  return mul_add(n, splat(1.9046542e-09f), mul_add(n, splat(-0.6931472f), x));
+}
 
 // For |r| <= ln(2) / 2.
-TW_INLINE F exp_near_zero(F r) { return horner(r, 1.0f, 0.9999997f, 0.4999915f, 0.16667648f, 0.041897874f, 0.008289736f); }
+TW_INLINE F exp_near_zero(F r) {
+  return horner(r, 1.0f, 0.9999997f, 0.4999915f, 0.16667648f, 0.041897874f, 0.008289736f);
+}
 
 // For |r| <= ln(2) / 2.
 TW_INLINE F expm1_near_zero(F r) {
@@ -39,7 +45,8 @@ TW_INLINE F exp2(F x) {
   F biased;
   x = scalable(x, -185.0f, 129.0f);
   const F n = nearest(x, 1.0f, 254.0f, biased);
-  return scale(horner(sub(x, n), 1.0f, 0.693147f, 0.24022247f, 0.05550711f, 0.009671291f, 0.0013269521f), n, biased);
+  return scale(horner(sub(x, n), 1.0f, 0.693147f, 0.24022247f, 0.05550711f, 0.009671291f, 0.0013269521f), n,
+               biased);
 }
 
 // e^x / (1 + e^x) keeps denormal results, which 1 / (1 + e^-x) loses.
@@ -113,7 +120,8 @@ TW_INLINE F log1p(F x) {
 
 // sin(t - n pi), where that angle is within a quarter turn of zero.
 TW_INLINE F sin_past_half_turns(F t, F n) {
-  const F r = mul_add(n, splat(3.430249e-15f), mul_add(n, splat(8.742278e-08f), mul_add(n, splat(-3.1415927f), t)));
+  const F r =
+      mul_add(n, splat(3.430249e-15f), mul_add(n, splat(8.742278e-08f), mul_add(n, splat(-3.1415927f), t)));
   const F square = mul(r, r);
   return mul_add(mul(square, r), horner(square, -0.16666658f, 0.00833303f, -0.0001980685f, 2.599517e-06f), r);
 }
@@ -122,7 +130,8 @@ TW_INLINE F sin_past_half_turns(F t, F n) {
 static inline F redo_lanes(F result, F x, uint64_t active, float (*function)(float)) {
   float lanes[sizeof(F) / sizeof(float)];
   __builtin_memcpy(lanes, &result, sizeof(F));
-  for (; active; active &= active - 1) lanes[__builtin_ctzll(active)] = function(lane<float>(x, __builtin_ctzll(active)));
+  for (; active; active &= active - 1)
+    lanes[__builtin_ctzll(active)] = function(lane<float>(x, __builtin_ctzll(active)));
   return from_lanes<F>(lanes);
 }
 
@@ -170,7 +179,8 @@ TW_INLINE F powf(F x, F y) {
   F low, biased;
   const F one = splat(1.0f), zero = splat(0.0f), infinity = splat(__builtin_inff()), size = magnitude(x);
   const F high = log_in_two_words(size, low), product = mul(y, high);
-  const F rest = keep(compare<_CMP_LT_OQ>(magnitude(product), splat(89.0f * 1.25f)), mul_add(y, low, mul_sub(y, high, product)));
+  const F rest = keep(compare<_CMP_LT_OQ>(magnitude(product), splat(89.0f * 1.25f)),
+                      mul_add(y, low, mul_sub(y, high, product)));
   const F limited = scalable(product, -128.0f, 89.0f), n = nearest(limited, 1.442695f, 254.0f, biased);
   F result = scale(add(expm1_near_zero(add(minus_ln2_times(n, limited), rest)), one), n, biased);
   result = choose(compare<_CMP_EQ_OQ>(size, one), one, result);
@@ -181,4 +191,40 @@ TW_INLINE F powf(F x, F y) {
   const F suspect = keep(fractional, keep(compare<_CMP_LT_OQ>(size, infinity), x));
   result = choose(compare<_CMP_LT_OQ>(suspect, zero), splat(__builtin_nanf("")), result);
   return choose(compare<_CMP_EQ_OQ>(y, zero), one, result);
+}
+
+template <class... Doubles> TW_INLINE D horner_f64(D x, double c0, Doubles... higher) {
+  if constexpr (sizeof...(higher) == 0)
+    return splat_f64(c0);
+  else
+    return mul_add_f64(horner_f64(x, higher...), x, splat_f64(c0));
+}
+
+TW_INLINE D exp_in_range_f64(D x) {
+  const D shift = splat_f64(0x1.8p52 + 2046), biased = mul_add_f64(x, splat_f64(1.4426950408889634), shift);
+  const D n = sub_f64(biased, shift), rough = mul_add_f64(n, splat_f64(-0.6931471805599453), x);
+  const D r = mul_add_f64(n, splat_f64(-2.3190468138462996e-17), rough);
+  const D p =
+      horner_f64(r, 1.0, 1.0, 0.5000000000000001, 0.16666666666666669, 0.04166666666662404,
+                 0.008333333333330055, 0.0013888888917258759, 0.00019841269863088255, 2.4801521225986432e-05,
+                 2.7557268406190795e-06, 2.7620121717381933e-07, 2.51004110820149e-08);
+  return scale_f64(p, n, biased);
+}
+
+TW_INLINE D exp_f64(D x) { return exp_in_range_f64(scalable_f64(x, -800.0, 710.0)); }
+
+TW_INLINE D sigmoid_f64(D x) {
+  const D e = exp_in_range_f64(scalable_f64(x, -800.0, 40.0));
+  return divide_f64(e, add_f64(e, splat_f64(1.0)));
+}
+
+// The series of `log_in_two_words`.
+TW_INLINE D log_f64(D x) {
+  D e;
+  const D one = splat_f64(1.0), f = sub_f64(split_exponent_f64(x, e), one);
+  const D s = divide_f64(f, mul_add_f64(f, splat_f64(0.5), one)), square = mul_f64(s, s);
+  const D tail = horner_f64(square, 0.08333333333333333, 0.012500000000002448, 0.002232142856822145,
+                            0.0004340277937584577, 8.877801879020208e-05, 1.8785208670515272e-05,
+                            4.031432374271634e-06, 1.0379996595585962e-06);
+  return mul_add_f64(e, splat_f64(0.6931471805599453), mul_add_f64(mul_f64(square, s), tail, s));
 }

@@ -121,6 +121,7 @@ def _cast(wanted: Signature, operand: str, isa: Isa, library: Library) -> str:
         return call("_cvtsh_ss", operand) if isa.bits else library.call("f16_to_f32", operand)
     if (function, result) == ("truncf", "f16"):
         if isa.bits:
-            return f"uint16_t(_mm_cvtsi128_si32(_mm_cvtps_ph(_mm_set1_ps({operand}), _MM_FROUND_TO_NEAREST_INT)))"
+            halves = f"_mm_cvtps_ph(_mm_set1_ps({operand}), _MM_FROUND_TO_NEAREST_INT)"
+            return f"uint16_t(_mm_cvtsi128_si32({halves}))"
         return library.call("f32_to_f16", operand)
     return call(result_type, call(f"u{type_}", operand) if function in ("extui", "uitofp") else operand)

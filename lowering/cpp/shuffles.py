@@ -95,12 +95,11 @@ def _move_within_blocks(operands: Sequence[str], words: Picks, register: Registe
             if lanes == 8
             else call("_mm512_mask_blend_ps", mask, first, last)
         )
-    pattern = [
-        max(-1 if words[lane] < 0 else words[lane] - lane // 4 * 4 for lane in range(n, lanes, 4))
-        for n in range(4)
-    ]
-    repeated = [pattern[lane % 4] + lane // 4 * 4 for lane in range(lanes)]
-    if not _matches(words, repeated) or any(word >= 0 and word % lanes > 3 for word in pattern):
+    if any(word >= 0 and word % lanes // 4 != lane // 4 for lane, word in enumerate(words)):
+        return None
+    within = [word if word < 0 else word - lane // 4 * 4 for lane, word in enumerate(words)]
+    pattern = [max(within[place::4]) for place in range(4)]
+    if not _matches(within, pattern * (lanes // 4)):
         return None
     if max(pattern) < lanes:
         return call(f"{register.prefix}_permute_ps", first, _immediate(pattern, 2))

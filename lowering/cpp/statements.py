@@ -43,7 +43,7 @@ class Unit:
 
 
 class Statements:
-    """Values are numbered as they are printed. Constants, and splats of them, are spelled where they are used."""
+    """Values are numbered as they are printed. Constants and their splats are spelled at each use."""
 
     def __init__(self, unit: Unit, symbol: str) -> None:
         self.unit = unit
@@ -226,7 +226,7 @@ class Statements:
             self.emit(op.body.block.ops)
         kernel.line("}")
         self.code = outer
-        parameters = ["int64_t begin", "int64_t end", *kernel.captures]
+        parameters: list[Variable | str] = ["int64_t begin", "int64_t end", *kernel.captures]
         self.unit.definitions.append(kernel.function(f"[[gnu::noinline]] static int {name}", parameters))
         captured, tasks = [outer.read(variable) for variable in kernel.captures], self.operand(op.count)
         if integer_of(op.threaded) == 0:

@@ -30,22 +30,22 @@ template <class T> class Heap {
 // so the outcome is that of a serial loop.
 template <class Kernel> static inline int parallel(int64_t count, bool threaded, Kernel kernel) {
   if (!threaded || count < 2) return kernel(0, count);
-  #ifdef _OPENMP
+#ifdef _OPENMP
   const int runs = omp_get_max_threads();
   const int64_t share = count / runs, extra = count % runs;
   int code = 0, failed_run = runs;
-  #pragma omp parallel for schedule(static)
+#pragma omp parallel for schedule(static)
   for (int run = 0; run < runs; ++run) {
     const int64_t begin = run * share + (run < extra ? run : extra);
     if (const int failure = kernel(begin, begin + share + (run < extra))) {
-      #pragma omp critical
+#pragma omp critical
       if (run < failed_run) failed_run = run, code = failure;
     }
   }
   return code;
-  #else
+#else
   return kernel(0, count);
-  #endif
+#endif
 }
 
 static inline float f16_to_f32(uint16_t half) {
@@ -55,7 +55,8 @@ static inline float f16_to_f32(uint16_t half) {
 }
 
 static inline uint16_t f32_to_f16(float value) {
-  const uint32_t sign = bit_cast<uint32_t>(value) >> 16 & 0x8000, rest = bit_cast<uint32_t>(value) & 0x7fffffff;
+  const uint32_t sign = bit_cast<uint32_t>(value) >> 16 & 0x8000,
+                 rest = bit_cast<uint32_t>(value) & 0x7fffffff;
   if (rest >= 0x47800000) return uint16_t(sign | (rest > 0x7f800000 ? 0x7e00 : 0x7c00));
   // The last bit of 0.5f is worth as much as that of a denormal f16, so this addition rounds.
   if (rest < 0x38800000) return uint16_t(sign | (bit_cast<uint32_t>(bit_cast<float>(rest) + 0.5f) & 0x7ff));
@@ -76,7 +77,8 @@ template <class V, class T> static inline V load_lanes(const T* source, uint64_t
 }
 
 template <class V, class T> static inline void store_lanes(T* target, uint64_t active, V vector) {
-  for (; active; active &= active - 1) target[__builtin_ctzll(active)] = lane<T>(vector, __builtin_ctzll(active));
+  for (; active; active &= active - 1)
+    target[__builtin_ctzll(active)] = lane<T>(vector, __builtin_ctzll(active));
 }
 
 template <class V, class Offset, class T, class Offsets>

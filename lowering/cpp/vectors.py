@@ -28,26 +28,32 @@ _FLOAT_PREDICATES = {
 
 # Bodies of helpers. On a tie or a NaN, x86 min and max return their second operand.
 _SIGN_FUNCTIONS = {
-    "negf": "{p}_xor_{s}(a, {p}_set1_{s}(-0.0))",
-    "absf": "{p}_andnot_{s}({p}_set1_{s}(-0.0), a)",
-    "copysign": "{p}_or_{s}({p}_andnot_{s}({p}_set1_{s}(-0.0), a), {p}_and_{s}({p}_set1_{s}(-0.0), b))",
+    "negf": "return {p}_xor_{s}(a, {p}_set1_{s}(-0.0));",
+    "absf": "return {p}_andnot_{s}({p}_set1_{s}(-0.0), a);",
+    "copysign": "const auto sign = {p}_set1_{s}(-0.0);\n"
+    "return {p}_or_{s}({p}_andnot_{s}(sign, a), {p}_and_{s}(sign, b));",
 }
+# `range` orders zeros but skips a NaN, so those lanes are filled in under a mask.
+_RANGE = (
+    "const auto ordered = {p}_cmp_{s}_mask(a, b, _CMP_ORD_Q);\n"
+    'return {p}_mask_range_{s}({p}_set1_{s}(__builtin_nan("")), ordered, a, b, %d);'
+)
 _SEQUENCES = {
-    "avx2": _SIGN_FUNCTIONS
-    | {
-        "maximumf": "{p}_or_{s}({p}_andnot_{s}({p}_andnot_{s}(b, {p}_set1_{s}(-0.0)), {p}_max_{s}(b, a)), "
-        "{p}_cmp_{s}(b, b, _CMP_UNORD_Q))",
-        "minimumf": "{p}_or_{s}({p}_min_{s}(a, b), {p}_min_{s}(b, a))",
-        "maxnumf": "{p}_blendv_{s}({p}_max_{s}(a, b), a, {p}_cmp_{s}(b, b, _CMP_UNORD_Q))",
-        "minnumf": "{p}_blendv_{s}({p}_min_{s}(a, b), a, {p}_cmp_{s}(b, b, _CMP_UNORD_Q))",
+    "avx2": {
+        **_SIGN_FUNCTIONS,
+        "maximumf": "const auto wrong_sign = {p}_andnot_{s}(b, {p}_set1_{s}(-0.0));\n"
+        "const auto larger = {p}_andnot_{s}(wrong_sign, {p}_max_{s}(b, a));\n"
+        "return {p}_or_{s}(larger, {p}_cmp_{s}(b, b, _CMP_UNORD_Q));",
+        "minimumf": "return {p}_or_{s}({p}_min_{s}(a, b), {p}_min_{s}(b, a));",
+        "maxnumf": "return {p}_blendv_{s}({p}_max_{s}(a, b), a, {p}_cmp_{s}(b, b, _CMP_UNORD_Q));",
+        "minnumf": "return {p}_blendv_{s}({p}_min_{s}(a, b), a, {p}_cmp_{s}(b, b, _CMP_UNORD_Q));",
     },
-    # `range` orders zeros but skips a NaN, so those lanes are filled in under a mask.
-    "avx512": _SIGN_FUNCTIONS
-    | {
-        "maximumf": '{p}_mask_range_{s}({p}_set1_{s}(__builtin_nan("")), {p}_cmp_{s}_mask(a, b, _CMP_ORD_Q), a, b, 5)',
-        "minimumf": '{p}_mask_range_{s}({p}_set1_{s}(__builtin_nan("")), {p}_cmp_{s}_mask(a, b, _CMP_ORD_Q), a, b, 4)',
-        "maxnumf": "{p}_mask_max_{s}(a, {p}_cmp_{s}_mask(b, b, _CMP_ORD_Q), a, b)",
-        "minnumf": "{p}_mask_min_{s}(a, {p}_cmp_{s}_mask(b, b, _CMP_ORD_Q), a, b)",
+    "avx512": {
+        **_SIGN_FUNCTIONS,
+        "maximumf": _RANGE % 5,
+        "minimumf": _RANGE % 4,
+        "maxnumf": "return {p}_mask_max_{s}(a, {p}_cmp_{s}_mask(b, b, _CMP_ORD_Q), a, b);",
+        "minnumf": "return {p}_mask_min_{s}(a, {p}_cmp_{s}_mask(b, b, _CMP_ORD_Q), a, b);",
     },
 }
 _MULTIPLY_I64_AVX2 = (
@@ -68,9 +74,9 @@ def vector_function(wanted: Signature, operands: Sequence[Operand], source: Vect
     texts, types = [operand.text for operand in operands], [source.ctype] * len(operands)
     name = f"{function}_{source.tag}"
     if function == "select":
-        return _select(*operands, vector=source)
+        return _select(source, *operands)
     if function.startswith("cmp"):
-        return _compare(function, *texts, source=source)
+        return _compare(function, source, *texts)
     if function == "bitcast":
         return texts[0] if source.is_mask else source.register.converted(texts[0], result.register)
     if source != result:
@@ -89,7 +95,7 @@ def vector_function(wanted: Signature, operands: Sequence[Operand], source: Vect
     ):
         return text
     if function in _SEQUENCES[source.isa.name]:
-        body = _spelled(_SEQUENCES[source.isa.name][function], source)
+        body = _spelled(_SEQUENCES[source.isa.name][function], source).splitlines()
         return library.outline(name, result.ctype, types, body, *texts)
     if (function, source.element, source.isa.name) == ("muli", "i64", "avx2"):
         return library.outline(name, result.ctype, types, _MULTIPLY_I64_AVX2, *texts)
@@ -113,7 +119,7 @@ def _clamp(function: str, operands: Sequence[Operand], vector: Vector) -> str | 
     return None
 
 
-def _select(mask: Operand, chosen: Operand, other: Operand, vector: Vector) -> str:
+def _select(vector: Vector, mask: Operand, chosen: Operand, other: Operand) -> str:
     register = vector.register
     is_zero = [x.constant == 0 and math.copysign(1, x.constant) > 0 for x in (chosen, other)]
     if vector.isa.name == "avx512":
@@ -129,7 +135,7 @@ def _select(mask: Operand, chosen: Operand, other: Operand, vector: Vector) -> s
     return call("_mm256_blendv_" + ("epi8" if register.kind == "si" else register.kind), other, chosen, bits)
 
 
-def _compare(function: str, left: str, right: str, source: Vector) -> str:
+def _compare(function: str, source: Vector, left: str, right: str) -> str:
     kind, _, predicate = function.partition(".")
     if kind == "cmpf":
         code = f"_CMP_{_FLOAT_PREDICATES[predicate]}"
@@ -169,7 +175,9 @@ def per_lane(wanted: Signature, operands: Sequence[Operand], source: Vector, lib
     ]
     body = [
         f"{SCALAR_TYPES[result.element]} lanes[{result.register.bits // result.lane_bits}] = {{}};",
-        f"for (int i = 0; i < {source.lanes}; ++i) lanes[i] = {scalar_function(wanted, lanes, source.isa, library)};",
+        f"for (int i = 0; i < {source.lanes}; ++i) {{",
+        f"  lanes[i] = {scalar_function(wanted, lanes, source.isa, library)};",
+        "}",
         f"return {library.use('from_lanes')}<{result.ctype}>(lanes);",
     ]
     name = f"{wanted.function}_{source.tag}" + f"_{result.element}" * (source != result) + "_per_lane"

@@ -22,6 +22,7 @@ from tilewright.dialects.scalar import (
     signed_range,
 )
 from tilewright.passes.isa import Isa
+from tilewright.passes.rewriting import replace
 from tilewright.passes.simd.native import (
     Signature,
     bits_in,
@@ -67,11 +68,7 @@ def expand_functions(function: FuncOp, isa: Isa) -> None:
         if name == "select" and expander.lanes and not isinstance(op.operands[0].type, VectorType):
             op.operands[0] = expander.builder.splat(op.operands[0], expander.lanes)
         if not expander.has(wanted):
-            result.replace_all_uses_with(
-                expander.expand(wanted, list(op.operands), element_type(result.type))
-            )
-            op.detach()
-            op.erase()
+            replace(op, [expander.expand(wanted, list(op.operands), element_type(result.type))])
 
 
 class _Expander:

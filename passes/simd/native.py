@@ -13,9 +13,10 @@ ISA_ATTRIBUTE = "vec.isa"
 
 VECTOR_MATH = {
     "f32": (
-        "exp", "exp2", "expm1", "sigmoid", "tanh", "erf", "log", "log2", "log10", "log1p", "sin", "cos", "powf",
+        "exp", "exp2", "expm1", "sigmoid", "tanh", "erf", "log", "log2", "log10", "log1p",
+        "sin", "cos", "powf",
     ),
-    "f64": (),
+    "f64": ("exp", "sigmoid", "log"),
 }  # fmt: skip
 """The functions that the emitter's math library has in vector form."""
 

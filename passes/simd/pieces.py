@@ -11,6 +11,7 @@ from tilewright.dialects import vec
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import effects_of
 from tilewright.dialects.scalar import integer_of
+from tilewright.passes.rewriting import erase, parent_block
 
 Pieces = list[SSAValue]
 
@@ -51,16 +52,14 @@ class PieceRewriter:
         original = set(self.function.walk())
         self._rewrite_block(self.function.body.block, [])
         for op in self._replaced:
-            op.detach()
-            op.erase(safe_erase=False)
+            parent_block(op).erase_op(op, safe_erase=False)
         for argument in self._old_arguments:
             argument.block.erase_arg(argument)
         # Pieces are made without knowing whether anything will read them.
         for op in list(self.function.walk(reverse=True)):
             unused = op.results and not op.regions and all(result.first_use is None for result in op.results)
             if unused and op not in original and effects_of(op).removable:
-                op.detach()
-                op.erase()
+                erase(op)
 
     def advanced(self, builder: Builder, offset: SSAValue, distance: int) -> SSAValue:
         """`offset + distance`"""

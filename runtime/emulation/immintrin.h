@@ -8,10 +8,10 @@
 #include <stdint.h>
 
 // The members are named as the suffixes of intrinsics are.
-#define EMU_REGISTER(name, bits)                                                               \
-  union name {                                                                                 \
-    uint8_t epu8[bits / 8]; uint16_t epu16[bits / 16]; uint32_t epu32[bits / 32];              \
-    uint64_t epu64[bits / 64]; int8_t epi8[bits / 8]; int16_t epi16[bits / 16];                \
+#define EMU_REGISTER(name, bits) \
+  union name { \
+    uint8_t epu8[bits / 8]; uint16_t epu16[bits / 16]; uint32_t epu32[bits / 32]; \
+    uint64_t epu64[bits / 64]; int8_t epi8[bits / 8]; int16_t epi16[bits / 16]; \
     int32_t epi32[bits / 32]; int64_t epi64[bits / 64]; float ps[bits / 32]; double pd[bits / 64]; \
   };
 #define EMU_REGISTERS(bits) \
@@ -96,66 +96,72 @@ static inline uint16_t emu_to_half(float a) {
   const float size = __builtin_fabsf(a);
   if (!(size < 65536)) return uint16_t(sign | (a != a ? 0x7e00 : 0x7c00));
   const int exponent = size < 0x1p-14f ? -14 : __builtin_ilogbf(size);
-  return uint16_t(sign | ((exponent + 14) * 1024 + int(__builtin_nearbyintf(__builtin_ldexpf(size, 10 - exponent)))));
+  return uint16_t(sign | ((exponent + 14) * 1024 + int(__builtin_nearbyintf(__builtin_ldexpf(size,
+      10 - exponent)))));
 }
 
 // Whole registers. p is the prefix, V the register, w its suffix, and T what a pointer points to.
 
 #define EMU_CAST(name, R, V) \
   EMU R name(V a) { R r = {}; __builtin_memcpy(&r, &a, sizeof a < sizeof r ? sizeof a : sizeof r); return r; }
-#define EMU_WHOLE(p, V, w, T)                                                                     \
-  EMU V p##_setzero_##w() { return V{}; }                                                         \
-  EMU V p##_loadu_##w(const T* from) { V r; __builtin_memcpy(&r, from, sizeof r); return r; }     \
-  EMU void p##_storeu_##w(T* to, V a) { __builtin_memcpy(to, &a, sizeof a); }                     \
-  EMU V p##_and_##w(V a, V b) EMU_MAP(V, epu64, a.epu64[i] & b.epu64[i])                          \
-  EMU V p##_andnot_##w(V a, V b) EMU_MAP(V, epu64, ~a.epu64[i] & b.epu64[i])                      \
-  EMU V p##_or_##w(V a, V b) EMU_MAP(V, epu64, a.epu64[i] | b.epu64[i])                           \
+#define EMU_WHOLE(p, V, w, T) \
+  EMU V p##_setzero_##w() { return V{}; } \
+  EMU V p##_loadu_##w(const T* from) { V r; __builtin_memcpy(&r, from, sizeof r); return r; } \
+  EMU void p##_storeu_##w(T* to, V a) { __builtin_memcpy(to, &a, sizeof a); } \
+  EMU V p##_and_##w(V a, V b) EMU_MAP(V, epu64, a.epu64[i] & b.epu64[i]) \
+  EMU V p##_andnot_##w(V a, V b) EMU_MAP(V, epu64, ~a.epu64[i] & b.epu64[i]) \
+  EMU V p##_or_##w(V a, V b) EMU_MAP(V, epu64, a.epu64[i] | b.epu64[i]) \
   EMU V p##_xor_##w(V a, V b) EMU_MAP(V, epu64, a.epu64[i] ^ b.epu64[i])
-#define EMU_MASKED(p, V, s, T)                                                                    \
-  EMU V p##_maskz_loadu_##s(uint64_t k, const void* from) {                                       \
-    V r = {};                                                                                     \
-    EMU_EACH(r.s) if (EMU_ON) __builtin_memcpy(&r.s[i], (const T*)from + i, sizeof(T));           \
-    return r;                                                                                     \
-  }                                                                                               \
-  EMU void p##_mask_storeu_##s(void* to, uint64_t k, V a) {                                       \
-    EMU_EACH(a.s) if (EMU_ON) __builtin_memcpy((T*)to + i, &a.s[i], sizeof(T));                   \
-  }                                                                                               \
+#define EMU_MASKED(p, V, s, T) \
+  EMU V p##_maskz_loadu_##s(uint64_t k, const void* from) { \
+    V r = {}; \
+    EMU_EACH(r.s) if (EMU_ON) __builtin_memcpy(&r.s[i], (const T*)from + i, sizeof(T)); \
+    return r; \
+  } \
+  EMU void p##_mask_storeu_##s(void* to, uint64_t k, V a) { \
+    EMU_EACH(a.s) if (EMU_ON) __builtin_memcpy((T*)to + i, &a.s[i], sizeof(T)); \
+  } \
   EMU V p##_maskz_mov_##s(uint64_t k, V a) EMU_MAP(V, s, EMU_ON ? a.s[i] : 0)
-#define EMU_UNPACK(p, V, s, n)                                                                    \
-  EMU V p##_unpacklo_##s(V a, V b) EMU_MAP(V, s, (i % 2 ? b : a).s[i / n * n + i % n / 2])        \
+#define EMU_UNPACK(p, V, s, n) \
+  EMU V p##_unpacklo_##s(V a, V b) EMU_MAP(V, s, (i % 2 ? b : a).s[i / n * n + i % n / 2]) \
   EMU V p##_unpackhi_##s(V a, V b) EMU_MAP(V, s, (i % 2 ? b : a).s[i / n * n + i % n / 2 + n / 2])
-#define EMU_ANY_WIDTH(p, bits)                                                                    \
-  EMU_WHOLE(p, __m##bits, ps, float) EMU_WHOLE(p, __m##bits##d, pd, double)                       \
-  EMU_WHOLE(p, __m##bits##i, si##bits, void)                                                      \
+#define EMU_ANY_WIDTH(p, bits) \
+  EMU_WHOLE(p, __m##bits, ps, float) EMU_WHOLE(p, __m##bits##d, pd, double) \
+  EMU_WHOLE(p, __m##bits##i, si##bits, void) \
   EMU_CAST(p##_castps_pd, __m##bits##d, __m##bits) EMU_CAST(p##_castpd_ps, __m##bits, __m##bits##d) \
-  EMU_CAST(p##_castps_si##bits, __m##bits##i, __m##bits) EMU_CAST(p##_castsi##bits##_ps, __m##bits, __m##bits##i) \
-  EMU_CAST(p##_castpd_si##bits, __m##bits##i, __m##bits##d)                                       \
-  EMU_CAST(p##_castsi##bits##_pd, __m##bits##d, __m##bits##i)                                     \
-  EMU __m##bits p##_set1_ps(float a) EMU_MAP(__m##bits, ps, a)                                    \
-  EMU __m##bits##d p##_set1_pd(double a) EMU_MAP(__m##bits##d, pd, a)                             \
-  EMU __m##bits##i p##_set1_epi8(int8_t a) EMU_MAP(__m##bits##i, epi8, a)                         \
-  EMU __m##bits##i p##_set1_epi16(int16_t a) EMU_MAP(__m##bits##i, epi16, a)                      \
-  EMU __m##bits##i p##_set1_epi32(int32_t a) EMU_MAP(__m##bits##i, epi32, a)                      \
-  EMU __m##bits##i p##_set1_epi64x(int64_t a) EMU_MAP(__m##bits##i, epi64, a)                     \
-  EMU float p##_cvtss_f32(__m##bits a) { return a.ps[0]; }                                        \
-  EMU double p##_cvtsd_f64(__m##bits##d a) { return a.pd[0]; }                                    \
-  EMU uint64_t p##_test_epi8_mask(__m##bits##i a, __m##bits##i b) EMU_MASK(a.epi8, (a.epi8[i] & b.epi8[i]) != 0) \
-  EMU_MASKED(p, __m##bits##i, epi8, int8_t)                                                       \
-  EMU_UNPACK(p, __m##bits##i, epi8, 16) EMU_UNPACK(p, __m##bits##i, epi16, 8)                     \
+  EMU_CAST(p##_castps_si##bits, __m##bits##i, __m##bits) \
+  EMU_CAST(p##_castsi##bits##_ps, __m##bits, __m##bits##i) \
+  EMU_CAST(p##_castpd_si##bits, __m##bits##i, __m##bits##d) \
+  EMU_CAST(p##_castsi##bits##_pd, __m##bits##d, __m##bits##i) \
+  EMU __m##bits p##_set1_ps(float a) EMU_MAP(__m##bits, ps, a) \
+  EMU __m##bits##d p##_set1_pd(double a) EMU_MAP(__m##bits##d, pd, a) \
+  EMU __m##bits##i p##_set1_epi8(int8_t a) EMU_MAP(__m##bits##i, epi8, a) \
+  EMU __m##bits##i p##_set1_epi16(int16_t a) EMU_MAP(__m##bits##i, epi16, a) \
+  EMU __m##bits##i p##_set1_epi32(int32_t a) EMU_MAP(__m##bits##i, epi32, a) \
+  EMU __m##bits##i p##_set1_epi64x(int64_t a) EMU_MAP(__m##bits##i, epi64, a) \
+  EMU float p##_cvtss_f32(__m##bits a) { return a.ps[0]; } \
+  EMU double p##_cvtsd_f64(__m##bits##d a) { return a.pd[0]; } \
+  EMU uint64_t p##_test_epi8_mask(__m##bits##i a, __m##bits##i b) \
+      EMU_MASK(a.epi8, (a.epi8[i] & b.epi8[i]) != 0) \
+  EMU_MASKED(p, __m##bits##i, epi8, int8_t) \
+  EMU_UNPACK(p, __m##bits##i, epi8, 16) EMU_UNPACK(p, __m##bits##i, epi16, 8) \
   EMU_UNPACK(p, __m##bits##i, epi32, 4) EMU_UNPACK(p, __m##bits##i, epi64, 2)
 EMU_ANY_WIDTH(_mm, 128) EMU_ANY_WIDTH(_mm256, 256) EMU_ANY_WIDTH(_mm512, 512)
 #define _mm512_set1_epi64 _mm512_set1_epi64x
 EMU_MASKED(_mm512, __m512i, epi16, int16_t) EMU_MASKED(_mm512, __m512i, epi32, int32_t)
-EMU_MASKED(_mm512, __m512i, epi64, int64_t) EMU_MASKED(_mm512, __m512, ps, float) EMU_MASKED(_mm512, __m512d, pd, double)
+EMU_MASKED(_mm512, __m512i, epi64, int64_t) EMU_MASKED(_mm512, __m512, ps, float)
+EMU_MASKED(_mm512, __m512d, pd, double)
 
-#define EMU_RESIZE(kind, letter, small, large)                                                       \
-  EMU_CAST(_mm##large##_cast##kind##large##_##kind##small, __m##small##letter, __m##large##letter)   \
+#define EMU_RESIZE(kind, letter, small, large) \
+  EMU_CAST(_mm##large##_cast##kind##large##_##kind##small, __m##small##letter, __m##large##letter) \
   EMU_CAST(_mm##large##_zext##kind##small##_##kind##large, __m##large##letter, __m##small##letter)
-#define EMU_RESIZES(small, large) EMU_RESIZE(ps, , small, large) EMU_RESIZE(pd, d, small, large) EMU_RESIZE(si, i, small, large)
+#define EMU_RESIZES(small, large) EMU_RESIZE(ps, , small, large) EMU_RESIZE(pd, d, small, large) \
+    EMU_RESIZE(si, i, small, large)
 EMU_RESIZES(128, 256) EMU_RESIZES(128, 512) EMU_RESIZES(256, 512)
 
 #define EMU_SETR(name, V, s) \
-  template <class... T> static inline V name(T... all) { const int64_t lanes[] = {all...}; EMU_MAP(V, s, lanes[i]) }
+  template <class... T> static inline V name(T... all) \
+      { const int64_t lanes[] = {all...}; EMU_MAP(V, s, lanes[i]) }
 EMU_SETR(_mm256_setr_epi8, __m256i, epi8) EMU_SETR(_mm256_setr_epi16, __m256i, epi16)
 EMU_SETR(_mm256_setr_epi32, __m256i, epi32) EMU_SETR(_mm256_setr_epi64x, __m256i, epi64)
 EMU_SETR(_mm512_setr_epi32, __m512i, epi32) EMU_SETR(_mm512_setr_epi64, __m512i, epi64)
@@ -164,116 +170,126 @@ EMU int _mm_cvtsi128_si32(__m128i a) { return a.epi32[0]; }
 
 // Arithmetic. s is the suffix, and u its unsigned form.
 
-#define EMU_FLOATS(p, V, s, f)                                                                \
-  EMU V p##_add_##s(V a, V b) EMU_MAP(V, s, a.s[i] + b.s[i])                                  \
-  EMU V p##_sub_##s(V a, V b) EMU_MAP(V, s, a.s[i] - b.s[i])                                  \
-  EMU V p##_mul_##s(V a, V b) EMU_MAP(V, s, a.s[i] * b.s[i])                                  \
-  EMU V p##_div_##s(V a, V b) EMU_MAP(V, s, a.s[i] / b.s[i])                                  \
-  EMU V p##_max_##s(V a, V b) EMU_MAP(V, s, a.s[i] > b.s[i] ? a.s[i] : b.s[i])                \
-  EMU V p##_min_##s(V a, V b) EMU_MAP(V, s, a.s[i] < b.s[i] ? a.s[i] : b.s[i])                \
-  EMU V p##_sqrt_##s(V a) EMU_MAP(V, s, __builtin_sqrt##f(a.s[i]))                            \
-  EMU V p##_fmadd_##s(V a, V b, V c) EMU_MAP(V, s, __builtin_fma##f(a.s[i], b.s[i], c.s[i]))  \
+#define EMU_FLOATS(p, V, s, f) \
+  EMU V p##_add_##s(V a, V b) EMU_MAP(V, s, a.s[i] + b.s[i]) \
+  EMU V p##_sub_##s(V a, V b) EMU_MAP(V, s, a.s[i] - b.s[i]) \
+  EMU V p##_mul_##s(V a, V b) EMU_MAP(V, s, a.s[i] * b.s[i]) \
+  EMU V p##_div_##s(V a, V b) EMU_MAP(V, s, a.s[i] / b.s[i]) \
+  EMU V p##_max_##s(V a, V b) EMU_MAP(V, s, a.s[i] > b.s[i] ? a.s[i] : b.s[i]) \
+  EMU V p##_min_##s(V a, V b) EMU_MAP(V, s, a.s[i] < b.s[i] ? a.s[i] : b.s[i]) \
+  EMU V p##_sqrt_##s(V a) EMU_MAP(V, s, __builtin_sqrt##f(a.s[i])) \
+  EMU V p##_fmadd_##s(V a, V b, V c) EMU_MAP(V, s, __builtin_fma##f(a.s[i], b.s[i], c.s[i])) \
   EMU V p##_fmsub_##s(V a, V b, V c) EMU_MAP(V, s, __builtin_fma##f(a.s[i], b.s[i], -c.s[i]))
-#define EMU_INTEGERS(p, V, s, u, n)                                                                    \
-  EMU V p##_add_##s(V a, V b) EMU_MAP(V, u, uint64_t(a.u[i]) + b.u[i])                                 \
-  EMU V p##_sub_##s(V a, V b) EMU_MAP(V, u, uint64_t(a.u[i]) - b.u[i])                                 \
-  EMU V p##_mullo_##s(V a, V b) EMU_MAP(V, u, uint64_t(a.u[i]) * b.u[i])                               \
-  EMU V p##_abs_##s(V a) EMU_MAP(V, u, a.s[i] < 0 ? 0 - uint64_t(a.u[i]) : a.u[i])                     \
-  EMU V p##_max_##s(V a, V b) EMU_MAP(V, s, a.s[i] > b.s[i] ? a.s[i] : b.s[i])                         \
-  EMU V p##_min_##s(V a, V b) EMU_MAP(V, s, a.s[i] < b.s[i] ? a.s[i] : b.s[i])                         \
-  EMU V p##_max_##u(V a, V b) EMU_MAP(V, u, a.u[i] > b.u[i] ? a.u[i] : b.u[i])                         \
-  EMU V p##_min_##u(V a, V b) EMU_MAP(V, u, a.u[i] < b.u[i] ? a.u[i] : b.u[i])                         \
-  EMU V p##_sllv_##s(V a, V b) EMU_MAP(V, u, b.u[i] < n ? uint64_t(a.u[i]) << b.u[i] : 0)              \
-  EMU V p##_srlv_##s(V a, V b) EMU_MAP(V, u, b.u[i] < n ? a.u[i] >> b.u[i] : 0)                        \
-  EMU V p##_srav_##s(V a, V b) EMU_MAP(V, s, a.s[i] >> (b.u[i] < n ? b.u[i] : n - 1))                  \
-  EMU V p##_slli_##s(V a, unsigned b) EMU_MAP(V, u, b < n ? uint64_t(a.u[i]) << b : 0)                 \
-  EMU V p##_srli_##s(V a, unsigned b) EMU_MAP(V, u, b < n ? a.u[i] >> b : 0)                           \
+#define EMU_INTEGERS(p, V, s, u, n) \
+  EMU V p##_add_##s(V a, V b) EMU_MAP(V, u, uint64_t(a.u[i]) + b.u[i]) \
+  EMU V p##_sub_##s(V a, V b) EMU_MAP(V, u, uint64_t(a.u[i]) - b.u[i]) \
+  EMU V p##_mullo_##s(V a, V b) EMU_MAP(V, u, uint64_t(a.u[i]) * b.u[i]) \
+  EMU V p##_abs_##s(V a) EMU_MAP(V, u, a.s[i] < 0 ? 0 - uint64_t(a.u[i]) : a.u[i]) \
+  EMU V p##_max_##s(V a, V b) EMU_MAP(V, s, a.s[i] > b.s[i] ? a.s[i] : b.s[i]) \
+  EMU V p##_min_##s(V a, V b) EMU_MAP(V, s, a.s[i] < b.s[i] ? a.s[i] : b.s[i]) \
+  EMU V p##_max_##u(V a, V b) EMU_MAP(V, u, a.u[i] > b.u[i] ? a.u[i] : b.u[i]) \
+  EMU V p##_min_##u(V a, V b) EMU_MAP(V, u, a.u[i] < b.u[i] ? a.u[i] : b.u[i]) \
+  EMU V p##_sllv_##s(V a, V b) EMU_MAP(V, u, b.u[i] < n ? uint64_t(a.u[i]) << b.u[i] : 0) \
+  EMU V p##_srlv_##s(V a, V b) EMU_MAP(V, u, b.u[i] < n ? a.u[i] >> b.u[i] : 0) \
+  EMU V p##_srav_##s(V a, V b) EMU_MAP(V, s, a.s[i] >> (b.u[i] < n ? b.u[i] : n - 1)) \
+  EMU V p##_slli_##s(V a, unsigned b) EMU_MAP(V, u, b < n ? uint64_t(a.u[i]) << b : 0) \
+  EMU V p##_srli_##s(V a, unsigned b) EMU_MAP(V, u, b < n ? a.u[i] >> b : 0) \
   EMU V p##_srai_##s(V a, unsigned b) EMU_MAP(V, s, a.s[i] >> (b < n ? b : n - 1))
-#define EMU_ARITHMETIC(p, bits)                                                                        \
-  EMU_FLOATS(p, __m##bits, ps, f) EMU_FLOATS(p, __m##bits##d, pd, )                                    \
-  EMU_INTEGERS(p, __m##bits##i, epi8, epu8, 8) EMU_INTEGERS(p, __m##bits##i, epi16, epu16, 16)         \
-  EMU_INTEGERS(p, __m##bits##i, epi32, epu32, 32) EMU_INTEGERS(p, __m##bits##i, epi64, epu64, 64)      \
-  EMU __m##bits##i p##_shuffle_epi8(__m##bits##i a, __m##bits##i b)                                    \
-      EMU_MAP(__m##bits##i, epi8, b.epi8[i] < 0 ? 0 : a.epi8[i / 16 * 16 + b.epi8[i] % 16])            \
-  EMU __m##bits p##_shuffle_ps(__m##bits a, __m##bits b, int n)                                        \
-      EMU_MAP(__m##bits, epu32, (i & 2 ? b : a).epu32[i / 4 * 4 + (n >> i % 4 * 2 & 3)])               \
+#define EMU_ARITHMETIC(p, bits) \
+  EMU_FLOATS(p, __m##bits, ps, f) EMU_FLOATS(p, __m##bits##d, pd, ) \
+  EMU_INTEGERS(p, __m##bits##i, epi8, epu8, 8) EMU_INTEGERS(p, __m##bits##i, epi16, epu16, 16) \
+  EMU_INTEGERS(p, __m##bits##i, epi32, epu32, 32) EMU_INTEGERS(p, __m##bits##i, epi64, epu64, 64) \
+  EMU __m##bits##i p##_shuffle_epi8(__m##bits##i a, __m##bits##i b) \
+      EMU_MAP(__m##bits##i, epi8, b.epi8[i] < 0 ? 0 : a.epi8[i / 16 * 16 + b.epi8[i] % 16]) \
+  EMU __m##bits p##_shuffle_ps(__m##bits a, __m##bits b, int n) \
+      EMU_MAP(__m##bits, epu32, (i & 2 ? b : a).epu32[i / 4 * 4 + (n >> i % 4 * 2 & 3)]) \
   EMU __m##bits p##_permute_ps(__m##bits a, int n) { return p##_shuffle_ps(a, a, n); }
 EMU_ARITHMETIC(_mm256, 256) EMU_ARITHMETIC(_mm512, 512)
 
 // Conversions from member `from` of V to member `to` of R, over as many lanes as both have.
 
-#define EMU_CONVERT(name, R, to, V, from, function)                       \
-  EMU R name(V a, int = 0) {                                              \
-    R r = {};                                                             \
+#define EMU_CONVERT(name, R, to, V, from, function) \
+  EMU R name(V a, int = 0) { \
+    R r = {}; \
     EMU_EACH(r.to) if (i < EMU_COUNT(a.from)) r.to[i] = function(a.from[i]); \
-    return r;                                                             \
+    return r; \
   }
-#define EMU_RESIZE_LANES(p, W, V, narrow, wide)                           \
+#define EMU_RESIZE_LANES(p, W, V, narrow, wide) \
   EMU_CONVERT(p##_cvtepi##narrow##_epi##wide, W, epi##wide, V, epi##narrow, ) \
   EMU_CONVERT(p##_cvtepu##narrow##_epi##wide, W, epi##wide, V, epu##narrow, ) \
   EMU_CONVERT(p##_cvtepi##wide##_epi##narrow, V, epi##narrow, W, epi##wide, )
-#define EMU_INTEGER_AND_FLOAT(p, I, n, V, s)                                                           \
+#define EMU_INTEGER_AND_FLOAT(p, I, n, V, s) \
   EMU_CONVERT(p##_cvtepi##n##_##s, V, s, I, epi##n, ) EMU_CONVERT(p##_cvtepu##n##_##s, V, s, I, epu##n, ) \
-  EMU_CONVERT(p##_cvtt##s##_epi##n, I, epi##n, V, s, emu_truncate<int##n##_t>)                         \
+  EMU_CONVERT(p##_cvtt##s##_epi##n, I, epi##n, V, s, emu_truncate<int##n##_t>) \
   EMU_CONVERT(p##_cvtt##s##_epu##n, I, epu##n, V, s, emu_truncate<uint##n##_t>)
-#define EMU_CONVERSIONS(p, bits, half)                                                                 \
-  EMU_RESIZE_LANES(p, __m##bits##i, __m##half##i, 8, 16) EMU_RESIZE_LANES(p, __m##bits##i, __m##half##i, 16, 32) \
+#define EMU_CONVERSIONS(p, bits, half) \
+  EMU_RESIZE_LANES(p, __m##bits##i, __m##half##i, 8, 16) \
+  EMU_RESIZE_LANES(p, __m##bits##i, __m##half##i, 16, 32) \
   EMU_RESIZE_LANES(p, __m##bits##i, __m##half##i, 32, 64) EMU_RESIZE_LANES(p, __m##bits##i, __m128i, 8, 32) \
   EMU_RESIZE_LANES(p, __m##bits##i, __m128i, 16, 64) EMU_RESIZE_LANES(p, __m##bits##i, __m128i, 8, 64) \
-  EMU_INTEGER_AND_FLOAT(p, __m##bits##i, 32, __m##bits, ps) EMU_INTEGER_AND_FLOAT(p, __m##half##i, 32, __m##bits##d, pd) \
-  EMU_INTEGER_AND_FLOAT(p, __m##bits##i, 64, __m##half, ps) EMU_INTEGER_AND_FLOAT(p, __m##bits##i, 64, __m##bits##d, pd) \
-  EMU_CONVERT(p##_cvtps_pd, __m##bits##d, pd, __m##half, ps, )                                         \
-  EMU_CONVERT(p##_cvtpd_ps, __m##half, ps, __m##bits##d, pd, )                                         \
-  EMU_CONVERT(p##_cvtph_ps, __m##bits, ps, __m##half##i, epu16, _cvtsh_ss)                             \
+  EMU_INTEGER_AND_FLOAT(p, __m##bits##i, 32, __m##bits, ps) \
+  EMU_INTEGER_AND_FLOAT(p, __m##half##i, 32, __m##bits##d, pd) \
+  EMU_INTEGER_AND_FLOAT(p, __m##bits##i, 64, __m##half, ps) \
+  EMU_INTEGER_AND_FLOAT(p, __m##bits##i, 64, __m##bits##d, pd) \
+  EMU_CONVERT(p##_cvtps_pd, __m##bits##d, pd, __m##half, ps, ) \
+  EMU_CONVERT(p##_cvtpd_ps, __m##half, ps, __m##bits##d, pd, ) \
+  EMU_CONVERT(p##_cvtph_ps, __m##bits, ps, __m##half##i, epu16, _cvtsh_ss) \
   EMU_CONVERT(p##_cvtps_ph, __m##half##i, epu16, __m##bits, ps, emu_to_half)
 EMU_CONVERSIONS(_mm256, 256, 128) EMU_CONVERSIONS(_mm512, 512, 256)
 EMU_CONVERT(_mm_cvtps_ph, __m128i, epu16, __m128, ps, emu_to_half)
 
 // AVX2: a mask is the sign of each lane, read through the integer member m.
 
-#define EMU_AVX2_INTEGERS(s)                                                                 \
+#define EMU_AVX2_INTEGERS(s) \
   EMU __m256i _mm256_cmpeq_##s(__m256i a, __m256i b) EMU_MAP(__m256i, s, -(a.s[i] == b.s[i])) \
   EMU __m256i _mm256_cmpgt_##s(__m256i a, __m256i b) EMU_MAP(__m256i, s, -(a.s[i] > b.s[i]))
 EMU_AVX2_INTEGERS(epi8) EMU_AVX2_INTEGERS(epi16) EMU_AVX2_INTEGERS(epi32) EMU_AVX2_INTEGERS(epi64)
-#define EMU_AVX2_MASKS(V, s, m)                                                              \
-  EMU V _mm256_blendv_##s(V a, V b, V k) EMU_MAP(V, m, k.m[i] < 0 ? b.m[i] : a.m[i])         \
+#define EMU_AVX2_MASKS(V, s, m) \
+  EMU V _mm256_blendv_##s(V a, V b, V k) EMU_MAP(V, m, k.m[i] < 0 ? b.m[i] : a.m[i]) \
   EMU int _mm256_movemask_##s(V k) EMU_MASK(k.m, k.m[i] < 0)
 EMU_AVX2_MASKS(__m256, ps, epi32) EMU_AVX2_MASKS(__m256d, pd, epi64) EMU_AVX2_MASKS(__m256i, epi8, epi8)
-#define EMU_AVX2_FLOATS(V, s, m)                                                                   \
-  EMU V _mm256_cmp_##s(V a, V b, int n) EMU_MAP(V, m, -int(emu_compare(a.s[i], b.s[i], n)))        \
+#define EMU_AVX2_FLOATS(V, s, m) \
+  EMU V _mm256_cmp_##s(V a, V b, int n) EMU_MAP(V, m, -int(emu_compare(a.s[i], b.s[i], n))) \
   EMU V _mm256_round_##s(V a, int n) EMU_MAP(V, s, emu_round(a.s[i], n))
 EMU_AVX2_FLOATS(__m256, ps, epi32) EMU_AVX2_FLOATS(__m256d, pd, epi64)
 
-#define EMU_AVX2_MEMORY(V, s, m, T)                                                                \
-  EMU V _mm256_maskload_##s(const T* from, __m256i k) {                                            \
-    V r = {};                                                                                      \
-    EMU_EACH(r.s) if (k.m[i] < 0) __builtin_memcpy(&r.s[i], from + i, sizeof(T));                  \
-    return r;                                                                                      \
-  }                                                                                                \
-  EMU void _mm256_maskstore_##s(T* to, __m256i k, V a) {                                           \
-    EMU_EACH(a.s) if (k.m[i] < 0) __builtin_memcpy(to + i, &a.s[i], sizeof(T));                    \
+#define EMU_AVX2_MEMORY(V, s, m, T) \
+  EMU V _mm256_maskload_##s(const T* from, __m256i k) { \
+    V r = {}; \
+    EMU_EACH(r.s) if (k.m[i] < 0) __builtin_memcpy(&r.s[i], from + i, sizeof(T)); \
+    return r; \
+  } \
+  EMU void _mm256_maskstore_##s(T* to, __m256i k, V a) { \
+    EMU_EACH(a.s) if (k.m[i] < 0) __builtin_memcpy(to + i, &a.s[i], sizeof(T)); \
   }
 EMU_AVX2_MEMORY(__m256, ps, epi32, float) EMU_AVX2_MEMORY(__m256d, pd, epi64, double)
 EMU_AVX2_MEMORY(__m256i, epi32, epi32, int) EMU_AVX2_MEMORY(__m256i, epi64, epi64, long long)
 
 // The body of a gather into r, through offsets of n bits.
-#define EMU_GATHER(s, n, is_on)                                                                    \
-  { EMU_EACH(r.s) if (is_on) __builtin_memcpy(&r.s[i], (const char*)from + int64_t(at.epi##n[i]) * scale, sizeof r.s[i]); return r; }
-#define EMU_AVX2_GATHER(V, s, m, I, n)                                                             \
-  EMU V _mm256_mask_i##n##gather_##s(V r, const void* from, I at, V k, int scale) EMU_GATHER(s, n, k.m[i] < 0) \
+#define EMU_GATHER(s, n, is_on) \
+  { \
+    EMU_EACH(r.s) if (is_on) \
+        __builtin_memcpy(&r.s[i], (const char*)from + int64_t(at.epi##n[i]) * scale, sizeof r.s[i]); \
+    return r; \
+  }
+#define EMU_AVX2_GATHER(V, s, m, I, n) \
+  EMU V _mm256_mask_i##n##gather_##s(V r, const void* from, I at, V k, int scale) \
+      EMU_GATHER(s, n, k.m[i] < 0) \
   EMU V _mm256_i##n##gather_##s(const void* from, I at, int scale) { V r; EMU_GATHER(s, n, true) }
 EMU_AVX2_GATHER(__m256, ps, epi32, __m256i, 32) EMU_AVX2_GATHER(__m256i, epi32, epi32, __m256i, 32)
 EMU_AVX2_GATHER(__m128, ps, epi32, __m256i, 64) EMU_AVX2_GATHER(__m128i, epi32, epi32, __m256i, 64)
 EMU_AVX2_GATHER(__m256d, pd, epi64, __m128i, 32) EMU_AVX2_GATHER(__m256i, epi64, epi64, __m128i, 32)
 EMU_AVX2_GATHER(__m256d, pd, epi64, __m256i, 64) EMU_AVX2_GATHER(__m256i, epi64, epi64, __m256i, 64)
 
-EMU __m256i _mm256_mul_epu32(__m256i a, __m256i b) EMU_MAP(__m256i, epu64, uint64_t(a.epu32[2 * i]) * b.epu32[2 * i])
+EMU __m256i _mm256_mul_epu32(__m256i a, __m256i b)
+    EMU_MAP(__m256i, epu64, uint64_t(a.epu32[2 * i]) * b.epu32[2 * i])
 EMU __m256 _mm256_blend_ps(__m256 a, __m256 b, int k) EMU_MAP(__m256, epu32, (EMU_ON ? b : a).epu32[i])
 EMU __m256 _mm256_permutevar8x32_ps(__m256 a, __m256i b) EMU_MAP(__m256, epu32, a.epu32[b.epu32[i] % 8])
 EMU __m256i _mm256_permute4x64_epi64(__m256i a, int n) EMU_MAP(__m256i, epu64, a.epu64[n >> 2 * i & 3])
 EMU __m256 _mm256_permute2f128_ps(__m256 a, __m256 b, int n)
     EMU_MAP(__m256, epu32, (n >> i / 4 * 4 & 2 ? b : a).epu32[(n >> i / 4 * 4 & 1) * 4 + i % 4])
-EMU __m256i _mm256_inserti128_si256(__m256i a, __m128i b, int n) EMU_MAP(__m256i, epu64, i / 2 == n ? b.epu64[i % 2] : a.epu64[i])
+EMU __m256i _mm256_inserti128_si256(__m256i a, __m128i b, int n)
+    EMU_MAP(__m256i, epu64, i / 2 == n ? b.epu64[i % 2] : a.epu64[i])
 EMU __m256i _mm256_packs_epi16(__m256i a, __m256i b) {
   __m256i r;
   EMU_EACH(r.epi8) {
@@ -285,10 +301,10 @@ EMU __m256i _mm256_packs_epi16(__m256i a, __m256i b) {
 
 // AVX-512.
 
-#define EMU_MASK_LOGIC(n)                                                                 \
-  static inline __mmask##n _kand_mask##n(__mmask##n a, __mmask##n b) { return a & b; }    \
-  static inline __mmask##n _kor_mask##n(__mmask##n a, __mmask##n b) { return a | b; }     \
-  static inline __mmask##n _kxor_mask##n(__mmask##n a, __mmask##n b) { return a ^ b; }    \
+#define EMU_MASK_LOGIC(n) \
+  static inline __mmask##n _kand_mask##n(__mmask##n a, __mmask##n b) { return a & b; } \
+  static inline __mmask##n _kor_mask##n(__mmask##n a, __mmask##n b) { return a | b; } \
+  static inline __mmask##n _kxor_mask##n(__mmask##n a, __mmask##n b) { return a ^ b; } \
   static inline __mmask##n _kshiftri_mask##n(__mmask##n a, int b) { return a >> b; }
 EMU_MASK_LOGIC(8) EMU_MASK_LOGIC(16) EMU_MASK_LOGIC(32) EMU_MASK_LOGIC(64)
 static inline __mmask16 _mm512_kunpackb(__mmask8 a, __mmask8 b) { return __mmask16(a << 8 | b); }
@@ -297,41 +313,55 @@ static inline __mmask64 _mm512_kunpackd(__mmask32 a, __mmask32 b) { return __mma
 
 #define EMU_RELATION(name, s, op) \
   EMU uint64_t _mm512_cmp##name##_##s##_mask(__m512i a, __m512i b) EMU_MASK(a.s, a.s[i] op b.s[i])
-#define EMU_ORDERS(s) EMU_RELATION(lt, s, <) EMU_RELATION(le, s, <=) EMU_RELATION(gt, s, >) EMU_RELATION(ge, s, >=)
-#define EMU_AVX512_INTEGERS(n)                                                                   \
+#define EMU_ORDERS(s) EMU_RELATION(lt, s, <) EMU_RELATION(le, s, <=) EMU_RELATION(gt, s, >) \
+    EMU_RELATION(ge, s, >=)
+#define EMU_AVX512_INTEGERS(n) \
   EMU_RELATION(eq, epi##n, ==) EMU_RELATION(neq, epi##n, !=) EMU_ORDERS(epi##n) EMU_ORDERS(epu##n) \
-  EMU __m512i _mm512_mask_blend_epi##n(uint64_t k, __m512i a, __m512i b) EMU_MAP(__m512i, epi##n, (EMU_ON ? b : a).epi##n[i])
+  EMU __m512i _mm512_mask_blend_epi##n(uint64_t k, __m512i a, __m512i b) \
+      EMU_MAP(__m512i, epi##n, (EMU_ON ? b : a).epi##n[i])
 EMU_AVX512_INTEGERS(8) EMU_AVX512_INTEGERS(16) EMU_AVX512_INTEGERS(32) EMU_AVX512_INTEGERS(64)
 
-#define EMU_AVX512_FLOATS(V, s, m)                                                                       \
-  EMU uint64_t _mm512_cmp_##s##_mask(V a, V b, int n) EMU_MASK(a.s, emu_compare(a.s[i], b.s[i], n))      \
-  EMU V _mm512_mask_blend_##s(uint64_t k, V a, V b) EMU_MAP(V, m, (EMU_ON ? b : a).m[i])                 \
-  EMU V _mm512_mask_max_##s(V c, uint64_t k, V a, V b) { return _mm512_mask_blend_##s(k, c, _mm512_max_##s(a, b)); } \
-  EMU V _mm512_mask_min_##s(V c, uint64_t k, V a, V b) { return _mm512_mask_blend_##s(k, c, _mm512_min_##s(a, b)); } \
-  EMU V _mm512_mask_range_##s(V c, uint64_t k, V a, V b, int n) EMU_MAP(V, s, EMU_ON ? emu_range(a.s[i], b.s[i], n) : c.s[i]) \
-  EMU V _mm512_roundscale_##s(V a, int n) EMU_MAP(V, s, emu_round(a.s[i], n))                            \
+#define EMU_AVX512_FLOATS(V, s, m) \
+  EMU uint64_t _mm512_cmp_##s##_mask(V a, V b, int n) EMU_MASK(a.s, emu_compare(a.s[i], b.s[i], n)) \
+  EMU V _mm512_mask_blend_##s(uint64_t k, V a, V b) EMU_MAP(V, m, (EMU_ON ? b : a).m[i]) \
+  EMU V _mm512_mask_max_##s(V c, uint64_t k, V a, V b) \
+      { return _mm512_mask_blend_##s(k, c, _mm512_max_##s(a, b)); } \
+  EMU V _mm512_mask_min_##s(V c, uint64_t k, V a, V b) \
+      { return _mm512_mask_blend_##s(k, c, _mm512_min_##s(a, b)); } \
+  EMU V _mm512_mask_range_##s(V c, uint64_t k, V a, V b, int n) \
+      EMU_MAP(V, s, EMU_ON ? emu_range(a.s[i], b.s[i], n) : c.s[i]) \
+  EMU V _mm512_roundscale_##s(V a, int n) EMU_MAP(V, s, emu_round(a.s[i], n)) \
   EMU V _mm512_maskz_scalef_##s(uint64_t k, V a, V b) EMU_MAP(V, s, EMU_ON ? emu_scale(a.s[i], b.s[i]) : 0) \
-  EMU V _mm512_getexp_##s(V a) EMU_MAP(V, s, __builtin_logb(a.s[i]))                                     \
-  EMU V _mm512_getmant_##s(V a, _MM_MANTISSA_NORM_ENUM, _MM_MANTISSA_SIGN_ENUM) EMU_MAP(V, s, emu_mantissa(a.s[i]))
+  EMU V _mm512_getexp_##s(V a) EMU_MAP(V, s, __builtin_logb(a.s[i])) \
+  EMU V _mm512_getmant_##s(V a, _MM_MANTISSA_NORM_ENUM, _MM_MANTISSA_SIGN_ENUM) \
+      EMU_MAP(V, s, emu_mantissa(a.s[i]))
 EMU_AVX512_FLOATS(__m512, ps, epu32) EMU_AVX512_FLOATS(__m512d, pd, epu64)
 
-#define EMU_AVX512_INDEXED(V, s, I, n)                                                                   \
-  EMU V _mm512_mask_i##n##gather_##s(V r, uint64_t k, I at, const void* from, int scale) EMU_GATHER(s, n, EMU_ON) \
-  EMU V _mm512_i##n##gather_##s(I at, const void* from, int scale) { V r; EMU_GATHER(s, n, true) }       \
-  EMU void _mm512_mask_i##n##scatter_##s(void* to, uint64_t k, I at, V a, int scale) {                   \
-    EMU_EACH(a.s) if (EMU_ON) __builtin_memcpy((char*)to + int64_t(at.epi##n[i]) * scale, &a.s[i], sizeof a.s[i]); \
+#define EMU_AVX512_INDEXED(V, s, I, n) \
+  EMU V _mm512_mask_i##n##gather_##s(V r, uint64_t k, I at, const void* from, int scale) \
+      EMU_GATHER(s, n, EMU_ON) \
+  EMU V _mm512_i##n##gather_##s(I at, const void* from, int scale) { V r; EMU_GATHER(s, n, true) } \
+  EMU void _mm512_mask_i##n##scatter_##s(void* to, uint64_t k, I at, V a, int scale) { \
+    EMU_EACH(a.s) if (EMU_ON) \
+        __builtin_memcpy((char*)to + int64_t(at.epi##n[i]) * scale, &a.s[i], sizeof a.s[i]); \
   }
 EMU_AVX512_INDEXED(__m512, ps, __m512i, 32) EMU_AVX512_INDEXED(__m512i, epi32, __m512i, 32)
 EMU_AVX512_INDEXED(__m256, ps, __m512i, 64) EMU_AVX512_INDEXED(__m256i, epi32, __m512i, 64)
 EMU_AVX512_INDEXED(__m512d, pd, __m256i, 32) EMU_AVX512_INDEXED(__m512i, epi64, __m256i, 32)
 EMU_AVX512_INDEXED(__m512d, pd, __m512i, 64) EMU_AVX512_INDEXED(__m512i, epi64, __m512i, 64)
 
-#define EMU_AVX512_PERMUTES(V, s, u, n)                                                                  \
-  EMU V _mm512_permutexvar_##s(__m512i at, V a) EMU_MAP(V, u, a.u[at.u[i] % n])                          \
+#define EMU_AVX512_PERMUTES(V, s, u, n) \
+  EMU V _mm512_permutexvar_##s(__m512i at, V a) EMU_MAP(V, u, a.u[at.u[i] % n]) \
   EMU V _mm512_permutex2var_##s(V a, __m512i at, V b) EMU_MAP(V, u, (at.u[i] & n ? b : a).u[at.u[i] % n])
 EMU_AVX512_PERMUTES(__m512, ps, epu32, 16) EMU_AVX512_PERMUTES(__m512i, epi16, epu16, 32)
 EMU __m512 _mm512_shuffle_f32x4(__m512 a, __m512 b, int n)
     EMU_MAP(__m512, epu32, (i < 8 ? a : b).epu32[(n >> i / 4 * 2 & 3) * 4 + i % 4])
-EMU __m512i _mm512_inserti32x4(__m512i a, __m128i b, int n) EMU_MAP(__m512i, epu64, i / 2 == n ? b.epu64[i % 2] : a.epu64[i])
+EMU __m512i _mm512_inserti32x4(__m512i a, __m128i b, int n)
+    EMU_MAP(__m512i, epu64, i / 2 == n ? b.epu64[i % 2] : a.epu64[i])
+
+// GCC takes quadratic time to optimize a kernel full of register-sized temporaries, and gains nothing.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("O0")
+#endif
 
 #endif
