@@ -49,7 +49,9 @@ class BlockType(ParametrizedAttribute, TypeAttribute, ContainerType[Attribute]):
         dims = []
         with parser.in_angle_brackets():
             while (element := parser.parse_optional_type()) is None:
-                dims.append(StringAttr(parser.parse_identifier()))
+                if (dim := StringAttr(parser.parse_identifier())) in dims:
+                    parser.raise_error(f"expected distinct dimensions, found {dim.data} twice")
+                dims.append(dim)
                 parser.parse_keyword("x")
         return ArrayAttr(dims), element
 

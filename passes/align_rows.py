@@ -1,19 +1,32 @@
 """Wide accesses for long rows of odd length."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_algebra import product
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.loops import has_reduction, name_axes, reindex, unscheduled_functions
+from tilewright.passes.loops import (
+    accesses,
+    extents_of,
+    has_reduction,
+    inner_loops,
+    name_axes,
+    reindex,
+    unscheduled_functions,
+)
 from tilewright.passes.rewriting import builder_for, clone, erase, kernels, nested_ops
 from tilewright.passes.row_groups import group_size, peel, streams
 from tilewright.passes.schedule_gpu import REGISTER_ROW
+from tilewright.passes.strides import strides_along
 
 _LONG_KERNEL = 2**18
 _VECTORS_PER_PROGRAM = 256
@@ -25,7 +38,9 @@ class AlignRows(ModulePass):
 
     - `for j < 50257 { x[i, j] }` => a loop from the row's first 16-byte boundary to its last, and a short one
       over the rest. The two results of a reduction are merged, which changes the rounding of sums.
-    - `kernel(i < 1000003) {...}` => `kernel(c) { if chunk c is whole { for j {...} } else { for j {...} } }`
+    - `kernel(i, j < 197) { x[i, j] + b[j] }` => `kernel(k) { x[k] + b[k mod 197] }`, if the accesses that
+      move along both axes run on from row to row.
+    - `kernel(k < 1000003) {...}` => `kernel(c) { if chunk c is whole { for j {...} } else { for j {...} } }`
 
     Rows that fit in registers stay whole, and so do those of unknown length.
     """
@@ -36,23 +51,39 @@ class AlignRows(ModulePass):
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in kernels(function):
-                for loop in [kernel, *nested_ops(kernel, tix.Loop)]:
-                    length = analysis.expr(loop.extents[0]).range[0] if loop.extents else 0
-                    if length <= REGISTER_ROW or not (accesses := streams(loop, analysis)):
-                        continue
-                    group = group_size(accesses)
-                    if loop is not kernel:
-                        peel(loop, group, analysis, builder)
-                    elif (count := analysis.expr(loop.extents[0]).constant or 0) % group and _is_plain(
-                        kernel, count
-                    ):
-                        _separate_last_chunk(kernel, count, group * _VECTORS_PER_PROGRAM, builder)
-                        analysis.forget(kernel)
+                for loop in nested_ops(kernel, tix.Loop):
+                    moving = streams(loop, analysis)
+                    if moving and analysis.expr(loop.extents[0]).range[0] > REGISTER_ROW:
+                        peel(loop, group_size(moving), analysis, builder)
+                count = product(extents_of(kernel, analysis)).constant or 0
+                if count >= _LONG_KERNEL and not inner_loops(kernel) and not has_reduction(kernel):
+                    _align_kernel(kernel, count, analysis, builder)
             remove_dead_code(function.body.block)
 
 
-def _is_plain(kernel: tix.KernelOp, count: int) -> bool:
-    return count >= _LONG_KERNEL and not has_reduction(kernel)
+def _align_kernel(kernel: tix.KernelOp, count: int, analysis: IndexAnalysis, builder: Builder) -> None:
+    sizes = [extent.constant or 0 for extent in extents_of(kernel, analysis)]
+    strides = [strides_along(axis, kernel, analysis) for axis in kernel.axes]
+    whole = [access for access in accesses(kernel) if all(along[access] != 0 for along in strides)]
+    dense = all(
+        along[access] == math.prod(sizes[axis + 1 :])
+        for axis, along in enumerate(strides)
+        for access in whole
+    )
+    if not whole or not dense or sizes[-1] % (group := group_size(whole)) == 0:
+        return
+
+    def old_axes(build: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
+        rest, inner = axes[0], []
+        for size in reversed(sizes[1:]):
+            inner.append(build.apply("remui", rest, build.constant(size)))
+            rest = build.apply("divui", rest, build.constant(size))
+        return [rest, *reversed(inner)]
+
+    reindex(kernel, [builder.constant(count)], old_axes, builder)
+    if count % group:
+        _separate_last_chunk(kernel, count, group * _VECTORS_PER_PROGRAM, builder)
+    analysis.forget(kernel)
 
 
 def _separate_last_chunk(kernel: tix.KernelOp, count: int, chunk: int, builder: Builder) -> None:

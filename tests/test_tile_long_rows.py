@@ -60,6 +60,13 @@ def test_a_long_kernel_of_odd_length(device):
 
 
 @on_each_device
+@pytest.mark.parametrize("rows", [1400, 1401])
+def test_short_odd_rows_run_on_into_each_other(device, rows):
+    source = check(device, programs.add_row(rows, 197), [normal(rows, 197), normal(197)])
+    assert "% 197" in source
+
+
+@on_each_device
 @pytest.mark.parametrize("rows", [1024, 1025, 1100])
 def test_column_variance_in_one_read_is_stable(device, rows):
     x = normal(rows, 8)

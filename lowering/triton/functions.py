@@ -25,6 +25,7 @@ TYPES = {
 }  # fmt: skip
 _ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _OPPOSITES = {"lt": ">=", "le": ">", "gt": "<=", "ge": "<"}
+_F32_MAX = (2 - 2**-23) * 2**127
 _PROPAGATE = "propagate_nan=tl.PropagateNan"
 
 # In a template, {t} is the result's type, {u} the operands' unsigned type and {bits} their width.
@@ -113,7 +114,7 @@ def constant(number: Number, type_: Attribute) -> Operand:
     if is_half(type_):
         return Operand(Code(f"tl.full((), {text}, tl.float32).to({triton_type(type_)})"), type_, None, number)
     # Triton reads a bare float as f32 when it is a normal one, and a bare integer as i32 when it fits.
-    normal = number == 0 or not math.isfinite(number) or 2**-126 <= abs(number) < 3.4e38
+    normal = number == 0 or not math.isfinite(number) or 2**-126 <= abs(number) <= _F32_MAX
     bare = normal if type_ == f32 else not is_float(type_) and bit_width(type_) >= 32 and abs(number) < 2**31
     literal = Code(text, SUM if text.startswith("-") else ATOM) if bare else None
     return Operand(Code(f"tl.full((), {text}, {triton_type(type_)})"), type_, literal, number)
@@ -123,7 +124,7 @@ def _shortest(number: Number, type_: Attribute) -> str:
     if type_ == f32:
         for digits in range(1, 10):
             rounded = float(f"{number:.{digits}g}")
-            if abs(rounded) < 3.4e38 and struct.pack("f", rounded) == struct.pack("f", number):
+            if 2**-126 <= abs(rounded) <= _F32_MAX and struct.pack("f", rounded) == struct.pack("f", number):
                 return repr(rounded)
     return repr(number)
 

@@ -1,0 +1,61 @@
+// RUN: opt-tool %s --pass-pipeline=align-rows | filecheck %s
+
+// CHECK-LABEL: @odd_rows
+// CHECK: %[[ENDS:.*]] = tix.reduce
+// CHECK: arith.select
+// CHECK: %[[MIDDLE:.*]] = tix.reduce
+// CHECK: %[[SUM:.*]] = arith.addf %[[ENDS]], %[[MIDDLE]]
+// CHECK-NEXT: tix.store %[[SUM]]
+func.func @odd_rows(%x: tensor<8x50257xf32>) -> tensor<8xf32> {
+  %m = arith.constant 8 : index
+  %n = arith.constant 50257 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<8xf32>
+  %r = tix.kernel (%i < %m) outs(%out = %e : tensor<8xf32>) {
+    %result = tix.reduce (%k < %n) identity(%zero : f32) {
+      %v = tix.load %x[%i, %k] : tensor<8x50257xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.store %result, %out[%i] : tensor<8xf32>
+  }
+  return %r : tensor<8xf32>
+}
+
+// CHECK-LABEL: @aligned_rows
+// CHECK: tix.reduce (%k < %n)
+// CHECK-NOT: tix.reduce
+func.func @aligned_rows(%x: tensor<8x50256xf32>) -> tensor<8xf32> {
+  %m = arith.constant 8 : index
+  %n = arith.constant 50256 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<8xf32>
+  %r = tix.kernel (%i < %m) outs(%out = %e : tensor<8xf32>) {
+    %result = tix.reduce (%k < %n) identity(%zero : f32) {
+      %v = tix.load %x[%i, %k] : tensor<8x50256xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.store %result, %out[%i] : tensor<8xf32>
+  }
+  return %r : tensor<8xf32>
+}
+
+// CHECK-LABEL: @odd_kernel
+// CHECK: tix.kernel (%{{.*}} < %c977)
+// CHECK: scf.if
+// CHECK-NEXT: tix.for (%{{.*}} < %c1024)
+// CHECK: } else {
+// CHECK-NEXT: tix.for (%{{.*}} < %c579)
+func.func @odd_kernel(%v: f32) -> tensor<1000003xf32> {
+  %n = arith.constant 1000003 : index
+  %e = tix.empty() : tensor<1000003xf32>
+  %r = tix.kernel (%i < %n) outs(%out = %e : tensor<1000003xf32>) {
+    tix.store %v, %out[%i] : tensor<1000003xf32>
+  }
+  return %r : tensor<1000003xf32>
+}

@@ -1,0 +1,100 @@
+// RUN: opt-tool %s --pass-pipeline=schedule-gpu | filecheck %s
+
+// CHECK-LABEL: @copy
+// CHECK: lanes [1, 2048] attributes {warps = 4
+func.func @copy(%x: memref<4096x4096xbf16>, %y: memref<4096x4096xbf16>) {
+  %m = arith.constant 4096 : index
+  %n = arith.constant 4096 : index
+  tix.kernel (%i < %m, %j < %n) {
+    %v = tix.load %x[%i, %j] : memref<4096x4096xbf16>
+    tix.store %v, %y[%i, %j] : memref<4096x4096xbf16>
+  }
+  return
+}
+
+// CHECK-LABEL: @transpose
+// CHECK: lanes [64, 64]
+func.func @transpose(%x: memref<4096x4096xbf16>, %y: memref<4096x4096xbf16>) {
+  %m = arith.constant 4096 : index
+  %n = arith.constant 4096 : index
+  tix.kernel (%i < %m, %j < %n) {
+    %v = tix.load %x[%j, %i] : memref<4096x4096xbf16>
+    tix.store %v, %y[%i, %j] : memref<4096x4096xbf16>
+  }
+  return
+}
+
+// CHECK-LABEL: @already_scheduled
+// CHECK: lanes [2, 2] {
+func.func @already_scheduled(%x: memref<4096x4096xbf16>, %y: memref<4096x4096xbf16>) {
+  %m = arith.constant 4096 : index
+  %n = arith.constant 4096 : index
+  tix.kernel (%i < %m, %j < %n) lanes [2, 2] {
+    %v = tix.load %x[%i, %j] : memref<4096x4096xbf16>
+    tix.store %v, %y[%i, %j] : memref<4096x4096xbf16>
+  }
+  return
+}
+
+// CHECK-LABEL: @short_rows_share_a_program
+// CHECK: tix.kernel {{.*}} lanes [16]
+// CHECK-NEXT: tix.reduce {{.*}} lanes [128]
+func.func @short_rows_share_a_program(%x: tensor<65536x100xf32>) -> tensor<65536xf32> {
+  %m = arith.constant 65536 : index
+  %n = arith.constant 100 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<65536xf32>
+  %r = tix.kernel (%i < %m) outs(%out = %e : tensor<65536xf32>) {
+    %result = tix.reduce (%k < %n) identity(%zero : f32) {
+      %v = tix.load %x[%i, %k] : tensor<65536x100xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.store %result, %out[%i] : tensor<65536xf32>
+  }
+  return %r : tensor<65536xf32>
+}
+
+// CHECK-LABEL: @long_rows_take_steps
+// CHECK: tix.kernel {{.*}} lanes [1]
+// CHECK-NEXT: tix.reduce {{.*}} lanes [8192]
+func.func @long_rows_take_steps(%x: tensor<1024x131072xf32>) -> tensor<1024xf32> {
+  %m = arith.constant 1024 : index
+  %n = arith.constant 131072 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<1024xf32>
+  %r = tix.kernel (%i < %m) outs(%out = %e : tensor<1024xf32>) {
+    %result = tix.reduce (%k < %n) identity(%zero : f32) {
+      %v = tix.load %x[%i, %k] : tensor<1024x131072xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.store %result, %out[%i] : tensor<1024xf32>
+  }
+  return %r : tensor<1024xf32>
+}
+
+// CHECK-LABEL: @columns
+// CHECK: tix.kernel {{.*}} lanes [64]
+// CHECK-NEXT: tix.reduce {{.*}} lanes [64]
+func.func @columns(%x: tensor<65536x65536xf32>) -> tensor<65536xf32> {
+  %m = arith.constant 65536 : index
+  %n = arith.constant 65536 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<65536xf32>
+  %r = tix.kernel (%i < %m) outs(%out = %e : tensor<65536xf32>) {
+    %result = tix.reduce (%k < %n) identity(%zero : f32) {
+      %v = tix.load %x[%k, %i] : tensor<65536x65536xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.store %result, %out[%i] : tensor<65536xf32>
+  }
+  return %r : tensor<65536xf32>
+}
