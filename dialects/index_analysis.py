@@ -271,7 +271,8 @@ class IndexAnalysis(Algebra):
             if self.within(if_false, size):
                 return if_false
             if is_host(size):
-                return if_false * self.minimum(Expr.of(1), self.maximum(size - 1, -size + 1))
+                distance = self.maximum(Expr.of(0), self.maximum(size - 1, -size + 1))
+                return if_false * self.minimum(Expr.of(1), distance)
         (a, b), (c, d) = if_true.range, if_false.range
         if is_host(if_true) and is_host(if_false):
             least, most = signed_range(value.type)

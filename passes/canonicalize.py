@@ -60,6 +60,8 @@ class Canonicalize(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            if any(inner.name.startswith(("vec.", "tile.")) for inner in function.body.block.ops):
+                continue
             builder = builder_for(function)
             for inner in list(function.body.walk(region_first=True)):
                 _simplify(inner, builder.before(inner))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -38,6 +38,7 @@ from tilewright.passes.rewriting import (
 )
 from tilewright.passes.strides import runs_down_columns
 
+_ALREADY_SPLIT = "split"
 _UNKNOWN_LENGTH = 2**20
 """A reduction of unknown length is planned as a long one: splitting a short one costs little."""
 
@@ -47,7 +48,7 @@ class SplitReductions(ModulePass):
     """Cuts long reductions of kernels with too few iterations into chunks. Changes the rounding of sums.
 
     - `kernel(i) { reduce k }` => `kernel(i, c) { reduce k in chunk c }; kernel(i) { reduce c }`
-    - The kernel's other passes over the same data become kernels of their own.
+    - The kernel's other passes over the same data become kernels of their own. All are marked `split`.
     - Chunks depend on the shape and the option alone, never on the number of threads.
 
     Options:
@@ -105,7 +106,11 @@ def _column_chunk(device: str, outputs: int, columns: int, length: int) -> int |
 def _can_split(kernel: tix.KernelOp) -> bool:
     """Whether the inner loops can each move to a kernel of their own, with the results that they store."""
     loops = ops_in(kernel.block, tix.Loop)
-    if not loops or any(is_inside(extent, kernel) for loop in loops for extent in loop.extents):
+    if (
+        not loops
+        or _ALREADY_SPLIT in kernel.attributes
+        or any(is_inside(extent, kernel) for loop in loops for extent in loop.extents)
+    ):
         return False
     fresh = all(isinstance(destination.owner, tix.EmptyOp) for destination in kernel.destinations)
     stored = [store.target for store in nested_ops(kernel, tix.StoreOp)]
@@ -124,6 +129,7 @@ class _Split:
         self.chunks_first = runs_down_columns(kernel, analysis)
 
     def run(self) -> None:
+        self.kernel.attributes[_ALREADY_SPLIT] = UnitAttr()
         for loop in ops_in(self.kernel.block, tix.Loop):
             sizes = chunk_sizes(loop, self.points, self.analysis) if isinstance(loop, tix.ReduceOp) else {}
             if sizes or isinstance(loop, tix.ForOp):
@@ -134,6 +140,7 @@ class _Split:
         self, extents: Sequence[SSAValue], destinations: Sequence[SSAValue], first_own_axis: int
     ) -> tuple[tix.KernelOp, Builder, ValueMap]:
         kernel = self.build.insert(tix.KernelOp(extents, destinations))
+        kernel.attributes[_ALREADY_SPLIT] = UnitAttr()
         name_axes(kernel)
         own_axes = zip(self.kernel.axes, kernel.axes[first_own_axis:], strict=False)
         return kernel, self.build.at_end(kernel.block), dict(own_axes)

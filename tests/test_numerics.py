@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -79,7 +80,8 @@ def test_division_by_a_tiny_or_huge_sum(target):
     text = """
     func.func @main(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
       %zeros = arith.constant dense<0.0> : tensor<4xf32>
-      %sum = linalg.reduce { arith.addf } ins(%x : tensor<4x40xf32>) outs(%zeros : tensor<4xf32>) dimensions = [1]
+      %sum = linalg.reduce { arith.addf } ins(%x : tensor<4x40xf32>) outs(%zeros : tensor<4xf32>)
+          dimensions = [1]
       %wide = linalg.broadcast ins(%sum : tensor<4xf32>) outs(%x : tensor<4x40xf32>) dimensions = [1]
       %share = arith.divf %x, %wide : tensor<4x40xf32>
       return %share : tensor<4x40xf32>
@@ -126,3 +128,16 @@ def test_bare_scalars_in_and_out(target):
       return %filled, %twice : tensor<?xf32>, i8
     }"""
     assert_close(build(text, target)(1.5, 19, 100), (np.full(19, 1.5, np.float32), np.int8(-56)))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_broadcast_decided_at_run_time_is_no_gather(target):
+    text = (Path(__file__).parent / "lit/lowering/linalg-to-tix.mlir").read_text()
+    emulate = target != "interpreter" and not has_isa(target)
+    program = tilewright.compile(text, target, entry="broadcast_decided_at_run_time", emulate=emulate)
+    x = np.arange(1, 38, dtype=np.float32)
+    assert_close(program(x, x), x)
+    assert_close(program(x[:1], x), np.ones_like(x))
+    assert "gather" not in program.source
+    with pytest.raises(tilewright.Error, match="out of range"):
+        program(x[:2], x)

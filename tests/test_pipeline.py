@@ -59,7 +59,8 @@ def test_source_locations_survive_lowering(target):
     "case",
     corpus_cases(
         "softmax_loc", "dyn_masked_softmax", "jax_softmax_argmax", "log_softmax_outer", "layer_norm",
-        "dyn_add_layer_norm", "jax_layer_norm_primitive", "rms_norm_bf16", "dyn_embedding", "dyn_cat_split_heads",
+        "dyn_add_layer_norm", "jax_layer_norm_primitive", "rms_norm_bf16",
+        "dyn_embedding", "dyn_cat_split_heads",
     ),
     ids=str,
 )  # fmt: skip
@@ -99,7 +100,7 @@ def test_repeated_squaring_stays_one_load_and_n_multiplies(target):
     for remaining, module in stages(text, target):
         assert count(module, "mulf") == 40
         fused = fused or not any(step.name == "fuse" for step in remaining)
-        assert not fused or sum(op.name.endswith(".load") for op in module.walk()) == 1
+        assert not fused or sum(op.name.endswith("load") for op in module.walk()) == 1
     source = emit(module, "cuda" if target == "cuda" else "avx2")
     assert len(re.findall(r"\b(\w+) \* \1\b", source)) == 40
 

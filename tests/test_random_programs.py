@@ -1,4 +1,4 @@
-"""Random programs, compiled and run against the interpreter. TILEWRIGHT_FUZZ_SEEDS=0:5000 makes a long run."""
+"""Random programs against the interpreter. TILEWRIGHT_FUZZ_SEEDS=0:5000 makes a long run."""
 
 import os
 

@@ -16,8 +16,10 @@ from tilewright.lowering.tix_to_vec.scope import Scope
 from tilewright.passes.bufferize import Bufferize
 from tilewright.passes.costs import price
 from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.decompose import Decompose
 from tilewright.passes.loops import extents_of, inner_loops
 from tilewright.passes.rewriting import builder_for, erase, functions, kernels
+from tilewright.passes.widen import Widen
 
 _WORTH_THREADS = 100_000
 """The price of a kernel, in additions, from which waking other threads pays."""
@@ -27,7 +29,7 @@ _WORTH_THREADS = 100_000
 class TixToVec(ModulePass):
     """Turns scheduled kernels into tasks, serial loops and vector ops of any width.
 
-    It runs `bufferize`, and `schedule-cpu` for 512-bit vectors, where they have not run yet.
+    It runs `widen`, `decompose`, `bufferize`, and `schedule-cpu` for 512 bits, where they have not run yet.
 
     - A kernel's axes => one `vec.parallel`, threaded if there is enough work.
     - An axis with lanes => a loop over whole vectors and a masked tail. What all lanes share stays scalar.
@@ -39,8 +41,8 @@ class TixToVec(ModulePass):
     name = "tix-to-vec"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        Bufferize().apply(ctx, op)
-        ScheduleCpu(target="avx512").apply(ctx, op)
+        for prerequisite in (Widen(), Decompose(), Bufferize(), ScheduleCpu(target="avx512")):
+            prerequisite.apply(ctx, op)
         for function in functions(op):
             if not kernels(function):
                 continue

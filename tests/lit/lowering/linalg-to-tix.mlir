@@ -148,3 +148,23 @@ func.func @keeps_tix(%x: tensor<40xf32>) -> tensor<40xf32> {
   }
   return %r : tensor<40xf32>
 }
+
+// CHECK-LABEL: @broadcast_decided_at_run_time(
+// CHECK: cf.assert
+// CHECK-NOT: tix.check
+// CHECK: return
+func.func @broadcast_decided_at_run_time(%x: tensor<?xf32>, %like: tensor<?xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = tensor.dim %x, %c0 : tensor<?xf32>
+  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%like : tensor<?xf32>) {
+  ^bb0(%unused: f32):
+    %i = linalg.index 0 : index
+    %single = arith.cmpi eq, %n, %c1 : index
+    %at = arith.select %single, %c0, %i : index
+    %e = tensor.extract %x[%at] : tensor<?xf32>
+    linalg.yield %e : f32
+  } -> tensor<?xf32>
+  return %r : tensor<?xf32>
+}
