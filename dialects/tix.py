@@ -530,7 +530,7 @@ class CheckOp(IRDLOperation):
     message = prop_def(StringAttr)
     result = result_def(IndexType)
     traits = traits_def(MayFail())
-    assembly_format = "$position ` ` `<` $bound `,` $message attr-dict"
+    assembly_format = "$position ` ` `<` ` ` `` $bound `,` $message attr-dict"
 
     def __init__(self, position: SSAValue, bound: SSAValue, message: str) -> None:
         super().__init__(
