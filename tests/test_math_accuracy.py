@@ -23,6 +23,7 @@ FUNCTIONS = {
     "powf": (np.power, 0, 3),
 }  # fmt: skip
 F64_FUNCTIONS = {"exp": (np.exp, -750, 712), "sigmoid": (sigmoid, -750, 40), "log": (np.log, 0, 3)}
+F64_FUNCTIONS["rsqrt"] = FUNCTIONS["rsqrt"]
 TABLES = {"f32": FUNCTIONS, "f64": F64_FUNCTIONS}
 WIDER = {"f32": np.float64, "f64": np.longdouble}
 
