@@ -24,7 +24,24 @@ class FailureResource(Resource):
         return "<Failure>"
 
 
+@dataclass(frozen=True)
+class CacheResource(Resource):
+    """What the processor's caches hold, on which no value depends."""
+
+    def name(self) -> str:
+        return "<Cache>"
+
+
 _FAILURE = EffectInstance(MemoryEffectKind.WRITE, resource=FailureResource())
+_HINT = EffectInstance(MemoryEffectKind.WRITE, resource=CacheResource())
+
+
+class WarmsCache(MemoryEffect):
+    """The op is there for speed alone, and is not dead for having no result."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        return {_HINT}
 
 
 class MayFail(MemoryEffect):
@@ -57,12 +74,13 @@ class Effects:
     writes: set[SSAValue] = field(default_factory=set)
     allocates: bool = False
     may_fail: bool = False
+    hints: bool = False
     unknown: bool = False
 
     @property
     def removable(self) -> bool:
         """Whether the op can go once its results are unused."""
-        return not (self.writes or self.may_fail or self.unknown)
+        return not (self.writes or self.may_fail or self.hints or self.unknown)
 
 
 def effects_of(root: Operation) -> Effects:
@@ -107,6 +125,8 @@ def _add_own_effects(op: Operation, effects: Effects) -> None:
         for instance in instances or ():
             if instance == _FAILURE:
                 effects.may_fail = True
+            elif instance == _HINT:
+                effects.hints = True
             elif instance.kind == MemoryEffectKind.ALLOC:
                 effects.allocates = True
             elif not isinstance(instance.value, SSAValue):

@@ -56,16 +56,18 @@ from tilewright.dialects.tile_memory import (
 from tilewright.dialects.tile_types import BlockType, block_type, dims_of, joint_dims, require_broadcast
 
 __all__ = [
-    "APPROXIMATE", "TILE", "UNROLL",
+    "APPROXIMATE", "STAGES", "TILE", "UNROLL",
     "ApplyOp", "AssertOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "GuardOp", "KernelOp", "LanesOp",
     "Load", "LoadOp", "PadOp", "PointerLoadOp", "PointerStoreOp", "RangeOp", "ReduceOp", "Store", "StoreOp",
     "YieldOp", "enclosing_kernel", "kernels_in",
 ]  # fmt: skip
 
 APPROXIMATE = "approximate"
-"""The attribute that lets a division or a square root be off by a few ulp."""
+"""The attribute that lets `divf` or `sqrt` be off by 2 ulp, and `exp` give 0 for a subnormal result."""
 UNROLL = "unroll"
 """The attribute of a loop that says how many iterations to issue together."""
+STAGES = "stages"
+"""The attribute of a loop that says how many iterations have their loads in flight, in shared memory."""
 
 _TERNARY = ("select", "fma", "clampf")
 _BINARY = (DIVISIONS | {function.partition(".")[0] for function in COMMUTATIVE}) | {

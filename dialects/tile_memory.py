@@ -75,11 +75,22 @@ def _parse_address(parser: Parser, structured: bool) -> tuple[SSAValue, list[SSA
     return buffer, indices, parse_clause(parser, "mask")
 
 
+def _print_eviction(printer: Printer, evict: StringAttr | None) -> None:
+    printer.print_string(f" evict {evict.data}" if evict is not None else "")
+
+
+def _parse_eviction(parser: Parser) -> StringAttr | None:
+    return StringAttr(parser.parse_identifier()) if parser.parse_optional_keyword("evict") else None
+
+
 def _verify_access(op: "Load | Store", value: SSAValue) -> None:
     require(enclosing_kernel(op) is not None, f"expected {op.name} inside a tile.kernel")
     require_types("an element", [element_type(value.type)], [element_type(op.buffer.type)])
     require_condition(op.mask)
     require_broadcast(op.operands, op.dims)
+    if op.evict is not None:
+        valid = op.evict.data in ("first", "last")
+        require(valid, f"expected evict first or evict last, found {op.evict.data}")
     elements = [element_type(position.type) for position in op.indices]
     if op.STRUCTURED:
         require_types("indices", elements, [index] * len(shape_of(op.buffer.type)))
@@ -124,14 +135,11 @@ class Load(IRDLOperation):
         if self.fill is not None:
             require(self.mask is not None, "expected a mask beside the fill value")
             require_types("a fill value", [self.fill.type], [element_type(self.result.type)])
-        if self.evict is not None:
-            valid = self.evict.data in ("first", "last")
-            require(valid, f"expected evict first or evict last, found {self.evict.data}")
 
     def print(self, printer: Printer) -> None:
         _print_address(printer, self)
         print_clause(printer, "fill", self.fill)
-        printer.print_string(f" evict {self.evict.data}" if self.evict is not None else "")
+        _print_eviction(printer, self.evict)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.result.type)
@@ -140,7 +148,7 @@ class Load(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         source, indices, mask = _parse_address(parser, cls.STRUCTURED)
         fill = parse_clause(parser, "fill")
-        evict = StringAttr(parser.parse_identifier()) if parser.parse_optional_keyword("evict") else None
+        evict = _parse_eviction(parser)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         op = cls(source, indices, parser.parse_type(), mask, fill, evict)
@@ -154,13 +162,19 @@ class Store(IRDLOperation):
     target = operand_def(MemRefType)
     indices = var_operand_def()
     mask = opt_operand_def()
+    evict = opt_prop_def(StringAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(WritesBuffer())
 
     def __init__(
-        self, value: SSAValue, target: SSAValue, indices: Sequence[SSAValue], mask: SSAValue | None = None
+        self,
+        value: SSAValue,
+        target: SSAValue,
+        indices: Sequence[SSAValue],
+        mask: SSAValue | None = None,
+        evict: StringAttr | None = None,
     ) -> None:
-        super().__init__(operands=[value, target, indices, mask])
+        super().__init__(operands=[value, target, indices, mask], properties={"evict": evict})
 
     @property
     def buffer(self) -> SSAValue:
@@ -178,13 +192,14 @@ class Store(IRDLOperation):
         printer.print_ssa_value(self.value)
         printer.print_string(",")
         _print_address(printer, self)
+        _print_eviction(printer, self.evict)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parse_value(parser)
         parser.parse_punctuation(",")
-        op = cls(value, *_parse_address(parser, cls.STRUCTURED))
+        op = cls(value, *_parse_address(parser, cls.STRUCTURED), _parse_eviction(parser))
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
@@ -207,7 +222,7 @@ class LoadOp(Load):
 class StoreOp(Store):
     """Writes one element per lane, except in lanes that are inactive or masked off.
 
-    tile.store %v, %y[%i, %j] mask %m
+    tile.store %v, %y[%i, %j] mask %m evict first
     """
 
     name = "tile.store"

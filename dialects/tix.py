@@ -40,7 +40,7 @@ from xdsl.traits import (
 
 from tilewright.dialects import syntax
 from tilewright.dialects.buffers import layout_of, shape_of
-from tilewright.dialects.effects import MayFail, ReadsBuffer, WritesBuffer
+from tilewright.dialects.effects import MayFail, ReadsBuffer, WarmsCache, WritesBuffer
 from tilewright.dialects.scalar import element_type, function_of, index
 from tilewright.dialects.syntax import require, require_types
 from tilewright.dialects.tix_functions import FUNCTION_OPS
@@ -414,7 +414,8 @@ class YieldOp(IRDLOperation):
 
 def _parse_access(parser: Parser) -> tuple[SSAValue, list[SSAValue], dict[str, Attribute]]:
     buffer = parser.parse_unresolved_operand()
-    indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parser.parse_operand(index))
+    square = parser.Delimiter.SQUARE
+    indices: list[SSAValue] = parser.parse_comma_separated_list(square, lambda: parser.parse_operand(index))
     attributes = parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     return parser.resolve_operand(buffer, parser.parse_type()), indices, attributes
@@ -516,6 +517,25 @@ class StoreOp(IRDLOperation):
 
 
 @irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    """Says that an element will be accessed soon. It changes no value, and may be out of range.
+
+    `offset` counts elements from the start of the buffer.
+
+        tix.prefetch %x[%offset] : memref<4x8xf32>
+    """
+
+    name = "tix.prefetch"
+    buffer = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    traits = traits_def(WarmsCache())
+    assembly_format = "$buffer `[` $offset `]` attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue, offset: SSAValue) -> None:
+        super().__init__(operands=[buffer, offset])
+
+
+@irdl_op_definition
 class CheckOp(IRDLOperation):
     """Gives `position` back if `0 <= position < bound`, and otherwise fails the call with `message`.
 
@@ -555,7 +575,7 @@ def _require_kernel(op: Operation) -> None:
 TIX = Dialect(
     "tix",
     [
-        KernelOp, ForOp, ReduceOp, YieldOp, LoadOp, StoreOp, CheckOp,
+        KernelOp, ForOp, ReduceOp, YieldOp, LoadOp, StoreOp, PrefetchOp, CheckOp,
         DimOp, StrideOp, EmptyOp, AllocOp, ConstantOp, *FUNCTION_OPS,
     ],
 )  # fmt: skip

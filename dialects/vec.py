@@ -35,7 +35,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
 from tilewright.dialects import syntax
-from tilewright.dialects.effects import ReadsBuffer, WritesBuffer
+from tilewright.dialects.effects import ReadsBuffer, WarmsCache, WritesBuffer
 from tilewright.dialects.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
 from tilewright.dialects.syntax import require, require_types
 
@@ -259,6 +259,29 @@ class TransposeOp(IRDLOperation):
 
 
 @irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    """Asks for an element's cache line ahead of its use. The offset may be out of range.
+
+    `level` is the nearest cache that should get the line: 1 or 2.
+
+        vec.prefetch %x[%offset] level 2 : memref<4x9xf32>
+    """
+
+    name = "vec.prefetch"
+    buffer = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    level = prop_def(IntegerAttr.constr(i64))
+    traits = traits_def(WarmsCache())
+    assembly_format = "$buffer `[` $offset `]` `level` $level attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue, offset: SSAValue, level: int) -> None:
+        super().__init__(operands=[buffer, offset], properties={"level": IntegerAttr(level, i64)})
+
+    def verify_(self) -> None:
+        require(self.level.value.data in (1, 2), f"expected level 1 or 2, found {self.level.value.data}")
+
+
+@irdl_op_definition
 class SplatOp(IRDLOperation):
     """A scalar in every lane.
 
@@ -437,7 +460,7 @@ class PerLaneOp(IRDLOperation, NamesFunction):
 VEC = Dialect(
     "vec",
     [
-        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, TransposeOp,
+        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, TransposeOp, PrefetchOp,
         SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp, PerLaneOp,
     ],
 )  # fmt: skip

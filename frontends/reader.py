@@ -14,12 +14,12 @@ from xdsl.irdl import IRDLOperation
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import ParseError, VerifyException
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import upstream
 from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.verify import verify as verify_module
 
 _OWN_DIALECTS = ("tix", "tile", "vec")

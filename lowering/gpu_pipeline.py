@@ -37,9 +37,9 @@ def lowering() -> tuple[ModulePass, ...]:
     """Takes `tix` on buffers to the `tile` IR that the Triton emitter prints."""
     return (
         TixToTile(),
-        CSE(),
-        FitBlocks(),
         HintEvictions(),
+        FitBlocks(),
+        CSE(),
         InferMasks(),
         TileToPointers(),
         CSE(),

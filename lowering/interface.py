@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
+from tilewright.diagnostics import location_of
 from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.scalar import type_name
 from tilewright.emitted import Entry, Failure, ValueSpec
-from tilewright.passes.diagnostics import location_of
 
 
 def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:

@@ -77,12 +77,14 @@ class Lower(ModulePass):
         from tilewright.passes.cache_rows import CacheRows
         from tilewright.passes.legalize_simd import LegalizeSimd
         from tilewright.passes.locate_extrema import LocateExtrema
+        from tilewright.passes.prefetch_rows import PrefetchRows
 
         return (
             LocateExtrema(),
             Bufferize(),
             CacheRows(),
             ScheduleCpu(self.target, self.simdlen),
+            PrefetchRows(),
             Hoist(),
             TixToVec(),
             CSE(),

@@ -47,6 +47,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "relax-precision": _lazy("passes.relax_precision:RelaxPrecision"),
     "cache-rows": _lazy("passes.cache_rows:CacheRows"),
     "schedule-cpu": _lazy("lowering.schedule_cpu:ScheduleCpu"),
+    "prefetch-rows": _lazy("passes.prefetch_rows:PrefetchRows"),
     "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
     "legalize-simd": _lazy("passes.legalize_simd:LegalizeSimd"),
 }

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import error_at, remark
 from tilewright.dialects import tile, tix
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
@@ -29,9 +30,19 @@ from tilewright.passes.axis_dependence import AxisDependence
 from tilewright.passes.bufferize import Bufferize
 from tilewright.passes.check_accesses import check_accesses_after_failures
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.diagnostics import error_at, remark
-from tilewright.passes.rewriting import ValueMap, erase, functions, kernels, nested_ops, terminator
+from tilewright.passes.decompose import Decompose
+from tilewright.passes.rewriting import (
+    ValueMap,
+    ancestors,
+    erase,
+    functions,
+    inputs_of,
+    kernels,
+    nested_ops,
+    terminator,
+)
 from tilewright.passes.schedule_gpu import DEFAULT_WARPS, WARPS, ScheduleGPU
+from tilewright.passes.widen import Widen
 
 
 @dataclass(frozen=True)
@@ -43,14 +54,14 @@ class TixToTile(ModulePass):
     - `tix.reduce` => a block of partial results, padded with the identity, and then `tile.reduce`.
     - `scf.if` => a `tile.guard` for each side and a `select`. A uniform one around loops stays a branch.
 
-    Runs `schedule-gpu` and `bufferize` first, where they have not run.
+    Runs `widen`, `decompose`, `schedule-gpu` and `bufferize` first, where they have not run.
     """
 
     name = "tix-to-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ScheduleGPU().apply(ctx, op)
-        Bufferize().apply(ctx, op)
+        for prerequisite in (Widen(), Decompose(), ScheduleGPU(), Bufferize()):
+            prerequisite.apply(ctx, op)
         for function in functions(op):
             if not (pending := kernels(function)):
                 continue
@@ -72,11 +83,16 @@ class _KernelLowering:
         self.sizes: dict[str, int] = {}
         self.dim_of: dict[SSAValue, str] = {}
         self._extents: dict[str, Expr] = {}
-        self._name_dims(kernel, ())
+        self._name_dims(kernel)
 
-    def _name_dims(self, op: Operation, taken: Dims) -> None:
-        """Sibling loops of one extent and width share a name, so that `cse` can merge what they repeat."""
+    def _name_dims(self, op: Operation) -> None:
+        """Axes of one extent and width share a name, so that `cse` can merge what their loops repeat.
+
+        A loop may even reuse the name of an enclosing axis on which nothing in it depends.
+        """
         if isinstance(op, tix.Loop):
+            conditions = [outer.cond for outer in ancestors(op) if isinstance(outer, scf.IfOp)]
+            taken = self._dims(self.dependence.of([*inputs_of(op), *conditions]))
             for axis, extent, lanes in zip(op.axes, op.extents, op.lane_counts, strict=True):
                 if lanes > 1 and axis in self.dependence.uniform:
                     remark(op, f"axis {axis.index} gets one lane, since a loop's trip count depends on it")
@@ -89,7 +105,7 @@ class _KernelLowering:
                     self.sizes[dim], self._extents[dim] = key
                     taken = (*taken, dim)
         for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
-            self._name_dims(inner, taken)
+            self._name_dims(inner)
 
     def run(self) -> None:
         old = self.kernel
@@ -150,7 +166,9 @@ class _KernelLowering:
     def _lower(self, op: Operation, build: TileBuilder, guards: Dims) -> Sequence[SSAValue]:
         operands = self._get(op.operands)
         if (function := function_of(op)) is not None:
-            return [build.apply(function, *operands, to=op.results[0].type if function in CASTS else None)]
+            result = build.apply(function, *operands, to=op.results[0].type if function in CASTS else None)
+            cast(Operation, result.owner).attributes.update(op.attributes)
+            return [result]
         match op:
             case tix.LoadOp():
                 type_ = block_type(op.result.type, ordered([*joint_dims(operands), *guards]))
@@ -159,6 +177,8 @@ class _KernelLowering:
                 return build.insert(tile.StoreOp(operands[0], operands[1], operands[2:])).results
             case tix.CheckOp():
                 return build.insert(tile.CheckOp(operands[0], operands[1], op.message)).results
+            case tix.PrefetchOp():
+                return []
             case tix.ForOp():
                 return self._walk_axes(op, 0, [], build, guards)
             case tix.ReduceOp():
@@ -193,8 +213,8 @@ class _KernelLowering:
             dims = self._dims(self.dependence.of_partials(loop))
             partials = [build.broadcast(identity, dims) for identity in self._get(loop.identities)]
         steps = build.serial_loop(build.constant(0), extent, self._step(axis, build), partials)
-        if tile.UNROLL in loop.attributes and position == len(loop.axes) - 1:
-            steps.attributes[tile.UNROLL] = loop.attributes[tile.UNROLL]
+        if position == len(loop.axes) - 1:
+            steps.attributes.update(loop.attributes)
         inside = build.at_end(steps.body.block)
         start, *carried = steps.body.block.args
         self._enter(axis, start, extent, inside)

@@ -11,13 +11,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import layout_of, memref_type, shape_of, tensor_type
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import element_type
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.loops import erase_arguments, name_axes, transplant
 from tilewright.passes.rewriting import builder_for, functions, inputs_of, kernels, replace, terminator
 

@@ -4,13 +4,27 @@ import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
 from tilewright.dialects.scalar import constant_of
+from tilewright.dialects.tile_builder import TileBuilder
 from tilewright.dialects.tile_types import Configuration, dims_of
-from tilewright.passes.rewriting import erase, is_inside, nested_ops, parent_block
+from tilewright.passes.rewriting import (
+    ValueMap,
+    clone,
+    clone_block,
+    erase,
+    is_inside,
+    move,
+    nested_ops,
+    ops_in,
+    parent_block,
+    replace,
+)
 
 _SHORTEST = 8
 _LONGEST_ROW = 8192
@@ -23,6 +37,8 @@ class FitBlocks(ModulePass):
 
     - `configs [(B0 = 2, B1 = 1024)]`, where `B1` steps through `%n`
       => `configs [(B0 = 256, B1 = 8), (B0 = 128, B1 = 16), ..., (B0 = 2, B1 = 1024), ...] fit B1 to %n`
+    - Several loops over that row => `if 0 < %n <= B1 { their first steps } else { the loops }`, so that
+      `cse` keeps a row that fits in registers.
 
     A row that a program loops over also gets larger blocks. Runs ahead of `infer-masks`, which then proves
     its masks for every configuration.
@@ -65,3 +81,28 @@ def _fit(kernel: tile.KernelOp) -> None:
         fitted.location = kernel.location
         parent_block(kernel).insert_op_before(fitted, kernel)
         erase(kernel)
+        _add_path_without_loops(fitted, widest, extent)
+
+
+def _add_path_without_loops(kernel: tile.KernelOp, size: str, extent: SSAValue) -> None:
+    def steps_through_row(loop: scf.ForOp) -> bool:
+        by_size = isinstance(step := loop.step.owner, tile.BlockSizeOp) and step.size.data == size
+        return by_size and loop.ub is extent and constant_of(loop.lb) == 0
+
+    if sum(map(steps_through_row, ops_in(kernel.body.block, scf.ForOp))) < 2:
+        return
+    body = list(kernel.body.block.ops)
+    build = TileBuilder.ahead_of(kernel).at_end(kernel.body.block)
+    last = build.apply("subi", extent, build.constant(1))
+    branch = build.branch(build.apply("cmpi.ult", last, build.insert(tile.BlockSizeOp(size)).result), [])
+    fits, otherwise = (build.at_end(region.block) for region in branch.regions)
+    for op in clone(body, fits, {}):
+        if isinstance(op, scf.ForOp) and steps_through_row(op):
+            first: ValueMap = dict(zip(op.body.block.args, [op.lb, *op.iter_args], strict=True))
+            replace(op, clone_block(op.body.block, build.before(op), first))
+    for access in branch.walk():
+        if isinstance(access, tile.Load | tile.Store):
+            access.evict = None
+    move(body, otherwise)
+    fits.end_scf()
+    otherwise.end_scf()

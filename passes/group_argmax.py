@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.dialects.builtin import ModuleOp, i32, i64
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import merges, tix
@@ -15,7 +15,7 @@ from tilewright.dialects.scalar import index, signed_range
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import name_axes, reindex, unscheduled_functions
 from tilewright.passes.rewriting import builder_for, nested_ops, terminator
-from tilewright.passes.row_groups import group_size, peel, reduce_group, streams
+from tilewright.passes.row_groups import group_count, group_size, peel, reduce_group, streams
 from tilewright.passes.strides import dependents, stride_along
 
 _LONG_ROW = 2048
@@ -48,7 +48,7 @@ def _is_worth_grouping(reduce: tix.ReduceOp, pair: merges.ArgExtremum, analysis:
         return False
     axis, position = reduce.axes[0], analysis.expr(terminator(reduce.block).operands[pair.position])
     rises = stride_along(position, axis, dependents(axis, reduce), analysis) == 1
-    return rises and _LONG_ROW <= analysis.expr(reduce.extents[0]).range[1] <= signed_range(i32)[1]
+    return rises and analysis.expr(reduce.extents[0]).range[1] >= _LONG_ROW
 
 
 def _group(reduce: tix.ReduceOp, pair: merges.ArgExtremum, analysis: IndexAnalysis, builder: Builder) -> None:
@@ -58,11 +58,13 @@ def _group(reduce: tix.ReduceOp, pair: merges.ArgExtremum, analysis: IndexAnalys
     write = IndexWriter(analysis, build)
     count = analysis.floordiv(analysis.expr(reduce.extents[0]), group)
     neutral = reduce.identities[pair.value]
-    groups = build.insert(tix.ReduceOp([write(count)], [neutral, build.constant(signed_range(i32)[1], i32)]))
+    type_ = i32 if count.range[1] <= signed_range(i32)[1] else i64
+    none = build.constant(signed_range(type_)[1], type_)
+    groups = build.insert(tix.ReduceOp([group_count(reduce, group, analysis, build)], [neutral, none]))
     name_axes(groups)
     body, number = build.at_end(groups.block), groups.axes[0]
     best = reduce_group(reduce, number, group, pair.extremum, lambda _, v: v[pair.value], neutral, body)
-    body.insert(tix.YieldOp([best, body.apply("index_cast", number, to=i32)]))
+    body.insert(tix.YieldOp([best, body.apply("index_cast", number, to=type_)]))
     merge, sides = build.at_end(groups.merge.block), groups.merge.block.args
     extremum = merge.apply(pair.extremum, sides[0], sides[2])
     merge.insert(tix.YieldOp([extremum, merges.winning_position(merge, pair.extremum, sides[:2], sides[2:])]))

@@ -18,6 +18,7 @@ class HintEvictions(ModulePass):
     """Asks the cache to keep what a later loop of the same program reads again, and then to drop it.
 
     - `for { load x }; for { load x }` => `for { load x evict last }; for { load x evict first }`
+    - The stores in the loops of such a kernel => `evict first`, so that they do not displace those rows.
 
     Data that every program reads, such as a weight, is left to the cache.
     """
@@ -31,10 +32,14 @@ class HintEvictions(ModulePass):
                 loads = [load for load in nested_ops(loop, tile.Load) if _is_private(load, loop, kernel)]
                 for source in dict.fromkeys(load.source for load in loads):
                     readers[source].append([load for load in loads if load.source is source])
-            for passes in readers.values():
-                for loads in passes if len(passes) > 1 else ():
+            repeated = [passes for passes in readers.values() if len(passes) > 1]
+            for passes in repeated:
+                for loads in passes:
                     for load in loads:
                         load.evict = StringAttr("first" if loads is passes[-1] else "last")
+            for loop in ops_in(kernel.body.block, scf.ForOp) if repeated else ():
+                for store in nested_ops(loop, tile.Store):
+                    store.evict = StringAttr("first")
 
 
 def _is_private(load: tile.Load, loop: scf.ForOp, kernel: tile.KernelOp) -> bool:

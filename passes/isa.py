@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from tilewright.diagnostics import remark
 from tilewright.errors import Error
-from tilewright.passes.diagnostics import remark
 from tilewright.runtime.host import best_isa
 
 

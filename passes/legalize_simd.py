@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from tilewright.passes.diagnostics import error_at
+from tilewright.diagnostics import error_at
 from tilewright.passes.isa import choose_isa
 from tilewright.passes.simd.expand import expand_functions
 from tilewright.passes.simd.input_check import check_input

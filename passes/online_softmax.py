@@ -3,23 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f32
-from xdsl.ir import OpResult, SSAValue
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tix
+from tilewright.dialects import tile, tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import effects_of
-from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import definition
 from tilewright.passes.chunks import reduction_like
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import extents_of, name_axes, unscheduled_functions
-from tilewright.passes.rewriting import builder_for, clone_block, nested_ops, replace, terminator
-from tilewright.passes.row_groups import group_size, peel, reduce_group, streams
+from tilewright.passes.rewriting import builder_for, clone_block, nested_ops, ops_in, replace, terminator
+from tilewright.passes.row_groups import group_count, group_size, peel, reduce_group, streams
 from tilewright.passes.schedule_gpu import REGISTER_ROW
 
 _LOWEST = -3.4028234663852886e38
@@ -33,6 +34,7 @@ class OnlineSoftmax(ModulePass):
       rescales each sum to the greater maximum.
 
     Each group of 16 bytes makes one pair, so rescaling costs little. A row of `-inf` still gives a NaN sum.
+    A row of unknown length is joined only if it has no further pass, which a short one shares with these.
     """
 
     name = "online-softmax"
@@ -62,7 +64,11 @@ def _matching_maximum(total: tix.ReduceOp, analysis: IndexAnalysis) -> tix.Reduc
     extents = extents_of(total, analysis)
     if not _is_only(maximum, "maximumf") or extents_of(maximum, analysis) != extents:
         return None
-    if not streams(maximum, analysis) or extents[0].range[0] <= REGISTER_ROW:
+    if not streams(maximum, analysis):
+        return None
+    shortest, longest = extents[0].range
+    alone = len(ops_in(total.parent, tix.Loop)) == 2
+    if shortest <= REGISTER_ROW and not (alone and longest > REGISTER_ROW):
         return None
     element = terminator(maximum.block).operands[0]
     return maximum if _same(element, arguments[0], maximum.axes[0], total.axes[0]) else None
@@ -88,7 +94,10 @@ def _same(first: SSAValue, second: SSAValue, first_axis: SSAValue, second_axis: 
 def _shifted_exp(build: Builder, value: SSAValue, maximum: SSAValue) -> SSAValue:
     """`exp(value - maximum)`, but 0 and not NaN where both are `-inf`."""
     finite = build.apply("maximumf", maximum, build.constant(_LOWEST, f32))
-    return build.apply("exp", build.apply("subf", value, finite))
+    power = build.apply("exp", build.apply("subf", value, finite))
+    # It is a term of a sum that is at least 1, which a subnormal number cannot change.
+    cast(Operation, power.owner).attributes[tile.APPROXIMATE] = UnitAttr()
+    return power
 
 
 def _reduction_of_pairs(extents: Sequence[SSAValue], build: Builder) -> tix.ReduceOp:
@@ -107,14 +116,15 @@ def _join(maximum: tix.ReduceOp, total: tix.ReduceOp, analysis: IndexAnalysis, b
     (element,) = clone_block(maximum.block, body, {maximum.axes[0]: pairs.axes[0]})
     body.insert(tix.YieldOp([element, _shifted_exp(body, element, element)]))
     nothing = build.apply("cmpf.oeq", pairs.results[0], pairs.identities[0])
+    if not analysis.nonnegative(analysis.expr(pairs.extents[0]) - 1):
+        nothing = build.apply("andi", nothing, build.apply("cmpi.sgt", pairs.extents[0], build.constant(0)))
     replace(total, [build.apply("select", nothing, build.constant(math.nan, f32), pairs.results[1])])
     replace(maximum, pairs.results[:1])
 
     group = group_size(streams(pairs, analysis))
     peel(pairs, group, analysis, build)
     build = build.before(pairs)
-    count = IndexWriter(analysis, build)(analysis.floordiv(analysis.expr(pairs.extents[0]), group))
-    grouped = reduction_like(pairs, [count], build)
+    grouped = reduction_like(pairs, [group_count(pairs, group, analysis, build)], build)
     body, number = build.at_end(grouped.block), grouped.axes[0]
     greatest = reduce_group(pairs, number, group, "maximumf", lambda _, values: values[0], element, body)
     summed = reduce_group(

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from tilewright.dialects import merges, tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.dialects.scalar import byte_width
 from tilewright.passes.loops import inner_loops, name_axes, reindex
 from tilewright.passes.rewriting import ValueMap, clone, clone_block
@@ -66,6 +66,13 @@ def peel(loop: tix.Loop, group: int, analysis: IndexAnalysis, builder: Builder) 
         for value, users in zip(clone_block(loop.merge.block, builder.after(loop), sides), uses, strict=True):
             for use in users:
                 use.operation.operands[use.index] = value
+
+
+def group_count(loop: tix.Loop, group: int, analysis: IndexAnalysis, builder: Builder) -> SSAValue:
+    """The groups of a peeled loop. The host computes it if it can, so that a launch may fit blocks to it."""
+    count = analysis.floordiv(analysis.expr(loop.extents[0]), group)
+    place = tix.enclosing_kernel(loop) if is_host(count) else None
+    return IndexWriter(analysis, builder.before(place or loop))(count)
 
 
 def reduce_group(

@@ -12,11 +12,12 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile, tix
+from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.dialects.scalar import byte_width
 from tilewright.passes.axis_dependence import AxisDependence
-from tilewright.passes.loops import accesses, inner_loops, is_scheduled
+from tilewright.passes.loops import accesses, inner_loops, is_scheduled, keep_axes
 from tilewright.passes.rewriting import ancestors, functions, kernels, nested_ops
 from tilewright.passes.strides import Access
 
@@ -35,13 +36,16 @@ _POINTWISE_VECTORS = 256
 _ROW_TILE = 2048
 _ROW_STEP = 8192
 _ROW_LANES_PER_THREAD = 16
-_COLUMN_BYTES = 256
-_COLUMN_TILE = 4096
+_COLUMN_BYTES = 512
+_COLUMN_THREADS = 128
+_COLUMN_UNROLL = 8
+_TINY_ROW = 4
 _TRANSPOSE_EDGE = 64
 _VECTORS_PER_THREAD = 2
 _REUSE_LANES = 4
 _UNROLLED = 16
 _L1_BYTES = 2**17
+_L2_SHARE = 2**22
 _UNKNOWN_ROW = 1024
 _UNKNOWN = 2**20
 _GATHER = 2**30
@@ -152,9 +156,11 @@ class _Scheduler:
 
     def run(self) -> None:
         kernel = self.kernel
-        if self._traffic(self.loops[1:]) > self._traffic([kernel]) or not self._by_traffic(kernel):
+        tiny = all(self._is_short(loop, _TINY_ROW) for loop in inner_loops(kernel))
+        along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel]) and not tiny
+        if along_rows or not self._by_traffic(kernel):
             per_thread = self._schedule_rows()
-        elif all(self._is_short(loop) for loop in inner_loops(kernel)):
+        elif all(self._is_short(loop, _UNROLLED) for loop in inner_loops(kernel)):
             per_thread = self._schedule_pointwise()
         else:
             per_thread = self._schedule_columns()
@@ -163,9 +169,21 @@ class _Scheduler:
         lanes = self._tile(kernel)
         warps = max(min(DEFAULT_WARPS, lanes // (_WARP * self.vector)), lanes // (_WARP * per_thread))
         kernel.attributes[WARPS] = IntegerAttr(max(1, min(32, warps)), i64)
+        if along_rows:
+            self._order_for_reuse()
 
-    def _is_short(self, loop: tix.Loop) -> bool:
-        return not inner_loops(loop) and math.prod(map(self._size, loop.axes)) <= _UNROLLED
+    def _order_for_reuse(self) -> None:
+        """Programs that read the same rows of a table too large to stay cached get to run side by side."""
+        kernel, axes = self.kernel, self.kernel.axes
+        rows = [axis for loop in inner_loops(kernel) for axis in loop.axes]
+        shared = self._axis_of_reuse(rows, axes[:-1], _L2_SHARE)
+        if shared is not None:
+            order = sorted(range(len(axes)), key=lambda position: axes[position] is shared)
+            keep_axes(kernel, order, self.analysis, Builder.ahead_of(kernel))
+            kernel.set_lanes([self.lanes[axes[position]] for position in order])
+
+    def _is_short(self, loop: tix.Loop, most: int) -> bool:
+        return not inner_loops(loop) and math.prod(map(self._size, loop.axes)) <= most
 
     def _fill(self, loop: tix.Loop, budget: int) -> None:
         """Hands lanes to the axes that have none, until the widest block has `budget` of them."""
@@ -190,7 +208,7 @@ class _Scheduler:
             narrow, wide = sorted((first, others[0]), key=self._size)
             self.lanes[narrow] = _lanes_for(self._size(narrow), _TRANSPOSE_EDGE)
             self.lanes[wide] = _lanes_for(self._size(wide), budget // self.lanes[narrow])
-        elif (shared := self._axis_of_reuse(first, others)) is not None:
+        elif (shared := self._axis_of_reuse([first], others, _L1_BYTES)) is not None:
             self.lanes[shared] = _lanes_for(self._size(shared), _REUSE_LANES)
         self._fill(self.kernel, budget)
         self._spread(_SMALLEST_TILE * 2, first, _WARP)
@@ -199,12 +217,14 @@ class _Scheduler:
                 loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
         return _VECTORS_PER_THREAD * self.vector
 
-    def _axis_of_reuse(self, first: SSAValue, others: Sequence[SSAValue]) -> SSAValue | None:
-        """An axis along which a load repeats that is too large for the first cache."""
+    def _axis_of_reuse(
+        self, inner: Sequence[SSAValue], others: Sequence[SSAValue], cached: int
+    ) -> SSAValue | None:
+        """One of `others` along which a load repeats that moves along `inner` and exceeds `cached` bytes."""
         for load in nested_ops(self.kernel, tix.LoadOp):
             moving = self.dependence.of(load.indices)
             repeats = [axis for axis in others if axis not in moving]
-            if repeats and first in moving and self._footprint(load) > _L1_BYTES:
+            if repeats and not moving.isdisjoint(inner) and self._footprint(load) > cached:
                 return repeats[0]
         return None
 
@@ -212,10 +232,15 @@ class _Scheduler:
         first = self._by_traffic(self.kernel)[0]
         self.lanes[first] = _lanes_for(self._size(first), _COLUMN_BYTES // self.width)
         self._spread(1, first, 2 * self.vector)
+        # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
+        budget = _COLUMN_THREADS * self.vector
         for loop in inner_loops(self.kernel):
-            self._schedule_nest(loop, _COLUMN_TILE // self.lanes[first], _COLUMN_TILE // self.lanes[first])
-        self._fill(self.kernel, _ROW_TILE)
-        return _VECTORS_PER_THREAD * self.vector
+            step = max(1, budget // self.lanes[first])
+            self._schedule_nest(loop, 2 * step, step)
+            if loop.axes and not inner_loops(loop) and self._size(loop.axes[-1]) > self.lanes[loop.axes[-1]]:
+                loop.attributes[tile.UNROLL] = IntegerAttr(_COLUMN_UNROLL, i64)
+        self._fill(self.kernel, budget)
+        return self.vector
 
     def _schedule_rows(self) -> int:
         for loop in inner_loops(self.kernel):

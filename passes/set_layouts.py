@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import shape_of, tensor_type
 from tilewright.dialects.scalar import element_type
 from tilewright.passes.bufferize import copy_of
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.rewriting import builder_for, functions
 
 _STRIDES = re.compile(r"(\d+|d)(x(\d+|d))*")

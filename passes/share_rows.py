@@ -7,11 +7,13 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tix
+from tilewright.dialects import tile, tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import effects_of
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import byte_width
+from tilewright.passes.axis_dependence import AxisDependence
 from tilewright.passes.chunks import reduction_like
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import extents_of, inner_loops, name_axes, new_tensor, unscheduled_functions
@@ -33,6 +35,8 @@ from tilewright.passes.schedule_gpu import WARPS
 _ROW_LENGTHS = (256, 8192)
 _PROGRAMS = 512
 _FEWEST_ROWS = 8
+_STAGES = 3
+_SHARED_BYTES = 2**16
 _STEP = 4096
 _LANES_PER_WARP = 512
 
@@ -147,7 +151,7 @@ def _share(
     inside.insert(tix.YieldOp(values))
     for value, out in zip(shared.results, kernel.outs[len(rows.outs) :], strict=True):
         body.insert(tix.StoreOp(value, out, kernel.axes))
-    _schedule(kernel, shared, analysis.estimate(width), part)
+    _schedule(kernel, shared, analysis.estimate(width), part, analysis)
     replace(rows, kernel.results[: len(rows.results)])
 
     total = reduction_like(reduce, [build.constant(chunk // part)], build.before(reduce))
@@ -158,11 +162,25 @@ def _share(
     replace(reduce, total.results)
 
 
-def _schedule(kernel: tix.KernelOp, shared: tix.ReduceOp, width: int, part: int) -> None:
+def _schedule(
+    kernel: tix.KernelOp, shared: tix.ReduceOp, width: int, part: int, analysis: IndexAnalysis
+) -> None:
     lanes = 1 << (width - 1).bit_length()
     together = min(part, max(1, _STEP // lanes))
     kernel.set_lanes([1, 1, lanes])
     shared.set_lanes([together])
     for loop in nested_ops(shared, tix.Loop):
         loop.set_lanes([lanes])
+    # Each row waits on its own reductions, so the next rows are fetched meanwhile if there is room.
+    columns = {loop.axes[-1] for loop in (kernel, *nested_ops(shared, tix.Loop))}
+    dependence, fetched = AxisDependence(kernel), set()
+    for load in nested_ops(shared, tix.LoadOp):
+        moving = dependence.of(load.indices)
+        if shared.axes[0] in moving and not moving.isdisjoint(columns):
+            place = analysis.offset(load.source, load.indices)
+            first = {atom: Expr.of(0) for axis in columns for atom in analysis.expr(axis).atoms()}
+            fetched.add((load.source, analysis.substitute(place, first)))
+    step_bytes = together * lanes * sum(byte_width(source.type) for source, _ in fetched)
+    if (_STAGES - 1) * step_bytes <= _SHARED_BYTES:
+        shared.attributes[tile.STAGES] = IntegerAttr(_STAGES, i64)
     kernel.attributes[WARPS] = IntegerAttr(max(1, together * lanes // _LANES_PER_WARP), i64)

@@ -10,9 +10,9 @@ from xdsl.irdl.dominance import DominanceInfo
 from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.upstream.mending import type_list
 from tilewright.errors import Error
-from tilewright.passes.diagnostics import error_at
 
 
 def verify(module: ModuleOp) -> None:

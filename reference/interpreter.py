@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
 from xdsl.ir import Attribute
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
 from tilewright.dtypes import Array
 from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error
-from tilewright.passes.diagnostics import error_at
 from tilewright.reference import control_ops, linalg_ops, tensor_ops, tix_ops, vec_ops
 from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, strides_for

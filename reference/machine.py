@@ -15,10 +15,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.scalar import function_of
 from tilewright.dtypes import Array
 from tilewright.errors import Error
-from tilewright.passes.diagnostics import error_at
 from tilewright.reference.functions import implementation
 from tilewright.reference.memory import Buffer
 from tilewright.reference.values import Value, apply, both, combine, defined, dtype_of, rank_of, select

@@ -114,5 +114,6 @@ HANDLERS: dict[str, Handler] = {
     "tix.reduce": _reduce,
     "tix.load": _load,
     "tix.store": _store,
+    "tix.prefetch": lambda machine, op, operands: [],
     "tix.check": _check,
 }

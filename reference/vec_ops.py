@@ -105,6 +105,7 @@ HANDLERS: dict[str, Handler] = {
     "vec.store": _store,
     "vec.scatter": _store,
     "vec.transpose": _transpose,
+    "vec.prefetch": lambda machine, op, operands: [],
     "vec.splat": _splat,
     "vec.iota": _iota,
     "vec.mask": _mask,

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
-from tilewright.runtime.arrays import DTYPE_NAMES, NUMPY, ArrayKind, TorchKind, is_tensor, numpy_dtype
+from tilewright.runtime.arrays import NUMPY, ArrayKind, TorchKind, is_tensor
 
 
 def is_by_value(spec: ValueSpec) -> bool:

@@ -5,27 +5,15 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-DTYPE_NAMES = {
-    "i1": "bool", "i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64", "index": "int64",
-    "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64",
-}  # fmt: skip
-"""Each MLIR element type as both NumPy and PyTorch name it."""
+from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 
 _CACHE_LINE = 64
 _SMALLEST_ALIGNED_BYTES = 1 << 14
-
-
-def numpy_dtype(element: str) -> np.dtype[Any]:
-    if element == "bf16":
-        import_module("ml_dtypes")  # It teaches NumPy the name.
-    dtype: np.dtype[Any] = np.dtype(DTYPE_NAMES[element])
-    return dtype
 
 
 def is_tensor(value: object) -> bool:

@@ -96,6 +96,13 @@ _LIBRARY: dict[str, Callable[..., Any]] = {
 _LIBDEVICE = SimpleNamespace(**{name: _library_function(compute) for name, compute in _LIBRARY.items()})
 
 
+_INSTRUCTIONS = {"ex2.approx.ftz.f32": _library_function(lambda x: np.where(x < -126, 0, np.exp2(x)))}
+
+
+def _assembly(text: str, constraints: str, arguments: Sequence[Any], *options: Any) -> Any:
+    return _INSTRUCTIONS[text.split()[0]](*arguments)
+
+
 def _reduce(blocks: Any, axis: int, combine_fn: Any, **options: Any) -> Any:
     """Merges halves of the block. The interpreter's own merges one element at a time."""
     values = list(blocks) if isinstance(blocks, tuple) else [blocks]
@@ -175,7 +182,7 @@ def _interpreting() -> Iterator[None]:
         # The interpreter patches the language modules that it finds among a function's globals.
         for module in (tl, tl.core):
             stack.callback(interpreter._patch_lang(SimpleNamespace(__globals__={"tl": module})).restore)
-        stack.enter_context(_patched(tl, reduce=_reduce, range=_range))
+        stack.enter_context(_patched(tl, reduce=_reduce, range=_range, inline_asm_elementwise=_assembly))
         stack.enter_context(_patched(tl.core, reduce=_reduce))
         stack.enter_context(_patched(_BUILDER, **_BUILDER_FIXES))
         stack.enter_context(_patched(triton.JITFunction, __call__=lambda self, *a, **k: self.fn(*a, **k)))

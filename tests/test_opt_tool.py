@@ -13,12 +13,12 @@ import pytest
 from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import error_at, remark
 from tilewright.errors import Error
 from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.pipeline_syntax import format_pipeline, parse_pipeline
 from tilewright.lowering.registry import EMITTERS, PASSES
-from tilewright.passes.diagnostics import error_at, remark
 from tilewright.tools.opt_tool import main
 
 NEGATE = "func.func @f(%x: f32) -> f32 {\n  %0 = arith.negf %x : f32\n  return %0 : f32\n}\n"

@@ -20,11 +20,26 @@ from tilewright.reference.values import dtype_of
 
 LIT = Path(__file__).parent / "lit"
 PASSES = [
-    "passes/bufferize", "passes/cache-rows", "passes/canonicalize", "passes/collapse-axes", "passes/cse",
-    "passes/decompose", "passes/fuse", "passes/hoist", "passes/locate-extrema", "passes/merge-loops",
-    "passes/set-layouts", "passes/simplify-indices", "passes/simplify-math", "passes/split-reductions",
-    "passes/widen", "lowering/linalg-to-tix", "lowering/schedule-cpu", "lowering/tix-to-vec",
-]  # fmt: skip
+    "lowering/linalg-to-tix",
+    "lowering/schedule-cpu",
+    "lowering/tix-to-vec",
+    "passes/bufferize",
+    "passes/cache-rows",
+    "passes/canonicalize",
+    "passes/collapse-axes",
+    "passes/cse",
+    "passes/decompose",
+    "passes/fuse",
+    "passes/hoist",
+    "passes/locate-extrema",
+    "passes/merge-loops",
+    "passes/prefetch-rows",
+    "passes/set-layouts",
+    "passes/simplify-indices",
+    "passes/simplify-math",
+    "passes/split-reductions",
+    "passes/widen",
+]
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e-40]
 
 

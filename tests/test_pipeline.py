@@ -5,6 +5,7 @@ import re
 import pytest
 from support import corpus_cases, run_pipeline
 
+from tilewright.diagnostics import location_of
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import shape_of
 from tilewright.dialects.scalar import function_of
@@ -13,7 +14,6 @@ from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.pipelines import Lower
 from tilewright.lowering.registry import EMITTERS
-from tilewright.passes.diagnostics import location_of
 
 EMITTER_OF = {"avx2": "cpp", "avx512": "cpp", "cuda": "triton"}
 RESUMED = ("softmax_loc", "dyn_column_stats", "cross_entropy", "rotary_embedding", "transpose_add")

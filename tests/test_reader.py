@@ -32,13 +32,13 @@ from xdsl.ir import Block, Region
 from xdsl.parser import Parser
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
+from tilewright.diagnostics import location_of
 from tilewright.dialects.upstream import load_dialect, named_ops, op_class
 from tilewright.dialects.upstream.dense import dense_to_numpy, numpy_to_dense
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.errors import Error, Location
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, parse_module, read_text
-from tilewright.passes.diagnostics import location_of
 from tilewright.passes.verify import verify
 
 CORPUS = sorted((Path(__file__).parent / "corpus").glob("*.mlir"))

@@ -9,11 +9,11 @@ from tile_programs import normal
 from triton_support import compile_for, compile_for_sm90, on_each_device
 
 from tilewright import Error
+from tilewright.diagnostics import Remark, location_of
 from tilewright.dialects import tix
 from tilewright.lowering import gpu_pipeline
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.triton import emit_triton
-from tilewright.passes.diagnostics import Remark, location_of
 from tilewright.reference.interpreter import interpret
 
 COPY = """

@@ -89,11 +89,31 @@ def test_row_and_column_sums_in_one_read(device, rows, columns):
 
 
 @on_each_device
-def test_block_sizes_follow_a_dynamic_row(device):
-    call, reference = (
-        compile_for(device, programs.softmax(None, None)),
-        run_pipeline(programs.softmax(None, None)),
-    )
+@pytest.mark.parametrize(
+    "text",
+    [
+        programs.softmax(None, None),
+        programs.softmax(None, None, normalize=False),
+        programs.argmax(None, None),
+    ],
+    ids=["softmax", "log-sum-exp", "argmax"],
+)
+def test_block_sizes_follow_a_dynamic_row(device, text):
+    call, reference = compile_for(device, text), run_pipeline(text)
     assert "elif" in call.source
-    for shape in [(300, 3), (5, 197), (3, 1024), (2, 9000), (0, 4), (4, 0)]:
-        assert_close(call(normal(*shape)), interpret(reference, [normal(*shape)]), 1e-5)
+    for shape in [(300, 3), (5, 197), (3, 1024), (2, 9001), (0, 4), (4, 0)]:
+        x = normal(*shape)
+        x[:1] = -np.inf
+        assert_close(call(x), interpret(reference, [x]), 1e-5)
+
+
+@on_each_device
+@pytest.mark.parametrize(("rows", "columns"), [(3, 700), (100, 70), (3001, 20), (None, None)])
+def test_column_sums(device, rows, columns):
+    check(device, programs.column_sum(rows, columns), [normal(rows or 1500, columns or 9)], 1e-5, 1e-4)
+
+
+@on_each_device
+def test_a_long_sum_stays_accurate(device):
+    x = np.full((2**16, 2), 0.1, np.float32)
+    assert_close(compile_for(device, programs.column_sum(*x.shape))(x), x[0] * 2**16, 1e-6)

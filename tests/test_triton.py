@@ -189,7 +189,7 @@ def test_resuming_from_printed_ir_emits_the_same_text(text):
 )
 def test_kernels_compile_for_sm90_with_16_byte_loads(text, shapes, tmp_path):
     first, *_ = compile_for_sm90(lowered(text), tmp_path / "kernels.py", shapes)
-    assert re.search(r"ld\.global\S*\.v4\.b32", first.asm["ptx"])
+    assert re.search(r"ld\.global\S*\.v4\.b32|cp\.async\.cg\S*global.*0x10", first.asm["ptx"])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pytest
 from support import assert_close, run_pipeline
 from triton_support import compile_for, compile_for_sm90, on_each_device
 
-import tilewright
 from tilewright.dialects.scalar import DIVISIONS, OP_NAMES, PREDICATES, ROUNDINGS, TRANSCENDENTALS
 from tilewright.dtypes import DTYPES
 from tilewright.lowering.triton import emit_triton
@@ -165,7 +164,7 @@ def test_f64_math_goes_to_libdevice_and_sigmoid_to_triton():
     assert all(call in source for call in ("libdevice.exp(", "libdevice.sqrt(", "tl.sigmoid("))
 
 
-def test_a_composite_function_names_the_missing_pass():
-    module = run_pipeline(program("f32", unary(["silu"], "f32")), "tix-to-tile,tile-to-pointers", "f.mlir")
-    with pytest.raises(tilewright.Error, match=r"f\.mlir:8:\d+: error: cannot emit 'silu'.*run decompose"):
-        emit_triton(module)
+def test_tix_to_tile_alone_is_enough_to_emit():
+    module = run_pipeline(program("bf16", unary(["silu"], "bf16")), "tix-to-tile")
+    assert "tl.sigmoid(" in emit_triton(module).source
+    assert any(op.name == "tile.load" for op in module.walk()), "emitting leaves the module as it was"

@@ -74,8 +74,8 @@ def _negative_infinity(type_, sign="F"):
     return {"f32": f"0x{sign}F800000", "bf16": f"0x{sign}F80"}[type_]
 
 
-def softmax(rows, columns):
-    """Gives the softmax, and each row's maximum and sum."""
+def softmax(rows, columns, normalize=True):
+    """Gives the softmax if `normalize`, and each row's maximum and sum."""
     m = Matrix(rows, columns)
     x = m.argument()
     top = m.generic(
@@ -83,6 +83,8 @@ def softmax(rows, columns):
     )
     e = m.generic([x, top], "all", "%d = arith.subf %x0, %x1 : $; %t = math.exp %d : $; linalg.yield %t : $")
     total = m.generic([e], "row", "%t = arith.addf %x0, %o0 : $; linalg.yield %t : $")
+    if not normalize:
+        return m.text(top, total)
     return m.text(
         m.generic([e, total], "all", "%t = arith.divf %x0, %x1 : $; linalg.yield %t : $"), top, total
     )
@@ -98,6 +100,11 @@ def argmax(rows, columns, type_="f32", smallest=False):
     )
     initial = _negative_infinity(type_, "7" if smallest else "F")
     return m.text(*m.generic([m.argument()], "row", body, [(type_, initial), ("i64", "0")]))
+
+
+def column_sum(rows, columns):
+    m = Matrix(rows, columns)
+    return m.text(m.generic([m.argument()], "column", "%t = arith.addf %x0, %o0 : $; linalg.yield %t : $"))
 
 
 def column_variance(rows, columns):

@@ -18,7 +18,7 @@ from tilewright.frontends.reader import adopt_module, decode_text, parse_module
 from tilewright.lowering.interface import spec_of
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.registry import EMITTERS
-from tilewright.passes.diagnostics import error_at
+from tilewright.diagnostics import error_at
 from tilewright.passes.simd.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.runtime.host import ISA_FEATURES

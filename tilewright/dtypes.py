@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.runtime.arrays import DTYPE_NAMES, numpy_dtype
+from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 
 Array = NDArray[Any]
 DType = np.dtype[Any]

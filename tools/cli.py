@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilewright
+from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
 from tilewright.program import TARGETS, Program
 from tilewright.runtime.arguments import format_shape
-from tilewright.runtime.arrays import TorchKind, numpy_dtype
+from tilewright.runtime.arrays import TorchKind
 
 Arrays = list[NDArray[Any]]
 

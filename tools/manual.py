@@ -6,6 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from xdsl.ir import Attribute, Operation
+
 from tilewright.dialects import tile, tix, vec
 from tilewright.lowering.pipeline_syntax import format_value, options_of
 from tilewright.lowering.pipelines import Lower
@@ -25,7 +27,8 @@ def dialect_reference() -> str:
     parts = ["# Dialects", _NOTICE]
     for module, dialect in ((tix, tix.TIX), (tile, tile.TILE), (vec, vec.VEC)):
         parts += [f"## `{dialect.name}`", _described(module)]
-        for definition in (*dialect.attributes, *dialect.operations):
+        definitions: list[type[Attribute] | type[Operation]] = [*dialect.attributes, *dialect.operations]
+        for definition in definitions:
             parts += [f"### `{definition.name}`", _described(definition)]
     return "\n\n".join(parts) + "\n"
 

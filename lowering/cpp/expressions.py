@@ -68,6 +68,9 @@ class Expressions:
                 return shuffle(
                     [self._text(x) for x in op.vectors], self._vector(op.vectors[0]), values_of(op.picks)
                 )
+            case vec.PrefetchOp():
+                helper = f"{self.library.use('prefetch')}<{op.level.value.data}>"
+                return f"{helper}({self._text(op.buffer)}, {self._text(op.offset)})"
             case vec.TransposeOp():
                 helper = transpose_helper(
                     machine_type(op.source.type), op.size.value.data, self.isa, self.library

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.scalar import function_of, index
@@ -17,7 +18,6 @@ from tilewright.lowering.cpp.library import Library
 from tilewright.lowering.cpp.registers import call
 from tilewright.lowering.cpp.statements import Extent, Statements, Unit
 from tilewright.lowering.interface import entries_of
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.simd.input_check import check_input
 from tilewright.passes.simd.native import recorded_isa
 

@@ -8,6 +8,7 @@ from math import prod
 from xdsl.dialects import scf
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.scalar import byte_width, integer_of
@@ -20,7 +21,6 @@ from tilewright.lowering.cpp.library import Library
 from tilewright.lowering.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call, vector_of
 from tilewright.lowering.cpp.scalars import literal, scalar_function
 from tilewright.lowering.interface import FailureTable
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.isa import Isa
 from tilewright.passes.simd.expand import uniform_constant
 from tilewright.passes.simd.native import Signature, machine_type

@@ -6,6 +6,11 @@ template <class To, class From> static inline To bit_cast(From from) {
   return to;
 }
 
+// The address may lie outside the buffer, so it is computed as an integer.
+template <int level, class T> static inline void prefetch(const T* base, int64_t offset) {
+  __builtin_prefetch((const void*)(uintptr_t(base) + uintptr_t(offset) * sizeof(T)), 0, 4 - level);
+}
+
 // Aligned heap memory, freed at the end of its scope. `data` is null if the size is absurd or unavailable.
 template <class T> class Heap {
  public:

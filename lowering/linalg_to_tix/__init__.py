@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import is_buffer, tensor_type
 from tilewright.dialects.builder import Builder
@@ -21,7 +22,6 @@ from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.rewriting import erase, inputs_of, move, replace, terminator
 
 _OUR_DIALECTS = ("tix.", "tile.", "vec.")

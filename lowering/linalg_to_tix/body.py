@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, StringAttr, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import is_buffer, shape_of
 from tilewright.dialects.builder import Builder
@@ -25,7 +26,6 @@ from tilewright.dialects.scalar import (
     is_float,
 )
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.loops import name_axes
 from tilewright.passes.rewriting import ValueMap, backward_slice, clone, defining_block, erase
 

@@ -3,8 +3,8 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.builder import Builder
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.rewriting import clone_block, erase, nested_ops, replace
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import shape_of, tensor_type
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import Number, element_type
-from tilewright.passes.diagnostics import error_at
 
 
 class Host:

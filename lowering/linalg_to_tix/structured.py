@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import merges, tix
 from tilewright.dialects.buffers import is_buffer
 from tilewright.dialects.index_algebra import Expr
@@ -14,7 +15,6 @@ from tilewright.dialects.upstream.structured import Structured
 from tilewright.lowering.linalg_to_tix.body import Body, apply_affine, make_kernel
 from tilewright.lowering.linalg_to_tix.folds import Fold, Folds, find_folds
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.loops import name_axes
 
 

@@ -7,6 +7,7 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import is_buffer, shape_of
 from tilewright.dialects.index_algebra import Expr, product
@@ -15,7 +16,6 @@ from tilewright.dialects.syntax import values_of
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.diagnostics import error_at
 
 Element = Callable[[Body, list[SSAValue]], SSAValue]
 _LARGEST_RANK = 16

@@ -6,11 +6,11 @@ from typing import cast
 from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.scalar import function_of, index
-from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store
+from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store, prefetch
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
-from tilewright.passes.diagnostics import error_at
 
 
 class BodyLowering:
@@ -38,6 +38,9 @@ class BodyLowering:
             return [lower_load(scope, op)]
         if isinstance(op, tix.StoreOp):
             lower_store(scope, op)
+            return []
+        if isinstance(op, tix.PrefetchOp):
+            prefetch(scope, op.buffer, scope.analysis.expr(op.offset), level=2)
             return []
         if isinstance(op, tix.CheckOp):
             _require(scope, build.apply("cmpi.ult", scope[op.position], scope[op.bound]), op.message.data)

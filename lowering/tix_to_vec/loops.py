@@ -6,23 +6,28 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
 from tilewright.dialects.buffers import memref_type
+from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import definition
 from tilewright.lowering.schedule_cpu import can_vectorize
 from tilewright.lowering.tix_to_vec.body import BodyLowering
+from tilewright.lowering.tix_to_vec.memory import prefetch
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
-from tilewright.passes.rewriting import ops_in, terminator
+from tilewright.passes.loops import accesses
+from tilewright.passes.rewriting import terminator
 from tilewright.passes.strides import dependents, stride_along
 
 Values = Sequence[SSAValue]
 _DYNAMIC_TAIL_LANES = 16
+_STRIP = 64
+"""How many columns are transposed before any is used."""
 
 
 def lower_loop(scope: Scope, loop: tix.Loop) -> Values:
     counts = loop.lane_counts
     if scope.lanes is not None or not counts or counts[-1] == 1 or not can_vectorize(loop.axes[-1], loop):
         return _Serial(scope, loop).run()
-    if isinstance(loop, tix.ForOp) and len(counts) > 1 and counts[-2] == counts[-1]:
+    if isinstance(loop, tix.ForOp) and len(counts) > 1 and counts[-2] == counts[-1] <= _STRIP:
         return _Tiled(scope, loop).run()
     return _Vectorized(scope, loop).run()
 
@@ -169,76 +174,100 @@ class _Vectorized(_Serial):
 
 
 class _Tiled(_Vectorized):
-    """Square tiles over the last two axes. Loads that run across them are transposed in registers first."""
+    """Tiles over the last two axes. Loads that run across them are transposed in registers first.
+
+    Hardware prefetchers lose track of so many short streams, so each tile asks for what later ones need.
+    """
+
+    def __init__(self, scope: Scope, loop: tix.Loop) -> None:
+        super().__init__(scope, loop)
+        analysis, self.row_axis = scope.analysis, loop.axes[-2]
+        row_varying, local = dependents(self.row_axis, loop), {r for op in loop.block.ops for r in op.results}
+        self.transposed: dict[tix.LoadOp, tuple[Expr, Expr]] = {}
+        """The offset of each such load, and its stride along the last axis."""
+        self.streams: list[tuple[SSAValue, Expr]] = []
+        """For each contiguous access, its buffer and an offset that a later tile has."""
+        for access in [access for access in accesses(loop) if access.parent is loop.block]:
+            offset = analysis.offset(access.buffer, access.indices)
+            along = stride_along(offset, self.axis, self.varying, analysis)
+            down = stride_along(offset, self.row_axis, row_varying, analysis)
+            if along is None or down is None or any(atom.source in local for atom in offset.variables):
+                continue
+            if along == 1 and down != 0:
+                ahead = down * self.count if self.extent.range[1] <= 2 * _STRIP else Expr.of(2 * _STRIP)
+                self.streams.append((access.buffer, offset + ahead))
+            elif along not in (0, 1) and down == 1 and isinstance(access, tix.LoadOp):
+                self.transposed[access] = offset, along
 
     def run(self) -> Values:
         return self.nest(self.scope.inside(), self.loop.axes[:-2], [], self.tiles)
 
     def tiles(self, scope: Scope, _: Values) -> Values:
-        analysis, zero, size = scope.analysis, scope.build.constant(0), self.count
-        rows = analysis.expr(self.loop.extents[-2])
-        last_rows = analysis.mod(rows, size)
-        whole_rows, whole_columns = (
-            scope.first_lane(rows - last_rows),
-            scope.first_lane(self.extent - self.rest),
-        )
+        zero, size = scope.build.constant(0), self.count
+        rows = scope.analysis.expr(self.loop.extents[-2])
+        last_rows = scope.analysis.mod(rows, size)
+        whole_rows, whole_columns = map(scope.first_lane, (rows - last_rows, self.extent - self.rest))
 
-        def column(scope: Scope, start: SSAValue, _: Values) -> Values:
-            return _repeat(
-                scope, zero, whole_rows, size, [], lambda inner, top, _: self.tile(inner, top, start)
-            )
+        def strips(scope: Scope, top: SSAValue, _: Values) -> Values:
+            def strip(inner: Scope, left: SSAValue, _: Values) -> Values:
+                remaining = inner.build.apply("subi", whole_columns, left)
+                return self.strip(
+                    inner, top, left, inner.build.apply("minsi", remaining, scope.build.constant(_STRIP))
+                )
+
+            return _repeat(scope, zero, whole_columns, _STRIP, [], strip)
 
         def right_edge(scope: Scope, row: SSAValue, _: Values) -> Values:
-            scope.values[self.loop.axes[-2]] = row
-            return _repeat(
-                scope, whole_columns, scope.first_lane(self.extent), self.tail_count, [], self.partial_vector
-            )
+            scope.values[self.row_axis] = row
+            stop = scope.first_lane(self.extent)
+            return _repeat(scope, whole_columns, stop, self.tail_count, [], self.partial_vector)
 
         def bottom_edge(scope: Scope, row: SSAValue, _: Values) -> Values:
-            scope.values[self.loop.axes[-2]] = row
+            scope.values[self.row_axis] = row
             return _repeat(scope, zero, whole_columns, size, [], self.whole_vector)
 
-        _repeat(scope, zero, whole_columns, size, [], column)
+        _repeat(scope, zero, whole_rows, size, [], strips)
         if last_rows != 0:
             _repeat(scope, whole_rows, scope.first_lane(rows), 1, [], bottom_edge)
         if self.tail_count:
             _repeat(scope, zero, scope.first_lane(rows), 1, [], right_edge)
         return []
 
-    def tile(self, scope: Scope, top: SSAValue, left: SSAValue) -> Values:
-        analysis, build, size = scope.analysis, scope.build, self.count
-        row_axis, lanes = self.loop.axes[-2], Lanes(self.axis, left, self.count, self.varying)
-        corner = scope.with_lanes(lanes, None)
-        corner.values[row_axis] = top
-        row_varying, buffers = dependents(row_axis, self.loop), {}
-        for load in ops_in(self.loop.block, tix.LoadOp):
-            offset = analysis.offset(load.source, load.indices)
-            stride = corner.stride(offset)
-            local = any(atom.source in self.defined_in_body for atom in offset.variables)
-            if (
-                local
-                or stride is None
-                or stride in (0, 1)
-                or stride_along(offset, row_axis, row_varying, analysis) != 1
-            ):
-                continue
-            buffers[load] = build.insert(tix.AllocOp(memref_type(load.result.type, [size * size]))).result
-            source = scope[load.source], corner.first_lane(offset), corner.first_lane(stride)
-            build.insert(
-                vec.TransposeOp(size, source, (buffers[load], build.constant(0), build.constant(size)))
-            )
+    def strip(self, scope: Scope, top: SSAValue, left: SSAValue, width: SSAValue) -> Values:
+        """A few tiles side by side: first all of their transposes, and then the body row by row."""
+        constant, size = scope.build.constant, self.count
+        staged = {
+            load: scope.build.insert(tix.AllocOp(memref_type(load.result.type, [size * _STRIP]))).result
+            for load in self.transposed
+        }
 
-        def row(inner: Scope, number: SSAValue, _: Values) -> Values:
-            inner = inner.with_lanes(lanes, None)
-            inner.values[row_axis] = inner.build.apply("addi", top, number)
-            start = inner.build.apply("muli", number, build.constant(size))
-            for load, buffer in buffers.items():
-                type_ = vec.vector_type(load.result.type, size)
-                inner.values[load.result] = inner.build.insert(vec.LoadOp(buffer, start, type_)).result
-            return BODY.block(inner, self.loop.block)
+        def at(scope: Scope, row: SSAValue, column: SSAValue) -> Scope:
+            start = scope.build.apply("addi", left, column)
+            inner = scope.with_lanes(Lanes(self.axis, start, size, self.varying), None)
+            inner.values[self.row_axis] = inner.build.apply("addi", top, row)
+            return inner
 
-        return _repeat(scope, build.constant(0), build.constant(size), 1, [], row)
+        def transpose(scope: Scope, column: SSAValue, _: Values) -> Values:
+            corner = at(scope, constant(0), column)
+            for load, (offset, stride) in self.transposed.items():
+                for lane in range(size):
+                    prefetch(corner, load.source, offset + stride * lane + (2 * size - 1), level=2)
+                source = scope[load.source], corner.first_lane(offset), corner.first_lane(stride)
+                corner.build.insert(vec.TransposeOp(size, source, (staged[load], column, constant(_STRIP))))
+            return []
 
-    @property
-    def defined_in_body(self) -> set[SSAValue]:
-        return {result for op in self.loop.block.ops for result in op.results}
+        def row(scope: Scope, number: SSAValue, _: Values) -> Values:
+            def vector(scope: Scope, column: SSAValue, _: Values) -> Values:
+                inner = at(scope, number, column)
+                start = inner.build.apply("addi", inner.build.apply("muli", number, constant(_STRIP)), column)
+                for load, tile in staged.items():
+                    type_ = vec.vector_type(load.result.type, size)
+                    inner.values[load.result] = inner.build.insert(vec.LoadOp(tile, start, type_)).result
+                for buffer, offset in self.streams:
+                    prefetch(inner, buffer, offset, level=1)
+                return BODY.block(inner, self.loop.block)
+
+            return _repeat(scope, constant(0), width, size, [], vector)
+
+        _repeat(scope, constant(0), width, size, [], transpose)
+        return _repeat(scope, constant(0), constant(size), 1, [], row)

@@ -7,11 +7,12 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
 from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.scalar import signed_range
+from tilewright.dialects.scalar import byte_width, signed_range
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
 
 _LONGEST_SHUFFLED_STRIDE = 4
 _WIDEST_VECTOR = 256
+_CACHE_LINE = 64
 
 
 def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
@@ -64,6 +65,14 @@ def lower_store(scope: Scope, op: tix.StoreOp) -> None:
         build.insert(vec.StoreOp(_reversed(scope, value), target, start, mask))
     else:
         build.insert(vec.ScatterOp(value, target, *_scattered(scope, offset, stride), scope.mask))
+
+
+def prefetch(scope: Scope, buffer: SSAValue, offset: Expr, level: int) -> None:
+    """Asks for each cache line that contiguous lanes from `offset` span."""
+    count = 1 if scope.lanes is None or scope.stride(offset) != 1 else scope.lanes.count
+    if scope.stride(offset) is not None:
+        for lane in range(0, count, _CACHE_LINE // byte_width(buffer.type)):
+            scope.build.insert(vec.PrefetchOp(scope[buffer], scope.first_lane(offset + lane), level))
 
 
 def _reversed(scope: Scope, vector: SSAValue) -> SSAValue:

@@ -1,16 +1,23 @@
 """Prints the `tile` dialect as Triton kernels, and the host code around them as their launcher."""
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.dialects import tile
 from tilewright.emitted import Emitted
 from tilewright.lowering.interface import entries_of
 from tilewright.lowering.triton.launcher import LauncherPrinter
 from tilewright.lowering.triton.source import Source
+from tilewright.passes.tile_to_pointers import TileToPointers
 
 __all__ = ["emit_triton"]
 
 
 def emit_triton(module: ModuleOp) -> Emitted:
+    if any(isinstance(op, tile.LoadOp | tile.StoreOp) for op in module.walk()):
+        # Pointers are what is left for the accesses that no pass has given another form.
+        module = module.clone()
+        TileToPointers().apply(Context(), module)
     source = Source()
     entries = entries_of(module)
     for function, entry in entries:

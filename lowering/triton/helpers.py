@@ -21,6 +21,13 @@ def quotient(a, b):
     """Rounds toward zero; x / 0 is 0."""
     return b and abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 ''',
+    "exp_flushed": '''
+@triton.jit
+def exp_flushed(x):
+    """tl.exp without the steps that keep subnormal results."""
+    power = x * 1.4426950408889634
+    return tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [power], tl.float32, True, 1)
+''',
     "remsi": '''
 @triton.jit
 def remsi(a, b):

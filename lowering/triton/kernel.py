@@ -7,6 +7,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, i1, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tile
 from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import (
@@ -23,7 +24,6 @@ from tilewright.dialects.tile_types import Dims, dims_of, joint_dims
 from tilewright.lowering.triton.functions import Operand, constant, spell, triton_type
 from tilewright.lowering.triton.parameters import FAILED, parameters_of, recomputed_by
 from tilewright.lowering.triton.source import Code, Function, Source, fill, infix
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.rewriting import parent_block, terminator
 
 _PLAIN_REDUCTIONS = {"addf": "tl.sum", "addi": "tl.sum", "maxsi": "tl.max", "minsi": "tl.min"}
@@ -132,7 +132,7 @@ class _Printer:
                     self._print_load(op)
                 case tile.PointerStoreOp():
                     value = self.text(op.value, op.dims)
-                    self.out.call("tl.store", [self._pointer(op), value, *self._mask(op)])
+                    self.out.call("tl.store", [self._pointer(op), value, *self._mask(op), *_eviction(op)])
                 case tile.AssertOp():
                     self._print_assert(op)
                 case tile.ReduceOp():
@@ -174,8 +174,7 @@ class _Printer:
             number = constant_of(op.fill)
             bare = constant(number, element_type(op.fill.type)) if number is not None else None
             arguments.append(f"other={(bare.literal or bare.code).text if bare else self.text(op.fill)}")
-        if op.evict is not None:
-            arguments.append(f'eviction_policy="evict_{op.evict.data}"')
+        arguments += _eviction(op)
         self.out.call(f"{self.declare(op.result)} = tl.load", arguments)
 
     def _print_assert(self, op: tile.AssertOp) -> None:
@@ -226,8 +225,9 @@ class _Printer:
         start, stop, step = op.operands[:3]
         typed_stop = self.loose(stop) if stop.type == i32 else self.operand(stop).code
         bounds = [self.loose(start).text, typed_stop.text, self.loose(step).text]
-        if isinstance(unroll := op.attributes.get(tile.UNROLL), IntegerAttr):
-            bounds.append(f"loop_unroll_factor={unroll.value.data}")
+        for attribute, option in ((tile.UNROLL, "loop_unroll_factor"), (tile.STAGES, "num_stages")):
+            if isinstance(count := op.attributes.get(attribute), IntegerAttr):
+                bounds.append(f"{option}={count.value.data}")
         self.out.call(f"for {self.declare(block.args[0], 'k')} in tl.range", bounds, ":")
         with self.out.indented():
             self.print_ops(block.ops)
@@ -242,6 +242,10 @@ class _Printer:
                 with self.out.indented():
                     self.print_ops(region.block.ops)
                     self._assign(names, terminator(region.block).operands)
+
+
+def _eviction(op: tile.Load | tile.Store) -> list[str]:
+    return [] if op.evict is None else [f'eviction_policy="evict_{op.evict.data}"']
 
 
 def _widened(code: Code, type_: Attribute) -> Code:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.buffers import is_buffer, shape_of
 from tilewright.dialects.scalar import constant_of, function_of, integer_of, type_name
@@ -18,7 +19,6 @@ from tilewright.lowering.triton.host_functions import host_constant, spell_on_ho
 from tilewright.lowering.triton.kernel import print_kernel, unsupported
 from tilewright.lowering.triton.parameters import FAILED, parameters_of
 from tilewright.lowering.triton.source import Code, Function, Source
-from tilewright.passes.diagnostics import error_at
 
 # Passes place every FMA, and libdevice must keep subnormal numbers.
 _OPTIONS = ("enable_fp_fusion=False", "enable_reflect_ftz=False")

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tile
 from tilewright.dialects.buffers import is_buffer
 from tilewright.dialects.scalar import constant_of, function_of, index
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.rewriting import inputs_of, is_inside, parent_block
 
 FAILED = "failed"

@@ -4,8 +4,8 @@ from xdsl.dialects.builtin import TensorType, VectorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.scalar import COMPOSITES, is_half, is_supported
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.simd.native import signature_of
 
 _STRUCTURE = frozenset(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.scalar import bit_width, function_of, type_name
-from tilewright.passes.diagnostics import error_at
 from tilewright.passes.isa import Isa, choose_isa
 
 ISA_ATTRIBUTE = "vec.isa"

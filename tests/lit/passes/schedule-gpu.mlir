@@ -79,8 +79,8 @@ func.func @long_rows_take_steps(%x: tensor<1024x131072xf32>) -> tensor<1024xf32>
 }
 
 // CHECK-LABEL: @columns
-// CHECK: tix.kernel {{.*}} lanes [64]
-// CHECK-NEXT: tix.reduce {{.*}} lanes [64]
+// CHECK: tix.kernel {{.*}} lanes [128]
+// CHECK-NEXT: tix.reduce {{.*}} lanes [4] attributes {unroll = 8
 func.func @columns(%x: tensor<65536x65536xf32>) -> tensor<65536xf32> {
   %m = arith.constant 65536 : index
   %n = arith.constant 65536 : index

@@ -109,3 +109,11 @@ func.func @f(%v: vector<4xf32>) {
   %w = vec.per_lane "powf" %v : vector<4xf32> -> vector<4xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: memref<8xf32>, %at: index) {
+  // expected-error @+1 {{expected level 1 or 2, found 3}}
+  vec.prefetch %x[%at] level 3 : memref<8xf32>
+  return
+}

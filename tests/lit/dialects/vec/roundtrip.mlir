@@ -40,3 +40,10 @@ func.func @lanes(%n: index) {
   %q = vec.per_lane "divsi" %numbers, %all : vector<4xindex>, vector<4xindex> -> vector<4xindex>
   return
 }
+
+// CHECK-LABEL: @hints(
+// CHECK-NEXT: vec.prefetch %x[%at] level 2 : memref<8xf32>
+func.func @hints(%x: memref<8xf32>, %at: index) {
+  vec.prefetch %x[%at] level 2 : memref<8xf32>
+  return
+}

@@ -1,0 +1,95 @@
+"""Memory traffic during the passes over a row that make none."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import byte_width
+from tilewright.passes.costs import price
+from tilewright.passes.loops import inner_loops, work_of
+from tilewright.passes.rewriting import builder_for, functions, is_inside, kernels, nested_ops
+from tilewright.passes.strides import Access, dependents, stride_along, strides_along
+
+_SMALLEST_KERNEL = 2**17
+"""With fewer iterations than this, the data is likely to be in a near cache already."""
+_LONGEST_ROW_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class PrefetchRows(ModulePass):
+    """Fetches the next row while a kernel's later passes work on the present one. Runs on buffers.
+
+    - `reduce k { x[i, k] }; reduce k { exp(x[i, k] - m) }` => the second also prefetches `x[i + 1, k]`
+    - A row of a result is fetched during the pass before the one that first writes it.
+    """
+
+    name = "prefetch-rows"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            for kernel in kernels(function):
+                if kernel.results or not kernel.axes or nested_ops(kernel, tix.PrefetchOp):
+                    continue
+                if work_of(kernel, analysis) >= _SMALLEST_KERNEL:
+                    _prefetch(kernel, analysis, builder)
+
+
+@dataclass
+class _Pass:
+    """One pass over a row, which may be cut into chunks."""
+
+    loop: tix.Loop
+    """The innermost loop."""
+    length: int
+    cost: int
+    rows: dict[Access, tuple[Expr, Expr]]
+    """For each access that runs along a row, where that row starts and how far into it the access is."""
+
+
+def _describe(outer: tix.Loop, analysis: IndexAnalysis) -> _Pass:
+    loop = outer
+    while len(inner := inner_loops(loop)) == 1:
+        loop = inner[0]
+    rows = {}
+    for access, stride in strides_along(loop.axes[-1], loop, analysis).items() if loop.axes else ():
+        offset = analysis.offset(access.buffer, access.indices)
+        inside = {
+            atom
+            for atom in offset.variables
+            if isinstance(atom.source, SSAValue) and is_inside(atom.source, outer)
+        }
+        start = analysis.substitute(offset, dict.fromkeys(inside, Expr.of(0)))
+        if (
+            stride == 1
+            and access.parent is loop.block
+            and all(isinstance(a.source, BlockArgument) for a in inside)
+        ):
+            rows[access] = start, offset - start
+    return _Pass(loop, work_of(outer, analysis), price(outer, analysis), rows)
+
+
+def _prefetch(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> None:
+    passes = [row_pass for loop in inner_loops(kernel) if (row_pass := _describe(loop, analysis)).rows]
+    varying, seen = dependents(kernel.axes[-1], kernel), set()
+    for number, first in enumerate(passes):
+        others = [other for other in passes if other is not first and other.length == first.length]
+        for access, (start, _) in first.rows.items():
+            step = stride_along(start, kernel.axes[-1], varying, analysis)
+            if not others or access.buffer in seen or step is None or step == 0:
+                continue
+            seen.add(access.buffer)
+            if first.length * byte_width(access.buffer.type) > _LONGEST_ROW_BYTES:
+                continue
+            host = max(others, key=lambda other: other.cost)
+            _, position = next(iter(host.rows.values()))
+            place = start + position + (step if passes.index(host) > number else 0)
+            build = builder.before(host.loop).at_start(host.loop.block)
+            build.insert(tix.PrefetchOp(access.buffer, IndexWriter(analysis, build)(place)))

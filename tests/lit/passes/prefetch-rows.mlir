@@ -1,0 +1,44 @@
+// RUN: opt-tool %s --prefetch-rows | filecheck %s
+
+// CHECK-LABEL: @two_passes(
+// CHECK: tix.reduce
+// CHECK: tix.prefetch %y
+// CHECK: tix.for
+// CHECK: tix.prefetch %x
+func.func @two_passes(%x: memref<128x1024xf32>) -> memref<128x1024xf32> {
+  %rows = arith.constant 128 : index
+  %n = arith.constant 1024 : index
+  %zero = arith.constant 0.0 : f32
+  %y = tix.alloc() : memref<128x1024xf32>
+  tix.kernel (%i < %rows) {
+    %sum = tix.reduce (%k < %n) identity(%zero : f32) {
+      %v = tix.load %x[%i, %k] : memref<128x1024xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.for (%j < %n) {
+      %v = tix.load %x[%i, %j] : memref<128x1024xf32>
+      %d = arith.subf %v, %sum : f32
+      tix.store %d, %y[%i, %j] : memref<128x1024xf32>
+    }
+  }
+  return %y : memref<128x1024xf32>
+}
+
+// CHECK-LABEL: @keeps_one_pass_to_the_hardware(
+// CHECK-NOT: tix.prefetch
+// CHECK: return
+func.func @keeps_one_pass_to_the_hardware(%x: memref<128x1024xf32>) -> memref<128x1024xf32> {
+  %rows = arith.constant 128 : index
+  %n = arith.constant 1024 : index
+  %y = tix.alloc() : memref<128x1024xf32>
+  tix.kernel (%i < %rows) {
+    tix.for (%j < %n) {
+      %v = tix.load %x[%i, %j] : memref<128x1024xf32>
+      tix.store %v, %y[%i, %j] : memref<128x1024xf32>
+    }
+  }
+  return %y : memref<128x1024xf32>
+}
