@@ -47,6 +47,7 @@ class ScheduleCpu(ModulePass):
     - A loop that reads across the direction in which it writes gets square tiles: `lanes [16, 16]`.
     - Several registers' worth of lanes unroll a loop and give a reduction several accumulators.
     - `kernel(i < 1000000)` => `kernel(c) { for j in chunk c }`: a kernel's own axes are its tasks.
+    - A loop that has lanes keeps them, and so do the loops around it.
     - A long float sum => a sum of short sums, which changes rounding, for the better.
 
     Options:
@@ -82,12 +83,18 @@ class _Scheduler:
 
     def run(self) -> None:
         for kernel in kernels(self.function):
-            if not is_scheduled(kernel):
-                self._choose_lanes(kernel, self.bits > 0)
-                for reduce in nested_ops(kernel, tix.ReduceOp):
-                    self._shorten_sums(reduce)
+            self._schedule(kernel, self.bits > 0)
             if any(count > 1 for count in kernel.lane_counts) or not inner_loops(kernel):
                 self._form_tasks(kernel)
+
+    def _schedule(self, loop: tix.Loop, vectorize: bool) -> None:
+        if not is_scheduled(loop):
+            self._choose_lanes(loop, vectorize)
+            for reduce in [op for op in loop.walk() if isinstance(op, tix.ReduceOp)]:
+                self._shorten_sums(reduce)
+            return
+        for inner in inner_loops(loop):
+            self._schedule(inner, vectorize and max(loop.lane_counts, default=1) == 1)
 
     def _choose_lanes(self, loop: tix.Loop, vectorize: bool) -> None:
         counts = [1] * len(loop.extents)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -15,6 +14,7 @@ from tilewright.dialects.effects import effects_of
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import function_of, index
+from tilewright.passes.contractions import contractions_in
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import (
     accesses,
@@ -44,16 +44,16 @@ class CollapseAxes(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
-            shaper = _Shaper(function)
+            shaper = Shaper(IndexAnalysis.for_function(function.body.block), builder_for(function))
             for kernel in kernels(function):
                 shaper.shape(kernel)
             remove_dead_code(function.body.block)
 
 
-class _Shaper:
-    def __init__(self, function: FuncOp) -> None:
-        self.analysis = IndexAnalysis.for_function(function.body.block)
-        self.builder = builder_for(function)
+class Shaper:
+    def __init__(self, analysis: IndexAnalysis, builder: Builder) -> None:
+        self.analysis = analysis
+        self.builder = builder
 
     def shape(self, loop: tix.Loop) -> None:
         analysis = self.analysis
@@ -70,8 +70,12 @@ class _Shaper:
         strides = {axis.index: strides_along(axis, loop, analysis) for axis in loop.axes}
         moving = [position for position, extent in enumerate(extents) if extent != 1]
         pinned = self._axes_used_as_values(loop)
+        # A contraction's operands are rearranged anyway, so its stores alone decide.
+        is_product = isinstance(loop, tix.KernelOp) and bool(contractions_in(loop, analysis))
+        deciding = [a for a in accesses(loop) if not is_product or isinstance(a, tix.StoreOp)]
+        distances = {p: self._distance({access: strides[p][access] for access in deciding}) for p in moving}
         groups: list[list[int]] = []
-        for position in sorted(moving, key=lambda position: self._distance(strides[position]), reverse=True):
+        for position in sorted(moving, key=distances.__getitem__, reverse=True):
             outer = groups[-1][-1] if groups else None
             if (
                 outer is not None

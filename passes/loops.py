@@ -55,8 +55,8 @@ def has_reduction(op: Operation) -> bool:
     return any(isinstance(nested, tix.ReduceOp) or nested.name == "scf.for" for nested in op.walk())
 
 
-def is_scheduled(kernel: tix.KernelOp) -> bool:
-    return any(loop.lanes is not None for loop in (kernel, *nested_ops(kernel, tix.Loop)))
+def is_scheduled(root: tix.Loop) -> bool:
+    return any(loop.lanes is not None for loop in (root, *nested_ops(root, tix.Loop)))
 
 
 def unscheduled_functions(module: ModuleOp) -> list[FuncOp]:

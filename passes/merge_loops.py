@@ -11,6 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import effects_of
 from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.passes.contractions import as_contraction
 from tilewright.passes.loops import extents_of, name_axes, unscheduled_functions
 from tilewright.passes.rewriting import (
     backward_slice,
@@ -48,7 +49,7 @@ class MergeLoops(ModulePass):
 
 def _merge_in(block: Block, analysis: IndexAnalysis, builder: Builder) -> None:
     done: list[tix.Loop] = []
-    for loop in ops_in(block, tix.Loop):
+    for loop in [loop for loop in ops_in(block, tix.Loop) if as_contraction(loop, analysis) is None]:
         needed = backward_slice(inputs_of(loop), block)
         after = max((k for k, earlier in enumerate(done) if earlier in needed), default=-1)
         written = effects_of(loop).writes

@@ -14,6 +14,7 @@ from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.chunks import ChunkSizes, chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
+from tilewright.passes.contractions import contractions_in
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import (
     extents_of,
@@ -62,7 +63,9 @@ class SplitReductions(ModulePass):
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in kernels(function):
-                if _can_split(kernel) and (points := self._chunk_length(kernel, analysis)):
+                if not _can_split(kernel) or contractions_in(kernel, analysis):
+                    continue
+                if points := self._chunk_length(kernel, analysis):
                     _Split(kernel, points, analysis, builder.before(kernel)).run()
             remove_dead_code(function.body.block)
 

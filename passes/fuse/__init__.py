@@ -16,6 +16,7 @@ from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.fuse.producers import Producer, as_producer
+from tilewright.passes.fuse.products import Products
 from tilewright.passes.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
 from tilewright.passes.fuse.sites import Site, axis_position, covers, evaluations, locate
 from tilewright.passes.loops import (
@@ -56,6 +57,7 @@ class Fuse(ModulePass):
       are one kernel, whose passes over a row recompute from the inputs.
     - Kernels that read a tensor along the same axes => one kernel with several results.
     - A producer that is also needed elsewhere is stored from inside its first consumer.
+    - A contraction takes its consumers as an epilogue. Of its producers it takes only views, casts and pads.
     - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
     """
 
@@ -86,6 +88,7 @@ class _Fusion:
         original = kernels(self.function)
         move(original, self.builder)
         producers = [p for kernel in original if (p := as_producer(kernel, self.analysis)) is not None]
+        self.products = Products(producers, self.analysis)
         for producer in producers:
             self._note_if_row_value(producer)
         for producer in reversed(producers):
@@ -149,6 +152,8 @@ class _Fusion:
             paid = max(self.repeated_work.get(site.load, 0) for site in sites)
             if paid + producer.cost > _CHEAP or len(copies) > _MAX_COPIES:
                 return False
+            if producer.kernel in self.products.operands:
+                return False
         self._inline(producer, sites, producer.cost if repeats else 0)
         if not escapes:
             erase(producer.kernel)
@@ -168,7 +173,8 @@ class _Fusion:
         if producer.heavy:
             kernel = sites[0].kernel
             on_top = all(site.anchor.parent is kernel.block for site in copies)
-            return once and on_top and all(site.variables.issuperset(site.axes) for site in copies)
+            whole = all(site.variables.issuperset(site.axes) for site in copies)
+            return once and on_top and whole and all(self.products.survives(producer, s) for s in copies)
         passes = len(copies) <= _MAX_ROW_PASSES and all(covers(s, self.analysis, once=True) for s in copies)
         return (once or passes) and self._may_nest(producer, sites)
 
