@@ -21,6 +21,7 @@ config.test_exec_root = str(here.parents[1] / "build" / "lit")
 
 # The tools sit beside the Python that runs lit, whether or not its environment is activated.
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+config.environment["PYTHONPATH"] = os.pathsep.join([str(here.parents[1]), os.environ.get("PYTHONPATH", "")])
 config.environment["TILEWRIGHT_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")
 
 
