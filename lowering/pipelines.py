@@ -72,22 +72,6 @@ class Lower(ModulePass):
         return *gpu_pipeline.schedule(), Bufferize(), *gpu_pipeline.lowering()
 
     def _for_cpu(self) -> tuple[ModulePass, ...]:
-        from tilewright.lowering.schedule_cpu import ScheduleCpu
-        from tilewright.lowering.tix_to_vec import TixToVec
-        from tilewright.passes.cache_rows import CacheRows
-        from tilewright.passes.legalize_simd import LegalizeSimd
-        from tilewright.passes.locate_extrema import LocateExtrema
-        from tilewright.passes.prefetch_rows import PrefetchRows
+        from tilewright.lowering import cpu_pipeline
 
-        return (
-            LocateExtrema(),
-            Bufferize(),
-            CacheRows(),
-            ScheduleCpu(self.target, self.simdlen),
-            PrefetchRows(),
-            Hoist(),
-            TixToVec(),
-            CSE(),
-            LegalizeSimd(self.target, self.simdlen),
-            CSE(),
-        )
+        return cpu_pipeline.passes(self.target, self.simdlen)

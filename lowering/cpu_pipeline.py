@@ -1,0 +1,29 @@
+"""The passes that `lower` runs for a CPU, after the ones that all targets share."""
+
+from xdsl.passes import ModulePass
+
+from tilewright.lowering.schedule_cpu import ScheduleCpu
+from tilewright.lowering.tix_to_vec import TixToVec
+from tilewright.passes.bufferize import Bufferize
+from tilewright.passes.cache_rows import CacheRows
+from tilewright.passes.cse import CSE
+from tilewright.passes.hoist import Hoist
+from tilewright.passes.legalize_simd import LegalizeSimd
+from tilewright.passes.locate_extrema import LocateExtrema
+from tilewright.passes.prefetch_rows import PrefetchRows
+
+
+def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
+    """Takes fused `tix` on tensors to the `vec` IR that the C++ emitter prints."""
+    return (
+        LocateExtrema(),
+        Bufferize(),
+        CacheRows(),
+        ScheduleCpu(target, simdlen),
+        PrefetchRows(),
+        Hoist(),
+        TixToVec(),
+        CSE(),
+        LegalizeSimd(target, simdlen),
+        CSE(),
+    )
