@@ -4,57 +4,23 @@ Run it on an idle machine. `docs/performance.md` describes the method.
 """
 
 import argparse
-import ctypes
 import functools
-import os
 import statistics
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from timing import TARGETS, Call, check, microseconds, prepare, print_row, tensors
+
 EXPORTED = Path(__file__).parent / "exported"
-ROUNDS = 7
-Call = Callable[[], object]
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", choices=("cpu", "avx2", "avx512", "cuda"), default="cpu")
+    parser.add_argument("--target", choices=TARGETS, default="cpu")
     parser.add_argument("--only", nargs="*", default=[], metavar="NAME", help="workloads or groups")
     parser.add_argument("--no-peers", action="store_true", help="compare with a plain copy alone")
     return parser.parse_args()
-
-
-def time_on_cpu(call: Call) -> float:
-    call()
-    seconds: list[float] = []
-    while len(seconds) < 3 or sum(seconds) < 0.04:
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
-
-
-def time_on_gpu(call: Call) -> float:
-    from triton.testing import do_bench
-
-    return float(do_bench(call, warmup=3, rep=15, return_mode="median")) / 1e3
-
-
-def tensors(results: Any) -> Sequence[Any]:
-    return results if isinstance(results, tuple) else (results,)
-
-
-def check(program: Callable[..., Any], function: Callable[..., Any], arguments: Sequence[Any]) -> None:
-    """A wrong kernel has no time worth reporting: compares with the same function in float64."""
-    import torch
-
-    exact = function(*(a.double() if a.is_floating_point() else a for a in arguments))
-    for actual, expected in zip(tensors(program(*arguments)), tensors(exact), strict=True):
-        share = {torch.bfloat16: 2e-2, torch.float32: 2e-5}.get(actual.dtype, 0.0)
-        typical = expected.double().square().mean().sqrt().item()
-        torch.testing.assert_close(actual.double(), expected.double(), rtol=share, atol=share * typical)
 
 
 def measure(name: str, make: Callable[..., Any], options: argparse.Namespace) -> dict[str, float]:
@@ -88,9 +54,7 @@ def measure(name: str, make: Callable[..., Any], options: argparse.Namespace) ->
     source = torch.rand(moved // 8, device=device)
     calls["copy"] = functools.partial(torch.empty_like(source).copy_, source)
 
-    timer = time_on_gpu if gpu else time_on_cpu
-    rounds = [{key: timer(call) for key, call in calls.items()} for _ in range(ROUNDS)]
-    return {key: 1e6 * statistics.median(times[key] for times in rounds) for key in calls}
+    return microseconds(calls, gpu)
 
 
 def ratios(times: dict[str, float]) -> dict[str, float]:
@@ -99,18 +63,9 @@ def ratios(times: dict[str, float]) -> dict[str, float]:
     return speedup | {"Time over copy": times["Tilewright"] / times["copy"]}
 
 
-def print_row(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def main() -> None:
     options = parse_options()
-    if options.target in ("avx2", "avx512"):
-        # PyTorch reads this on import, and holds both eager and Inductor to it.
-        os.environ["ATEN_CPU_CAPABILITY"] = options.target
-    # Freed memory stays in the heap (M_MMAP_MAX, M_TRIM_THRESHOLD), so that nobody's time is page faults.
-    ctypes.CDLL(None).mallopt(-4, 0)
-    ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
+    prepare(options.target)
     import torch
     from workloads import WORKLOADS
 

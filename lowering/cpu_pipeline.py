@@ -4,6 +4,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.lowering.schedule_cpu import ScheduleCpu
 from tilewright.lowering.tix_to_vec import TixToVec
+from tilewright.passes.block_contractions import BlockContractions
 from tilewright.passes.bufferize import Bufferize
 from tilewright.passes.cache_rows import CacheRows
 from tilewright.passes.cse import CSE
@@ -18,6 +19,7 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
     return (
         LocateExtrema(),
         Bufferize(),
+        BlockContractions(target, simdlen),
         CacheRows(),
         ScheduleCpu(target, simdlen),
         PrefetchRows(),

@@ -45,6 +45,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "tile-to-pointers": _lazy("passes.tile_to_pointers:TileToPointers"),
     "narrow-indices": _lazy("passes.narrow_indices:NarrowIndices"),
     "relax-precision": _lazy("passes.relax_precision:RelaxPrecision"),
+    "block-contractions": _lazy("passes.block_contractions:BlockContractions"),
     "cache-rows": _lazy("passes.cache_rows:CacheRows"),
     "schedule-cpu": _lazy("lowering.schedule_cpu:ScheduleCpu"),
     "prefetch-rows": _lazy("passes.prefetch_rows:PrefetchRows"),

@@ -221,9 +221,12 @@ class Statements:
         name = f"{self.symbol}_kernel{next(self._kernels)}"
         self.code = kernel
         task = self._variable(op.body.block.args[0]).name
+        # A task's buffers start undefined, so one of each serves the whole run.
+        buffers = [inner for inner in op.body.block.ops if isinstance(inner, tix.AllocOp) and not inner.sizes]
+        self.emit(buffers)
         kernel.line(f"for (int64_t {task} = begin; {task} < end; ++{task}) {{")
         with kernel.indented():
-            self.emit(op.body.block.ops)
+            self.emit(inner for inner in op.body.block.ops if inner not in buffers)
         kernel.line("}")
         self.code = outer
         parameters: list[Variable | str] = ["int64_t begin", "int64_t end", *kernel.captures]

@@ -1,0 +1,129 @@
+"""Where the register tile reads a factor: in place, from a packed copy, or from a constant packed once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+
+from tilewright.dialects import tix
+from tilewright.dialects.buffers import memref_type
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import byte_width
+from tilewright.dialects.upstream.dense import numpy_to_dense
+from tilewright.dtypes import Array
+from tilewright.passes.block_contractions.boxes import Box, Cut, round_up
+from tilewright.passes.block_contractions.factors import Factor
+from tilewright.passes.collapse_axes import Shaper
+from tilewright.passes.loops import name_axes
+
+Reader = Callable[[Builder, Expr, Expr], SSAValue]
+"""Gives the element at a step of the sum and a row or column, both numbered within their boxes."""
+_CACHE_LINE = 64
+
+
+def open_loop(
+    extents: Sequence[Expr], build: Builder, analysis: IndexAnalysis
+) -> tuple[tix.ForOp, Builder, list[Expr]]:
+    """A new `tix.for`, a builder for its body, and its axes."""
+    loop = build.insert(tix.ForOp(list(map(IndexWriter(analysis, build), extents))))
+    name_axes(loop)
+    return loop, build.at_end(loop.block), list(map(analysis.expr, loop.axes))
+
+
+def padded_row(length: int, width: int) -> int:
+    """An odd number of cache lines, so that the rows of a buffer fall into all sets of the cache."""
+    return (-(-length * width // _CACHE_LINE) | 1) * _CACHE_LINE // width
+
+
+@dataclass
+class Panel:
+    """The part of a factor that one task needs for one chunk of the sum."""
+
+    factor: Factor
+    batch: list[Expr]
+    depth: Box
+    own: Box
+    multiple: int
+    """Reads go on past the box, up to a multiple of this. What they give is never used."""
+
+    @property
+    def analysis(self) -> IndexAnalysis:
+        return self.factor.analysis
+
+    def in_place(self) -> Reader:
+        def read(build: Builder, step: Expr, own: Expr) -> SSAValue:
+            own = self.analysis.minimum(own, self.own.points - 1)
+            place = [*self.depth.point(step, self.analysis), *self.own.point(own, self.analysis)]
+            return self.factor.element(build, [*self.batch, *place])
+
+        return read
+
+    def packed(self, build: Builder, task: Builder, by_steps: bool) -> Reader:
+        """Copies the panel at `build`, to a buffer of the `task` with one row per step or per own point."""
+        analysis, type_ = self.analysis, self.factor.value.type
+        order = slice(None, None, 1 if by_steps else -1)
+        rows, length = [self.depth.cut.capacity, round_up(self.own.cut.capacity, self.multiple)][order]
+        buffer = task.insert(
+            tix.AllocOp(memref_type(type_, [rows, padded_row(length, byte_width(type_))]))
+        ).result
+        buffer.name_hint = "packed"
+
+        def indices(build: Builder, step: Expr, own: Expr) -> list[SSAValue]:
+            return list(map(IndexWriter(analysis, build), [step, own][order]))
+
+        loop, inside, axes = open_loop([*self.depth.lengths, *self.own.lengths], build, analysis)
+        deep, own = axes[: len(self.depth.lengths)], axes[len(self.depth.lengths) :]
+        value = self.factor.element(inside, [*self.batch, *self.depth.at(deep), *self.own.at(own)])
+        at = indices(inside, self.depth.number_of(deep), self.own.number_of(own))
+        inside.insert(tix.StoreOp(value, buffer, at))
+        Shaper(analysis, build).shape(loop)
+
+        # Whatever the buffer held could be subnormal, which is slow to multiply.
+        if (excess := analysis.mod(-self.own.points, self.multiple)) != 0:
+            loop, inside, (step, past) = open_loop([self.depth.points, excess], build, analysis)
+            at = indices(inside, step, self.own.points + past)
+            inside.insert(tix.StoreOp(inside.constant(0, type_), buffer, at))
+            Shaper(analysis, build).shape(loop)
+        return lambda build, step, own: build.insert(tix.LoadOp(buffer, indices(build, step, own))).result
+
+    def constant(self, host: Builder) -> Reader:
+        """Packs every panel of the factor now, in strips that are each read from start to end."""
+        batch, analysis = len(self.batch), self.analysis
+        data = _in_boxes(self.factor.evaluate(), batch, self.depth.cut)
+        data = _in_boxes(data, batch + len(self.depth.starts) + 1, self.own.cut)
+        data = np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, -data.shape[-1] % self.multiple)])
+        data = data.reshape(*data.shape[:-1], -1, self.multiple)
+        deep = list(range(batch, batch + len(self.depth.starts)))
+        boxes = list(range(deep[-1] + 2, data.ndim - 2))
+        data = data.transpose(*range(batch), *boxes, *deep, -2, deep[-1] + 1, -1)
+        type_ = memref_type(self.factor.value.type, data.shape)
+        dense = numpy_to_dense(data, TensorType(self.factor.value.type, data.shape))  # type: ignore[arg-type]
+        buffer = host.insert(tix.ConstantOp(dense, type_)).result
+        buffer.name_hint = "packed"
+
+        def read(build: Builder, step: Expr, own: Expr) -> SSAValue:
+            strip, lane = analysis.divmod(own, Expr.of(self.multiple))
+            place = [*self.batch, *self.own.numbers, *self.depth.numbers, strip, step, lane]
+            return build.insert(tix.LoadOp(buffer, list(map(IndexWriter(analysis, build), place)))).result
+
+        return read
+
+
+def _in_boxes(data: Array, first: int, cut: Cut) -> Array:
+    """Replaces the axes of `cut`, from `first` on, by the numbers of a box and of a point in it."""
+    pairs = [
+        cast(tuple[int, int], (n.constant, size.constant))
+        for n, size in zip(cut.counts, cut.sizes, strict=True)
+    ]
+    last = first + len(pairs)
+    before, after = data.shape[:first], data.shape[last:]
+    padding = [(0, count * size - n) for (count, size), n in zip(pairs, data.shape[first:last], strict=True)]
+    data = np.pad(data, [(0, 0)] * first + padding + [(0, 0)] * len(after))
+    data = data.reshape(*before, *(n for pair in pairs for n in pair), *after)
+    data = np.moveaxis(data, range(first, first + 2 * len(pairs), 2), range(first, last))
+    return data.reshape(*data.shape[:last], cut.capacity, *after)

@@ -1,0 +1,20 @@
+"""Loops over rows, out of which `hoist` can move what a whole row shares."""
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.passes.loops import name_axes, reindex
+from tilewright.passes.rewriting import move
+
+
+def nest_last_axis(loop: tix.Loop, analysis: IndexAnalysis, builder: Builder) -> tix.Loop:
+    """Moves the last of several axes into a `tix.for` of its own, and gives the loop that has it."""
+    if len(loop.axes) < 2:
+        return loop
+    body = list(loop.block.ops)
+    row = builder.before(loop).at_end(loop.block).insert(tix.ForOp(loop.extents[-1:]))
+    name_axes(row)
+    move(body, builder.at_end(row.block))
+    reindex(loop, loop.extents[:-1], lambda _, axes: [*axes, *row.axes], builder)
+    analysis.forget(loop)
+    return row
