@@ -309,7 +309,7 @@ class IndexAnalysis(Algebra):
         steps = zip(indices, self.strides(buffer), strict=True)
         return self.recombine(sum((self.expr(position) * stride for position, stride in steps), Expr.of(0)))
 
-    def in_range(self, access: tix.LoadOp | tix.StoreOp, facts: Sequence[Expr] = ()) -> bool:
+    def in_range(self, access: tix.Access, facts: Sequence[Expr] = ()) -> bool:
         """Whether the access is valid wherever `facts` hold, whatever guards surround it."""
         axes = zip(access.indices, self.sizes(access.buffer), strict=True)
         return all(self.within(self.expr(position), size, facts) for position, size in axes)

@@ -1,4 +1,4 @@
-"""The standard merge regions of `tix.reduce`: how to write them, and how to tell them again."""
+"""The standard merge regions of reductions and scans: how to write them, and how to tell them again."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ from xdsl.ir import Attribute, Block, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.scalar import Number, definition, is_float, signed_range
+from tilewright.dialects.tix_memory import COMBINERS as COMBINERS
 
 _FIXED_IDENTITIES: dict[str, Number] = {
     "addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf, "maxnumf": math.nan,
     "minnumf": math.nan, "addi": 0, "muli": 1, "andi": -1, "ori": 0, "xori": 0, "maxui": 0, "minui": -1,
 }  # fmt: skip
-COMBINERS = frozenset([*_FIXED_IDENTITIES, "maxsi", "minsi"])
-"""The binary functions that are associative and commutative."""
 BEATS = {
     "maximumf": "cmpf.ogt", "minimumf": "cmpf.olt",
     "maxsi": "cmpi.sgt", "minsi": "cmpi.slt", "maxui": "cmpi.ugt", "minui": "cmpi.ult",
@@ -100,6 +99,18 @@ def finish_reduction(
 ) -> None:
     """Ends the body with `values`, and merges each by its own combiner."""
     build.at_end(reduce.block).insert(tix.YieldOp(values))
-    merge, arguments = build.at_end(reduce.merge.block), reduce.merge.block.args
-    merged = [merge.apply(combiner, *arguments[k :: len(values)]) for k, combiner in enumerate(combiners)]
+    _write_merge(reduce.merge.block, build, combiners)
+
+
+def prefix_of(build: Builder, scan: tix.ScanOp, value: SSAValue, combiner: str) -> SSAValue:
+    """The running sum, product or extremum of `value`. The builder must be in the scan's own block."""
+    identity = build.constant(identity_of(combiner, value.type), value.type)
+    prefix = build.insert(tix.PrefixOp(scan.axis, [value], [identity]))
+    _write_merge(prefix.merge.block, build, [combiner])
+    return prefix.results[0]
+
+
+def _write_merge(block: Block, build: Builder, combiners: Sequence[str]) -> None:
+    merge = build.at_end(block)
+    merged = [merge.apply(combiner, *block.args[k :: len(combiners)]) for k, combiner in enumerate(combiners)]
     merge.insert(tix.YieldOp(merged))

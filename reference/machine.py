@@ -42,6 +42,8 @@ class Machine:
         """Which of them really run, given guards and ragged extents. `None` means all."""
         self.loop_points: dict[Block, Sequence[Value]] = {}
         """Where each running body is in its loops, for ops that ask instead of taking block arguments."""
+        self.so_far: dict[Operation, Any] = {}
+        """What an op keeps from one piece of its loops to the next."""
         self._handlers = handlers
         self._chosen: dict[Operation, Handler] = {}
         self._plans: dict[Block, tuple[list[Operation], Sequence[SSAValue]]] = {}

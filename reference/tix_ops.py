@@ -13,6 +13,7 @@ from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.errors import Error
 from tilewright.reference.machine import Body, Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, load, shape_in, store, strides_for
+from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters
 from tilewright.reference.races import RaceDetector
 from tilewright.reference.tensor_ops import empty, sizes_for
 from tilewright.reference.values import Value, dtype_of
@@ -69,12 +70,14 @@ def _body_of(machine: Machine, op: tix.Loop, outs: Sequence[Buffer] = ()) -> Ite
         buffer.detectors = buffer.detectors[:-1]
 
 
-def _loop(machine: Machine, op: tix.KernelOp | tix.ForOp, operands: list[Value]) -> list[Value]:
+def _loop(machine: Machine, op: tix.Loop, operands: list[Value]) -> list[Value]:
     rank = len(op.extents)
     outs = [Buffer.holding(destination) for destination in operands[rank:]]
     with _body_of(machine, op, outs) as body:
         for axes in machine.iterate(operands[:rank]):
             body(axes)
+    if isinstance(op, tix.KernelOp):
+        settle_scatters(machine, op)
     return [out.contents() for out in outs]
 
 
@@ -112,6 +115,9 @@ HANDLERS: dict[str, Handler] = {
     "tix.kernel": _loop,
     "tix.for": _loop,
     "tix.reduce": _reduce,
+    "tix.scan": _loop,
+    "tix.prefix": prefix,
+    "tix.scatter": scatter,
     "tix.load": _load,
     "tix.store": _store,
     "tix.prefetch": lambda machine, op, operands: [],
