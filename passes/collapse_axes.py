@@ -20,6 +20,7 @@ from tilewright.passes.loops import (
     accesses,
     extents_of,
     inner_loops,
+    keeps_order,
     reindex,
     split_for_divisions,
     unscheduled_functions,
@@ -38,6 +39,7 @@ class CollapseAxes(ModulePass):
     - `(k < 12) { x[k mod 4] }` => `(a < 3, b < 4) { x[b] }`, so that no offset needs a division.
     - Axes are sorted by falling stride, that of the stores first.
     - `(i < m, j < n)` => `(k < m * n)` when every offset has the form `(i * n + j) * stride + rest`.
+    - A `tix.scan` keeps its axis, and the axes around a `tix.scatter` without a combiner keep their order.
     """
 
     name = "collapse-axes"
@@ -57,6 +59,10 @@ class Shaper:
 
     def shape(self, loop: tix.Loop) -> None:
         analysis = self.analysis
+        if isinstance(loop, tix.ScanOp):
+            for inner in inner_loops(loop):
+                self.shape(inner)
+            return
         while self._absorb_inner_loop(loop):
             pass
 
@@ -72,10 +78,12 @@ class Shaper:
         pinned = self._axes_used_as_values(loop)
         # A contraction's operands are rearranged anyway, so its stores alone decide.
         is_product = isinstance(loop, tix.KernelOp) and bool(contractions_in(loop, analysis))
-        deciding = [a for a in accesses(loop) if not is_product or isinstance(a, tix.StoreOp)]
+        deciding = [a for a in accesses(loop) if not is_product or not isinstance(a, tix.LoadOp)]
         distances = {p: self._distance({access: strides[p][access] for access in deciding}) for p in moving}
         groups: list[list[int]] = []
-        for position in sorted(moving, key=distances.__getitem__, reverse=True):
+        for position in (
+            moving if keeps_order(loop) else sorted(moving, key=distances.__getitem__, reverse=True)
+        ):
             outer = groups[-1][-1] if groups else None
             if (
                 outer is not None
@@ -141,7 +149,9 @@ class Shaper:
         if function_of(op) is not None and op.results[0].type == index:
             atom = self.analysis.expr(op.results[0]).atom
             return atom is None or atom.source is not op.results[0]
-        return isinstance(op, tix.LoadOp) or (isinstance(op, tix.StoreOp) and op.value.type != index)
+        return isinstance(op, tix.LoadOp) or (
+            isinstance(op, tix.StoreOp | tix.ScatterOp) and op.value.type != index
+        )
 
     def _regroup(self, loop: tix.Loop, groups: list[list[int]]) -> None:
         old_extents, extents = list(loop.extents), extents_of(loop, self.analysis)

@@ -12,6 +12,7 @@ _PRICES = {
     **dict.fromkeys((*DIVISIONS, "divf", "sqrt", "rsqrt"), 4),
     **dict.fromkeys((*TRANSCENDENTALS, *COMPOSITES, "remf"), 12),
 }
+_MERGES_PER_PREFIX = 4
 
 
 def price(op: Operation, analysis: IndexAnalysis) -> int:
@@ -19,6 +20,8 @@ def price(op: Operation, analysis: IndexAnalysis) -> int:
     if function := function_of(op):
         return 0 if op.operands[-1].type == index else _PRICES.get(function, 1)
     inner = sum(price(child, analysis) for region in op.regions for b in region.blocks for child in b.ops)
-    if isinstance(op, tix.ForOp | tix.ReduceOp):
+    if isinstance(op, tix.ForOp | tix.ReduceOp | tix.ScanOp):
         return inner * iterations(op, analysis)
+    if isinstance(op, tix.PrefixOp):
+        return inner * _MERGES_PER_PREFIX
     return inner * TYPICAL_SIZE if op.name == "scf.for" else inner + isinstance(op, tix.LoadOp)

@@ -64,8 +64,9 @@ class _Scope:
         if op.name != "scf.if":
             # In a loop, a later store runs before the next iteration's loads.
             self._retire(effects)
+        isolated = op.has_trait(IsolatedFromAbove) or op.name == "tix.prefix"
         for block in (block for region in op.regions for block in region.blocks):
-            (_Scope() if op.has_trait(IsolatedFromAbove) else self).visit(block)
+            (_Scope() if isolated else self).visit(block)
 
     def _retire(self, effects: Effects) -> None:
         for buffer in self.versions if effects.unknown else effects.writes:

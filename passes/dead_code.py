@@ -1,4 +1,4 @@
-"""Removes ops, and results of `tix` loops and `scf.if`, that nothing needs."""
+"""Removes ops, and results of `tix` loops, prefixes and `scf.if`, that nothing needs."""
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, BlockArgument, Operation, Region
@@ -35,7 +35,7 @@ def _drop_unused_results(op: Operation) -> Operation:
         return op
     if isinstance(op, tix.KernelOp):
         live = [k for k, out in enumerate(op.outs) if k in live or _is_read(out)]
-    elif isinstance(op, tix.ReduceOp):
+    elif isinstance(op, tix.ReduceOp) or (isinstance(op, tix.PrefixOp) and live):
         live = _values_needed_by_merge(op, live)
     elif not isinstance(op, scf.IfOp):
         return op
@@ -53,10 +53,14 @@ def _drop_unused_results(op: Operation) -> Operation:
         for region in op.regions:
             last = terminator(region.block)
             last.operands = [last.operands[k] for k in live]
-        if isinstance(op, tix.ReduceOp):
+        if isinstance(op, tix.ReduceOp | tix.PrefixOp):
             remove_dead_code(op.merge.block)
             erase_arguments(op.merge.block, [k + side * len(op.results) for k in dead for side in (0, 1)])
-            new = tix.ReduceOp(op.extents, [op.identities[k] for k in live])
+            identities = [op.identities[k] for k in live]
+            if isinstance(op, tix.ReduceOp):
+                new = tix.ReduceOp(op.extents, identities)
+            else:
+                new = tix.PrefixOp(op.axis, [op.values[k] for k in live], identities)
         else:
             new = scf.IfOp(op.operands[0], [op.result_types[k] for k in live], Region(), Region())
     transplant(op, new, builder)
@@ -67,10 +71,10 @@ def _drop_unused_results(op: Operation) -> Operation:
 
 
 def _is_read(out: BlockArgument) -> bool:
-    return not all(isinstance(use.operation, tix.StoreOp) for use in out.uses)
+    return not all(isinstance(use.operation, tix.StoreOp | tix.ScatterOp) for use in out.uses)
 
 
-def _values_needed_by_merge(op: tix.ReduceOp, live: list[int]) -> list[int]:
+def _values_needed_by_merge(op: tix.ReduceOp | tix.PrefixOp, live: list[int]) -> list[int]:
     block, count = op.merge.block, len(op.results)
     while True:
         merged = [terminator(block).operands[k] for k in live]

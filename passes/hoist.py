@@ -16,7 +16,7 @@ from tilewright.passes.rewriting import builder_for, functions, inputs_of, is_in
 
 @dataclass(frozen=True)
 class Hoist(ModulePass):
-    """Moves what is the same in every iteration out of `tix.for` and `tix.reduce`, but not out of kernels.
+    """Moves what is the same in every iteration out of the loops in a kernel, but not out of the kernel.
 
     - `for j { a = f(i); g(a, j) }` => `a = f(i); for j { g(a, j) }`
     - A load moves if nothing in the loop may overwrite it, and it is in range or the loop is sure to run.
@@ -29,7 +29,7 @@ class Hoist(ModulePass):
         for function in functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for loop in list(function.walk(region_first=True)):
-                if not isinstance(loop, tix.ForOp | tix.ReduceOp):
+                if not isinstance(loop, tix.ForOp | tix.ReduceOp | tix.ScanOp):
                     continue
                 effects = effects_of(loop)
                 for inner in list(loop.block.ops):

@@ -17,7 +17,7 @@ from tilewright.passes.rewriting import erase, functions, kernels, move, nested_
 
 OpT = TypeVar("OpT", bound=Operation)
 _MAX_SPLITS = 8
-_AXIS_NAMES = {tix.KernelOp: "i", tix.ForOp: "j", tix.ReduceOp: "k"}
+_AXIS_NAMES = {tix.KernelOp: "i", tix.ForOp: "j", tix.ReduceOp: "k", tix.ScanOp: "k"}
 
 
 def name_axes(loop: tix.Loop) -> None:
@@ -47,8 +47,17 @@ def inner_loops(op: Operation) -> list[tix.Loop]:
     return found
 
 
-def accesses(op: Operation) -> list[tix.LoadOp | tix.StoreOp]:
-    return [nested for nested in op.walk() if isinstance(nested, tix.LoadOp | tix.StoreOp)]
+def accesses(op: Operation) -> list[tix.Access]:
+    return [nested for nested in op.walk() if isinstance(nested, tix.Access)]
+
+
+def has_scatter(op: Operation) -> bool:
+    return any(isinstance(nested, tix.ScatterOp) for nested in op.walk())
+
+
+def keeps_order(loop: tix.Loop) -> bool:
+    """Whether the order of the loop's axes decides which iteration of a scatter wins."""
+    return any(scatter.combiner is None for scatter in nested_ops(loop, tix.ScatterOp))
 
 
 def has_reduction(op: Operation) -> bool:
@@ -154,6 +163,27 @@ def keep_axes(kernel: tix.KernelOp, kept: Sequence[int], analysis: IndexAnalysis
 
     reindex(kernel, [kernel.extents[position] for position in kept], old_axes, builder)
     analysis.forget(kernel)
+
+
+def scan_along(
+    loop: tix.Loop, position: int, reverse: bool, analysis: IndexAnalysis, builder: Builder
+) -> tix.ScanOp:
+    """Moves one axis of a kernel or a `tix.for`, and the body, into a `tix.scan` that may run backwards."""
+    body, extent = list(loop.block.ops), loop.extents[position]
+    scan = builder.before(loop).at_end(loop.block).insert(tix.ScanOp([extent]))
+    name_axes(scan)
+    inside = builder.before(loop).at_end(scan.block)
+    point: SSAValue = scan.axis
+    if reverse:
+        point = inside.apply("subi", inside.apply("subi", extent, inside.constant(1)), point)
+    move(body, inside)
+    analysis.forget(loop)
+    others = [*loop.extents[:position], *loop.extents[position + 1 :]]
+    reindex(loop, others, lambda _, axes: [*axes[:position], point, *axes[position:]], builder)
+    if isinstance(loop, tix.ForOp) and not others:
+        move([scan], builder.before(loop))
+        erase(loop)
+    return scan
 
 
 def transplant(old: Operation, new: OpT, builder: Builder) -> OpT:

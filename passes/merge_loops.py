@@ -12,7 +12,7 @@ from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import effects_of
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.contractions import as_contraction
-from tilewright.passes.loops import extents_of, name_axes, unscheduled_functions
+from tilewright.passes.loops import extents_of, keeps_order, name_axes, unscheduled_functions
 from tilewright.passes.rewriting import (
     backward_slice,
     builder_for,
@@ -32,6 +32,7 @@ class MergeLoops(ModulePass):
 
     - `a = reduce k {f}; b = reduce k {g}` => `a, b = reduce k {f; g}`
     - `reduce k {f}; for j {store g}` => `reduce k {f; store g}`
+    - A `tix.scan` joins scans and `tix.for`, but no reduction, whose order is open.
     """
 
     name = "merge-loops"
@@ -54,16 +55,21 @@ def _merge_in(block: Block, analysis: IndexAnalysis, builder: Builder) -> None:
         after = max((k for k, earlier in enumerate(done) if earlier in needed), default=-1)
         written = effects_of(loop).writes
         after = max([after, *(k for k, earlier in enumerate(done) if written & effects_of(earlier).writes)])
-        extents = extents_of(loop, analysis)
-        partner = next(
-            (k for k in range(after + 1, len(done)) if extents_of(done[k], analysis) == extents), None
-        )
+        partner = next((k for k in range(after + 1, len(done)) if _fit(done[k], loop, analysis)), None)
         if partner is None:
             done.append(loop)
         else:
             later = set(_ops_after(done[partner]))
             move([op for op in needed if op in later], builder.before(done[partner]))
             done[partner] = _merge(done[partner], loop, builder.before(done[partner]))
+
+
+def _fit(first: tix.Loop, second: tix.Loop, analysis: IndexAnalysis) -> bool:
+    pair = first, second
+    ordered = any(isinstance(loop, tix.ScanOp) or keeps_order(loop) for loop in pair)
+    if ordered and any(isinstance(loop, tix.ReduceOp) for loop in pair):
+        return False
+    return extents_of(first, analysis) == extents_of(second, analysis)
 
 
 def _ops_after(op: Operation) -> list[Operation]:
@@ -77,7 +83,8 @@ def _ops_after(op: Operation) -> list[Operation]:
 def _merge(first: tix.Loop, second: tix.Loop, build: Builder) -> tix.Loop:
     reductions = [loop for loop in (first, second) if isinstance(loop, tix.ReduceOp)]
     identities = [identity for reduce in reductions for identity in reduce.identities]
-    merged = build.insert(tix.ReduceOp(first.extents, identities) if reductions else tix.ForOp(first.extents))
+    kind = tix.ScanOp if tix.ScanOp in (type(first), type(second)) else tix.ForOp
+    merged = build.insert(tix.ReduceOp(first.extents, identities) if reductions else kind(first.extents))
     name_axes(merged)
     for loop in (first, second):
         for axis, new in zip(loop.axes, merged.axes, strict=True):

@@ -79,7 +79,8 @@ class _Simplifier:
 
     def _rewrite_operands(self, op: Operation, write: IndexWriter) -> None:
         for position, operand in enumerate(op.operands):
-            if operand.type == index:
+            names_scan = isinstance(op, tix.PrefixOp) and position == 0
+            if operand.type == index and not names_scan:
                 op.operands[position] = write(self.analysis.expr(operand))
 
     def _visit_branches(self, op: Operation, facts: tuple[Expr, ...]) -> None:

@@ -111,6 +111,7 @@ def _can_split(kernel: tix.KernelOp) -> bool:
     loops = ops_in(kernel.block, tix.Loop)
     if (
         not loops
+        or nested_ops(kernel, tix.ScanOp)
         or _ALREADY_SPLIT in kernel.attributes
         or any(is_inside(extent, kernel) for loop in loops for extent in loop.extents)
     ):

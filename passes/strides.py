@@ -8,7 +8,7 @@ from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.loops import accesses, iterations
 from tilewright.passes.rewriting import ancestors, inputs_of
 
-Access = tix.LoadOp | tix.StoreOp
+Access = tix.Access
 
 
 def dependents(axis: SSAValue, loop: Operation) -> set[SSAValue]:
@@ -46,7 +46,7 @@ def executions(access: Access, analysis: IndexAnalysis) -> int:
     """An estimate of how often an access runs in one iteration of its kernel."""
     count = 1
     for op in ancestors(access):
-        count *= iterations(op, analysis) if isinstance(op, tix.ForOp | tix.ReduceOp) else 1
+        count *= iterations(op, analysis) if isinstance(op, tix.ForOp | tix.ReduceOp | tix.ScanOp) else 1
     return count
 
 

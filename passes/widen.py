@@ -1,6 +1,7 @@
 """Half-precision arithmetic in f32."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, f32, f64
@@ -11,10 +12,11 @@ from xdsl.rewriter import Rewriter
 
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import is_buffer
+from tilewright.dialects.builder import Builder
 from tilewright.dialects.merges import combiner_of
-from tilewright.dialects.scalar import ROUNDINGS, bit_width, definition, function_of, is_half
+from tilewright.dialects.scalar import ROUNDINGS, bit_width, constant_of, definition, function_of, is_half
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.rewriting import builder_for, functions, nested_ops, replace, terminator
+from tilewright.passes.rewriting import builder_for, functions, replace, terminator
 
 _DATA_MOVEMENT = frozenset(("select", "bitcast", "extf", "truncf", "narrow"))
 _DISCONTINUOUS = ROUNDINGS | {"cmpf", "fptosi", "fptoui", "bitcast", "remf"}
@@ -25,7 +27,7 @@ _VALUE_PRESERVING = frozenset(
 
 @dataclass(frozen=True)
 class Widen(ModulePass):
-    """Computes f16 and bf16 arithmetic and reductions in f32. Changes rounding, for the better.
+    """Computes f16 and bf16 arithmetic, reductions and scans in f32. Changes rounding, for the better.
 
     - `addf(a, b) : bf16` => `tix.narrow(addf(extf a, extf b))`, whose rounding fusion may then skip.
     - A value that reaches a comparison, a maximum or an integer is always rounded, with `truncf`, so that
@@ -54,6 +56,9 @@ def _values_that_must_round(function: FuncOp) -> set[SSAValue]:
         elif isinstance(parent, tix.ReduceOp) and op is parent.block.last_op:
             sums = [combiner_of(parent.merge.block, k) in ("addf", "mulf") for k in range(len(op.operands))]
             rounded.update(value for value, is_sum in zip(op.operands, sums, strict=True) if not is_sum)
+        elif isinstance(op, tix.PrefixOp):
+            sums = [combiner_of(op.merge.block, k) in ("addf", "mulf") for k in range(len(op.values))]
+            rounded.update(value for value, is_sum in zip(op.values, sums, strict=True) if not is_sum)
         elif op.name == "scf.yield" and parent is not None:
             rounded.update(
                 v for v, result in zip(op.operands, parent.results, strict=True) if result in rounded
@@ -68,14 +73,15 @@ class _Widening:
         self.must_round = _values_that_must_round(function)
 
     def run(self) -> None:
-        for reduce in nested_ops(self.function, tix.ReduceOp):
+        merging = [op for op in self.function.walk() if isinstance(op, tix.ReduceOp | tix.PrefixOp)]
+        for reduce in merging:
             self._widen_accumulators(reduce)
         ops = [(op, name) for op in self.function.walk() if (name := function_of(op))]
         for op, name in ops:
             types = (*op.operand_types, *op.result_types)
             if name not in _DATA_MOVEMENT and any(map(is_half, types)) and not any(map(is_buffer, types)):
                 self._widen(op, name)
-        for reduce in nested_ops(self.function, tix.ReduceOp):
+        for reduce in merging:
             self._drop_round_trips(reduce)
         remove_dead_code(self.function.body.block)
 
@@ -106,24 +112,29 @@ class _Widening:
             )
         replace(op, [value])
 
-    def _widen_accumulators(self, reduce: tix.ReduceOp) -> None:
+    def _widen_accumulators(self, reduce: tix.ReduceOp | tix.PrefixOp) -> None:
         merge, count = reduce.merge.block, len(reduce.results)
-        assert reduce.next_op is not None and merge.first_op is not None
+        assert merge.first_op is not None
+        following = self.builder.after(reduce)
         for k in [k for k, type_ in enumerate(reduce.result_types) if is_half(type_)]:
-            reduce.operands[len(reduce.extents) + k] = self._wide(reduce.identities[k], reduce)
-            for last in (terminator(reduce.block), terminator(merge)):
+            identity = reduce.identities[k]
+            if isinstance(reduce, tix.PrefixOp):
+                reduce.operands[1 + k] = self._wide(reduce.values[k], reduce)
+                identity = self.builder.constant(cast(float, constant_of(identity)), f32)
+            reduce.operands[len(reduce.operands) - count + k] = self._wide(identity, reduce)
+            for last in [terminator(region.block) for region in reduce.regions]:
                 last.operands[k] = self._wide(last.operands[k], last)
-            self._retype(reduce.results[k], reduce.next_op, reduce.results[k] in self.must_round)
+            self._retype(reduce.results[k], following, reduce.results[k] in self.must_round)
             for argument in merge.args[k::count]:
-                self._retype(argument, merge.first_op, must_round=False)
+                self._retype(argument, self.builder.before(merge.first_op), must_round=False)
 
-    def _retype(self, value: SSAValue, next_op: Operation, must_round: bool) -> None:
+    def _retype(self, value: SSAValue, build: Builder, must_round: bool) -> None:
         half = value.type
         wide = Rewriter.replace_value_with_new_type(value, f32)
-        narrow = self._narrow(wide, half, next_op, must_round)
+        narrow = build.apply("truncf" if must_round else "narrow", wide, to=half)
         wide.replace_uses_with_if(narrow, lambda use: use.operation is not narrow.owner)
 
-    def _drop_round_trips(self, reduce: tix.ReduceOp) -> None:
+    def _drop_round_trips(self, reduce: tix.ReduceOp | tix.PrefixOp) -> None:
         """Keeps accumulators wide from one merge to the next."""
         for op in list(reduce.merge.block.ops):
             function, arguments = definition(op.operands[0]) if function_of(op) == "extf" else (None, ())

@@ -21,6 +21,7 @@ from tilewright.passes.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
 from tilewright.passes.fuse.sites import Site, axis_position, covers, evaluations, locate
 from tilewright.passes.loops import (
     add_outputs,
+    has_scatter,
     inner_loops,
     keep_axes,
     split_for_divisions,
@@ -187,7 +188,7 @@ class _Fusion:
             kernel, lambda: locate(loads[0], self.analysis).indices, self.analysis, self.builder
         )
         used = {axis_position(atom, kernel) for site in self._sites(loads) for atom in site.variables}
-        if None not in used:
+        if None not in used and (used == set(range(len(used))) or not has_scatter(kernel)):
             keep_axes(kernel, sorted(cast(set[int], used)), self.analysis, self.builder)
 
     def _join_readers(self, loads: Sequence[tix.LoadOp], only_if_large: bool = False) -> None:

@@ -9,7 +9,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.fuse.sites import Site
-from tilewright.passes.loops import add_outputs, inner_loops, keep_axes
+from tilewright.passes.loops import add_outputs, has_scatter, inner_loops, keep_axes
 from tilewright.passes.rewriting import inputs_of, move, replace
 
 MAX_OUTPUTS = 16
@@ -33,7 +33,7 @@ class KernelOrder:
 def join(first: Site, second: Site, order: KernelOrder, analysis: IndexAnalysis, builder: Builder) -> bool:
     """Moves the kernel of `first` into the later one of `second`, if their axes and dependences allow."""
     early, late = first.kernel, second.kernel
-    if len(early.outs) + len(late.outs) > MAX_OUTPUTS:
+    if len(early.outs) + len(late.outs) > MAX_OUTPUTS or has_scatter(early) or has_scatter(late):
         return False
     pairs = sorted(
         {
