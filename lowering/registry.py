@@ -37,6 +37,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "group-argmax": _lazy("passes.group_argmax:GroupArgmax"),
     "align-rows": _lazy("passes.align_rows:AlignRows"),
     "share-rows": _lazy("passes.share_rows:ShareRows"),
+    "schedule-dots": _lazy("passes.schedule_dots:ScheduleDots"),
     "schedule-gpu": _lazy("passes.schedule_gpu:ScheduleGPU"),
     "tix-to-tile": _lazy("lowering.tix_to_tile:TixToTile"),
     "fit-blocks": _lazy("passes.fit_blocks:FitBlocks"),
