@@ -6,12 +6,11 @@ from it, and no access is made there. `infer-masks` replaces that rule by explic
 """
 
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Self
 
 from xdsl.dialects.builtin import IndexType, StringAttr, i1, i32
-from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -24,7 +23,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.traits import Pure, RecursiveMemoryEffect
 
 from tilewright.dialects import syntax
 from tilewright.dialects.effects import MayFail
@@ -36,11 +35,21 @@ from tilewright.dialects.scalar import (
     PREDICATES,
     NamesFunction,
     element_type,
-    function_of,
     index,
 )
 from tilewright.dialects.syntax import require, require_types
-from tilewright.dialects.tile_kernel import KernelOp, enclosing_kernel, kernels_in
+from tilewright.dialects.tile_base import (
+    TileOp,
+    YieldOp,
+    parse_operands,
+    parse_region_results,
+    parse_result,
+    print_operands,
+    print_results,
+    require_kernel,
+    require_yield,
+)
+from tilewright.dialects.tile_kernel import GROUP, KernelOp, enclosing_kernel, kernels_in
 from tilewright.dialects.tile_memory import (
     Load,
     LoadOp,
@@ -53,11 +62,13 @@ from tilewright.dialects.tile_memory import (
     print_clause,
     require_condition,
 )
+from tilewright.dialects.tile_reductions import DotOp, ReduceOp
 from tilewright.dialects.tile_types import BlockType, block_type, dims_of, joint_dims, require_broadcast
 
 __all__ = [
-    "APPROXIMATE", "STAGES", "TILE", "UNROLL",
-    "ApplyOp", "AssertOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "GuardOp", "KernelOp", "LanesOp",
+    "APPROXIMATE", "GROUP", "STAGES", "TILE", "UNROLL",
+    "ApplyOp", "AssertOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DotOp", "GuardOp", "KernelOp",
+    "LanesOp",
     "Load", "LoadOp", "PadOp", "PointerLoadOp", "PointerStoreOp", "RangeOp", "ReduceOp", "Store", "StoreOp",
     "YieldOp", "enclosing_kernel", "kernels_in",
 ]  # fmt: skip
@@ -75,54 +86,8 @@ _BINARY = (DIVISIONS | {function.partition(".")[0] for function in COMMUTATIVE})
 }  # fmt: skip
 
 
-def _print_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
-    printer.print_string(" " if values else "")
-    printer.print_list(values, printer.print_ssa_value)
-
-
-def _parse_operands(parser: Parser) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
-
-
-def _print_results(printer: Printer, op: Operation) -> None:
-    printer.print_op_attributes(op.attributes, print_keyword=bool(op.regions))
-    printer.print_string(" : " if op.results else "")
-    printer.print_list(op.result_types, printer.print_attribute)
-
-
-def _parse_result(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    return attributes, parser.parse_type()
-
-
-def _parse_region_results(parser: Parser) -> tuple[dict[str, Attribute], list[Attribute]]:
-    attributes = parser.parse_optional_attr_dict_with_keyword()
-    typed = parser.parse_optional_punctuation(":")
-    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type) if typed else []
-    return dict(attributes.data) if attributes else {}, list(types)
-
-
-def _require_kernel(op: Operation) -> KernelOp:
-    kernel = enclosing_kernel(op)
-    require(kernel is not None, f"expected {op.name} inside a tile.kernel")
-    return cast(KernelOp, kernel)
-
-
-def _require_yield(region: Region, types: Sequence[Attribute]) -> None:
-    last = region.block.last_op
-    require(isinstance(last, YieldOp), "expected the region to end in tile.yield")
-    require_types("yielded values", cast(YieldOp, last).operand_types, types)
-
-
-class _TileOp(IRDLOperation):
-    def with_attributes(self, attributes: dict[str, Attribute]) -> Self:
-        self.attributes.update(attributes)
-        return self
-
-
 @irdl_op_definition
-class BlockSizeOp(_TileOp):
+class BlockSizeOp(TileOp):
     """The value of a named block size in the configuration that runs.
 
     %size = tile.block_size "B0" : index
@@ -138,13 +103,13 @@ class BlockSizeOp(_TileOp):
         super().__init__(result_types=[type_], properties={"size": StringAttr(size)})
 
     def verify_(self) -> None:
-        names = [name.data for name in _require_kernel(self).size_names]
+        names = [name.data for name in require_kernel(self).size_names]
         require(self.size.data in names, f"expected a block size among {names}, found {self.size.data}")
         require(self.result.type in (index, i32), f"expected index or i32, found {self.result.type}")
 
 
 @irdl_op_definition
-class RangeOp(_TileOp):
+class RangeOp(TileOp):
     """`start`, `start + 1`, ... along one dimension. Lanes at or past `stop` are inactive.
 
     %i = tile.range %start to %stop : !tile.block<B0 x index>
@@ -161,12 +126,12 @@ class RangeOp(_TileOp):
         super().__init__(operands=[start, stop], result_types=[block_type(index, [dim])])
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         require_types("a result", self.result_types, [block_type(index, dims_of(self.result.type)[:1])])
 
 
 @irdl_op_definition
-class LanesOp(_TileOp):
+class LanesOp(TileOp):
     """0, 1, ... along one dimension, with every lane active.
 
     %lanes = tile.lanes : !tile.block<B0 x index>
@@ -181,14 +146,14 @@ class LanesOp(_TileOp):
         super().__init__(result_types=[block_type(element, [dim])])
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         type_ = self.result.type
         valid = len(dims_of(type_)) == 1 and element_type(type_) in (index, i32)
         require(valid, f"expected one dimension of index or i32, found {type_}")
 
 
 @irdl_op_definition
-class ApplyOp(_TileOp, NamesFunction):
+class ApplyOp(TileOp, NamesFunction):
     """Applies an elementwise function of `arith`, `math` or `tix` to operands that broadcast by name.
 
     %m = tile.apply cmpf.ogt(%v, %zero) : !tile.block<B0 x i1>
@@ -209,7 +174,7 @@ class ApplyOp(_TileOp, NamesFunction):
         return self.function.data
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         name, _, predicate = self.function.data.partition(".")
         known = name in OP_NAMES and predicate in PREDICATES.get(name, ("",))
         require(known, f"expected an elementwise function, found {self.function.data}")
@@ -230,18 +195,18 @@ class ApplyOp(_TileOp, NamesFunction):
         printer.print_string(f" {self.function.data}")
         with printer.in_parens():
             printer.print_list(self.arguments, printer.print_ssa_value)
-        _print_results(printer, self)
+        print_results(printer, self)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         function = parser.parse_identifier()
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_value(parser))
-        attributes, type_ = _parse_result(parser)
+        attributes, type_ = parse_result(parser)
         return cls(function, arguments, type_).with_attributes(attributes)
 
 
 @irdl_op_definition
-class BroadcastOp(_TileOp):
+class BroadcastOp(TileOp):
     """Repeats a scalar or a block along the dimensions that it lacks.
 
     %zeros = tile.broadcast %zero : !tile.block<B0 x B1 x f32>
@@ -256,23 +221,23 @@ class BroadcastOp(_TileOp):
         super().__init__(operands=[value], result_types=[type_])
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         require_types("an element", [element_type(self.result.type)], [element_type(self.value.type)])
         require_broadcast([self.value], dims_of(self.result.type))
 
     def print(self, printer: Printer) -> None:
-        _print_operands(printer, [self.value])
-        _print_results(printer, self)
+        print_operands(printer, [self.value])
+        print_results(printer, self)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parse_value(parser)
-        attributes, type_ = _parse_result(parser)
+        attributes, type_ = parse_result(parser)
         return cls(value, type_).with_attributes(attributes)
 
 
 @irdl_op_definition
-class PadOp(_TileOp):
+class PadOp(TileOp):
     """`value` in the active lanes of `ranges`, and `identity` in the others: the input of a reduction.
 
     %p = tile.pad %v with %zero beyond %j : !tile.block<B0 x B1 x f32>
@@ -296,11 +261,11 @@ class PadOp(_TileOp):
         require(valid, "expected results of tile.range after `beyond`")
 
     def print(self, printer: Printer) -> None:
-        _print_operands(printer, [self.value])
+        print_operands(printer, [self.value])
         print_clause(printer, "with", self.identity)
         printer.print_string(" beyond")
-        _print_operands(printer, self.ranges)
-        _print_results(printer, self)
+        print_operands(printer, self.ranges)
+        print_results(printer, self)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -308,82 +273,13 @@ class PadOp(_TileOp):
         parser.parse_keyword("with")
         identity = parse_value(parser)
         parser.parse_keyword("beyond")
-        ranges = _parse_operands(parser)
-        attributes, type_ = _parse_result(parser)
+        ranges = parse_operands(parser)
+        attributes, type_ = parse_result(parser)
         return cls.create(operands=[value, identity, *ranges], result_types=[type_], attributes=attributes)
 
 
 @irdl_op_definition
-class ReduceOp(_TileOp):
-    """Merges all lanes along one dimension, in any order and grouping. `merge` works on scalars.
-
-    %sum = tile.reduce %v along B1 : !tile.block<B0 x f32> merge (%a, %b) {
-      %c = arith.addf %a, %b : f32
-      tile.yield %c : f32
-    }
-    """
-
-    name = "tile.reduce"
-    blocks = var_operand_def(BlockType)
-    dim = prop_def(StringAttr)
-    values = var_result_def()
-    merge = region_def("single_block")
-    traits = traits_def(Pure())
-
-    def __init__(self, blocks: Sequence[SSAValue], dim: str) -> None:
-        elements = [element_type(block.type) for block in blocks]
-        super().__init__(
-            operands=[blocks],
-            result_types=[_reduced_types(blocks, dim)],
-            properties={"dim": StringAttr(dim)},
-            regions=[Region(Block(arg_types=elements * 2))],
-        )
-
-    def verify_(self) -> None:
-        shapes = sorted({dims_of(block.type) for block in self.blocks})
-        valid = len(shapes) == 1 and self.dim.data in shapes[0]
-        require(valid, f"expected blocks of one shape with the dimension {self.dim.data}, found {shapes}")
-        require_types("results", self.result_types, _reduced_types(self.blocks, self.dim.data))
-        elements = [element_type(block.type) for block in self.blocks]
-        require_types("merge arguments", self.merge.block.arg_types, elements * 2)
-        _require_yield(self.merge, elements)
-        for op in list(self.merge.block.ops)[:-1]:
-            elementwise = function_of(op) is not None or op.name == "arith.constant"
-            require(elementwise, f"expected only elementwise ops in merge, found {op.name}")
-
-    def print(self, printer: Printer) -> None:
-        _print_operands(printer, self.blocks)
-        printer.print_string(f" along {self.dim.data}")
-        _print_results(printer, self)
-        printer.print_string(" merge ")
-        with printer.in_parens():
-            printer.print_list(self.merge.block.args, printer.print_ssa_value)
-        syntax.print_body(printer, self.merge)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        blocks = _parse_operands(parser)
-        parser.parse_keyword("along")
-        dim = StringAttr(parser.parse_identifier())
-        attributes, types = _parse_region_results(parser)
-        parser.parse_keyword("merge")
-        names = parser.parse_comma_separated_list(
-            parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False)
-        )
-        if len(names) != 2 * len(blocks):
-            parser.raise_error(f"expected {2 * len(blocks)} merge arguments, found {len(names)}")
-        arguments = [name.resolve(element_type(b.type)) for name, b in zip(names, blocks * 2, strict=True)]
-        merge = syntax.parse_body(parser, arguments)
-        op = cls.create(operands=blocks, result_types=types, properties={"dim": dim}, regions=[merge])
-        return op.with_attributes(attributes)
-
-
-def _reduced_types(blocks: Sequence[SSAValue], dim: str) -> list[Attribute]:
-    return [block_type(b.type, [other for other in dims_of(b.type) if other != dim]) for b in blocks]
-
-
-@irdl_op_definition
-class GuardOp(_TileOp):
+class GuardOp(TileOp):
     """Runs its body with only those lanes active where `condition` holds. Results are poison elsewhere.
 
     %v = tile.guard %inside : !tile.block<B0 x f32> {
@@ -402,41 +298,28 @@ class GuardOp(_TileOp):
         super().__init__(operands=[condition], result_types=[types], regions=[body or Region(Block())])
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         require_condition(self.condition)
         require_types("block arguments", self.body.block.arg_types, [])
-        _require_yield(self.body, self.result_types)
+        require_yield(self.body, self.result_types)
         for op in self.body.walk():
             if isinstance(op, Load):
                 require_broadcast([self.condition], op.dims)
 
     def print(self, printer: Printer) -> None:
-        _print_operands(printer, [self.condition])
-        _print_results(printer, self)
+        print_operands(printer, [self.condition])
+        print_results(printer, self)
         syntax.print_body(printer, self.body)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         condition = parse_value(parser)
-        attributes, types = _parse_region_results(parser)
+        attributes, types = parse_region_results(parser)
         return cls(condition, types, syntax.parse_body(parser, [])).with_attributes(attributes)
 
 
 @irdl_op_definition
-class YieldOp(_TileOp):
-    """Ends the region of `tile.reduce` or `tile.guard` with its values."""
-
-    name = "tile.yield"
-    values = var_operand_def()
-    traits = traits_def(IsTerminator(), Pure())
-    assembly_format = "attr-dict ($values^ `:` type($values))?"
-
-    def __init__(self, values: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[values])
-
-
-@irdl_op_definition
-class CheckOp(_TileOp):
+class CheckOp(TileOp):
     """Gives `position` back. A lane where `0 <= position < bound` fails becomes inactive and fails the call.
 
     %row = tile.check %id < %rows, "index out of range"
@@ -454,12 +337,12 @@ class CheckOp(_TileOp):
         super().__init__(operands=[position, bound], result_types=[type_], properties={"message": message})
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         require_types("operand elements", [element_type(t) for t in self.operand_types], [index, index])
         require_types("a result", self.result_types, [block_type(index, joint_dims(self.operands))])
 
     def print(self, printer: Printer) -> None:
-        _print_operands(printer, [self.position])
+        print_operands(printer, [self.position])
         print_clause(printer, "<", self.bound)
         printer.print_string(", ")
         printer.print_attribute(self.message)
@@ -476,7 +359,7 @@ class CheckOp(_TileOp):
 
 
 @irdl_op_definition
-class AssertOp(_TileOp):
+class AssertOp(TileOp):
     """Fails the call unless `condition` holds in every active lane of `mask`. The kernel runs on.
 
     tile.assert %in_range mask %m, "index out of range"
@@ -492,12 +375,12 @@ class AssertOp(_TileOp):
         super().__init__(operands=[condition, mask], properties={"message": message})
 
     def verify_(self) -> None:
-        _require_kernel(self)
+        require_kernel(self)
         require_condition(self.condition)
         require_condition(self.mask)
 
     def print(self, printer: Printer) -> None:
-        _print_operands(printer, [self.condition])
+        print_operands(printer, [self.condition])
         print_clause(printer, "mask", self.mask)
         printer.print_string(", ")
         printer.print_attribute(self.message)
@@ -515,7 +398,7 @@ TILE = Dialect(
     "tile",
     [
         KernelOp, BlockSizeOp, RangeOp, LanesOp, ApplyOp, BroadcastOp, PadOp, ReduceOp, GuardOp, YieldOp,
-        CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp,
+        DotOp, CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp,
     ],
     [BlockType],
 )  # fmt: skip

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, StringAttr, i32
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntegerAttr, StringAttr, i32
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -26,6 +26,9 @@ from tilewright.dialects.scalar import index
 from tilewright.dialects.syntax import require
 from tilewright.dialects.tile_types import MAX_LANES, Configuration, dims_of
 
+GROUP = "group"
+"""The attribute of a kernel that says how many values of its last program id but one run side by side."""
+
 
 @irdl_op_definition
 class KernelOp(IRDLOperation):
@@ -33,7 +36,8 @@ class KernelOp(IRDLOperation):
 
     `%p < %n by B0` makes `ceil(n / B0)` programs, and `%p < %n` makes `n`. The body must be right for
     every configuration. The first one runs, unless `fit B to %n` asks for the first whose `B` is at least
-    `n`, or else the last.
+    `n`, or else the last. `attributes {group = 8}` starts the programs of the last two ids in bands of 8
+    rows, column by column, so that those which run together share what they read.
 
         tile.kernel (%p < %n by B0) configs [(B0 = 1024, warps = 4)] { ... }
     """
@@ -82,6 +86,11 @@ class KernelOp(IRDLOperation):
         rows = map(syntax.values_of, self.configs)
         return [Configuration(dict(zip(names, row[:-1], strict=True)), row[-1]) for row in rows]
 
+    @property
+    def group(self) -> int:
+        group = self.attributes.get(GROUP)
+        return group.value.data if isinstance(group, IntegerAttr) else 1
+
     def verify_(self) -> None:
         rank, names = len(self.extents), [name.data for name in self.size_names]
         counts = len(self.program_ids), len(self.steps)
@@ -91,6 +100,8 @@ class KernelOp(IRDLOperation):
         require(lengths == {len(names) + 1}, f"expected configurations that give {names} and warps")
         require((self.fit_size is None) == (self.fit_extent is None), "expected both a size and an extent")
         require(enclosing_kernel(self) is None, "expected no kernel inside a kernel")
+        require(0 < self.group <= 1024, f"expected a group of 1 to 1024 programs, found {self.group}")
+        require(self.group == 1 or rank >= 2, f"expected two or more program ids to group, found {rank}")
         shapes = {dims_of(result.type) for op in self.walk() for result in op.results}
         used = {name.data for name in (*self.steps, self.fit_size) if name is not None and name.data}
         unknown = sorted(used.union(*shapes) - set(names))

@@ -13,6 +13,7 @@ from tilewright.passes.merge_loops import MergeLoops
 from tilewright.passes.narrow_indices import NarrowIndices
 from tilewright.passes.online_softmax import OnlineSoftmax
 from tilewright.passes.relax_precision import RelaxPrecision
+from tilewright.passes.schedule_dots import ScheduleDots
 from tilewright.passes.schedule_gpu import ScheduleGPU
 from tilewright.passes.share_moments import ShareMoments
 from tilewright.passes.share_rows import ShareRows
@@ -29,6 +30,7 @@ def schedule() -> tuple[ModulePass, ...]:
         GroupArgmax(),
         AlignRows(),
         ShareRows(),
+        ScheduleDots(),
         ScheduleGPU(),
     )
 

@@ -15,8 +15,9 @@ from tilewright.diagnostics import error_at, remark
 from tilewright.dialects import tile, tix
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import CASTS, function_of, index
+from tilewright.dialects.scalar import CASTS, element_type, function_of, index
 from tilewright.dialects.tile_builder import TileBuilder
+from tilewright.dialects.tile_reductions import DOT_LANES, least_depth
 from tilewright.dialects.tile_types import (
     MAX_LANES,
     Configuration,
@@ -31,6 +32,7 @@ from tilewright.passes.bufferize import Bufferize
 from tilewright.passes.check_accesses import check_accesses_after_failures
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.decompose import Decompose
+from tilewright.passes.dots import dot_operands
 from tilewright.passes.rewriting import (
     ValueMap,
     ancestors,
@@ -52,6 +54,8 @@ class TixToTile(ModulePass):
     - A kernel axis with `B` lanes => a program id `p` and `tile.range p * B to extent`.
     - A nested axis => an `scf.for` over such ranges, or one range if the extent is known to fit.
     - `tix.reduce` => a block of partial results, padded with the identity, and then `tile.reduce`.
+    - A sum of products whose factors each have one more axis of 16 or more lanes => `tile.dot` of the
+      factors, padded with zeros, and not widened.
     - `scf.if` => a `tile.guard` for each side and a `select`. A uniform one around loops stays a branch.
 
     Runs `widen`, `decompose`, `schedule-gpu` and `bufferize` first, where they have not run.
@@ -84,6 +88,11 @@ class _KernelLowering:
         self.dim_of: dict[SSAValue, str] = {}
         self._extents: dict[str, Expr] = {}
         self._name_dims(kernel)
+        self.dots = {
+            reduce: operands
+            for reduce in nested_ops(kernel, tix.ReduceOp)
+            if (operands := self._dot_operands(reduce)) is not None
+        }
 
     def _name_dims(self, op: Operation) -> None:
         """Axes of one extent and width share a name, so that `cse` can merge what their loops repeat.
@@ -107,6 +116,17 @@ class _KernelLowering:
         for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
             self._name_dims(inner)
 
+    def _dot_operands(self, reduce: tix.ReduceOp) -> list[SSAValue] | None:
+        """The left and the right operand, if the reduction's blocks are those of a `tile.dot`."""
+        operands, depth = dot_operands(reduce), self._dims(reduce.axes)
+        if operands is None or len(depth) != 1 or self.sizes[depth[0]] < least_depth(operands[0].type):
+            return None
+        sides = {self._dims(self.dependence.of([value]) - set(reduce.axes)): value for value in operands}
+        dims = self._dims(self.dependence.of(reduce.results))
+        if len(dims) != 2 or set(sides) != {dims[:1], dims[1:]}:
+            return None
+        return [sides[dim,] for dim in dims] if all(self.sizes[dim] >= DOT_LANES for dim in dims) else None
+
     def run(self) -> None:
         old = self.kernel
         spread = [pair for pair in zip(old.axes, old.extents, strict=True) if not self._fits(*pair)]
@@ -116,6 +136,8 @@ class _KernelLowering:
         )
         grid = [(extent, self.dim_of.get(axis)) for axis, extent in spread]
         kernel = self.builder.insert(tile.KernelOp(grid, [configuration]))
+        if tile.GROUP in old.attributes and [axis for axis, _ in spread[-2:]] == list(old.axes[-2:]):
+            kernel.attributes.update({tile.GROUP: old.attributes[tile.GROUP]} if len(spread) > 1 else {})
         build = self.builder.at_end(kernel.body.block)
         ids = dict(zip((axis for axis, _ in spread), kernel.program_ids, strict=True))
         for axis, extent in zip(old.axes, old.extents, strict=True):
@@ -126,6 +148,7 @@ class _KernelLowering:
                     start = build.apply("muli", start, self._step(axis, build))
             self._enter(axis, start, extent, build)
         self._lower_block(old.block, build, ())
+        remove_dead_code(kernel.body.block)
         shapes = {dims_of(result.type) for op in kernel.walk() for result in op.results}
         if (most := max((math.prod(self.sizes[d] for d in dims) for dims in shapes), default=1)) > MAX_LANES:
             raise error_at(old, f"expected blocks of at most {MAX_LANES} lanes, found {most}")
@@ -204,14 +227,15 @@ class _KernelLowering:
         """Runs the body over the axes from `position` on. A reduction merges its values into `partials`."""
         if position == len(loop.axes):
             values = self._lower_block(loop.block, build, guards)
+            if isinstance(loop, tix.ReduceOp) and loop in self.dots:
+                return self._add_products(loop, partials, build)
             return self._accumulate(loop, values, partials, build) if isinstance(loop, tix.ReduceOp) else []
         axis, (extent,) = loop.axes[position], self._get([loop.extents[position]])
         if self._fits(axis, loop.extents[position]):
             self._enter(axis, build.constant(0), extent, build)
             return self._walk_axes(loop, position + 1, partials, build, guards)
         if isinstance(loop, tix.ReduceOp) and not partials:
-            dims = self._dims(self.dependence.of_partials(loop))
-            partials = [build.broadcast(identity, dims) for identity in self._get(loop.identities)]
+            partials = self._identities(loop, build)
         steps = build.serial_loop(build.constant(0), extent, self._step(axis, build), partials)
         if position == len(loop.axes) - 1:
             steps.attributes.update(loop.attributes)
@@ -220,6 +244,24 @@ class _KernelLowering:
         self._enter(axis, start, extent, inside)
         inside.end_scf(self._walk_axes(loop, position + 1, list(carried), inside, guards))
         return list(steps.results)
+
+    def _identities(self, reduce: tix.ReduceOp, build: TileBuilder) -> list[SSAValue]:
+        axes = (
+            self.dependence.of(reduce.results) if reduce in self.dots else self.dependence.of_partials(reduce)
+        )
+        return [build.broadcast(identity, self._dims(axes)) for identity in self._get(reduce.identities)]
+
+    def _add_products(
+        self, reduce: tix.ReduceOp, partials: list[SSAValue], build: TileBuilder
+    ) -> list[SSAValue]:
+        # Both factors are padded: a zero in one would not hide a NaN in the other.
+        ranges = [self.values[axis] for axis in reduce.axes if axis in self.dim_of]
+        left, right = (
+            build.insert(tile.PadOp(value, build.constant(0, element_type(value.type)), ranges)).result
+            for value in self._get(self.dots[reduce])
+        )
+        (total,) = partials or self._identities(reduce, build)
+        return [build.insert(tile.DotOp(left, right, total)).result]
 
     def _accumulate(
         self, reduce: tix.ReduceOp, values: list[SSAValue], partials: list[SSAValue], build: TileBuilder
@@ -235,7 +277,7 @@ class _KernelLowering:
 
     def _lower_reduce(self, op: tix.ReduceOp, build: TileBuilder, guards: Dims) -> list[SSAValue]:
         values = self._walk_axes(op, 0, [], build, guards)
-        for dim in reversed(self._dims(op.axes)):
+        for dim in reversed(() if op in self.dots else self._dims(op.axes)):
             reduce = build.insert(tile.ReduceOp(values, dim))
             self.values.update(zip(op.merge.block.args, reduce.merge.block.args, strict=True))
             inside = build.at_end(reduce.merge.block)

@@ -13,6 +13,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import product
 from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.passes.contractions import contractions_in
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import (
     accesses,
@@ -51,6 +52,8 @@ class AlignRows(ModulePass):
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in kernels(function):
+                if contractions_in(kernel, analysis):
+                    continue
                 for loop in nested_ops(kernel, tix.Loop):
                     moving = streams(loop, analysis)
                     if moving and analysis.expr(loop.extents[0]).range[0] > REGISTER_ROW:

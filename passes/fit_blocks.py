@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tile
 from tilewright.dialects.scalar import constant_of
 from tilewright.dialects.tile_builder import TileBuilder
+from tilewright.dialects.tile_reductions import DOT_LANES
 from tilewright.dialects.tile_types import Configuration, dims_of
 from tilewright.passes.rewriting import (
     ValueMap,
@@ -25,10 +26,12 @@ from tilewright.passes.rewriting import (
     parent_block,
     replace,
 )
+from tilewright.passes.schedule_gpu import DEFAULT_WARPS
 
 _SHORTEST = 8
 _LONGEST_ROW = 8192
 _LANES_PER_WARP = 512
+_NARROW_DOT = 32
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class FitBlocks(ModulePass):
     - Several loops over that row => `if 0 < %n <= B1 { their first steps } else { the loops }`, so that
       `cse` keeps a row that fits in registers.
 
+    - A `tile.dot` whose number of rows is `%n` => configurations with 16, 32, ... rows, and `fit B0 to %n`.
+
     A row that a program loops over also gets larger blocks. Runs ahead of `infer-masks`, which then proves
     its masks for every configuration.
     """
@@ -49,7 +54,7 @@ class FitBlocks(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):
             if len(kernel.configurations) == 1 and not nested_ops(kernel, tile.LanesOp):
-                _fit(kernel)
+                (_fit_dots if nested_ops(kernel, tile.DotOp) else _fit)(kernel)
 
 
 def _fit(kernel: tile.KernelOp) -> None:
@@ -77,11 +82,33 @@ def _fit(kernel: tile.KernelOp) -> None:
         for size in lengths
     ]
     if len(choices) > 1:
-        fitted = tile.KernelOp(kernel.grid, choices, kernel.detach_region(kernel.body), (widest, extent))
-        fitted.location = kernel.location
-        parent_block(kernel).insert_op_before(fitted, kernel)
-        erase(kernel)
-        _add_path_without_loops(fitted, widest, extent)
+        _add_path_without_loops(_with_choices(kernel, choices, widest, extent), widest, extent)
+
+
+def _fit_dots(kernel: tile.KernelOp) -> None:
+    (base,), dims = kernel.configurations, dims_of(nested_ops(kernel, tile.DotOp)[0].result.type)
+    dynamic = [(step, extent) for extent, step in kernel.grid if step in dims and constant_of(extent) is None]
+    if not dynamic or (size := dynamic[0][0]) is None or base.sizes[size] == DOT_LANES:
+        return
+    # Few rows make few programs, unless they also have few columns each.
+    narrow = {step: min(base.sizes[step], _NARROW_DOT) for _, step in kernel.grid if step and step in dims}
+    choices = [
+        Configuration({**base.sizes, **narrow, size: rows}, min(base.warps, DEFAULT_WARPS))
+        for rows in (DOT_LANES << shift for shift in range(4))
+        if rows < base.sizes[size]
+    ]
+    _with_choices(kernel, [*choices, base], size, dynamic[0][1])
+
+
+def _with_choices(
+    kernel: tile.KernelOp, choices: list[Configuration], size: str, extent: SSAValue
+) -> tile.KernelOp:
+    fitted = tile.KernelOp(kernel.grid, choices, kernel.detach_region(kernel.body), (size, extent))
+    fitted.location = kernel.location
+    fitted.attributes.update(kernel.attributes)
+    parent_block(kernel).insert_op_before(fitted, kernel)
+    erase(kernel)
+    return fitted
 
 
 def _add_path_without_loops(kernel: tile.KernelOp, size: str, extent: SSAValue) -> None:

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
-from tilewright.dialects.scalar import constant_of, definition, element_type, integer_of
+from tilewright.dialects.scalar import constant_of, definition, element_type, function_of, integer_of
 from tilewright.dialects.tile_builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.dialects.tile_types import dims_of
 from tilewright.passes.dead_code import remove_dead_code
@@ -32,6 +32,7 @@ class InferMasks(ModulePass):
     - `tile.guard %c { ... }` => its body, with `%c` in every mask.
     - `tile.check %p < %n` => `tile.assert`, and a mask on the accesses through `%p`.
     - `tile.pad %v with %identity` => `select(mask, %v, %identity)`, or the `fill` of the load of `%v`.
+    - `select(%c, tile.load mask %c, %constant)` => `tile.load mask %c fill %constant`
     - A mask that is proved true in every lane, for every configuration, goes.
     """
 
@@ -99,6 +100,8 @@ class _Masker:
                 self._visit_control_flow(op, guards)
             case _:
                 self._inherit(op.results, self._needed(op.operands))
+                if function_of(op) == "select":
+                    self._rewrite_select(op, build)
 
     def _needed(self, values: Iterable[SSAValue]) -> Conditions:
         return _NONE.union(*(self.needs.get(value, _NONE) for value in values))
@@ -169,26 +172,42 @@ class _Masker:
 
     def _rewrite_pad(self, op: tile.PadOp, build: TileBuilder) -> None:
         conditions = _NONE.union(*(self.own_mask[lanes] for lanes in op.ranges))
-        mask = None if self._fill_load(op, conditions, build) else self._mask(conditions, build)
+        mask = (
+            None
+            if self._fill_load(op.value, op.identity, conditions, build)
+            else self._mask(conditions, build)
+        )
         padded = op.value if mask is None else build.apply("select", mask, op.value, op.identity)
         if (whole := build.broadcast(padded, dims_of(op.result.type))) is not op.value:
             self.needs[whole] = self._needed([op.value, op.identity]) - conditions
         replace(op, [whole])
 
-    def _fill_load(self, op: tile.PadOp, conditions: Conditions, build: TileBuilder) -> bool:
-        """Lets the load that gives the padded value hold the identity in its masked-off lanes."""
-        function, arguments = definition(op.value)
-        load = (arguments[0] if function == "extf" else op.value).owner
-        number = constant_of(op.identity)
-        if not conditions or not isinstance(load, tile.Load) or load.fill is not None or number is None:
+    def _rewrite_select(self, op: Operation, build: TileBuilder) -> None:
+        condition, chosen, other = op.operands
+        alone = chosen.has_one_use() and chosen.type == op.results[0].type
+        if alone and self._fill_load(chosen, other, frozenset([condition]), build):
+            self.needs[op.operands[1]] = self.needs[op.results[0]]
+            replace(op, [op.operands[1]])
+
+    def _fill_load(self, value: SSAValue, fill: SSAValue, conditions: Conditions, build: TileBuilder) -> bool:
+        """Lets the load that gives `value` hold `fill` wherever one of the conditions fails."""
+        function, arguments = definition(value)
+        load = (arguments[0] if function == "extf" else value).owner
+        number = constant_of(fill)
+        if not conditions or not isinstance(load, tile.Load) or number is None:
             return False
         exact = function != "extf" or abs(number) in (0, 1, float("inf"))
         if not exact or not conditions <= self.own_mask[load.result]:
             return False
+        if load.fill is not None:
+            return repr(constant_of(load.fill)) == repr(number)
         fill = build.constant(number, element_type(load.result.type))
         filled = type(load)(load.source, load.indices, load.result.type, load.mask, fill, load.evict)
         build.before(load).insert(filled).result.name_hint = load.result.name_hint
-        self.own_mask[filled.result], self.needs[filled.result] = conditions, self.needs[load.result]
+        self.own_mask[filled.result], self.needs[filled.result] = (
+            self.own_mask[load.result],
+            self.needs[load.result],
+        )
         replace(load, filled.results)
         return True
 

@@ -74,13 +74,13 @@ class ScheduleGPU(ModulePass):
                     _Scheduler(kernel, analysis).run()
 
 
-def _power_above(number: int) -> int:
+def power_above(number: int) -> int:
     return 1 << max(0, number - 1).bit_length()
 
 
-def _lanes_for(extent: int, budget: int) -> int:
+def lanes_for(extent: int, budget: int) -> int:
     """The most lanes within the budget that leave little of the last block empty."""
-    lanes = min(_power_above(extent), max(1, budget))
+    lanes = min(power_above(extent), max(1, budget))
     while lanes > _WARP and -(-extent // lanes) * lanes > extent * 1.2:
         lanes //= 2
     return lanes
@@ -190,7 +190,7 @@ class _Scheduler:
         axes = [axis for axis in self._by_traffic(loop) if self.lanes[axis] == 1]
         for axis in axes:
             size = self._size(axis, _UNKNOWN if axis is axes[-1] else _UNKNOWN_ROW // 2)
-            self.lanes[axis] = _lanes_for(size, budget // self._tile(loop))
+            self.lanes[axis] = lanes_for(size, budget // self._tile(loop))
 
     def _spread(self, smallest: int, kept: SSAValue | None = None, least: int = 1) -> None:
         """Halves the kernel's lanes, outer axes first, while programs are scarce."""
@@ -206,10 +206,10 @@ class _Scheduler:
         if others and 4 * self.traffic[others[0]] >= self.traffic[first] > 0:
             budget = _TRANSPOSE_EDGE**2
             narrow, wide = sorted((first, others[0]), key=self._size)
-            self.lanes[narrow] = _lanes_for(self._size(narrow), _TRANSPOSE_EDGE)
-            self.lanes[wide] = _lanes_for(self._size(wide), budget // self.lanes[narrow])
+            self.lanes[narrow] = lanes_for(self._size(narrow), _TRANSPOSE_EDGE)
+            self.lanes[wide] = lanes_for(self._size(wide), budget // self.lanes[narrow])
         elif (shared := self._axis_of_reuse([first], others, _L1_BYTES)) is not None:
-            self.lanes[shared] = _lanes_for(self._size(shared), _REUSE_LANES)
+            self.lanes[shared] = lanes_for(self._size(shared), _REUSE_LANES)
         self._fill(self.kernel, budget)
         self._spread(_SMALLEST_TILE * 2, first, _WARP)
         for loop in inner_loops(self.kernel):
@@ -230,7 +230,7 @@ class _Scheduler:
 
     def _schedule_columns(self) -> int:
         first = self._by_traffic(self.kernel)[0]
-        self.lanes[first] = _lanes_for(self._size(first), _COLUMN_BYTES // self.width)
+        self.lanes[first] = lanes_for(self._size(first), _COLUMN_BYTES // self.width)
         self._spread(1, first, 2 * self.vector)
         # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
         budget = _COLUMN_THREADS * self.vector
@@ -258,7 +258,7 @@ class _Scheduler:
         axes = self._by_traffic(loop)
         if any(self._size(axis, 0) == 0 for axis in axes):
             self._fill(loop, min(step, _UNKNOWN_ROW))
-        elif self._tile(loop) * math.prod(_power_above(self._size(axis)) for axis in axes) <= whole:
-            self.lanes.update({axis: _power_above(self._size(axis)) for axis in axes})
+        elif self._tile(loop) * math.prod(power_above(self._size(axis)) for axis in axes) <= whole:
+            self.lanes.update({axis: power_above(self._size(axis)) for axis in axes})
         else:
             self._fill(loop, step)

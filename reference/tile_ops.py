@@ -94,6 +94,23 @@ def _reduce(machine: Machine, op: tile.ReduceOp, operands: list[Value]) -> list[
     return merge_rows(rows, lambda first, second: machine.run_block(op.merge.block, first + second))
 
 
+def _dot(machine: Machine, op: tile.DotOp, operands: list[Value]) -> list[Value]:
+    launch, (left, right, total) = _launch(machine, op), operands
+    row, column, depth = map(launch.axis, (*dims_of(op.result.type), op.dim))
+    whole = launch.lanes(op.dim).shape, (1,) * len(machine.domain)
+
+    def matrices(value: Value, axes: tuple[int, int, int]) -> Array:
+        data = np.broadcast_to(value.data, np.broadcast_shapes(value.data.shape, *whole))
+        return np.moveaxis(data.astype(total.data.dtype), axes, (-3, -2, -1))
+
+    products = matrices(left, (column, row, depth)) @ matrices(right, (row, depth, column))
+    terms = [Value(np.moveaxis(products, (-3, -2, -1), (depth, row, column)))]
+    for poison in (value.poison for value in (left, right) if value.poison is not None):
+        spread = np.broadcast_to(poison, np.broadcast_shapes(poison.shape, *whole))
+        terms.append(Value(np.zeros((), total.data.dtype), np.asarray(spread.any(depth, keepdims=True))))
+    return [apply("sum", lambda *parts: sum(parts[1:], parts[0]), [total, *terms])]
+
+
 def _active(machine: Machine, op: Operation, deciding: Sequence[Value], mask: Any = None) -> Array | None:
     """The lanes in which `op` acts."""
     lanes = machine.active
@@ -155,6 +172,7 @@ HANDLERS: dict[str, Handler] = {
     "tile.broadcast": _broadcast,
     "tile.pad": _pad,
     "tile.reduce": _reduce,
+    "tile.dot": _dot,
     "tile.guard": _guard,
     "tile.check": _check,
     "tile.assert": _assert,

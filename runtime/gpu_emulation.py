@@ -137,6 +137,12 @@ def _fma(x: Any, y: Any, z: Any) -> Any:
     )
 
 
+def _dot(left: Any, right: Any, total: Any, *options: Any) -> Any:
+    """The interpreter's own multiplies the bit patterns of bf16."""
+    first, second = (_cast(operand, total.dtype).data for operand in (left, right))
+    return interpreter.TensorHandle(total.data + first @ second, total.dtype.scalar)
+
+
 def _binary(compute: Callable[[Array, Array], Any]) -> Callable[[Any, Any], Any]:
     return lambda a, b: interpreter.TensorHandle(compute(a.data, b.data), a.dtype.scalar)
 
@@ -156,6 +162,7 @@ _BUILDER_FIXES = {
     "binary_op": _binary_op,
     "cast_impl": _cast,
     "create_fp_to_fp": lambda value, type_, rounding: _cast(value, type_),
+    "create_dot": _dot,
     "create_fma": _fma,
     "create_maximumf": _extremum(np.maximum, False),
     "create_maxnumf": _extremum(np.fmax, False),

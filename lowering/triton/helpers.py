@@ -28,6 +28,16 @@ def exp_flushed(x):
     power = x * 1.4426950408889634
     return tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [power], tl.float32, True, 1)
 ''',
+    "in_bands": '''
+@triton.jit
+def in_bands(program, rows, columns, group):
+    """The matrix, row and column of a program, when bands of `group` rows run column by column."""
+    inside = program % (rows * columns)
+    first = inside // columns // group * group
+    height = tl.minimum(rows - first, group)
+    rest = inside - first * columns
+    return program // (rows * columns), first + rest % height, rest // height
+''',
     "remsi": '''
 @triton.jit
 def remsi(a, b):

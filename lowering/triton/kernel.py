@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, i1, i32
+from xdsl.dialects.builtin import IntegerAttr, f32, i1, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -22,7 +22,7 @@ from tilewright.dialects.scalar import (
 )
 from tilewright.dialects.tile_types import Dims, dims_of, joint_dims
 from tilewright.lowering.triton.functions import Operand, constant, spell, triton_type
-from tilewright.lowering.triton.parameters import FAILED, parameters_of, recomputed_by
+from tilewright.lowering.triton.parameters import FAILED, counted_axes, parameters_of, recomputed_by
 from tilewright.lowering.triton.source import Code, Function, Source, fill, infix
 from tilewright.passes.rewriting import parent_block, terminator
 
@@ -103,16 +103,26 @@ class _Printer:
 
     def print_program_ids(self, kernel: tile.KernelOp) -> None:
         """The launch has one dimension, the only one that may exceed 65535."""
+        counts = [self._count(*axis) for axis in counted_axes(kernel)]
         rest, codes = Code("tl.program_id(0)"), []
-        for extent, step in reversed(kernel.grid[1:]):
-            count = self.loose(extent)
-            count = Code(f"tl.cdiv({count.text}, {step})") if step else count
-            count = count if integer_of(extent) is not None else fill("{0}.to(tl.int32)", [count])
+        if kernel.group > 1:
+            *counts, rows, columns = counts
+            names = [self.out.name("id") for _ in range(3)]
+            arguments = [rest.text, rows.text, columns.text, str(kernel.group)]
+            self.out.call(f"{', '.join(names)} = in_bands", arguments)
+            rest, *codes = Code(names[0]), Code(names[2]), Code(names[1])
+        for count in reversed(counts):
             codes.append(infix(rest, "%", count))
             rest = infix(rest, "//", count)
-        for program_id, code in zip(kernel.program_ids, [rest, *reversed(codes)], strict=False):
+        codes = [rest, *reversed(codes)]
+        for program_id, code in zip(kernel.program_ids, codes[-len(kernel.grid) :], strict=False):
             if program_id.first_use is not None:
                 self.out.line(f"{self.declare(program_id, 'p')} = {_widened(code, program_id.type).text}")
+
+    def _count(self, extent: SSAValue, step: str | None) -> Code:
+        count = self.loose(extent)
+        count = Code(f"tl.cdiv({count.text}, {step})") if step else count
+        return count if integer_of(extent) is not None else fill("{0}.to(tl.int32)", [count])
 
     def print_ops(self, ops: Iterable[Operation]) -> None:
         for op in ops:
@@ -137,6 +147,8 @@ class _Printer:
                     self._print_assert(op)
                 case tile.ReduceOp():
                     self._print_reduce(op)
+                case tile.DotOp():
+                    self._print_dot(op)
                 case scf.ForOp():
                     self._print_loop(op)
                 case scf.IfOp():
@@ -196,6 +208,19 @@ class _Printer:
         else:
             merged = blocks[0] if len(blocks) == 1 else f"({', '.join(blocks)})"
             self.out.call(f"{names} = tl.reduce", [merged, str(axis), self._merge_function(op)])
+
+    def _print_dot(self, op: tile.DotOp) -> None:
+        rows, columns = dims_of(op.result.type)
+        arguments = [
+            self.text(value) if dims_of(value.type) == dims else f"tl.trans({self.text(value)})"
+            for value, dims in ((op.left, (rows, op.dim)), (op.right, (op.dim, columns)))
+        ]
+        arguments.append(self.text(op.total))
+        if element_type(op.left.type) == f32:
+            arguments.append('input_precision="ieee"')
+        if element_type(op.total.type) != f32:
+            arguments.append(f"out_dtype={triton_type(op.total.type)}")
+        self.out.call(f"{self.declare(op.result)} = tl.dot", arguments)
 
     def _merge_function(self, op: tile.ReduceOp) -> str:
         block, printer = op.merge.block, _Printer(self.name, self.source)

@@ -38,11 +38,18 @@ def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
     return [op for op in parent_block(kernel).ops if op in needed] if needed else []
 
 
+def counted_axes(kernel: tile.KernelOp) -> list[tuple[SSAValue, str | None]]:
+    """The axes of the grid whose lengths a program needs, to find its ids from its number."""
+    return kernel.grid if kernel.group > 1 and len(kernel.grid) == 2 else kernel.grid[1:]
+
+
 def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
     """Input pointers, then sizes and strides, then output pointers, then `constexpr` block sizes."""
     ops = [*recomputed_by(kernel), *kernel.body.walk()]
     written = {op.buffer for op in ops if isinstance(op, tile.Store)}
-    used = dict.fromkeys([*kernel.extents[1:], *(operand for op in ops for operand in op.operands)])
+    used = dict.fromkeys(
+        [*(e for e, _ in counted_axes(kernel)), *(operand for op in ops for operand in op.operands)]
+    )
     own = {result for op in ops for result in op.results}
     captured = [v for v in used if v not in own and not is_inside(v, kernel) and constant_of(v) is None]
     scalars = [value for value in captured if not is_buffer(value.type)]

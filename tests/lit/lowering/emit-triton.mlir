@@ -1,5 +1,5 @@
 // RUN: opt-tool %s --pass-pipeline='lower{target=cuda}' --emit=triton | filecheck %s
-// RUN: not opt-tool %s --pass-pipeline=tix-to-tile --emit=triton 2>&1 | filecheck %s --check-prefix=EARLY
+// RUN: not opt-tool %s --pass-pipeline=bufferize --emit=triton 2>&1 | filecheck %s --check-prefix=EARLY
 
 // CHECK: @triton.jit
 // CHECK-NEXT: def tw_gate_kernel0(in0, out0, B0: tl.constexpr):
@@ -15,7 +15,7 @@
 // CHECK: tw_gate_kernel0[(4,)](
 // CHECK: return (buffer0,)
 
-// EARLY: error: cannot emit 'tile.range' as Triton: run infer-masks first
+// EARLY: error: cannot emit 'tix.kernel' as Triton: run tix-to-tile first
 func.func @gate(%x: tensor<1000xf32>) -> tensor<1000xf32> {
   %n = arith.constant 1000 : index
   %e = tix.empty() : tensor<1000xf32>

@@ -278,3 +278,73 @@ func.func @f() {
   %a = tile.lanes : !tile.block<A x index>
   return
 }
+
+// -----
+
+func.func @f(%x: f32, %y: f32, %z: f32) {
+  tile.kernel () configs [(M = 16, N = 16, K = 16, warps = 1)] {
+    %a = tile.broadcast %x : !tile.block<M x K x f32>
+    %b = tile.broadcast %y : !tile.block<M x K x f32>
+    %c = tile.broadcast %z : !tile.block<M x N x f32>
+    // expected-error @+1 {{expected blocks of rows x K, K x columns and rows x columns}}
+    %d = tile.dot %a, %b into %c : !tile.block<M x N x f32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: i32, %y: i32, %z: i32) {
+  tile.kernel () configs [(M = 16, N = 16, K = 16, warps = 1)] {
+    %a = tile.broadcast %x : !tile.block<M x K x i32>
+    %b = tile.broadcast %y : !tile.block<K x N x i32>
+    %c = tile.broadcast %z : !tile.block<M x N x i32>
+    // expected-error @+1 {{expected operands of a float type or i8, found i32}}
+    %d = tile.dot %a, %b into %c : !tile.block<M x N x i32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: f16, %y: f16, %z: f16) {
+  tile.kernel () configs [(M = 16, N = 16, K = 16, warps = 1)] {
+    %a = tile.broadcast %x : !tile.block<M x K x f16>
+    %b = tile.broadcast %y : !tile.block<K x N x f16>
+    %c = tile.broadcast %z : !tile.block<M x N x f16>
+    // expected-error @+1 {{expected operand elements}}
+    %d = tile.dot %a, %b into %c : !tile.block<M x N x f16>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: i8, %y: i8, %z: i32) {
+  tile.kernel () configs [(M = 16, N = 16, K = 16, warps = 1)] {
+    %a = tile.broadcast %x : !tile.block<M x K x i8>
+    %b = tile.broadcast %y : !tile.block<K x N x i8>
+    %c = tile.broadcast %z : !tile.block<M x N x i32>
+    // expected-error @+1 {{expected at least 32 lanes along K, found 16}}
+    %d = tile.dot %a, %b into %c : !tile.block<M x N x i32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @+1 {{expected two or more program ids to group, found 1}}
+  tile.kernel (%p < %n) configs [(warps = 1)] attributes {group = 8} {
+  }
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @+1 {{expected a group of 1 to 1024 programs, found 0}}
+  tile.kernel (%p < %n, %q < %n) configs [(warps = 1)] attributes {group = 0} {
+  }
+  return
+}

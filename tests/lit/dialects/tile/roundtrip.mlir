@@ -62,3 +62,16 @@ func.func @pointers(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   }
   return
 }
+
+// CHECK-LABEL: @dot
+func.func @dot(%x: bf16, %zero: f32, %n: index) {
+  // CHECK: attributes {group = 8 : i64}
+  tile.kernel (%p < %n by M, %q < %n by N) configs [(M = 64, N = 32, K = 16, warps = 4)] attributes {group = 8} {
+    %a = tile.broadcast %x : !tile.block<M x K x bf16>
+    %b = tile.broadcast %x : !tile.block<N x K x bf16>
+    %c = tile.broadcast %zero : !tile.block<M x N x f32>
+    // CHECK: %d = tile.dot %a, %b into %c : !tile.block<M x N x f32>
+    %d = tile.dot %a, %b into %c : !tile.block<M x N x f32>
+  }
+  return
+}

@@ -1,0 +1,86 @@
+"""The tile that one program computes of a matrix product, from its sizes and the width of its elements."""
+
+from dataclasses import dataclass, replace
+
+from tilewright.dialects.tile_reductions import DOT_LANES
+from tilewright.passes.schedule_gpu import DEFAULT_WARPS, lanes_for, power_above
+
+_PROCESSORS = 128
+"""About as many programs as a large GPU needs to give each multiprocessor one."""
+_SHARED_BYTES = 96 * 1024
+"""What the stages of one program may take. Every GPU since Ampere has it, and an H100 has it twice."""
+_LINE_BYTES = 128
+_MOST_STAGES = 5
+_LEAST_CHUNK = 256
+_UNKNOWN_CHUNKS = 32
+_TOTALS_PER_THREAD = {True: 128, False: 64}
+"""By whether tensor cores hold them, which need no registers for their operands."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """The sizes of a kernel's contractions, estimated where they are not known."""
+
+    batch: int
+    rows: int
+    columns: int
+    depth: int | None
+    width: int
+    """The bytes of the widest element that a factor loads."""
+    totals: int
+    """The 32-bit registers that the sums for one element take."""
+    tensor_cores: bool
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    columns: int
+
+    @property
+    def area(self) -> int:
+        return self.rows * self.columns
+
+    def programs(self, product: Product) -> int:
+        return product.batch * -(-product.rows // self.rows) * -(-product.columns // self.columns)
+
+    def halved(self) -> "Tile":
+        return (
+            replace(self, rows=self.rows // 2)
+            if self.rows >= self.columns
+            else replace(self, columns=self.columns // 2)
+        )
+
+
+def choose_tile(product: Product) -> tuple[Tile, int]:
+    """The largest tile that keeps the GPU busy, and into how many chunks to cut the sum if none does."""
+    tile = Tile(*(max(DOT_LANES, lanes_for(size, 128)) for size in (product.rows, product.columns)))
+    while tile.area * product.totals > 128 * 128 and tile.area > DOT_LANES**2:
+        tile = tile.halved()
+    tile = _shrunk(tile, product, 64)
+    wanted = 2 * _PROCESSORS // max(1, tile.programs(product))
+    possible = _UNKNOWN_CHUNKS if product.depth is None else product.depth // _LEAST_CHUNK
+    # The second launch and the partial sums pay only for a large gain in parallelism.
+    if (chunks := min(wanted, possible)) >= 4 and (product.depth is not None or wanted >= 8):
+        return tile, chunks
+    return _shrunk(tile, product, 32), 1
+
+
+def _shrunk(tile: Tile, product: Product, edge: int) -> Tile:
+    while tile.programs(product) < _PROCESSORS and max(tile.rows, tile.columns) > edge:
+        tile = tile.halved()
+    return tile
+
+
+def warps_for(tile: Tile, product: Product) -> int:
+    return max(
+        DEFAULT_WARPS,
+        power_above(tile.area * product.totals // (32 * _TOTALS_PER_THREAD[product.tensor_cores])),
+    )
+
+
+def pipeline_for(tile: Tile, width: int, depth: int | None, least: int) -> tuple[int, int]:
+    """The lanes of one step along the sum, and how many steps have their loads in flight."""
+    lanes = _LINE_BYTES // width * (2 if tile.area <= 64 * 64 and width <= 2 else 1)
+    lanes = max(least, lanes if depth is None else lanes_for(depth, lanes))
+    return lanes, max(2, min(_MOST_STAGES, _SHARED_BYTES // ((tile.rows + tile.columns) * lanes * width)))

@@ -1,0 +1,255 @@
+"""The schedule of matrix products and convolutions on a GPU."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, f64, i64
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tile, tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_algebra import Expr, product
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import byte_width, is_float
+from tilewright.dialects.tile_reductions import least_depth
+from tilewright.passes.axis_dependence import AxisDependence
+from tilewright.passes.chunks import reduction_like
+from tilewright.passes.contractions import Contraction, contractions_in
+from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.dot_tiles import Product, Tile, choose_tile, pipeline_for, warps_for
+from tilewright.passes.dots import dot_operands
+from tilewright.passes.loops import extents_of, is_scheduled, name_axes, new_tensor, reindex
+from tilewright.passes.rewriting import (
+    ValueMap,
+    backward_slice,
+    builder_for,
+    clone,
+    functions,
+    inputs_of,
+    kernels,
+    move,
+    nested_ops,
+    replace,
+)
+from tilewright.passes.schedule_gpu import WARPS
+from tilewright.passes.strides import is_contiguous, strides_along
+
+_GROUP = 8
+_TINY_MATRIX = 32
+_SHALLOW = 4
+_CHUNK_STEP = 128
+_RANK_ONE_UNROLL = 4
+_ONE_SIDED_LANES = 32
+
+
+@dataclass(frozen=True)
+class ScheduleDots(ModulePass):
+    """Gives each kernel with a contraction the axes and lanes from which `tix-to-tile` makes `tile.dot`.
+
+    - `kernel(n, o, h, w) { reduce(c, y, x) }` => `kernel(batch..., rows, columns) { reduce(k) }`, where each
+      group of axes is flattened into one. So a convolution is a matrix product that gathers one factor.
+    - The tile is the largest that still fills a GPU. The kernel gets `warps` and a `group`, the sum `stages`.
+    - Few tiles and a long sum => one kernel for partial sums over chunks, and one that adds them in a fixed
+      order and runs the epilogue. This changes rounding.
+    - Types that `tile.dot` lacks => the same tiles, with one lane along the sum.
+
+    Matrices of a few elements, and sums of a few terms, are left to `schedule-gpu`.
+    """
+
+    name = "schedule-dots"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if not (pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]):
+                continue
+            analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            for kernel in pending:
+                if contractions := _blockable_contractions(kernel, analysis):
+                    _Scheduler(kernel, contractions, analysis, builder.before(kernel)).run()
+            remove_dead_code(function.body.block)
+
+
+def _blockable_contractions(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[Contraction]:
+    """The contractions that have the rows and columns of the first, if each factor lacks one side's lanes."""
+    if not (found := contractions_in(kernel, analysis)):
+        return []
+    dependence = AxisDependence(kernel)
+    rows, columns = ({kernel.axes[k] for k in side} for side in (found[0].rows, found[0].columns))
+    if dependence.uniform & (rows | columns):
+        return []
+    return [
+        c
+        for c in found
+        if (c.rows, c.columns) == (found[0].rows, found[0].columns)
+        and not dependence.of([c.left]) & columns
+        and not dependence.of([c.right]) & rows
+    ]
+
+
+def _flatten(
+    loop: tix.Loop, groups: Sequence[Sequence[int]], analysis: IndexAnalysis, build: Builder
+) -> None:
+    """Gives the loop one axis for each group of its axes, the last of which changes fastest."""
+    if [list(group) for group in groups] == [[position] for position in range(len(loop.axes))]:
+        return
+    sizes, write = extents_of(loop, analysis), IndexWriter(analysis, build)
+    extents = [write(size) for size in sizes]
+
+    def old_axes(inside: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
+        found = {}
+        for group, rest in zip(groups, axes, strict=True):
+            for position in reversed(group[1:]):
+                found[position] = inside.apply("remui", rest, extents[position])
+                rest = inside.apply("divui", rest, extents[position])
+            found[group[0]] = rest
+        return [found[position] for position in sorted(found)]
+
+    reindex(loop, [write(product(sizes[k] for k in group)) for group in groups], old_axes, build)
+    analysis.forget(loop)
+
+
+class _Scheduler:
+    def __init__(
+        self, kernel: tix.KernelOp, contractions: list[Contraction], analysis: IndexAnalysis, build: Builder
+    ) -> None:
+        self.kernel = kernel
+        self.sums = [contraction.reduce for contraction in contractions]
+        self.first = contractions[0]
+        self.analysis = analysis
+        self.build = build
+
+    def _size(self, positions: Sequence[int]) -> int:
+        extents = extents_of(self.kernel, self.analysis)
+        return math.prod(max(1, self.analysis.estimate(extents[position])) for position in positions)
+
+    def _depth(self, reduce: tix.ReduceOp) -> int | None:
+        most = product(extents_of(reduce, self.analysis)).range[1]
+        return int(most) if most < 2**40 else None
+
+    def _product(self) -> Product:
+        depths = [self._depth(reduce) for reduce in self.sums]
+        operands = [_operands(reduce) for reduce in self.sums]
+        return Product(
+            batch=self._size(self.first.batch),
+            rows=self._size(self.first.rows),
+            columns=self._size(self.first.columns),
+            depth=None if None in depths else max(depth or 0 for depth in depths),
+            width=max(map(_loaded_width, self.sums)),
+            totals=sum(max(1, byte_width(reduce.results[0].type) // 4) for reduce in self.sums),
+            tensor_cores=all(pair is not None and byte_width(pair[0].type) <= 2 for pair in operands),
+        )
+
+    def run(self) -> None:
+        sizes, first = self._product(), self.first
+        block, chunks = choose_tile(sizes)
+        chunks = chunks if self.kernel.results else 1
+        small = sizes.rows * sizes.columns <= _TINY_MATRIX
+        if (small and chunks == 1) or (sizes.depth is not None and sizes.depth <= _SHALLOW):
+            return
+        groups = [*([axis] for axis in first.batch), first.rows, first.columns]
+        for reduce in self.sums:
+            _flatten(reduce, [self._order_of_sum(reduce)], self.analysis, self.build)
+        if chunks == 1:
+            self._schedule(self.kernel, self.sums, groups, block, sizes)
+            return
+        for reduce in self.sums:
+            kernel, partial = self._split(reduce, chunks)
+            if not small:
+                shifted = [[0], *([axis + 1 for axis in group] for group in groups)]
+                self._schedule(kernel, [partial], shifted, block, sizes)
+
+    def _order_of_sum(self, reduce: tix.ReduceOp) -> list[int]:
+        """Puts last the axis along which the factors have the longest runs in memory."""
+        extents = extents_of(reduce, self.analysis)
+
+        def run_length(position: int) -> int:
+            strides = strides_along(reduce.axes[position], reduce, self.analysis).values()
+            return sum(map(is_contiguous, strides)) * (self.analysis.estimate(extents[position]) // 8)
+
+        last = max(reversed(range(len(extents))), key=run_length)
+        return sorted(range(len(extents)), key=lambda position: position == last)
+
+    def _split(self, reduce: tix.ReduceOp, chunks: int) -> tuple[tix.KernelOp, tix.ReduceOp]:
+        """Moves the sum to a kernel whose first axis is the chunk, and leaves a sum over the chunks."""
+        old, analysis, write = self.kernel, self.analysis, IndexWriter(self.analysis, self.build)
+        (depth,) = extents_of(reduce, analysis)
+        length = analysis.maximum(analysis.ceildiv(depth, chunks * _CHUNK_STEP), Expr.of(1)) * _CHUNK_STEP
+        count = analysis.floordiv(depth + length - 1, length)
+        sizes = [count, *extents_of(old, analysis)]
+        partials = new_tensor(reduce.results[0], sizes, write)
+        kernel = self.build.insert(tix.KernelOp([write(size) for size in sizes], [partials]))
+        name_axes(kernel)
+        inside, mapping = (
+            self.build.at_end(kernel.block),
+            ValueMap(zip(old.axes, kernel.axes[1:], strict=True)),
+        )
+        start = analysis.expr(kernel.axes[0]) * length
+        steps = length if analysis.mod(depth, length) == 0 else analysis.minimum(length, depth - start)
+        offset, extent = map(IndexWriter(analysis, inside), (start, steps))
+        *_, partial = clone(backward_slice(reduce.results, old.block), inside, mapping)
+        assert isinstance(partial, tix.ReduceOp)
+        reindex(partial, [extent], lambda body, axes: [body.apply("addi", offset, axes[0])], inside)
+        inside.insert(tix.StoreOp(partial.results[0], kernel.outs[0], kernel.axes))
+
+        total = reduction_like(reduce, [write(count)], self.build.before(reduce))
+        body = self.build.at_end(total.block)
+        body.insert(tix.YieldOp(body.insert(tix.LoadOp(kernel.results[0], [*total.axes, *old.axes])).results))
+        replace(reduce, total.results)
+        return kernel, partial
+
+    def _schedule(
+        self,
+        kernel: tix.KernelOp,
+        sums: list[tix.ReduceOp],
+        groups: Sequence[Sequence[int]],
+        block: Tile,
+        sizes: Product,
+    ) -> None:
+        _flatten(kernel, groups, self.analysis, self.build)
+        # What only the epilogue needs would take registers all through the sums.
+        ahead = set(backward_slice([reduce.results[0] for reduce in sums], kernel.block))
+        move([op for op in kernel.block.ops if op not in ahead], self.build.at_end(kernel.block))
+        kernel.set_lanes([*[1] * (len(groups) - 2), block.rows, block.columns])
+        kernel.attributes[WARPS] = IntegerAttr(warps_for(block, sizes), i64)
+        if sizes.rows > block.rows and sizes.columns > block.columns:
+            kernel.attributes[tile.GROUP] = IntegerAttr(_GROUP, i64)
+        dependence = AxisDependence(kernel)
+        for loop in nested_ops(kernel, tix.Loop):
+            lanes = [1] * len(loop.axes)
+            if isinstance(loop, tix.ReduceOp) and loop in sums:
+                lanes = [self._schedule_sum(loop, block)]
+            elif (
+                lanes
+                and not nested_ops(loop, tix.Loop)
+                and not dependence.of(inputs_of(loop)) >= {*kernel.axes[-2:]}
+            ):
+                lanes[-1] = 1 if loop.axes[-1] in dependence.uniform else _ONE_SIDED_LANES
+            loop.set_lanes(lanes)
+
+    def _schedule_sum(self, reduce: tix.ReduceOp, block: Tile) -> int:
+        if (operands := _operands(reduce)) is None:
+            reduce.attributes[tile.UNROLL] = IntegerAttr(_RANK_ONE_UNROLL, i64)
+            return 1
+        least = least_depth(operands[0].type)
+        lanes, stages = pipeline_for(block, _loaded_width(reduce), self._depth(reduce), least)
+        reduce.attributes[tile.STAGES] = IntegerAttr(stages, i64)
+        return lanes
+
+
+def _operands(reduce: tix.ReduceOp) -> tuple[SSAValue, ...] | None:
+    """Triton cannot compile an f64 dot whose operands are converted or selected on their way from memory."""
+    operands = dot_operands(reduce)
+    if operands is not None and operands[0].type == f64:
+        loads = nested_ops(reduce, tix.LoadOp)
+        return operands if all(load.result.type == f64 for load in loads) else None
+    return operands
+
+
+def _loaded_width(reduce: tix.ReduceOp) -> int:
+    """The widest element of the factors and of the data that they are made from. Indices do not count."""
+    factors = dot_operands(reduce) or reduce.results
+    loads = (load.result for load in nested_ops(reduce, tix.LoadOp) if is_float(load.result.type))
+    return max(byte_width(value.type) for value in (*factors, *loads))
