@@ -39,6 +39,8 @@ from tilewright.dialects.effects import ReadsBuffer, WarmsCache, WritesBuffer
 from tilewright.dialects.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
 from tilewright.dialects.syntax import require, require_types
 
+UNROLL = "unroll"
+"""The attribute of an `scf.for` that says how many iterations to lay out in a row."""
 _BINARY_PER_LANE = DIVISIONS | {"remf", "powf", "atan2"}
 
 

@@ -11,6 +11,7 @@ from tilewright.passes.cse import CSE
 from tilewright.passes.hoist import Hoist
 from tilewright.passes.legalize_simd import LegalizeSimd
 from tilewright.passes.locate_extrema import LocateExtrema
+from tilewright.passes.peel_borders import PeelBorders
 from tilewright.passes.prefetch_rows import PrefetchRows
 
 
@@ -22,6 +23,7 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         BlockContractions(target, simdlen),
         CacheRows(),
         ScheduleCpu(target, simdlen),
+        PeelBorders(target, simdlen),
         PrefetchRows(),
         Hoist(),
         TixToVec(),

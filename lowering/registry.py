@@ -49,6 +49,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "block-contractions": _lazy("passes.block_contractions:BlockContractions"),
     "cache-rows": _lazy("passes.cache_rows:CacheRows"),
     "schedule-cpu": _lazy("lowering.schedule_cpu:ScheduleCpu"),
+    "peel-borders": _lazy("passes.peel_borders:PeelBorders"),
     "prefetch-rows": _lazy("passes.prefetch_rows:PrefetchRows"),
     "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
     "legalize-simd": _lazy("passes.legalize_simd:LegalizeSimd"),

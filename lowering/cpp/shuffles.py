@@ -121,6 +121,11 @@ def _move_words_avx512(operands: Sequence[str], words: Picks) -> str:
 def _move_words_avx2(operands: Sequence[str], words: Picks) -> str:
     if blocks := _grouped(words, 4):
         return call("_mm256_permute2f128_ps", operands[0], operands[-1], _immediate(blocks, 4))
+    # Taking every other word of two registers is a shuffle within blocks, and then one of 64-bit pairs.
+    exchanged = [words[lane] for lane in (0, 1, 4, 5, 2, 3, 6, 7)]
+    if len(operands) == 2 and (moved_within := _move_within_blocks(operands, exchanged, Register(256, "ps"))):
+        pairs = call("_mm256_permute4x64_epi64", call("_mm256_castps_si256", moved_within), "0xd8")
+        return call("_mm256_castsi256_ps", pairs)
     indices = _indices([word % 8 for word in words], 32)
     moved = [call("_mm256_permutevar8x32_ps", operand, indices) for operand in operands]
     return (

@@ -6,6 +6,7 @@ from itertools import count
 from math import prod
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -27,6 +28,7 @@ from tilewright.passes.simd.native import Signature, machine_type
 
 _LARGEST_STACK_BUFFER = 64 << 10
 _LARGEST_STACK_FRAME = 512 << 10
+_MOST_UNROLLED = 64
 
 Extent = int | SSAValue | Variable
 
@@ -198,6 +200,8 @@ class Statements:
             self.code.line(f"{variable.ctype} {variable.name} = {self.operand(initial)};", variable)
         index = self._variable(counter)
         start, stop, step = map(self.operand, (op.lb, op.ub, op.step))
+        if isinstance(unroll := op.attributes.get(vec.UNROLL), IntegerAttr):
+            self.code.line(f"#pragma GCC unroll {min(max(unroll.value.data, 1), _MOST_UNROLLED)}")
         self.code.line(
             f"for ({index.ctype} {index.name} = {start}; {index.name} < {stop}; {index.name} += {step}) {{"
         )

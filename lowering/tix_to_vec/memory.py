@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
-from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.buffers import layout_of
+from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.scalar import byte_width, signed_range
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
 
@@ -32,12 +33,26 @@ def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
     if step == -1:
         mask = scope.mask and _reversed(scope, scope.mask)
         return _reversed(scope, neighbours(scope, offset - (count - 1), count, mask))
-    if step is not None and 1 < step <= _LONGEST_SHUFFLED_STRIDE and scope.mask is None:
+    if step is not None and 1 < step <= _LONGEST_SHUFFLED_STRIDE and count * step <= _WIDEST_VECTOR:
         length = count << (step - 1).bit_length()
-        if length <= _WIDEST_VECTOR:
-            mask = build.insert(vec.MaskOp(build.constant((count - 1) * step + 1), length)).result
+
+        def picked(scope: Scope, reach: int) -> SSAValue:
+            mask = scope.build.insert(vec.MaskOp(build.constant(reach), length)).result
             span = neighbours(scope, offset, length, mask)
-            return build.insert(vec.ShuffleOp([span], range(0, count * step, step))).result
+            return scope.build.insert(vec.ShuffleOp([span], range(0, count * step, step))).result
+
+        if scope.mask is None:
+            return picked(scope, (count - 1) * step + 1)
+        if layout_of(op.source.type) is None:
+            # Inactive lanes may read anything in the buffer, which spares the gather except at its ends.
+            room = product(scope.analysis.sizes(op.source)) - offset - count * step
+            ends = [build.apply("cmpi.sge", scope.first_lane(e), build.constant(0)) for e in (offset, room)]
+            branch = build.branch(build.apply("andi", *ends), [vec.vector_type(op.result.type, count)])
+            within, at_end = (scope.inside(region.block) for region in branch.regions)
+            within.build.end_scf([picked(within, count * step)])
+            gather = vec.GatherOp(source, *_scattered(at_end, offset, stride), scope.mask)
+            at_end.build.end_scf([at_end.build.insert(gather).result])
+            return branch.results[0]
     if stride is not None and stride.range == (0, 1):
         # A broadcast that is decided at run time.
         type_ = vec.vector_type(op.result.type, count)

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tix
+from tilewright.dialects import tix, vec
 from tilewright.dialects.buffers import memref_type
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import effects_of
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import bit_width, byte_width, is_float
-from tilewright.passes.block_contractions.boxes import Box, round_up
+from tilewright.passes.block_contractions.boxes import round_up
 from tilewright.passes.block_contractions.factors import Factor
 from tilewright.passes.block_contractions.panels import Panel, Reader, open_loop, padded_row
 from tilewright.passes.block_contractions.plan import Plan, choose_plan, depth_cut
@@ -28,6 +28,7 @@ from tilewright.passes.rewriting import builder_for, erase, functions, kernels, 
 from tilewright.passes.rows import nest_last_axis
 
 _SHORT_SUM = 4
+_UNROLL = 4
 
 
 @dataclass(frozen=True)
@@ -146,34 +147,28 @@ class _Nest:
         depth = cut.box([rest, *numbers], analysis)
 
         top = top.at_start(top.block)
-        readers = self._fetch(left, depth, build, top), self._fetch(right, depth, build, top)
-        self._multiply(left, *readers, depth, chunk, sums, build)
+        rows = Panel(left, [self.batch[k] for k in left.batch], depth, self.rows, plan.tile_rows)
+        columns = Panel(right, [self.batch[k] for k in right.batch], depth, self.columns, plan.lanes)
+        read_left = (
+            rows.in_place() if left.is_plain else self._pack(rows, build, top, not left.runs_along_depth)
+        )
+        self._multiply(rows, read_left, self._pack(columns, build, top, True), chunk, sums, build)
         return sums
 
-    def _fetch(self, factor: Factor, depth: Box, build: Builder, top: Builder) -> Reader:
-        fills_lanes = any(factor is right for _, right in self.pairs)
-        own, multiple = (self.columns, self.plan.lanes) if fills_lanes else (self.rows, self.plan.tile_rows)
-        panel = Panel(factor, [self.batch[k] for k in factor.batch], depth, own, multiple)
-        if factor.is_plain and not fills_lanes:
-            return panel.in_place()
-        if factor.is_constant:
-            return panel.constant(self.host)
-        return panel.packed(build, top, by_steps=fills_lanes or not factor.runs_along_depth)
+    def _pack(self, panel: Panel, build: Builder, top: Builder, by_steps: bool) -> Reader:
+        return panel.constant(self.host) if panel.factor.is_constant else panel.packed(build, top, by_steps)
 
     def _multiply(
-        self,
-        factor: Factor,
-        left: Reader,
-        right: Reader,
-        depth: Box,
-        chunk: Expr,
-        sums: SSAValue,
-        build: Builder,
+        self, panel: Panel, left: Reader, right: Reader, chunk: Expr, sums: SSAValue, build: Builder
     ) -> None:
+        factor, depth = panel.factor, panel.depth
         analysis, height, lanes = self.analysis, self.plan.tile_rows, self.plan.lanes
         counts = [analysis.ceildiv(self.rows.points, height), analysis.ceildiv(self.columns.points, lanes)]
         tiles, build, (group, strip) = open_loop(counts, build, analysis)
         tiles.set_lanes([1, 1])
+        if factor.is_plain:
+            next_rows = [(group + 1) * height + row for row in range(height)]
+            panel.prefetch(build, next_rows, strip, -(-self.plan.columns.capacity // lanes))
         tile, build, (lane,) = open_loop([Expr.of(lanes)], build, analysis)
         tile.set_lanes([lanes])
         rows, column = [group * height + row for row in range(height)], strip * lanes + lane
@@ -182,6 +177,7 @@ class _Nest:
         steps = build.serial_loop(
             write(0), write(depth.points), write(1), [factor.reduce.identities[0]] * height
         )
+        steps.attributes[vec.UNROLL] = IntegerAttr(_UNROLL, i64)
         inside, (counter, *held) = build.at_end(steps.body.block), steps.body.block.args
         step = analysis.expr(counter)
         shared = right(inside, step, column)

@@ -63,6 +63,17 @@ class Panel:
 
         return read
 
+    def prefetch(self, build: Builder, rows: Sequence[Expr], share: Expr, shares: int) -> None:
+        """Asks for one of several shares of the cache lines that these rows will have read in place."""
+        line = _CACHE_LINE // byte_width(self.factor.value.type)
+        count = -(-self.depth.cut.capacity // (line * shares))
+        loop, inside, (number,) = open_loop([Expr.of(count)], build, self.analysis)
+        loop.set_lanes([1])
+        for row in rows:
+            first = cast(tix.LoadOp, self.in_place()(inside, Expr.of(0), row).owner)
+            offset = self.analysis.offset(first.source, first.indices) + (share * count + number) * line
+            inside.insert(tix.PrefetchOp(first.source, IndexWriter(self.analysis, inside)(offset)))
+
     def packed(self, build: Builder, task: Builder, by_steps: bool) -> Reader:
         """Copies the panel at `build`, to a buffer of the `task` with one row per step or per own point."""
         analysis, type_ = self.analysis, self.factor.value.type
