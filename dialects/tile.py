@@ -51,6 +51,7 @@ from tilewright.dialects.tile_base import (
 )
 from tilewright.dialects.tile_kernel import GROUP, KernelOp, enclosing_kernel, kernels_in
 from tilewright.dialects.tile_memory import (
+    BarrierOp,
     Load,
     LoadOp,
     PointerLoadOp,
@@ -62,15 +63,14 @@ from tilewright.dialects.tile_memory import (
     print_clause,
     require_condition,
 )
-from tilewright.dialects.tile_reductions import DotOp, ReduceOp
+from tilewright.dialects.tile_reductions import DotOp, LastOp, Merging, ReduceOp, ScanOp
 from tilewright.dialects.tile_types import BlockType, block_type, dims_of, joint_dims, require_broadcast
 
 __all__ = [
     "APPROXIMATE", "GROUP", "STAGES", "TILE", "UNROLL",
-    "ApplyOp", "AssertOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DotOp", "GuardOp", "KernelOp",
-    "LanesOp",
-    "Load", "LoadOp", "PadOp", "PointerLoadOp", "PointerStoreOp", "RangeOp", "ReduceOp", "Store", "StoreOp",
-    "YieldOp", "enclosing_kernel", "kernels_in",
+    "ApplyOp", "AssertOp", "BarrierOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DotOp", "GuardOp",
+    "KernelOp", "LanesOp", "LastOp", "Load", "LoadOp", "Merging", "PadOp", "PointerLoadOp", "PointerStoreOp",
+    "RangeOp", "ReduceOp", "ScanOp", "Store", "StoreOp", "YieldOp", "enclosing_kernel", "kernels_in",
 ]  # fmt: skip
 
 APPROXIMATE = "approximate"
@@ -398,7 +398,7 @@ TILE = Dialect(
     "tile",
     [
         KernelOp, BlockSizeOp, RangeOp, LanesOp, ApplyOp, BroadcastOp, PadOp, ReduceOp, GuardOp, YieldOp,
-        DotOp, CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp,
+        DotOp, ScanOp, LastOp, CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp, BarrierOp,
     ],
     [BlockType],
 )  # fmt: skip

@@ -69,7 +69,7 @@ class TileOp(IRDLOperation):
 
 @irdl_op_definition
 class YieldOp(TileOp):
-    """Ends the region of `tile.reduce` or `tile.guard` with its values."""
+    """Ends the region of `tile.reduce`, `tile.scan` or `tile.guard` with its values."""
 
     name = "tile.yield"
     values = var_operand_def()

@@ -21,10 +21,17 @@ from xdsl.printer import Printer
 
 from tilewright.dialects.buffers import shape_of
 from tilewright.dialects.effects import ReadsBuffer, WritesBuffer
-from tilewright.dialects.scalar import element_type, index
+from tilewright.dialects.scalar import bit_width, element_type, index, is_float
 from tilewright.dialects.syntax import require, require_types
 from tilewright.dialects.tile_kernel import enclosing_kernel
 from tilewright.dialects.tile_types import Dims, dims_of, joint_dims, require_broadcast
+
+_INTEGER_ATOMICS = ("addi", "maxsi", "minsi", "andi", "ori", "xori")
+
+
+def is_atomic(combiner: str | None, type_: Attribute) -> bool:
+    """Whether a store can combine values of this type with what is in memory."""
+    return combiner == "addf" if is_float(type_) else combiner in _INTEGER_ATOMICS and bit_width(type_) >= 32
 
 
 def parse_value(parser: Parser) -> SSAValue:
@@ -75,12 +82,12 @@ def _parse_address(parser: Parser, structured: bool) -> tuple[SSAValue, list[SSA
     return buffer, indices, parse_clause(parser, "mask")
 
 
-def _print_eviction(printer: Printer, evict: StringAttr | None) -> None:
-    printer.print_string(f" evict {evict.data}" if evict is not None else "")
+def _print_word(printer: Printer, keyword: str, word: StringAttr | None) -> None:
+    printer.print_string(f" {keyword} {word.data}" if word is not None else "")
 
 
-def _parse_eviction(parser: Parser) -> StringAttr | None:
-    return StringAttr(parser.parse_identifier()) if parser.parse_optional_keyword("evict") else None
+def _parse_word(parser: Parser, keyword: str) -> StringAttr | None:
+    return StringAttr(parser.parse_identifier()) if parser.parse_optional_keyword(keyword) else None
 
 
 def _verify_access(op: "Load | Store", value: SSAValue) -> None:
@@ -139,7 +146,7 @@ class Load(IRDLOperation):
     def print(self, printer: Printer) -> None:
         _print_address(printer, self)
         print_clause(printer, "fill", self.fill)
-        _print_eviction(printer, self.evict)
+        _print_word(printer, "evict", self.evict)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.result.type)
@@ -148,7 +155,7 @@ class Load(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         source, indices, mask = _parse_address(parser, cls.STRUCTURED)
         fill = parse_clause(parser, "fill")
-        evict = _parse_eviction(parser)
+        evict = _parse_word(parser, "evict")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         op = cls(source, indices, parser.parse_type(), mask, fill, evict)
@@ -163,6 +170,7 @@ class Store(IRDLOperation):
     indices = var_operand_def()
     mask = opt_operand_def()
     evict = opt_prop_def(StringAttr)
+    atomic = opt_prop_def(StringAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(WritesBuffer())
 
@@ -173,8 +181,11 @@ class Store(IRDLOperation):
         indices: Sequence[SSAValue],
         mask: SSAValue | None = None,
         evict: StringAttr | None = None,
+        atomic: StringAttr | None = None,
     ) -> None:
-        super().__init__(operands=[value, target, indices, mask], properties={"evict": evict})
+        super().__init__(
+            operands=[value, target, indices, mask], properties={"evict": evict, "atomic": atomic}
+        )
 
     @property
     def buffer(self) -> SSAValue:
@@ -186,20 +197,32 @@ class Store(IRDLOperation):
 
     def verify_(self) -> None:
         _verify_access(self, self.value)
+        if self.atomic is not None:
+            require(
+                is_atomic(self.atomic.data, self.value.type),
+                f"expected atomic addf, or one of {', '.join(_INTEGER_ATOMICS)} on 32 or 64 bits, "
+                f"found {self.atomic.data} on {element_type(self.value.type)}",
+            )
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_ssa_value(self.value)
         printer.print_string(",")
         _print_address(printer, self)
-        _print_eviction(printer, self.evict)
+        _print_word(printer, "evict", self.evict)
+        _print_word(printer, "atomic", self.atomic)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parse_value(parser)
         parser.parse_punctuation(",")
-        op = cls(value, *_parse_address(parser, cls.STRUCTURED), _parse_eviction(parser))
+        op = cls(
+            value,
+            *_parse_address(parser, cls.STRUCTURED),
+            _parse_word(parser, "evict"),
+            _parse_word(parser, "atomic"),
+        )
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
@@ -222,7 +245,10 @@ class LoadOp(Load):
 class StoreOp(Store):
     """Writes one element per lane, except in lanes that are inactive or masked off.
 
-    tile.store %v, %y[%i, %j] mask %m evict first
+    With `atomic`, each lane combines its value with the element instead, and many may name the same one.
+
+        tile.store %v, %y[%i, %j] mask %m evict first
+        tile.store %v, %sums[%row, %j] atomic addf
     """
 
     name = "tile.store"
@@ -249,3 +275,32 @@ class PointerStoreOp(Store):
 
     name = "tile.pointer_store"
     STRUCTURED: ClassVar[bool] = False
+
+
+@irdl_op_definition
+class BarrierOp(IRDLOperation):
+    """Orders a program's accesses to a buffer: those after it see the stores ahead of it, from any lane.
+
+    tile.barrier %y
+    """
+
+    name = "tile.barrier"
+    target = operand_def(MemRefType)
+    traits = traits_def(WritesBuffer())
+
+    def __init__(self, target: SSAValue) -> None:
+        super().__init__(operands=[target])
+
+    def verify_(self) -> None:
+        require(enclosing_kernel(self) is not None, f"expected {self.name} inside a tile.kernel")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.target)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls(parse_value(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op

@@ -47,17 +47,9 @@ DOT_TOTALS: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, f64: f6
 """For each operand type of `tile.dot`, the type that it sums in."""
 
 
-@irdl_op_definition
-class ReduceOp(TileOp):
-    """Merges all lanes along one dimension, in any order and grouping. `merge` works on scalars.
+class Merging(TileOp):
+    """An op that combines the lanes of some blocks along `dim`, by a region that works on scalars."""
 
-    %sum = tile.reduce %v along B1 : !tile.block<B0 x f32> merge (%a, %b) {
-      %c = arith.addf %a, %b : f32
-      tile.yield %c : f32
-    }
-    """
-
-    name = "tile.reduce"
     blocks = var_operand_def(BlockType)
     dim = prop_def(StringAttr)
     values = var_result_def()
@@ -68,16 +60,19 @@ class ReduceOp(TileOp):
         elements = [element_type(block.type) for block in blocks]
         super().__init__(
             operands=[blocks],
-            result_types=[_reduced_types(blocks, dim)],
+            result_types=[self._types(blocks, dim)],
             properties={"dim": StringAttr(dim)},
             regions=[Region(Block(arg_types=elements * 2))],
         )
+
+    def _types(self, blocks: Sequence[SSAValue], dim: str) -> list[Attribute]:
+        return [block.type for block in blocks]
 
     def verify_(self) -> None:
         shapes = sorted({dims_of(block.type) for block in self.blocks})
         valid = len(shapes) == 1 and self.dim.data in shapes[0]
         require(valid, f"expected blocks of one shape with the dimension {self.dim.data}, found {shapes}")
-        require_types("results", self.result_types, _reduced_types(self.blocks, self.dim.data))
+        require_types("results", self.result_types, self._types(self.blocks, self.dim.data))
         elements = [element_type(block.type) for block in self.blocks]
         require_types("merge arguments", self.merge.block.arg_types, elements * 2)
         require_yield(self.merge, elements)
@@ -110,6 +105,74 @@ class ReduceOp(TileOp):
         merge = syntax.parse_body(parser, arguments)
         op = cls.create(operands=blocks, result_types=types, properties={"dim": dim}, regions=[merge])
         return op.with_attributes(attributes)
+
+
+@irdl_op_definition
+class ReduceOp(Merging):
+    """Merges all lanes along one dimension, in any order and grouping. `merge` works on scalars.
+
+    %sum = tile.reduce %v along B1 : !tile.block<B0 x f32> merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tile.yield %c : f32
+    }
+    """
+
+    name = "tile.reduce"
+
+    def _types(self, blocks: Sequence[SSAValue], dim: str) -> list[Attribute]:
+        return _reduced_types(blocks, dim)
+
+
+@irdl_op_definition
+class ScanOp(Merging):
+    """Gives each lane the merge of the lanes up to it along one dimension, in order but in any grouping.
+
+    %sums = tile.scan %v along B1 : !tile.block<B0 x B1 x f32> merge (%earlier, %later) {
+      %c = arith.addf %earlier, %later : f32
+      tile.yield %c : f32
+    }
+    """
+
+    name = "tile.scan"
+
+
+@irdl_op_definition
+class LastOp(TileOp):
+    """The last lane along one dimension, such as what one step of a scan hands to the next.
+
+    %carry = tile.last %sums along B1 : !tile.block<B0 x f32>
+    """
+
+    name = "tile.last"
+    value = operand_def(BlockType)
+    dim = prop_def(StringAttr)
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def __init__(self, value: SSAValue, dim: str) -> None:
+        super().__init__(
+            operands=[value], result_types=_reduced_types([value], dim), properties={"dim": StringAttr(dim)}
+        )
+
+    def verify_(self) -> None:
+        dim, dims = self.dim.data, dims_of(self.value.type)
+        require(dim in dims, f"expected a block with the dimension {dim}, found {list(dims)}")
+        require_types("a result", self.result_types, _reduced_types([self.value], dim))
+
+    def print(self, printer: Printer) -> None:
+        print_operands(printer, [self.value])
+        printer.print_string(f" along {self.dim.data}")
+        print_results(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_value(parser)
+        parser.parse_keyword("along")
+        properties = {"dim": StringAttr(parser.parse_identifier())}
+        attributes, type_ = parse_result(parser)
+        return cls.create(
+            operands=[value], result_types=[type_], properties=properties, attributes=attributes
+        )
 
 
 def _reduced_types(blocks: Sequence[SSAValue], dim: str) -> list[Attribute]:

@@ -7,17 +7,15 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import error_at, remark
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
-from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import CASTS, element_type, function_of, index
+from tilewright.dialects.scalar import CASTS, element_type, function_of, index, integer_of
 from tilewright.dialects.tile_builder import TileBuilder
-from tilewright.dialects.tile_reductions import DOT_LANES, least_depth
 from tilewright.dialects.tile_types import (
     MAX_LANES,
     Configuration,
@@ -27,22 +25,20 @@ from tilewright.dialects.tile_types import (
     joint_dims,
     ordered,
 )
-from tilewright.passes.axis_dependence import AxisDependence
+from tilewright.lowering.block_plan import BlockPlan
 from tilewright.passes.bufferize import Bufferize
 from tilewright.passes.check_accesses import check_accesses_after_failures
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.decompose import Decompose
-from tilewright.passes.dots import dot_operands
 from tilewright.passes.rewriting import (
     ValueMap,
-    ancestors,
     erase,
     functions,
-    inputs_of,
     kernels,
     nested_ops,
     terminator,
 )
+from tilewright.passes.scatter_conflicts import colliding_axes, loops_around, takes_turns
 from tilewright.passes.schedule_gpu import DEFAULT_WARPS, WARPS, ScheduleGPU
 from tilewright.passes.widen import Widen
 
@@ -56,6 +52,8 @@ class TixToTile(ModulePass):
     - `tix.reduce` => a block of partial results, padded with the identity, and then `tile.reduce`.
     - A sum of products whose factors each have one more axis of 16 or more lanes => `tile.dot` of the
       factors, padded with zeros, and not widened.
+    - `tix.prefix` => `tile.scan`, merged into the `tile.last` of the step before.
+    - `tix.scatter` => an atomic `tile.store`, or else a load, a store and a `tile.barrier`.
     - `scf.if` => a `tile.guard` for each side and a `select`. A uniform one around loops stays a branch.
 
     Runs `widen`, `decompose`, `schedule-gpu` and `bufferize` first, where they have not run.
@@ -80,61 +78,20 @@ class TixToTile(ModulePass):
 class _KernelLowering:
     def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis, builder: TileBuilder) -> None:
         self.kernel = kernel
-        self.analysis = analysis
         self.builder = builder.before(kernel)
-        self.dependence = AxisDependence(kernel)
+        self.plan = BlockPlan(kernel, analysis)
         self.values: ValueMap = {}
-        self.sizes: dict[str, int] = {}
-        self.dim_of: dict[SSAValue, str] = {}
-        self._extents: dict[str, Expr] = {}
-        self._name_dims(kernel)
-        self.dots = {
-            reduce: operands
-            for reduce in nested_ops(kernel, tix.ReduceOp)
-            if (operands := self._dot_operands(reduce)) is not None
-        }
-
-    def _name_dims(self, op: Operation) -> None:
-        """Axes of one extent and width share a name, so that `cse` can merge what their loops repeat.
-
-        A loop may even reuse the name of an enclosing axis on which nothing in it depends.
-        """
-        if isinstance(op, tix.Loop):
-            conditions = [outer.cond for outer in ancestors(op) if isinstance(outer, scf.IfOp)]
-            taken = self._dims(self.dependence.of([*inputs_of(op), *conditions]))
-            for axis, extent, lanes in zip(op.axes, op.extents, op.lane_counts, strict=True):
-                if lanes > 1 and axis in self.dependence.uniform:
-                    remark(op, f"axis {axis.index} gets one lane, since a loop's trip count depends on it")
-                elif lanes > 1:
-                    key = (lanes, self.analysis.expr(extent))
-                    free = (
-                        d for d in self.sizes if d not in taken and (self.sizes[d], self._extents[d]) == key
-                    )
-                    dim = self.dim_of[axis] = next(free, f"B{len(self.sizes)}")
-                    self.sizes[dim], self._extents[dim] = key
-                    taken = (*taken, dim)
-        for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
-            self._name_dims(inner)
-
-    def _dot_operands(self, reduce: tix.ReduceOp) -> list[SSAValue] | None:
-        """The left and the right operand, if the reduction's blocks are those of a `tile.dot`."""
-        operands, depth = dot_operands(reduce), self._dims(reduce.axes)
-        if operands is None or len(depth) != 1 or self.sizes[depth[0]] < least_depth(operands[0].type):
-            return None
-        sides = {self._dims(self.dependence.of([value]) - set(reduce.axes)): value for value in operands}
-        dims = self._dims(self.dependence.of(reduce.results))
-        if len(dims) != 2 or set(sides) != {dims[:1], dims[1:]}:
-            return None
-        return [sides[dim,] for dim in dims] if all(self.sizes[dim] >= DOT_LANES for dim in dims) else None
+        self.carries: ValueMap = {}
+        """For the result of a prefix, the merge of the steps ahead of the current one."""
 
     def run(self) -> None:
         old = self.kernel
-        spread = [pair for pair in zip(old.axes, old.extents, strict=True) if not self._fits(*pair)]
+        spread = [pair for pair in zip(old.axes, old.extents, strict=True) if not self.plan.fits(*pair)]
         warps = old.attributes.get(WARPS)
         configuration = Configuration(
-            self.sizes, warps.value.data if isinstance(warps, IntegerAttr) else DEFAULT_WARPS
+            self.plan.sizes, warps.value.data if isinstance(warps, IntegerAttr) else DEFAULT_WARPS
         )
-        grid = [(extent, self.dim_of.get(axis)) for axis, extent in spread]
+        grid = [(extent, self.plan.dim_of.get(axis)) for axis, extent in spread]
         kernel = self.builder.insert(tile.KernelOp(grid, [configuration]))
         if tile.GROUP in old.attributes and [axis for axis, _ in spread[-2:]] == list(old.axes[-2:]):
             kernel.attributes.update({tile.GROUP: old.attributes[tile.GROUP]} if len(spread) > 1 else {})
@@ -144,37 +101,31 @@ class _KernelLowering:
             start: SSAValue = ids.get(axis) or build.constant(0)
             if axis in ids:
                 start.name_hint = "p"
-                if axis in self.dim_of:
+                if axis in self.plan.dim_of:
                     start = build.apply("muli", start, self._step(axis, build))
             self._enter(axis, start, extent, build)
         self._lower_block(old.block, build, ())
         remove_dead_code(kernel.body.block)
         shapes = {dims_of(result.type) for op in kernel.walk() for result in op.results}
-        if (most := max((math.prod(self.sizes[d] for d in dims) for dims in shapes), default=1)) > MAX_LANES:
+        if (
+            most := max((math.prod(self.plan.sizes[d] for d in dims) for dims in shapes), default=1)
+        ) > MAX_LANES:
             raise error_at(old, f"expected blocks of at most {MAX_LANES} lanes, found {most}")
         erase(old)
 
-    def _fits(self, axis: SSAValue, extent: SSAValue) -> bool:
-        """Whether the axis is proved to take exactly one step."""
-        lanes = self.sizes[self.dim_of[axis]] if axis in self.dim_of else 1
-        return self.analysis.within(self.analysis.expr(extent) - 1, Expr.of(lanes))
-
     def _step(self, axis: SSAValue, build: TileBuilder) -> SSAValue:
-        if axis not in self.dim_of:
+        if axis not in self.plan.dim_of:
             return build.constant(1)
-        return build.insert(tile.BlockSizeOp(self.dim_of[axis])).result
+        return build.insert(tile.BlockSizeOp(self.plan.dim_of[axis])).result
 
     def _enter(self, axis: SSAValue, start: SSAValue, stop: SSAValue, build: TileBuilder) -> None:
-        if axis in self.dim_of:
-            start = build.insert(tile.RangeOp(start, stop, self.dim_of[axis])).result
+        if axis in self.plan.dim_of:
+            start = build.insert(tile.RangeOp(start, stop, self.plan.dim_of[axis])).result
             start.name_hint = axis.name_hint
         self.values[axis] = start
 
     def _get(self, values: Iterable[SSAValue]) -> list[SSAValue]:
         return [self.values.get(value, value) for value in values]
-
-    def _dims(self, axes: Iterable[SSAValue]) -> Dims:
-        return ordered(self.dim_of[axis] for axis in axes if axis in self.dim_of)
 
     def _lower_block(self, block: Block, build: TileBuilder, guards: Dims) -> list[SSAValue]:
         """Lowers the ops, under guards with the dimensions `guards`, and gives the yielded values."""
@@ -198,6 +149,12 @@ class _KernelLowering:
                 return build.insert(tile.LoadOp(operands[0], operands[1:], type_)).results
             case tix.StoreOp():
                 return build.insert(tile.StoreOp(operands[0], operands[1], operands[2:])).results
+            case tix.ScatterOp():
+                return self._lower_scatter(op, build)
+            case tix.ScanOp():
+                return self._lower_scan(op, build, guards)
+            case tix.PrefixOp():
+                return self._lower_prefix(op, build)
             case tix.CheckOp():
                 return build.insert(tile.CheckOp(operands[0], operands[1], op.message)).results
             case tix.PrefetchOp():
@@ -227,11 +184,11 @@ class _KernelLowering:
         """Runs the body over the axes from `position` on. A reduction merges its values into `partials`."""
         if position == len(loop.axes):
             values = self._lower_block(loop.block, build, guards)
-            if isinstance(loop, tix.ReduceOp) and loop in self.dots:
+            if isinstance(loop, tix.ReduceOp) and loop in self.plan.dots:
                 return self._add_products(loop, partials, build)
             return self._accumulate(loop, values, partials, build) if isinstance(loop, tix.ReduceOp) else []
         axis, (extent,) = loop.axes[position], self._get([loop.extents[position]])
-        if self._fits(axis, loop.extents[position]):
+        if self.plan.fits(axis, loop.extents[position]):
             self._enter(axis, build.constant(0), extent, build)
             return self._walk_axes(loop, position + 1, partials, build, guards)
         if isinstance(loop, tix.ReduceOp) and not partials:
@@ -239,6 +196,8 @@ class _KernelLowering:
         steps = build.serial_loop(build.constant(0), extent, self._step(axis, build), partials)
         if position == len(loop.axes) - 1:
             steps.attributes.update(loop.attributes)
+        if _unrolls_whole(loop, position):
+            steps.attributes[tile.UNROLL] = IntegerAttr(integer_of(extent) or 1, i64)
         inside = build.at_end(steps.body.block)
         start, *carried = steps.body.block.args
         self._enter(axis, start, extent, inside)
@@ -247,18 +206,20 @@ class _KernelLowering:
 
     def _identities(self, reduce: tix.ReduceOp, build: TileBuilder) -> list[SSAValue]:
         axes = (
-            self.dependence.of(reduce.results) if reduce in self.dots else self.dependence.of_partials(reduce)
+            self.plan.dependence.of(reduce.results)
+            if reduce in self.plan.dots
+            else self.plan.dependence.of_partials(reduce)
         )
-        return [build.broadcast(identity, self._dims(axes)) for identity in self._get(reduce.identities)]
+        return [build.broadcast(identity, self.plan.dims(axes)) for identity in self._get(reduce.identities)]
 
     def _add_products(
         self, reduce: tix.ReduceOp, partials: list[SSAValue], build: TileBuilder
     ) -> list[SSAValue]:
         # Both factors are padded: a zero in one would not hide a NaN in the other.
-        ranges = [self.values[axis] for axis in reduce.axes if axis in self.dim_of]
+        ranges = [self.values[axis] for axis in reduce.axes if axis in self.plan.dim_of]
         left, right = (
             build.insert(tile.PadOp(value, build.constant(0, element_type(value.type)), ranges)).result
-            for value in self._get(self.dots[reduce])
+            for value in self._get(self.plan.dots[reduce])
         )
         (total,) = partials or self._identities(reduce, build)
         return [build.insert(tile.DotOp(left, right, total)).result]
@@ -266,32 +227,100 @@ class _KernelLowering:
     def _accumulate(
         self, reduce: tix.ReduceOp, values: list[SSAValue], partials: list[SSAValue], build: TileBuilder
     ) -> list[SSAValue]:
-        if ranges := [self.values[axis] for axis in reduce.axes if axis in self.dim_of]:
+        if ranges := [self.values[axis] for axis in reduce.axes if axis in self.plan.dim_of]:
             pairs = zip(values, self._get(reduce.identities), strict=True)
             values = [build.insert(tile.PadOp(value, identity, ranges)).result for value, identity in pairs]
         if partials:
-            self.values.update(zip(reduce.merge.block.args, [*partials, *values], strict=True))
-            values = self._lower_block(reduce.merge.block, build, ())
+            values = self._merge(reduce.merge.block, [*partials, *values], build)
         dims = joint_dims([*values, *partials])
         return [build.broadcast(value, dims) for value in values]
 
     def _lower_reduce(self, op: tix.ReduceOp, build: TileBuilder, guards: Dims) -> list[SSAValue]:
         values = self._walk_axes(op, 0, [], build, guards)
-        for dim in reversed(() if op in self.dots else self._dims(op.axes)):
-            reduce = build.insert(tile.ReduceOp(values, dim))
-            self.values.update(zip(op.merge.block.args, reduce.merge.block.args, strict=True))
-            inside = build.at_end(reduce.merge.block)
-            inside.insert(tile.YieldOp(self._lower_block(op.merge.block, inside, ())))
-            values = list(reduce.results)
+        for dim in reversed(() if op in self.plan.dots else self.plan.dims(op.axes)):
+            values = self._merge_lanes(tile.ReduceOp(values, dim), op.merge.block, build)
         return values
 
+    def _merge(self, merge: Block, arguments: Sequence[SSAValue], build: TileBuilder) -> list[SSAValue]:
+        self.values.update(zip(merge.args, arguments, strict=True))
+        return self._lower_block(merge, build, ())
+
+    def _merge_lanes(self, op: tile.Merging, merge: Block, build: TileBuilder) -> list[SSAValue]:
+        inside = build.at_end(build.insert(op).merge.block)
+        inside.insert(tile.YieldOp(self._merge(merge, op.merge.block.args, inside)))
+        return list(op.results)
+
+    def _lower_scan(self, op: tix.ScanOp, build: TileBuilder, guards: Dims) -> list[SSAValue]:
+        """A loop that carries, for each prefix, the merge of all earlier steps."""
+        (extent,), results = (
+            self._get(op.extents),
+            [value for prefix in op.prefixes for value in prefix.results],
+        )
+        if self.plan.fits(op.axis, op.extents[0]):
+            self._enter(op.axis, build.constant(0), extent, build)
+            return self._lower_block(op.block, build, guards)
+        identities = self._get(value for prefix in op.prefixes for value in prefix.identities)
+        shapes = (self.plan.dims(self.plan.dependence.of([value]) - {op.axis}) for value in results)
+        initial = [build.broadcast(*pair) for pair in zip(identities, shapes, strict=True)]
+        steps = build.serial_loop(build.constant(0), extent, self._step(op.axis, build), initial)
+        steps.attributes.update(op.attributes)
+        inside = build.at_end(steps.body.block)
+        start, *carried = steps.body.block.args
+        self.carries.update(zip(results, carried, strict=True))
+        self._enter(op.axis, start, extent, inside)
+        self._lower_block(op.block, inside, guards)
+        values = self._get(results)
+        if (dim := self.plan.dim_of.get(op.axis)) is not None:
+            values = [inside.insert(tile.LastOp(value, dim)).result for value in values]
+        inside.end_scf(values)
+        return []
+
+    def _lower_prefix(self, op: tix.PrefixOp, build: TileBuilder) -> list[SSAValue]:
+        dims, values = self.plan.dims(self.plan.dependence.of(op.results)), self._get(op.values)
+        if (dim := self.plan.dim_of.get(op.axis)) is not None:
+            # A value that is the same in every iteration must still be inactive past the end.
+            values = [
+                value
+                if dim in dims_of(value.type)
+                else build.apply("select", self._active(op.axis, build), value, identity)
+                for value, identity in zip(values, self._get(op.identities), strict=True)
+            ]
+            blocks = [build.broadcast(value, dims) for value in values]
+            values = self._merge_lanes(tile.ScanOp(blocks, dim), op.merge.block, build)
+        if op.results[0] in self.carries:
+            values = self._merge(op.merge.block, [*(self.carries[r] for r in op.results), *values], build)
+        return [build.broadcast(value, dims) for value in values]
+
+    def _active(self, axis: SSAValue, build: TileBuilder) -> SSAValue:
+        """True in the lanes of the axis's range, and inactive beyond."""
+        return build.apply("cmpi.sge", self.values[axis], build.constant(0))
+
+    def _lower_scatter(self, op: tix.ScatterOp, build: TileBuilder) -> list[SSAValue]:
+        value, target, *indices = self._get(op.operands)
+        axes = [axis for loop in loops_around(op) for axis in loop.axes if axis in self.plan.dim_of]
+        if takes_turns(op):
+            if op.combiner is not None:
+                old = tile.LoadOp(target, indices, block_type(value.type, self.plan.dims(axes)))
+                value = build.apply(op.combiner, build.insert(old).result, value)
+            build.insert(tile.StoreOp(value, target, indices))
+            if colliding_axes(op) or op.combiner is not None:
+                build.insert(tile.BarrierOp(target))
+            return []
+        value = build.broadcast(value, self.plan.dims(axes))
+        for axis in (axis for axis in axes if axis not in self.plan.dependence.of(op.indices)):
+            guard = build.insert(tile.GuardOp(self._active(axis, build), []))
+            build = build.before(build.at_end(guard.body.block).insert(tile.YieldOp([])))
+        build.insert(tile.StoreOp(value, target, indices, atomic=op.function))
+        return []
+
     def _types(self, values: Iterable[SSAValue]) -> list[Attribute]:
-        return [block_type(value.type, self._dims(self.dependence.of([value]))) for value in values]
+        return [block_type(value.type, self.plan.dims(self.plan.dependence.of([value]))) for value in values]
 
     def _lower_fold(self, op: scf.ForOp, build: TileBuilder, guards: Dims) -> Sequence[SSAValue]:
         start, stop, step, *initial = self._get(op.operands)
         types = self._types(op.results)
         loop = build.serial_loop(start, stop, step, _broadcast_all(initial, types, build))
+        loop.attributes.update(op.attributes)
         if start.type != index:
             raise error_at(op, f"expected a loop over index values, found {start.type}")
         self.values.update(zip(op.body.block.args, loop.body.block.args, strict=True))
@@ -333,6 +362,15 @@ class _KernelLowering:
         )
         erase(draft)
         return guard.results
+
+
+def _unrolls_whole(loop: tix.Loop, position: int) -> bool:
+    """Whether the loop's `unroll` covers all of its axes from `position` on."""
+    unroll, counts = (
+        loop.attributes.get(tile.UNROLL),
+        [integer_of(e) or math.inf for e in loop.extents[position:]],
+    )
+    return isinstance(unroll, IntegerAttr) and math.prod(counts) <= unroll.value.data
 
 
 def _broadcast_all(

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.passes.rewriting import inputs_of, terminator
+from tilewright.passes.scatter_conflicts import colliding_axes, takes_turns
 
 Axes = frozenset[SSAValue]
 
@@ -17,7 +18,8 @@ class AxisDependence:
     def __init__(self, kernel: tix.KernelOp) -> None:
         self._axes: dict[SSAValue, Axes] = {axis: frozenset([axis]) for axis in kernel.axes}
         self.uniform: set[SSAValue] = set()
-        """The axes that a loop's trip count changes along. Lanes run in step, so these can have none."""
+        """The axes that can have no lanes, since lanes run in step: a loop's trip count changes along them,
+        or a scatter's updates take turns along them."""
         self._visit(kernel.block, frozenset())
 
     def of(self, values: Iterable[SSAValue]) -> Axes:
@@ -40,6 +42,8 @@ class AxisDependence:
                 self._visit_fold(op, guards)
             elif isinstance(op, scf.IfOp):
                 self._visit_branch(op, guards)
+            elif isinstance(op, tix.ScatterOp) and takes_turns(op):
+                self.uniform.update(colliding_axes(op))
             else:
                 axes = self.of(op.operands) | (guards if isinstance(op, tix.LoadOp) else frozenset())
                 self._axes.update(dict.fromkeys(op.results, axes))

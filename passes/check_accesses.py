@@ -31,13 +31,13 @@ def check_accesses_after_failures(kernel: tix.KernelOp, analysis: IndexAnalysis,
             elif op.regions:
                 message = message or (_escaping_check(op) if isinstance(op, scf.ForOp) else None)
                 visit(op.regions[0].block, facts)
-            elif isinstance(op, tix.LoadOp | tix.StoreOp) and message is not None:
+            elif isinstance(op, tix.Access) and message is not None:
                 check(op, facts, message)
             if op.name == "cf.assert":
                 message = cast(StringAttr, op.get_attr_or_prop("msg")).data or "assertion failed"
             message = message or _escaping_check(op)
 
-    def check(op: tix.LoadOp | tix.StoreOp, facts: Sequence[Expr], text: str) -> None:
+    def check(op: tix.Access, facts: Sequence[Expr], text: str) -> None:
         build, first = builder.before(op), len(op.operands) - len(op.indices)
         for axis, (position, size) in enumerate(zip(op.indices, analysis.sizes(op.buffer), strict=True)):
             if not analysis.within(analysis.expr(position), size, facts):

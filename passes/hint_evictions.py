@@ -39,7 +39,7 @@ class HintEvictions(ModulePass):
                         load.evict = StringAttr("first" if loads is passes[-1] else "last")
             for loop in ops_in(kernel.body.block, scf.ForOp) if repeated else ():
                 for store in nested_ops(loop, tile.Store):
-                    store.evict = StringAttr("first")
+                    store.evict = None if store.atomic else StringAttr("first")
 
 
 def _is_private(load: tile.Load, loop: scf.ForOp, kernel: tile.KernelOp) -> bool:

@@ -90,7 +90,7 @@ class _Masker:
             case tile.Store():
                 needed = self._needed(op.indices) | (self._needed([op.value]) & self.ranges)
                 mask = self._mask(needed | guards | self._explicit(op.mask), build)
-                build.insert(type(op)(op.value, op.target, op.indices, mask, op.evict))
+                build.insert(type(op)(op.value, op.target, op.indices, mask, op.evict, op.atomic))
                 erase(op)
             case tile.AssertOp():
                 mask = self._mask(self._needed([op.condition]) | guards | self._explicit(op.mask), build)

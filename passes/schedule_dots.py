@@ -22,6 +22,7 @@ from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.dot_tiles import Product, Tile, choose_tile, pipeline_for, warps_for
 from tilewright.passes.dots import dot_operands
 from tilewright.passes.loops import extents_of, is_scheduled, name_axes, new_tensor, reindex
+from tilewright.passes.resolve_scatters import resolve_scatters
 from tilewright.passes.rewriting import (
     ValueMap,
     backward_slice,
@@ -34,6 +35,7 @@ from tilewright.passes.rewriting import (
     nested_ops,
     replace,
 )
+from tilewright.passes.scatter_conflicts import takes_turns
 from tilewright.passes.schedule_gpu import WARPS
 from tilewright.passes.strides import is_contiguous, strides_along
 
@@ -63,6 +65,7 @@ class ScheduleDots(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            resolve_scatters(function)
             if not (pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]):
                 continue
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
@@ -78,7 +81,7 @@ def _blockable_contractions(kernel: tix.KernelOp, analysis: IndexAnalysis) -> li
         return []
     dependence = AxisDependence(kernel)
     rows, columns = ({kernel.axes[k] for k in side} for side in (found[0].rows, found[0].columns))
-    if dependence.uniform & (rows | columns):
+    if dependence.uniform & (rows | columns) or any(map(takes_turns, nested_ops(kernel, tix.ScatterOp))):
         return []
     return [
         c

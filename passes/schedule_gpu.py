@@ -15,10 +15,12 @@ from tilewright.dialects import tile, tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import byte_width
+from tilewright.dialects.scalar import byte_width, integer_of
 from tilewright.passes.axis_dependence import AxisDependence
-from tilewright.passes.loops import accesses, inner_loops, is_scheduled, keep_axes
+from tilewright.passes.loops import accesses, has_scatter, inner_loops, is_scheduled, keep_axes
+from tilewright.passes.resolve_scatters import resolve_scatters
 from tilewright.passes.rewriting import ancestors, functions, kernels, nested_ops
+from tilewright.passes.split_scans import split_scans
 from tilewright.passes.strides import Access
 
 WARPS = "warps"
@@ -44,6 +46,9 @@ _TRANSPOSE_EDGE = 64
 _VECTORS_PER_THREAD = 2
 _REUSE_LANES = 4
 _UNROLLED = 16
+_WINDOW_EDGE = 32
+_WINDOW_UNROLL = 32
+_COLUMN_SCAN_VECTORS = 8
 _L1_BYTES = 2**17
 _L2_SHARE = 2**22
 _UNKNOWN_ROW = 1024
@@ -62,12 +67,22 @@ class ScheduleGPU(ModulePass):
     - If it is a nested axis => the whole row when that fits in registers, and otherwise long steps.
       Short rows share a program.
     - Tiles shrink while there are too few programs to fill a GPU.
+    - A window, whose axes only shift the kernel's, gets no lanes and is unrolled.
+    - A few long scans => the totals of chunks, a scan of those, and then each chunk from its start.
+
+    Scatters that have no atomic are rewritten first, so that their results do not depend on timing:
+
+    - The last iteration wins => a kernel that elects it with `maxsi`, and a store that only it makes.
+    - Float and unsigned extrema, and narrow integers => an atomic on integer keys, between two conversions.
+    - Products, and whatever is left => the axes along which updates may collide run in turn in one program.
     """
 
     name = "schedule-gpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            resolve_scatters(function)
+            split_scans(function)
             if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
                 analysis = IndexAnalysis.for_function(function.body.block)
                 for kernel in pending:
@@ -86,6 +101,12 @@ def lanes_for(extent: int, budget: int) -> int:
     return lanes
 
 
+def _trips(loop: scf.ForOp) -> int:
+    """0 unless the bounds are constants."""
+    start, stop, step = map(integer_of, loop.operands[:3])
+    return 0 if start is None or stop is None or not step else len(range(start, stop, step))
+
+
 class _Scheduler:
     def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
         self.kernel = kernel
@@ -98,6 +119,7 @@ class _Scheduler:
             for axis, extent in zip(loop.axes, loop.extents, strict=True)
         }
         self.lanes = dict.fromkeys(self.extents, 1)
+        self.windows = [loop for loop in self.loops[1:] if self._is_window(loop)]
         self.traffic: Counter[SSAValue] = Counter()
         """For each axis, the bytes of the accesses that move least along it."""
         widths: Counter[int] = Counter()
@@ -111,6 +133,14 @@ class _Scheduler:
         self.uniform = self.dependence.uniform | (self.dependence.of(branches) - set(self.traffic))
         self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
         self.vector = VECTOR_BYTES // self.width
+
+    def _is_window(self, loop: tix.Loop) -> bool:
+        """Whether a short loop and an axis of the kernel move a load along the same dimension."""
+        if not isinstance(loop, tix.ReduceOp) or inner_loops(loop):
+            return False
+        indices = (self.dependence.of([i]) for load in nested_ops(loop, tix.LoadOp) for i in load.indices)
+        shifted = any(axes & {*loop.axes} and axes & {*self.kernel.axes} for axes in indices)
+        return shifted and all(self._size(axis) <= _WINDOW_EDGE for axis in loop.axes)
 
     def _footprint(self, access: Access) -> int:
         """The bytes that an access reaches, not counting repeats."""
@@ -130,7 +160,7 @@ class _Scheduler:
             first, second = (analysis.substitute(offset, {atom: Expr.of(step)}) for step in (0, 1))
             return max(1, abs(analysis.estimate(second - first)))
 
-        loops = [op for op in ancestors(access) if isinstance(op, tix.Loop)]
+        loops = [op for op in ancestors(access) if isinstance(op, tix.Loop) and op not in self.windows]
         axes = [axis for loop in loops for axis in reversed(loop.axes) if axis in moving]
         return min(axes, key=distance, default=None)
 
@@ -160,7 +190,7 @@ class _Scheduler:
         along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel]) and not tiny
         if along_rows or not self._by_traffic(kernel):
             per_thread = self._schedule_rows()
-        elif all(self._is_short(loop, _UNROLLED) for loop in inner_loops(kernel)):
+        elif all(self._is_short(loop, _UNROLLED) or loop in self.windows for loop in inner_loops(kernel)):
             per_thread = self._schedule_pointwise()
         else:
             per_thread = self._schedule_columns()
@@ -177,7 +207,7 @@ class _Scheduler:
         kernel, axes = self.kernel, self.kernel.axes
         rows = [axis for loop in inner_loops(kernel) for axis in loop.axes]
         shared = self._axis_of_reuse(rows, axes[:-1], _L2_SHARE)
-        if shared is not None:
+        if shared is not None and not has_scatter(kernel):
             order = sorted(range(len(axes)), key=lambda position: axes[position] is shared)
             keep_axes(kernel, order, self.analysis, Builder.ahead_of(kernel))
             kernel.set_lanes([self.lanes[axes[position]] for position in order])
@@ -212,10 +242,19 @@ class _Scheduler:
             self.lanes[shared] = lanes_for(self._size(shared), _REUSE_LANES)
         self._fill(self.kernel, budget)
         self._spread(_SMALLEST_TILE * 2, first, _WARP)
-        for loop in inner_loops(self.kernel):
-            if loop.axes and (count := self.extents[loop.axes[-1]].constant) is not None and count > 1:
-                loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
+        self._unroll()
         return _VECTORS_PER_THREAD * self.vector
+
+    def _unroll(self) -> None:
+        for loop in inner_loops(self.kernel):
+            counts = [self.extents[axis].constant or 0 for axis in loop.axes]
+            count = math.prod(counts) if 0 < math.prod(counts) <= _WINDOW_UNROLL else (counts or [0])[-1]
+            if count > 1:
+                loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
+        for fold in nested_ops(self.kernel, scf.ForOp):
+            trips = [_trips(op) for op in (fold, *nested_ops(fold, scf.ForOp))]
+            if trips[0] > 1 and 0 < math.prod(trips) <= _WINDOW_UNROLL:
+                fold.attributes[tile.UNROLL] = IntegerAttr(trips[0], i64)
 
     def _axis_of_reuse(
         self, inner: Sequence[SSAValue], others: Sequence[SSAValue], cached: int
@@ -233,14 +272,17 @@ class _Scheduler:
         self.lanes[first] = lanes_for(self._size(first), _COLUMN_BYTES // self.width)
         self._spread(1, first, 2 * self.vector)
         # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
-        budget = _COLUMN_THREADS * self.vector
+        # A scan stores as it goes, which unrolled loads cannot pass, so it takes longer steps instead.
+        vectors = _COLUMN_SCAN_VECTORS if nested_ops(self.kernel, tix.ScanOp) else 1
+        budget = _COLUMN_THREADS * self.vector * vectors
         for loop in inner_loops(self.kernel):
             step = max(1, budget // self.lanes[first])
             self._schedule_nest(loop, 2 * step, step)
-            if loop.axes and not inner_loops(loop) and self._size(loop.axes[-1]) > self.lanes[loop.axes[-1]]:
+            steps = loop.axes and self._size(loop.axes[-1]) > self.lanes[loop.axes[-1]]
+            if steps and vectors == 1 and not inner_loops(loop):
                 loop.attributes[tile.UNROLL] = IntegerAttr(_COLUMN_UNROLL, i64)
         self._fill(self.kernel, budget)
-        return self.vector
+        return self.vector * vectors
 
     def _schedule_rows(self) -> int:
         for loop in inner_loops(self.kernel):

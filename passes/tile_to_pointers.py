@@ -52,7 +52,10 @@ def _flatten(op: tile.LoadOp | tile.StoreOp, analysis: TileAnalysis, build: Tile
     offsets = [write(Expr(parts[dims])) for dims in sorted(parts, key=lambda dims: (len(dims), dims))]
     if isinstance(op, tile.StoreOp):
         replace(
-            op, build.insert(tile.PointerStoreOp(op.value, op.target, offsets, op.mask, op.evict)).results
+            op,
+            build.insert(
+                tile.PointerStoreOp(op.value, op.target, offsets, op.mask, op.evict, op.atomic)
+            ).results,
         )
         return
     load = build.insert(tile.PointerLoadOp(op.source, offsets, op.result.type, op.mask, op.fill, op.evict))

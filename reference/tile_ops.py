@@ -17,7 +17,12 @@ from tilewright.dtypes import Array
 from tilewright.errors import Error
 from tilewright.reference.machine import Handler, Machine, merge_rows
 from tilewright.reference.memory import Buffer
-from tilewright.reference.values import Value, apply, both, defined, dtype_of, select
+from tilewright.reference.values import Value, apply, both, combine, defined, dtype_of, select
+
+_ATOMICS: dict[str, np.ufunc] = {
+    "addf": np.add, "addi": np.add, "maxsi": np.maximum, "minsi": np.minimum,
+    "andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -85,13 +90,38 @@ def _pad(machine: Machine, op: tile.PadOp, operands: list[Value]) -> list[Value]
     return [operands[0] if inside is None else select(inside, operands[0], operands[1])]
 
 
-def _reduce(machine: Machine, op: tile.ReduceOp, operands: list[Value]) -> list[Value]:
+def _lanes_first(machine: Machine, op: tile.Merging | tile.LastOp, operands: list[Value]) -> list[Value]:
+    """The values with the op's dimension moved to a new first axis."""
     launch = _launch(machine, op)
     shapes = [array.shape for value in operands for array in (value.data, value.poison) if array is not None]
     shape = np.broadcast_shapes(launch.lanes(op.dim.data).shape, (1,) * len(machine.domain), *shapes)
     axis = launch.axis(op.dim.data)
-    rows = [value.broadcast(shape).rearranged(lambda x: x[None].swapaxes(0, axis)) for value in operands]
+    return [value.broadcast(shape).rearranged(lambda x: x[None].swapaxes(0, axis)) for value in operands]
+
+
+def _reduce(machine: Machine, op: tile.ReduceOp, operands: list[Value]) -> list[Value]:
+    rows = _lanes_first(machine, op, operands)
     return merge_rows(rows, lambda first, second: machine.run_block(op.merge.block, first + second))
+
+
+def _part(values: Sequence[Value], part: slice | int) -> list[Value]:
+    return [value.rearranged(lambda x: x[part]) for value in values]
+
+
+def _scan(machine: Machine, op: tile.ScanOp, operands: list[Value]) -> list[Value]:
+    rows, distance = _lanes_first(machine, op, operands), 1
+    while distance < len(rows[0].data):
+        later = _part(rows, slice(distance, None))
+        merged = machine.run_block(op.merge.block, _part(rows, slice(-distance)) + later)
+        pairs = zip(_part(rows, slice(distance)), merged, strict=True)
+        rows = [combine(np.concat, [done, new.broadcast(later[0].data.shape)]) for done, new in pairs]
+        distance *= 2
+    axis = _launch(machine, op).axis(op.dim.data)
+    return [value.rearranged(lambda x: x.swapaxes(0, axis)[0]) for value in rows]
+
+
+def _last(machine: Machine, op: tile.LastOp, operands: list[Value]) -> list[Value]:
+    return _part(_lanes_first(machine, op, operands), -1)
 
 
 def _dot(machine: Machine, op: tile.DotOp, operands: list[Value]) -> list[Value]:
@@ -160,7 +190,22 @@ def _load(machine: Machine, op: tile.Load, operands: list[Any]) -> list[Value]:
 
 def _store(machine: Machine, op: tile.Store, operands: list[Any]) -> list[Value]:
     buffer, offsets, lanes = _address(machine, op)
-    buffer.write(offsets, operands[0], lanes)
+    if op.atomic is None:
+        buffer.write(offsets, operands[0], lanes)
+        return []
+    sizes = _launch(machine, op).sizes
+    programs = machine.domain[: len(machine.domain) - len(sizes)]
+    shape = (*programs, *(size if dim in op.dims else 1 for dim, size in sizes.items()))
+    acting = np.broadcast_to(True if lanes is None else lanes, shape)
+    places, values = (
+        np.broadcast_to(defined(value, lanes, "an atomic update"), shape)[acting]
+        for value in (offsets, operands[0])
+    )
+    named, slots = np.unique(places, return_inverse=True)
+    old = buffer.read(Value(named), None)
+    new = old.data.copy()
+    _ATOMICS[op.atomic.data].at(new, slots, values)
+    buffer.write(Value(named), Value(new, old.poison), None)
     return []
 
 
@@ -172,6 +217,9 @@ HANDLERS: dict[str, Handler] = {
     "tile.broadcast": _broadcast,
     "tile.pad": _pad,
     "tile.reduce": _reduce,
+    "tile.scan": _scan,
+    "tile.last": _last,
+    "tile.barrier": lambda machine, op, operands: [],
     "tile.dot": _dot,
     "tile.guard": _guard,
     "tile.check": _check,

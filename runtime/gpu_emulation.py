@@ -116,6 +116,55 @@ def _reduce(blocks: Any, axis: int, combine_fn: Any, **options: Any) -> Any:
     return tuple(results) if isinstance(blocks, tuple) else results[0]
 
 
+def _scan(blocks: Any, axis: int, combine_fn: Any) -> Any:
+    """Merges by doubling. The interpreter's own merges one element at a time."""
+    values = list(blocks) if isinstance(blocks, tuple) else [blocks]
+    arrays, distance = [value.handle.data.swapaxes(0, axis) for value in values], 1
+    while distance < len(arrays[0]):
+        sides = [*(array[:-distance] for array in arrays), *(array[distance:] for array in arrays)]
+        # Blocks have a power of two of lanes, so the sides go through `combine_fn` padded to full length.
+        whole = [np.resize(side, arrays[0].shape) for side in sides]
+        merged = combine_fn(*(_tensor(w, v.dtype, w.shape) for w, v in zip(whole, values * 2, strict=True)))
+        arrays = [
+            np.concat([array[:distance], np.broadcast_to(new.handle.data, array.shape)[:-distance]])
+            for array, new in zip(arrays, merged if isinstance(merged, tuple) else (merged,), strict=True)
+        ]
+        distance *= 2
+    results = [
+        _tensor(a.swapaxes(0, axis), v.dtype, v.handle.data.shape)
+        for a, v in zip(arrays, values, strict=True)
+    ]
+    return tuple(results) if isinstance(blocks, tuple) else results[0]
+
+
+def _atomic(combine: np.ufunc) -> Callable[..., None]:
+    """Goes through the checked loads and stores, and knows bf16."""
+
+    def update(pointer: Any, value: Any, mask: Any = None, sem: str = "") -> None:
+        old = tl.load(pointer, mask)
+        dtype = _BF16 if value.dtype == tl.bfloat16 else old.handle.data.dtype
+        acting = True if mask is None else mask.handle.data.astype(np.bool_)
+        addresses, values, acting = np.broadcast_arrays(pointer.handle.data, value.handle.data, acting)
+        _, firsts, slots = np.unique(addresses[acting], return_index=True, return_inverse=True)
+        elements = old.handle.data.view(dtype)
+        combined = elements[acting][firsts]
+        combine.at(combined, slots, values[acting].view(dtype))
+        elements[acting] = combined[slots]
+        tl.store(pointer, old, mask)
+
+    return update
+
+
+_ATOMICS = {
+    "atomic_add": _atomic(np.add),
+    "atomic_max": _atomic(np.maximum),
+    "atomic_min": _atomic(np.minimum),
+    "atomic_and": _atomic(np.bitwise_and),
+    "atomic_or": _atomic(np.bitwise_or),
+    "atomic_xor": _atomic(np.bitwise_xor),
+}
+
+
 def _range(*bounds: Any, **options: Any) -> Iterator[Any]:
     """Counts in tensors, as compiled code does, and not in Python integers."""
     wide = any(getattr(bound, "dtype", None) == tl.int64 for bound in bounds)
@@ -190,6 +239,7 @@ def _interpreting() -> Iterator[None]:
         for module in (tl, tl.core):
             stack.callback(interpreter._patch_lang(SimpleNamespace(__globals__={"tl": module})).restore)
         stack.enter_context(_patched(tl, reduce=_reduce, range=_range, inline_asm_elementwise=_assembly))
+        stack.enter_context(_patched(tl, associative_scan=_scan, **_ATOMICS))
         stack.enter_context(_patched(tl.core, reduce=_reduce))
         stack.enter_context(_patched(_BUILDER, **_BUILDER_FIXES))
         stack.enter_context(_patched(triton.JITFunction, __call__=lambda self, *a, **k: self.fn(*a, **k)))

@@ -27,6 +27,15 @@ from tilewright.lowering.triton.source import Code, Function, Source, fill, infi
 from tilewright.passes.rewriting import parent_block, terminator
 
 _PLAIN_REDUCTIONS = {"addf": "tl.sum", "addi": "tl.sum", "maxsi": "tl.max", "minsi": "tl.min"}
+_ATOMICS = {
+    "addf": "add",
+    "addi": "add",
+    "maxsi": "max",
+    "minsi": "min",
+    "andi": "and",
+    "ori": "or",
+    "xori": "xor",
+}
 _MAX_INLINED = 44
 _LOWERED_BY = {
     **dict.fromkeys(("tile.range", "tile.guard", "tile.check", "tile.pad"), "infer-masks"),
@@ -141,12 +150,15 @@ class _Printer:
                 case tile.PointerLoadOp():
                     self._print_load(op)
                 case tile.PointerStoreOp():
-                    value = self.text(op.value, op.dims)
-                    self.out.call("tl.store", [self._pointer(op), value, *self._mask(op), *_eviction(op)])
+                    self._print_store(op)
+                case tile.BarrierOp():
+                    self.out.line("tl.debug_barrier()")
                 case tile.AssertOp():
                     self._print_assert(op)
-                case tile.ReduceOp():
-                    self._print_reduce(op)
+                case tile.Merging():
+                    self._print_merging(op)
+                case tile.LastOp():
+                    self._print_last(op)
                 case tile.DotOp():
                     self._print_dot(op)
                 case scf.ForOp():
@@ -189,6 +201,13 @@ class _Printer:
         arguments += _eviction(op)
         self.out.call(f"{self.declare(op.result)} = tl.load", arguments)
 
+    def _print_store(self, op: tile.Store) -> None:
+        arguments = [self._pointer(op), self.text(op.value, op.dims), *self._mask(op)]
+        if op.atomic is None:
+            self.out.call("tl.store", [*arguments, *_eviction(op)])
+        else:
+            self.out.call(f"tl.atomic_{_ATOMICS[op.atomic.data]}", [*arguments, 'sem="relaxed"'])
+
     def _print_assert(self, op: tile.AssertOp) -> None:
         dims = joint_dims(op.operands)
         failing = fill("~{0}", [self.operand(op.condition, dims).code])
@@ -198,16 +217,30 @@ class _Printer:
         flag = f"tl.broadcast_to({flag}, {_shape(dims)})" if dims else flag
         self.out.call("tl.store", [flag, "1", f"mask={failing.text}"])
 
-    def _print_reduce(self, op: tile.ReduceOp) -> None:
+    def _print_merging(self, op: tile.Merging) -> None:
         axis = dims_of(op.blocks[0].type).index(op.dim.data)
         blocks = [self.text(block) for block in op.blocks]
         names = ", ".join(self.declare(result) for result in op.results)
-        plain = _PLAIN_REDUCTIONS.get(combiner_of(op.merge.block, 0) or "")
+        reduces = isinstance(op, tile.ReduceOp)
+        plain = _PLAIN_REDUCTIONS.get(combiner_of(op.merge.block, 0) or "") if reduces else None
         if plain is not None and len(blocks) == 1 and bit_width(op.results[0].type) >= 32:
             self.out.call(f"{names} = {plain}", [blocks[0], str(axis)])
         else:
             merged = blocks[0] if len(blocks) == 1 else f"({', '.join(blocks)})"
-            self.out.call(f"{names} = tl.reduce", [merged, str(axis), self._merge_function(op)])
+            function = "tl.reduce" if reduces else "tl.associative_scan"
+            self.out.call(f"{names} = {function}", [merged, str(axis), self._merge_function(op)])
+
+    def _print_last(self, op: tile.LastOp) -> None:
+        """A sum of bit patterns, all zero but one, keeps -0 and NaN."""
+        dims, dim, type_ = dims_of(op.value.type), op.dim.data, op.result.type
+        axes = ", ".join(":" if other == dim else "None" for other in dims)
+        last = f"tl.arange(0, {dim}){f'[{axes}]' if len(dims) > 1 else ''} == {dim} - 1"
+        cast = ".to({}, bitcast=True)" if is_float(type_) else ".to({})"
+        bits = f"tl.int{bit_width(type_)}"
+        value = self.operand(op.value).code.within() + cast.format(bits)
+        total = f"tl.sum(tl.where({last}, {value}, 0), {dims.index(dim)})"
+        total += f".to({bits})" if bit_width(type_) < 32 else ""
+        self.out.line(f"{self.declare(op.result)} = {total}{cast.format(triton_type(type_))}")
 
     def _print_dot(self, op: tile.DotOp) -> None:
         rows, columns = dims_of(op.result.type)
@@ -222,7 +255,7 @@ class _Printer:
             arguments.append(f"out_dtype={triton_type(op.total.type)}")
         self.out.call(f"{self.declare(op.result)} = tl.dot", arguments)
 
-    def _merge_function(self, op: tile.ReduceOp) -> str:
+    def _merge_function(self, op: tile.Merging) -> str:
         block, printer = op.merge.block, _Printer(self.name, self.source)
         own = {*block.args, *(result for inner in block.ops for result in inner.results)}
         if any(v not in own and constant_of(v) is None for inner in block.ops for v in inner.operands):
