@@ -43,6 +43,8 @@ PASSES = [
     "passes/widen",
 ]
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e-40]
+# Two huge terms of a long sum may cancel, and what remains then depends on the order.
+SPECIAL_IN_LONG_SUMS = [value for value in SPECIAL if value != 1e30]
 
 
 def cases():
@@ -57,7 +59,7 @@ def cases():
             )
 
 
-def make_argument(type_, sample, rng):
+def make_argument(type_, sample, rng, special=SPECIAL):
     """Samples differ in their dynamic sizes, in special floats and in whether integers are valid indices."""
     shape = [(5, 37, 0)[sample % 3] if n is None else n for n in shape_of(type_)] if is_buffer(type_) else []
     dtype = dtype_of(type_)
@@ -67,7 +69,7 @@ def make_argument(type_, sample, rng):
     values = np.array(rng.integers(-24, 25, shape) / 8)
     if sample >= 6:
         values = np.where(
-            rng.random(shape) < max(0.02, 0.7 / max(1, values.size)), rng.choice(SPECIAL, shape), values
+            rng.random(shape) < max(0.02, 0.7 / max(1, values.size)), rng.choice(special, shape), values
         )
     with np.errstate(over="ignore"):
         return values.astype(dtype)
@@ -89,9 +91,10 @@ def test_lit_case(pipeline, source):
 
     rounds_to_half = any(is_half(type_) for op in before.walk() for type_ in op.result_types)
     tolerance = 2e-2 if rounds_to_half else 1e-5
+    special = SPECIAL_IN_LONG_SUMS if pipeline.startswith("block-contractions") else SPECIAL
     rng, succeeded = np.random.default_rng(0), 0
     for sample in range(12 if any(is_buffer(t) for t in function.body.block.arg_types) else 60):
-        arguments = [make_argument(type_, sample, rng) for type_ in function.body.block.arg_types]
+        arguments = [make_argument(type_, sample, rng, special) for type_ in function.body.block.arg_types]
         expected, actual = outcome(before, arguments), outcome(after, arguments)
         if isinstance(expected, tilewright.Error):
             assert isinstance(actual, tilewright.Error)
