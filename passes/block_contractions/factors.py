@@ -18,7 +18,9 @@ from tilewright.dtypes import Array
 from tilewright.passes.contractions import Contraction, axes_of, factor_ops
 from tilewright.passes.loops import extents_of
 from tilewright.passes.rewriting import ValueMap, clone, inputs_of, is_inside, nested_ops
-from tilewright.passes.strides import strides_along
+from tilewright.passes.strides import dependents, strides_along
+
+_SHUFFLED_STRIDE = 4
 
 
 class Factor:
@@ -36,7 +38,7 @@ class Factor:
             for axis in (kernel.axes[self.own[-1]], *self.reduce.axes)
             if (strides := strides_along(axis, kernel, analysis)) is not None
         )
-        self.runs_along_own = all(stride in (0, 1) for stride in own)
+        self.runs_along_own = all(stride in range(_SHUFFLED_STRIDE + 1) for stride in own)
         self.runs_along_depth = all(stride in (0, 1) for stride in deep[-1])
         self.is_plain = loads == [self.value.owner] and self._is_one_run([strides[0] for strides in deep])
         """Whether it is just a load, of neighbouring elements from one step of the sum to the next."""
@@ -64,6 +66,13 @@ class Factor:
         fixed = all(isinstance(op, Operation) and op.name.endswith(".constant") for op in owners)
         static = all(extent.constant is not None for extent in self.extents)
         return bool(self.ops) and fixed and static and not any(effects_of(op).may_fail for op in self.ops)
+
+    def axes_free_of_guards(self) -> list[int]:
+        """The reduced axes that no guard depends on, if one depends on the last of the factor's own."""
+        conditions = [op.operands[0] for top in self.ops for op in top.walk() if op.name == "scf.if"]
+        if not self.runs_along_own or self.own[-1] not in axes_of(conditions, self.kernel, self.analysis):
+            return []
+        return [a.index for a in self.reduce.axes if dependents(a, self.reduce).isdisjoint(conditions)]
 
     def element(self, build: Builder, point: Sequence[Expr], mapping: ValueMap | None = None) -> SSAValue:
         """Computes the factor at a point of `extents`."""

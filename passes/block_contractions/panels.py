@@ -87,12 +87,21 @@ class Panel:
         def indices(build: Builder, step: Expr, own: Expr) -> list[SSAValue]:
             return list(map(IndexWriter(analysis, build), [step, own][order]))
 
-        loop, inside, axes = open_loop([*self.depth.lengths, *self.own.lengths], build, analysis)
-        deep, own = axes[: len(self.depth.lengths)], axes[len(self.depth.lengths) :]
+        # A window's guards are the same in every channel, so the channels go inside the lanes.
+        lengths, count = [*self.depth.lengths, *self.own.lengths], len(self.depth.lengths)
+        sunk = self.factor.axes_free_of_guards() if by_steps else []
+        kept = [k for k in range(len(lengths)) if k not in sunk]
+        loop, inside, axes = open_loop([lengths[k] for k in kept], build, analysis)
+        steps = dict(zip(kept, axes, strict=True))
+        if sunk:
+            _, inside, axes = open_loop([lengths[k] for k in sunk], inside, analysis)
+            steps.update(zip(sunk, axes, strict=True))
+        deep, own = [steps[k] for k in range(count)], [steps[k] for k in range(count, len(lengths))]
         value = self.factor.element(inside, [*self.batch, *self.depth.at(deep), *self.own.at(own)])
         at = indices(inside, self.depth.number_of(deep), self.own.number_of(own))
         inside.insert(tix.StoreOp(value, buffer, at))
-        Shaper(analysis, build).shape(loop)
+        if not sunk:
+            Shaper(analysis, build).shape(loop)
 
         # Whatever the buffer held could be subnormal, which is slow to multiply.
         if (excess := analysis.mod(-self.own.points, self.multiple)) != 0:

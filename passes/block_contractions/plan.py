@@ -31,7 +31,7 @@ _MOST_UNKNOWN_ROWS = 192
 """Blocks of a size known only at run time stay small enough to give middling products several tasks."""
 _MOST_COLUMNS = (16, 32, 64, 128, 192, 256, 384, 512)
 _WAKING_THREADS = 6000
-_CYCLES_PER_ELEMENT = {"read": 0.15, "copy": 0.3, "transpose": 0.8, "gather": 1.6}
+_CYCLES_PER_ELEMENT = {"read": 0.35, "copy": 0.3, "transpose": 0.8, "gather": 1.6}
 
 
 @dataclass(frozen=True)
