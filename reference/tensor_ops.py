@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects.buffers import shape_of
 from tilewright.dialects.syntax import values_of
+from tilewright.dialects.upstream.tensor_scatter import ScatterOp
 from tilewright.dtypes import Array
 from tilewright.errors import Error
 from tilewright.reference.machine import Handler, Machine
@@ -175,6 +177,21 @@ def _generate(machine: Machine, op: Operation, operands: list[Value]) -> list[Va
     return [result.contents()]
 
 
+def _scatter(machine: Machine, op: ScatterOp, operands: list[Value]) -> list[Value]:
+    source, dest, indices = operands
+    shape, batch = dest.data.shape, indices.data.shape[:-1]
+    whole = (*batch, *(1 if d in op.dims else size for d, size in enumerate(shape)))
+    sliced = tuple(size for d, size in enumerate(whole, -len(batch)) if op.keeps_dims or d not in op.dims)
+    if source.data.shape != sliced:
+        raise Error(f"expected a source of shape {sliced}, found {source.data.shape}")
+    place = [Value(grid) for grid in np.indices(whole, np.int64, sparse=True)[len(batch) :]]
+    for number, d in enumerate(op.dims):
+        place[d] = indices.rearranged(itemgetter((..., number))).with_unit_axes(len(shape))
+    result = Buffer.holding(dest)
+    store(result, place, source.rearranged(lambda x: x.reshape(whole)), np.ones(whole, np.bool_))
+    return [result.contents()]
+
+
 HANDLERS: dict[str, Handler] = {
     "tensor.empty": empty,
     "tensor.splat": _splat,
@@ -191,4 +208,5 @@ HANDLERS: dict[str, Handler] = {
     "tensor.extract_slice": _extract_slice,
     "tensor.insert_slice": _insert_slice,
     "tensor.pad": _pad,
+    "tensor.scatter": _scatter,
 }

@@ -11,6 +11,7 @@ from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.upstream.mending import element_type, verify_body, with_ops
+from tilewright.dialects.upstream.tensor_scatter import ScatterOp
 
 
 def _shape(value: SSAValue) -> tuple[int, ...]:
@@ -232,6 +233,7 @@ TENSOR = with_ops(
         InsertSliceOp,
         PadOp,
         ReshapeOp,
+        ScatterOp,
         YieldOp,
     ],
 )

@@ -215,21 +215,28 @@ def make_kernel(
     axes = iter(kernel.axes)
     indices = [build.constant(0) if size == 1 else next(axes) for size in sizes]
     elements = [element_type(type_) for type_ in types]
-
-    def guarded(body: Body, guards: Sequence[tuple[SSAValue, bool]]) -> Sequence[SSAValue]:
-        if not guards:
-            return compute(body, indices)
-        condition = body.value(guards[0][0])
-        condition = condition if guards[0][1] else body.build.logical_not(condition)
-        zeros = [build.constant(0, element) for element in elements]
-        return body.choose(condition, elements, lambda inner: guarded(inner, guards[1:]), lambda _: zeros)
-
-    for value, out, result in zip(guarded(body, host.guards), kernel.outs, kernel.results, strict=True):
+    values = under_guards(body, host.guards, elements, lambda inner: compute(inner, indices))
+    for value, out, result in zip(values, kernel.outs, kernel.results, strict=True):
         out.name_hint = "out"
         body.build.insert(tix.StoreOp(value, out, indices))
-        if (constant := constant_of(value)) is not None:
+        copied = value.owner.source if isinstance(value.owner, tix.LoadOp) else value
+        if (constant := host.splats.get(copied, constant_of(value))) is not None:
             host.splats[result] = constant
     return list(kernel.results)
+
+
+def under_guards(
+    body: Body, guards: Sequence[tuple[SSAValue, bool]], types: Sequence[Attribute], compute: Compute
+) -> Sequence[SSAValue]:
+    """The values of `compute` where each condition has its outcome, and zeros elsewhere."""
+    if not guards:
+        return compute(body)
+    condition = body.value(guards[0][0])
+    condition = condition if guards[0][1] else body.build.logical_not(condition)
+    zeros = [body.build.constant(0, type_) for type_ in types]
+    return body.choose(
+        condition, types, lambda inner: under_guards(inner, guards[1:], types, compute), lambda _: zeros
+    )
 
 
 def dimension(host: Host, op: Operation) -> Expr:

@@ -16,6 +16,7 @@ from tilewright.dialects.syntax import values_of
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.scatter import convert_scatter
 
 Element = Callable[[Body, list[SSAValue]], SSAValue]
 _LARGEST_RANK = 16
@@ -321,6 +322,7 @@ _CONVERSIONS: dict[str, Callable[..., SSAValue]] = {
     "tensor.insert_slice": _insert_slice,
     "tensor.pad": _pad,
     "tensor.reshape": _reshape,
+    "tensor.scatter": convert_scatter,
     "tensor.splat": _splat,
 }
 

@@ -150,3 +150,39 @@ func.func @f(%x: f32) {
   } : tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>, %ids: tensor<3x1xi32>, %u: tensor<3x8xf32>) {
+  // expected-error @below {{expected rising scatter_dims below 2, found [2]}}
+  %0 = tensor.scatter %u into %x[%ids] scatter_dims([2]) unique
+    : (tensor<3x8xf32>, tensor<4x8xf32>, tensor<3x1xi32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>, %ids: tensor<3x1xi32>, %u: tensor<3x8xf32>) {
+  // expected-error @below {{expected the keyword 'unique'}}
+  %0 = tensor.scatter %u into %x[%ids] scatter_dims([0])
+    : (tensor<3x8xf32>, tensor<4x8xf32>, tensor<3x1xi32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>, %ids: tensor<3x2xi32>, %u: tensor<3x8xf32>) {
+  // expected-error @below {{expected integer indices whose last size is 1}}
+  %0 = tensor.scatter %u into %x[%ids] scatter_dims([0]) unique
+    : (tensor<3x8xf32>, tensor<4x8xf32>, tensor<3x2xi32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>, %ids: tensor<3x1xi32>, %u: tensor<3x7xf32>) {
+  // expected-error @below {{the source tensor<3x7xf32> does not fit}}
+  %0 = tensor.scatter %u into %x[%ids] scatter_dims([0]) unique
+    : (tensor<3x7xf32>, tensor<4x8xf32>, tensor<3x1xi32>) -> tensor<4x8xf32>
+  return
+}

@@ -70,3 +70,11 @@ func.func @tensor(%t: tensor<?x4xf32>, %shape: tensor<1xindex>, %n: index, %x: f
   %6 = tensor.cast %t : tensor<?x4xf32> to tensor<2x?xf32>
   return
 }
+
+// CHECK-LABEL: @scatter(
+// CHECK: tensor.scatter %u into %x[%ids] scatter_dims([0]) unique : (tensor<3x40xf32>,
+func.func @scatter(%x: tensor<4x40xf32>, %ids: tensor<3x1xi32>, %u: tensor<3x40xf32>) -> tensor<4x40xf32> {
+  %y = tensor.scatter %u into %x[%ids] scatter_dims([0]) unique
+    : (tensor<3x40xf32>, tensor<4x40xf32>, tensor<3x1xi32>) -> tensor<4x40xf32>
+  return %y : tensor<4x40xf32>
+}
