@@ -15,19 +15,23 @@ from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import byte_width, function_of, is_float
 from tilewright.passes.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
+from tilewright.passes.collisions import independent_axes, lanes_differ
 from tilewright.passes.costs import price
 from tilewright.passes.isa import choose_isa
 from tilewright.passes.loops import (
     accesses,
     extents_of,
+    has_scatter,
     inner_loops,
     is_scheduled,
     iterations,
     keep_axes,
+    keeps_order,
     reindex,
     work_of,
 )
 from tilewright.passes.rewriting import builder_for, functions, kernels, move, nested_ops
+from tilewright.passes.scan_strips import scan_in_strips
 from tilewright.passes.strides import dependents, is_contiguous, runs_down_columns, strides_along
 
 _ENOUGH_TASKS = 64
@@ -35,6 +39,9 @@ _TASK_POINTS = 4096
 _SHORT_ROW = 4
 _TILE = 16
 _TILE_ROWS_PER_TASK = 16
+_ENOUGH_STRIPS = 4
+_NARROWEST_STRIP = 64
+_WORTH_STAGING = 12
 _LONGEST_SUM = 512
 """How many terms one float accumulator may take in a row before rounding errors start to add up."""
 
@@ -49,6 +56,9 @@ class ScheduleCpu(ModulePass):
     - `kernel(i < 1000000)` => `kernel(c) { for j in chunk c }`: a kernel's own axes are its tasks.
     - A loop that has lanes keeps them, and so do the loops around it.
     - A long float sum => a sum of short sums, which changes rounding, for the better.
+    - A scan down many columns => strips of them, walked row by row with the carries in a buffer.
+    - Iterations of a scatter that may name one element stay in one task, in their order. The tasks of a
+      scatter of rows are strips of columns.
 
     Options:
     - `target`, `simdlen`: as for `legalize-simd`.
@@ -66,6 +76,9 @@ class ScheduleCpu(ModulePass):
 
 def can_vectorize(axis: SSAValue, loop: tix.Loop) -> bool:
     """Whether all lanes along `axis` would run the inner loops equally often, with no private buffer."""
+    if any(map(keeps_order, inner_loops(loop))):
+        # Lanes in step would put a later lane's early iterations ahead of an earlier lane's late ones.
+        return False
     varying = dependents(axis, loop)
     for op in nested_ops(loop, Operation):
         bounds = op.extents if isinstance(op, tix.Loop) else op.operands[:3] if op.name == "scf.for" else ()
@@ -83,9 +96,30 @@ class _Scheduler:
 
     def run(self) -> None:
         for kernel in kernels(self.function):
+            if has_scatter(kernel):
+                self._keep_collisions_in_one_task(kernel)
+            elif not is_scheduled(kernel):
+                scan_in_strips(kernel, self.analysis, self.builder)
             self._schedule(kernel, self.bits > 0)
             if any(count > 1 for count in kernel.lane_counts) or not inner_loops(kernel):
                 self._form_tasks(kernel)
+
+    def _keep_collisions_in_one_task(self, kernel: tix.KernelOp) -> None:
+        """Moves the axes along which a scatter may collide into a loop, in their order."""
+        analysis, last = self.analysis, len(kernel.axes) - 1
+        tasks = independent_axes(kernel, analysis)
+        if len(tasks) == len(kernel.axes):
+            return
+        if last not in tasks:
+            keep_axes(kernel, tasks, analysis, self.builder)
+        else:
+            keep_axes(kernel, range(last), analysis, self.builder)
+            (row,) = inner_loops(kernel)
+            keep_axes(kernel, tasks[:-1], analysis, self.builder)
+            if product(extents_of(kernel, analysis)).range[0] < _ENOUGH_STRIPS:
+                share = max(_NARROWEST_STRIP, iterations(row, analysis) // _ENOUGH_STRIPS)
+                self._cut_into_tasks(kernel, row, share // _NARROWEST_STRIP * _NARROWEST_STRIP)
+        kernel.set_lanes([1] * len(kernel.extents))
 
     def _schedule(self, loop: tix.Loop, vectorize: bool) -> None:
         if not is_scheduled(loop):
@@ -100,7 +134,7 @@ class _Scheduler:
         counts = [1] * len(loop.extents)
         inner = inner_loops(loop)
         here = vectorize and bool(counts) and (not inner or self._prefers_outer_lanes(loop))
-        here = here and can_vectorize(loop.axes[-1], loop)
+        here = here and can_vectorize(loop.axes[-1], loop) and self._lanes_suit_scatters(loop)
         if here and (across := self._transposed_axis(loop)) is not None:
             order = [*(k for k in range(len(counts) - 1) if k != across), across, len(counts) - 1]
             extents = [loop.extents[k] for k in order]
@@ -115,6 +149,14 @@ class _Scheduler:
         for nested in inner:
             self._choose_lanes(nested, vectorize and not here)
 
+    def _lanes_suit_scatters(self, loop: tix.Loop) -> bool:
+        """Lanes that may collide are stored one by one, which only costly producers make up for."""
+        analysis, scatters = self.analysis, nested_ops(loop, tix.ScatterOp)
+        strides = strides_along(loop.axes[-1], loop, analysis) if scatters else {}
+        if all(lanes_differ(strides[scatter], analysis) for scatter in scatters):
+            return True
+        return not inner_loops(loop) and sum(price(op, analysis) for op in loop.block.ops) >= _WORTH_STAGING
+
     def _prefers_outer_lanes(self, loop: tix.Loop) -> bool:
         analysis = self.analysis
         longest = max(iterations(inner, analysis) for inner in nested_ops(loop, tix.Loop))
@@ -125,7 +167,7 @@ class _Scheduler:
         """An outer axis along which a load is contiguous that the last axis would have to gather."""
         analysis = self.analysis
         long = [analysis.estimate(extent) >= _TILE for extent in extents_of(loop, analysis)]
-        if isinstance(loop, tix.ReduceOp) or not long[-1]:
+        if isinstance(loop, tix.ReduceOp) or not long[-1] or has_scatter(loop):
             return None
         strided = [
             access

@@ -2,11 +2,19 @@
 
 import ml_dtypes
 import numpy as np
+from support import has_isa
 
+import tilewright
+
+TARGETS = ("interpreter", "scalar", "avx2", "avx512")
 DTYPES = {
     "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64,
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
 }  # fmt: skip
+
+
+def compiled(text, target):
+    return tilewright.compile(text, target, emulate=target.startswith("avx") and not has_isa(target))
 
 
 def tensor(shape, element):
@@ -113,3 +121,37 @@ def scatter(target, updates, axis, id_axes, element="f32", combiner="", value="%
       }}
       return %y : {into}
     }}"""
+
+
+def window(shape, axis, element, combiner, start, pad=None, reverse=False, short=0):
+    """A running sum, product or extremum as JAX exports it. With `short` the window misses some elements."""
+    rank, width = len(shape), shape[axis] - short
+    plain = tensor(shape, element)
+    padded = tensor([size + (width - 1) * (k == axis) for k, size in enumerate(shape)], element)
+    amounts, zeros = [(width - 1) * (k == axis) for k in range(rank)], [0] * rank
+    low, high = (zeros, amounts) if reverse else (amounts, zeros)
+    loops = [f"d{k}" for k in range(rank + 1)]
+    sliding = [f"{loop} + d{rank}" if k == axis else loop for k, loop in enumerate(loops[:-1])]
+    maps = [
+        f"affine_map<({', '.join(loops)}) -> ({', '.join(m)})>" for m in (sliding, loops[-1:], loops[:-1])
+    ]
+    kinds = ", ".join(['"parallel"'] * rank + ['"reduction"'])
+    return f"""func.func @main(%x: {plain}) -> {plain} {{
+  %start = arith.constant {start} : {element}
+  %pad = arith.constant {start if pad is None else pad} : {element}
+  %empty = tensor.empty() : {plain}
+  %initial = linalg.fill ins(%start : {element}) outs(%empty : {plain}) -> {plain}
+  %padded = tensor.pad %x low{low} high{high} {{
+  ^bb0({", ".join(f"%p{k}: index" for k in range(rank))}):
+    tensor.yield %pad : {element}
+  }} : {plain} to {padded}
+  %window = tensor.empty() : tensor<{width}xf32>
+  %y = linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{kinds}]}}
+      ins(%padded, %window : {padded}, tensor<{width}xf32>) outs(%initial : {plain}) {{
+  ^bb0(%in: {element}, %unused: f32, %out: {element}):
+    %merged = arith.{combiner} %out, %in : {element}
+    linalg.yield %merged : {element}
+  }} -> {plain}
+  return %y : {plain}
+}}
+"""

@@ -36,6 +36,9 @@ class TixToVec(ModulePass):
     - An access => contiguous, reversed, shuffled, transposed or gathered, by its stride across the lanes.
     - A guard => a branch if all lanes agree, and masks otherwise.
     - `sum += a * b` in a vectorised `tix.reduce` => `fma`, which changes rounding.
+    - A `tix.prefix` => a merge with a carry, after a network of shuffles if the lanes run along its scan.
+      An f32 sum is carried in f64.
+    - A `tix.scatter` => a load, the combiner and a store; lane by lane where the lanes may collide.
     """
 
     name = "tix-to-vec"

@@ -10,6 +10,8 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.scalar import function_of, index
 from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store, prefetch
+from tilewright.lowering.tix_to_vec.prefixes import lower_prefix
+from tilewright.lowering.tix_to_vec.scatters import lower_scatter
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
 
 
@@ -39,6 +41,11 @@ class BodyLowering:
         if isinstance(op, tix.StoreOp):
             lower_store(scope, op)
             return []
+        if isinstance(op, tix.ScatterOp):
+            lower_scatter(scope, op)
+            return []
+        if isinstance(op, tix.PrefixOp):
+            return lower_prefix(scope, op)
         if isinstance(op, tix.PrefetchOp):
             prefetch(scope, op.buffer, scope.analysis.expr(op.offset), level=2)
             return []

@@ -1,4 +1,4 @@
-"""Lowers `tix.for` and `tix.reduce` to serial loops over whole vectors, with masked tails."""
+"""Lowers the loops in a kernel to serial loops over whole vectors, with masked tails."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,9 +12,10 @@ from tilewright.dialects.scalar import definition
 from tilewright.lowering.schedule_cpu import can_vectorize
 from tilewright.lowering.tix_to_vec.body import BodyLowering
 from tilewright.lowering.tix_to_vec.memory import prefetch
+from tilewright.lowering.tix_to_vec.prefixes import first_carries
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
-from tilewright.passes.loops import accesses
-from tilewright.passes.rewriting import terminator
+from tilewright.passes.loops import accesses, has_scatter
+from tilewright.passes.rewriting import ops_in, terminator
 from tilewright.passes.strides import dependents, stride_along
 
 Values = Sequence[SSAValue]
@@ -27,9 +28,10 @@ def lower_loop(scope: Scope, loop: tix.Loop) -> Values:
     counts = loop.lane_counts
     if scope.lanes is not None or not counts or counts[-1] == 1 or not can_vectorize(loop.axes[-1], loop):
         return _Serial(scope, loop).run()
-    if isinstance(loop, tix.ForOp) and len(counts) > 1 and counts[-2] == counts[-1] <= _STRIP:
+    square = len(counts) > 1 and counts[-2] == counts[-1] <= _STRIP
+    if isinstance(loop, tix.ForOp) and square and not has_scatter(loop):
         return _Tiled(scope, loop).run()
-    return _Vectorized(scope, loop).run()
+    return (_VectorizedScan if isinstance(loop, tix.ScanOp) else _Vectorized)(scope, loop).run()
 
 
 BODY = BodyLowering(lower_loop)
@@ -59,6 +61,9 @@ class _Serial:
 
     def run(self) -> Values:
         scope = self.scope
+        if isinstance(self.loop, tix.ScanOp):
+            self.nest(scope.inside(), self.loop.axes, first_carries(scope, self.loop), self.step)
+            return []
         initial = [
             scope.as_type(v, scope.type_of(r))
             for v, r in zip(self.identities, self.loop.results, strict=True)
@@ -79,9 +84,11 @@ class _Serial:
         return _repeat(scope, scope.build.constant(0), extent, 1, carried, body)
 
     def step(self, scope: Scope, accumulators: Values) -> Values:
+        prefixes, carried = ops_in(self.loop.block, tix.PrefixOp), iter(accumulators)
+        scope.carries.update({prefix: [next(carried) for _ in prefix.results] for prefix in prefixes})
         terms = BODY.block(scope, self.loop.block)
         if not isinstance(self.loop, tix.ReduceOp):
-            return []
+            return [value for prefix in prefixes for value in scope.carries[prefix]]
         merged = self.merge(scope, accumulators, terms)
         for k, term in enumerate(terms):
             # The order of a sum is open anyway, so its products may as well skip their rounding.
@@ -144,15 +151,19 @@ class _Vectorized(_Serial):
 
     def row(self, scope: Scope, carried: Values) -> Values:
         size = len(self.identities) * self.has_main
-        main, tail = carried[:size], carried[size:]
-        stop, extent = scope.first_lane(self.extent - self.rest), scope.first_lane(self.extent)
-        if self.has_main:
-            main = _repeat(scope, scope.build.constant(0), stop, self.count, main, self.whole_vector)
+        stop = scope.first_lane(self.extent - self.rest)
+        return [*self.main(scope, stop, carried[:size]), *self.tail(scope, stop, carried[size:])]
+
+    def main(self, scope: Scope, stop: SSAValue, carried: Values) -> Values:
+        if not self.has_main:
+            return carried
+        return _repeat(scope, scope.build.constant(0), stop, self.count, carried, self.whole_vector)
+
+    def tail(self, scope: Scope, start: SSAValue, carried: Values) -> Values:
         if self.rest.constant is None:
-            tail = _repeat(scope, stop, extent, self.tail_count, tail, self.partial_vector)
-        elif self.tail_count:
-            tail = self.partial_vector(scope, stop, tail)
-        return [*main, *tail]
+            stop = scope.first_lane(self.extent)
+            return _repeat(scope, start, stop, self.tail_count, carried, self.partial_vector)
+        return self.partial_vector(scope, start, carried) if self.tail_count else carried
 
     def whole_vector(self, scope: Scope, start: SSAValue, accumulators: Values) -> Values:
         return self.step(
@@ -168,9 +179,20 @@ class _Vectorized(_Serial):
         full = self.rest.constant == count
         mask = None if full else build.insert(vec.MaskOp(remaining, count)).result
         merged = self.step(scope.with_lanes(Lanes(self.axis, start, count, self.varying), mask), accumulators)
-        if mask is None:
+        if mask is None or not isinstance(self.loop, tix.ReduceOp):
             return merged
         return [build.apply("select", mask, new, old) for new, old in zip(merged, accumulators, strict=True)]
+
+
+class _VectorizedScan(_Vectorized):
+    """Lanes along the scan. Its carries are scalars, which the tail takes over from the whole vectors."""
+
+    def run(self) -> Values:
+        assert isinstance(self.loop, tix.ScanOp)
+        scope = self.scope.inside()
+        stop = scope.first_lane(self.extent - self.rest)
+        self.tail(scope, stop, self.main(scope, stop, first_carries(scope, self.loop)))
+        return []
 
 
 class _Tiled(_Vectorized):

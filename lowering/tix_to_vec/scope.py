@@ -2,10 +2,11 @@
 
 import copy
 from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import vec
 from tilewright.dialects.builder import Builder
@@ -34,6 +35,8 @@ class Scope:
         self.lanes: Lanes | None = None
         self.mask: SSAValue | None = None
         """The active lanes, of which there is at least one; `None` for all."""
+        self.carries: dict[Operation, Sequence[SSAValue]] = {}
+        """For each prefix, the merge of the iterations so far. All scopes of a kernel share it."""
 
     def inside(self, block: Block | None = None) -> Self:
         """A scope of its own, in a new block or continuing in this one."""

@@ -109,3 +109,101 @@ func.func @keeps_given_lanes(%x: tensor<4x40xf32>) -> tensor<4xf32> {
   }
   return %r : tensor<4xf32>
 }
+
+// CHECK-LABEL: @scan_along_rows(
+// CHECK: tix.kernel (%i < %c4) {{.*}} lanes [1]
+// CHECK-NEXT: tix.scan {{.*}} lanes [16]
+func.func @scan_along_rows(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @scan_down_few_columns(
+// CHECK: tix.for {{.*}} lanes [16]
+// CHECK-NEXT: tix.scan {{.*}} lanes [1]
+func.func @scan_down_few_columns(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%j < %c40) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c4) {
+      %v = tix.load %x[%k, %j] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%k, %j] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @scan_down_strips(
+// CHECK: tix.kernel (%{{\w+}} < %c2{{\w*}})
+// CHECK: tix.alloc() : memref<256xf64>
+// CHECK: scf.for
+// CHECK: tix.for {{.*}} lanes [8]
+// CHECK-NOT: tix.prefix
+func.func @scan_down_strips(%x: tensor<70x512xf32>) -> tensor<70x512xf32> {
+  %c70 = arith.constant 70 : index
+  %c512 = arith.constant 512 : index
+  %zero = arith.constant -0.0 : f32
+  %y_empty = tix.empty() : tensor<70x512xf32>
+  %y = tix.kernel (%j < %c512) outs(%o = %y_empty : tensor<70x512xf32>) {
+    tix.scan (%k < %c70) {
+      %v = tix.load %x[%k, %j] : tensor<70x512xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%k, %j] : tensor<70x512xf32>
+    }
+  }
+  return %y : tensor<70x512xf32>
+}
+
+// CHECK-LABEL: @scatter_of_rows(
+// CHECK: tix.kernel (%{{\w+}} < %c4{{\w*}})
+// CHECK-NEXT: tix.for (%{{\w+}} < %c9) lanes [1]
+// CHECK: tix.for (%{{\w+}} < %c128) lanes [16]
+func.func @scatter_of_rows(%x: tensor<4x512xf32>, %ids: tensor<9xindex>, %u: tensor<9x512xf32>) -> tensor<4x512xf32> {
+  %c4 = arith.constant 4 : index
+  %c9 = arith.constant 9 : index
+  %c512 = arith.constant 512 : index
+  %y = tix.kernel (%i < %c9, %j < %c512) outs(%o = %x : tensor<4x512xf32>) {
+    %id = tix.load %ids[%i] : tensor<9xindex>
+    %row = tix.check %id < %c4, "bad id"
+    %v = tix.load %u[%i, %j] : tensor<9x512xf32>
+    tix.scatter addf %v, %o[%row, %j] : tensor<4x512xf32>
+  }
+  return %y : tensor<4x512xf32>
+}
+
+// CHECK-LABEL: @scatter_that_may_collide_everywhere(
+// CHECK: tix.kernel ()
+// CHECK-NEXT: tix.for {{.*}} lanes [1, 1]
+func.func @scatter_that_may_collide_everywhere(%x: tensor<4xf32>, %ids: tensor<4x40xindex>, %u: tensor<4x40xf32>) -> tensor<4xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %y = tix.kernel (%j < %c40, %i < %c4) outs(%o = %x : tensor<4xf32>) {
+    %id = tix.load %ids[%i, %j] : tensor<4x40xindex>
+    %at = tix.check %id < %c4, "bad id"
+    %v = tix.load %u[%i, %j] : tensor<4x40xf32>
+    tix.scatter addf %v, %o[%at] : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}

@@ -59,3 +59,52 @@ func.func @keeps_axes_that_a_broadcast_separates(%x: tensor<4x40xf32>, %y: tenso
   }
   return %r : tensor<4x40xf32>
 }
+
+// CHECK-LABEL: @keeps_the_axis_of_a_scan(
+// CHECK: tix.kernel (%i < %c4)
+// CHECK-NEXT: tix.scan
+func.func @keeps_the_axis_of_a_scan(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @scatter_with_a_combiner_follows_memory(
+// CHECK: tix.kernel (%{{\w+}} < %c4{{(_[0-9]+)?}}, %{{\w+}} < %c40{{\w*}})
+func.func @scatter_with_a_combiner_follows_memory(%x: tensor<4xf32>, %ids: tensor<4x40xindex>, %u: tensor<4x40xf32>) -> tensor<4xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %y = tix.kernel (%j < %c40, %i < %c4) outs(%o = %x : tensor<4xf32>) {
+    %id = tix.load %ids[%i, %j] : tensor<4x40xindex>
+    %at = tix.check %id < %c4, "bad id"
+    %v = tix.load %u[%i, %j] : tensor<4x40xf32>
+    tix.scatter addf %v, %o[%at] : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: @keeps_the_order_of_a_plain_scatter(
+// CHECK: tix.kernel (%j < %c40, %i < %c4)
+func.func @keeps_the_order_of_a_plain_scatter(%x: tensor<4xf32>, %ids: tensor<4x40xindex>, %u: tensor<4x40xf32>) -> tensor<4xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %y = tix.kernel (%j < %c40, %i < %c4) outs(%o = %x : tensor<4xf32>) {
+    %id = tix.load %ids[%i, %j] : tensor<4x40xindex>
+    %at = tix.check %id < %c4, "bad id"
+    %v = tix.load %u[%i, %j] : tensor<4x40xf32>
+    tix.scatter %v, %o[%at] : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}
