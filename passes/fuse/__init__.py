@@ -17,6 +17,7 @@ from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.fuse.producers import Producer, as_producer
 from tilewright.passes.fuse.products import Products
+from tilewright.passes.fuse.scans import ScanProducer, as_scan_producer, run_alongside
 from tilewright.passes.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
 from tilewright.passes.fuse.sites import Site, axis_position, covers, evaluations, locate
 from tilewright.passes.loops import (
@@ -24,6 +25,7 @@ from tilewright.passes.loops import (
     has_scatter,
     inner_loops,
     keep_axes,
+    keeps_order,
     split_for_divisions,
     unscheduled_functions,
     work_of,
@@ -39,6 +41,7 @@ from tilewright.passes.rewriting import (
     nested_ops,
     parent_block,
     replace,
+    take_branch,
 )
 
 _CHEAP = 6
@@ -59,6 +62,10 @@ class Fuse(ModulePass):
     - Kernels that read a tensor along the same axes => one kernel with several results.
     - A producer that is also needed elsewhere is stored from inside its first consumer.
     - A contraction takes its consumers as an epilogue. Of its producers it takes only views, casts and pads.
+    - `t = kernel(i){scan k}; kernel(i, j){f(t[i, j])}` => `kernel(i){scan k {f}}`, also where `f` is a scan
+      in the same direction.
+    - A scatter takes its producers but joins no other kernel. It takes no contraction, and without a
+      combiner nothing that loops.
     - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
     """
 
@@ -92,8 +99,12 @@ class _Fusion:
         self.products = Products(producers, self.analysis)
         for producer in producers:
             self._note_if_row_value(producer)
-        for producer in reversed(producers):
-            self._absorb(producer)
+        scans = [p for kernel in original if (p := as_scan_producer(kernel, self.analysis)) is not None]
+        for producer in sorted([*producers, *scans], key=lambda p: self.order.of(p.kernel), reverse=True):
+            if isinstance(producer, ScanProducer):
+                self._absorb_scan(producer)
+            else:
+                self._absorb(producer)
         remove_dead_code(self.body)
         for tensor in list(dict.fromkeys(load.source for load in nested_ops(self.body, tix.LoadOp))):
             if isinstance(tensor.type, TensorType) and tensor.first_use is not None:
@@ -141,6 +152,23 @@ class _Fusion:
         if per_row:
             self._inline_everywhere(producer, self._sites(loads), escapes)
 
+    def _absorb_scan(self, producer: ScanProducer) -> None:
+        """Runs the scan in the loop of its first reader, which also stores it if others need it."""
+        results = producer.kernel.results
+        self._join_readers(self._loads_of(results))
+        loads = self._loads_of(results)
+        first = [load for load in loads if self.order.of(load) == self.order.of(loads[0])]
+        only_reader = sum(1 for result in results for _ in result.uses) == len(first)
+        if not first or not (only_reader or self._can_store(producer, self._sites(first)[0].kernel)):
+            return
+        if not run_alongside(producer, first, self.analysis, self.builder):
+            return
+        if only_reader:
+            self._inline(producer, self._sites(first))
+            erase(producer.kernel)
+        else:
+            self._inline_and_store(producer, self._sites(first))
+
     def _inline_everywhere(self, producer: Producer, sites: list[Site], escapes: bool) -> bool:
         """Inlines a producer that is read once, or is so cheap that repeating it does not matter."""
         if producer.heavy or not self._may_nest(producer, sites):
@@ -161,6 +189,8 @@ class _Fusion:
         return True
 
     def _may_nest(self, producer: Producer, sites: Sequence[Site]) -> bool:
+        if _disturbs_scatter(producer, sites):
+            return False
         flat = not any(op.regions for op in producer.ops)
         return flat or all(len(list(ancestors(site.anchor))) < _MAX_NESTING for site in sites)
 
@@ -171,7 +201,7 @@ class _Fusion:
         """Whether the sites compute each element once, or once in each of a few passes over a row."""
         copies = _distinct(sites)
         once = sum(evaluations(site, self.analysis) for site in copies) <= 1
-        if producer.heavy:
+        if producer.heavy and not _disturbs_scatter(producer, sites):
             kernel = sites[0].kernel
             on_top = all(site.anchor.parent is kernel.block for site in copies)
             whole = all(site.variables.issuperset(site.axes) for site in copies)
@@ -212,17 +242,17 @@ class _Fusion:
                 return False
         return covers(site, self.analysis)
 
-    def _inline_and_store(self, producer: Producer, sites: list[Site]) -> bool:
-        kernel, old = sites[0].kernel, producer.kernel
-        site = next((site for site in sites if covers(site, self.analysis, once=True)), None)
+    def _can_store(self, producer: Producer, kernel: tix.KernelOp) -> bool:
+        old = producer.kernel
         users = [use.operation for result in old.results for use in result.uses]
         too_early = any(self.order.of(user) <= self.order.of(kernel) for user in users if user.regions)
-        if site is None or too_early or len(kernel.outs) + len(old.outs) > MAX_OUTPUTS:
-            return False
-        empties = [
-            destination for destination in old.destinations if isinstance(destination.owner, tix.EmptyOp)
-        ]
-        if len(empties) < len(old.outs):
+        fresh = all(isinstance(destination.owner, tix.EmptyOp) for destination in old.destinations)
+        return fresh and not too_early and len(kernel.outs) + len(old.outs) <= MAX_OUTPUTS
+
+    def _inline_and_store(self, producer: Producer, sites: list[Site]) -> bool:
+        kernel, old, empties = sites[0].kernel, producer.kernel, producer.kernel.destinations
+        site = next((site for site in sites if covers(site, self.analysis, once=True)), None)
+        if site is None or not self._can_store(producer, kernel):
             return False
         kernel = add_outputs(kernel, empties, self.builder)
         self._inline(producer, sites, stores=(site, kernel.outs[-len(empties) :]))
@@ -238,6 +268,7 @@ class _Fusion:
     ) -> None:
         elements: dict[tuple[Block, tuple[Expr, ...]], list[SSAValue]] = {}
         paid = max(self.repeated_work.get(site.load, 0) for site in sites) + repeated_work
+        guards: list[Operation] = []
         for site in _distinct(sites):
             build = self.builder.before(site.anchor)
             hoisted = site.anchor is not site.load
@@ -245,7 +276,10 @@ class _Fusion:
                 list(map(IndexWriter(self.analysis, build), site.indices)) if hoisted else site.load.indices
             )
             mapping = {axis: indices[dimension] for axis, dimension in producer.dimensions.items()}
+            if isinstance(producer, ScanProducer):
+                mapping[producer.scan.axis] = parent_block(site.load).args[0]
             for copy in clone(producer.ops, build, mapping):
+                guards += [copy] if copy.name == "scf.if" else []
                 for load in (op for op in copy.walk() if isinstance(op, tix.LoadOp)):
                     self.load_numbers[load] = next(self.serials)
                     self.repeated_work[load] = paid
@@ -255,6 +289,17 @@ class _Fusion:
                     build.insert(tix.StoreOp(value, out, indices))
         for site, values in [(site, elements[_key(site)]) for site in sites]:
             replace(site.load, [values[cast(OpResult, site.load.source).index]])
+        # A pad that is read only inside its border must not make the loads under it look conditional.
+        for guard in guards:
+            if (outcome := self.analysis.decide(guard.operands[0])) is not None:
+                self.analysis.forget(guard)
+                take_branch(guard, outcome)
+
+
+def _disturbs_scatter(producer: Producer, sites: Sequence[Site]) -> bool:
+    """Loops in a body get it blocked or peeled, which the order of a plain scatter would not survive."""
+    loops = producer.heavy or bool(inner_loops(producer.kernel))
+    return loops and any(map(keeps_order, {site.kernel for site in sites}))
 
 
 def _key(site: Site) -> tuple[Block, tuple[Expr, ...]]:

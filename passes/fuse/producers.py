@@ -6,10 +6,11 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.effects import effects_of
+from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.costs import price
-from tilewright.passes.loops import inner_loops, work_of
-from tilewright.passes.rewriting import nested_ops, ops_in
+from tilewright.passes.loops import accesses, inner_loops, work_of
+from tilewright.passes.rewriting import ops_in
 
 _SHORT_REDUCTION = 8
 
@@ -36,31 +37,43 @@ class Producer:
 
 
 def as_producer(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Producer | None:
-    stores = {store.target: store for store in ops_in(kernel.block, tix.StoreOp)}
-    simple = all(out in stores and out.has_one_use() for out in kernel.outs)
-    if not kernel.outs or not simple or len(nested_ops(kernel, tix.StoreOp)) != len(kernel.outs):
-        return None
-    indices = [analysis.expr(position) for position in stores[kernel.outs[0]].indices]
-    axes = {analysis.expr(axis): axis for axis in kernel.axes}
-    extents = {analysis.expr(a): analysis.expr(n) for a, n in zip(kernel.axes, kernel.extents, strict=True)}
-    dimensions = {axes[position]: d for d, position in enumerate(indices) if position in axes}
-    varying = [position for position in indices if position != 0]
-    if len(dimensions) != len(kernel.axes) or len(set(varying)) != len(varying) or set(varying) - set(axes):
-        return None
-    for out in kernel.outs:
-        same_place = list(map(analysis.expr, stores[out].indices)) == indices
-        if not same_place or analysis.sizes(out) != [extents.get(position, 1) for position in indices]:
-            return None
-    effects = effects_of(kernel)
-    if effects.unknown:
+    found = stored_along(kernel, kernel, None, analysis)
+    if found is None or (effects := effects_of(kernel)).unknown:
         return None
     sequential = any(op.name == "scf.for" for op in kernel.walk())
     return Producer(
         kernel,
         [op for op in kernel.block.ops if not isinstance(op, tix.StoreOp)],
-        [stores[out].value for out in kernel.outs],
-        dict(dimensions.items()),
+        *found,
         price(kernel, analysis) - 1,
         sequential or sum(work_of(loop, analysis) for loop in inner_loops(kernel)) > _SHORT_REDUCTION,
         effects.may_fail,
     )
+
+
+def stored_along(
+    kernel: tix.KernelOp, loop: tix.Loop, position: Expr | None, analysis: IndexAnalysis
+) -> tuple[list[SSAValue], dict[SSAValue, int]] | None:
+    """The element of each result and the dimension of each axis, if the body of `loop` fills the results.
+
+    `loop` is the kernel, or a loop of one axis in it that stores at `position`.
+    """
+    stores = {store.target: store for store in ops_in(loop.block, tix.StoreOp)}
+    simple = all(out in stores and out.has_one_use() for out in kernel.outs)
+    writes = [access for access in accesses(kernel) if not isinstance(access, tix.LoadOp)]
+    if not kernel.outs or not simple or len(writes) != len(kernel.outs):
+        return None
+    indices = [analysis.expr(index) for index in stores[kernel.outs[0]].indices]
+    domain = [(analysis.expr(a), a, n) for a, n in zip(kernel.axes, kernel.extents, strict=True)]
+    domain += [] if position is None else [(position, loop.axes[0], loop.extents[0])]
+    axes = {place: axis for place, axis, _ in domain}
+    extents = {place: analysis.expr(extent) for place, _, extent in domain}
+    dimensions: dict[SSAValue, int] = {axes[place]: d for d, place in enumerate(indices) if place in axes}
+    varying = [place for place in indices if place != 0]
+    if len(dimensions) != len(domain) or len(set(varying)) != len(varying) or set(varying) - set(axes):
+        return None
+    for out in kernel.outs:
+        same_place = list(map(analysis.expr, stores[out].indices)) == indices
+        if not same_place or analysis.sizes(out) != [extents.get(place, 1) for place in indices]:
+            return None
+    return [stores[out].value for out in kernel.outs], dimensions

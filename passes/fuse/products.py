@@ -10,6 +10,7 @@ from tilewright.dialects.scalar import CASTS, bit_width, function_of, index
 from tilewright.passes.contractions import contractions_in
 from tilewright.passes.fuse.producers import Producer
 from tilewright.passes.fuse.sites import Site, axis_position
+from tilewright.passes.loops import has_scatter
 from tilewright.passes.rewriting import nested_ops
 
 _MOVES = ("tix.load", "tix.check", "scf.if", "scf.yield", "arith.constant")
@@ -39,6 +40,8 @@ class Products:
         """Whether the producer, if it is a contraction, can be blocked like those in the site's kernel."""
         if producer.kernel not in self.sides:
             return True
+        if has_scatter(site.kernel):
+            return False
         rows, columns, batch = (
             frozenset(
                 axis_position(a, site.kernel) for d in side for a in site.indices[d].variables if a.depth

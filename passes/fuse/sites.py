@@ -84,14 +84,16 @@ def covers(site: Site, analysis: IndexAnalysis, once: bool = False) -> bool:
 
 
 def _counts_through(linear: Expr, axes: Sequence[Atom]) -> Expr | None:
-    """`n` if `linear` takes each value below `n` once, as the digits of a mixed-radix number do."""
+    """`n` if `linear` takes each value below `n` once, as digits do that count up or down."""
     span, remaining = Expr.of(1), list(axes)
     while remaining:
-        digit = next((a for a in remaining if (parts := linear.split(a)) and parts[0] == span), None)
-        if digit is None:
+        slopes = {a: parts[0] for a in remaining if (parts := linear.split(a)) and parts[0] in (span, -span)}
+        if not slopes:
             return None
+        digit = next(iter(slopes))
         remaining.remove(digit)
-        linear, span = linear - span * Expr.of(digit), span * _extent(digit)
+        value = Expr.of(digit) if slopes[digit] == span else _extent(digit) - 1 - Expr.of(digit)
+        linear, span = linear - span * value, span * _extent(digit)
     return span if linear == 0 else None
 
 

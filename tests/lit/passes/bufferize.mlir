@@ -115,3 +115,49 @@ func.func @keeps_buffers(%x: memref<4x40xf32>) -> memref<4x40xf32> {
   }
   return %y : memref<4x40xf32>
 }
+
+// CHECK-LABEL: @scatter_in_place(
+// CHECK: %[[Y:\w+]] = tix.alloc
+// CHECK-NOT: tix.alloc
+// CHECK: tix.scatter addf %v{{.*}}, %[[Y]][
+func.func @scatter_in_place(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %t_empty = tix.empty() : tensor<4x40xf32>
+  %t = tix.kernel (%i < %c4, %j < %c40) outs(%o = %t_empty : tensor<4x40xf32>) {
+    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %w = arith.negf %v : f32
+    tix.store %w, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %y = tix.kernel (%i < %c4, %j < %c40) outs(%o = %t : tensor<4x40xf32>) {
+    %id = tix.load %ids[%i] : tensor<4xindex>
+    %row = tix.check %id < %c4, "bad id"
+    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
+    tix.scatter addf %v, %o[%row, %j] : tensor<4x40xf32>
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @scatter_that_reads_its_destination(
+// CHECK: %[[T:\w+]] = tix.alloc
+// CHECK: %[[Y:\w+]] = tix.alloc
+// CHECK: tix.check
+// CHECK-NEXT: tix.load %[[T]][
+// CHECK-NEXT: tix.scatter addf %v{{.*}}, %[[Y]][
+func.func @scatter_that_reads_its_destination(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %t_empty = tix.empty() : tensor<4x40xf32>
+  %t = tix.kernel (%i < %c4, %j < %c40) outs(%o = %t_empty : tensor<4x40xf32>) {
+    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %w = arith.negf %v : f32
+    tix.store %w, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %y = tix.kernel (%i < %c4, %j < %c40) outs(%o = %t : tensor<4x40xf32>) {
+    %id = tix.load %ids[%i] : tensor<4xindex>
+    %row = tix.check %id < %c4, "bad id"
+    %v = tix.load %t[%i, %j] : tensor<4x40xf32>
+    tix.scatter addf %v, %o[%row, %j] : tensor<4x40xf32>
+  }
+  return %y : tensor<4x40xf32>
+}

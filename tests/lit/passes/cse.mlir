@@ -166,3 +166,24 @@ func.func @keeps_a_load_that_the_last_iteration_overwrote(%x: memref<f32>) -> me
   }
   return %y : memref<f32>
 }
+
+// CHECK-LABEL: @unused_value_of_a_prefix(
+// CHECK: tix.prefix(%v : f32) along
+func.func @unused_value_of_a_prefix(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %unused, %s = tix.prefix(%v : f32, %v : f32) along %k identity(%zero, %zero) merge (%a, %b, %c, %d) {
+        %first = arith.addf %a, %c : f32
+        %second = arith.addf %b, %d : f32
+        tix.yield %first, %second : f32, f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}

@@ -191,3 +191,185 @@ func.func @keeps_row_and_column_sums_apart(%x: tensor<4x40xf32>) -> (tensor<4xf3
   }
   return %rows, %columns : tensor<4xf32>, tensor<40xf32>
 }
+
+// CHECK-LABEL: @scan_takes_both_neighbours(
+// CHECK: tix.kernel
+// CHECK-NEXT: tix.scan
+// CHECK: math.tanh
+// CHECK: tix.prefix
+// CHECK: arith.negf
+// CHECK-NOT: tix.kernel
+func.func @scan_takes_both_neighbours(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c39 = arith.constant 39 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %t_empty = tix.empty() : tensor<4x40xf32>
+  %t = tix.kernel (%i < %c4, %j < %c40) outs(%o = %t_empty : tensor<4x40xf32>) {
+    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %w = math.tanh %v : f32
+    tix.store %w, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %u_empty = tix.empty() : tensor<4x40xf32>
+  %u = tix.kernel (%i < %c4) outs(%o = %u_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %back = arith.subi %c39, %k : index
+      %v = tix.load %t[%i, %back] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %back] : tensor<4x40xf32>
+    }
+  }
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4, %j < %c40) outs(%o = %y_empty : tensor<4x40xf32>) {
+    %v = tix.load %u[%i, %j] : tensor<4x40xf32>
+    %w = arith.negf %v : f32
+    tix.store %w, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @two_scans_in_one_loop(
+// CHECK: tix.scan
+// CHECK: tix.prefix
+// CHECK-NOT: tix.scan
+// CHECK: tix.prefix
+func.func @two_scans_in_one_loop(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %u_empty = tix.empty() : tensor<4x40xf32>
+  %u = tix.kernel (%i < %c4) outs(%o = %u_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %u[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @keeps_scans_in_opposite_directions(
+// CHECK: tix.scan
+// CHECK: tix.kernel
+// CHECK: tix.scan
+func.func @keeps_scans_in_opposite_directions(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c39 = arith.constant 39 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %u_empty = tix.empty() : tensor<4x40xf32>
+  %u = tix.kernel (%i < %c4) outs(%o = %u_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %back = arith.subi %c39, %k : index
+      %v = tix.load %u[%i, %back] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %back] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @keeps_a_scan_that_is_read_in_part(
+// CHECK: tix.scan
+// CHECK: tix.kernel
+func.func @keeps_a_scan_that_is_read_in_part(%x: tensor<4x40xf32>) -> tensor<4x39xf32> {
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %c39 = arith.constant 39 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %u_empty = tix.empty() : tensor<4x40xf32>
+  %u = tix.kernel (%i < %c4) outs(%o = %u_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  %y_empty = tix.empty() : tensor<4x39xf32>
+  %y = tix.kernel (%i < %c4, %j < %c39) outs(%o = %y_empty : tensor<4x39xf32>) {
+    %next = arith.addi %j, %c1 : index
+    %v = tix.load %u[%i, %next] : tensor<4x40xf32>
+    tix.store %v, %o[%i, %j] : tensor<4x39xf32>
+  }
+  return %y : tensor<4x39xf32>
+}
+
+// CHECK-LABEL: @scatter_takes_its_producer(
+// CHECK: tix.kernel
+// CHECK: tix.check
+// CHECK: math.tanh
+// CHECK-NEXT: tix.scatter addf
+func.func @scatter_takes_its_producer(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %t_empty = tix.empty() : tensor<4x40xf32>
+  %t = tix.kernel (%i < %c4, %j < %c40) outs(%o = %t_empty : tensor<4x40xf32>) {
+    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
+    %w = math.tanh %v : f32
+    tix.store %w, %o[%i, %j] : tensor<4x40xf32>
+  }
+  %y = tix.kernel (%i < %c4, %j < %c40) outs(%o = %x : tensor<4x40xf32>) {
+    %id = tix.load %ids[%i] : tensor<4xindex>
+    %row = tix.check %id < %c4, "bad id"
+    %v = tix.load %t[%i, %j] : tensor<4x40xf32>
+    tix.scatter addf %v, %o[%row, %j] : tensor<4x40xf32>
+  }
+  return %y : tensor<4x40xf32>
+}
+
+// CHECK-LABEL: @keeps_a_scatter_ahead_of_its_reader(
+// CHECK: tix.scatter
+// CHECK: tix.kernel
+// CHECK: arith.negf
+func.func @keeps_a_scatter_ahead_of_its_reader(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %t = tix.kernel (%i < %c4, %j < %c40) outs(%o = %x : tensor<4x40xf32>) {
+    %id = tix.load %ids[%i] : tensor<4xindex>
+    %row = tix.check %id < %c4, "bad id"
+    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
+    tix.scatter addf %v, %o[%row, %j] : tensor<4x40xf32>
+  }
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4, %j < %c40) outs(%o = %y_empty : tensor<4x40xf32>) {
+    %v = tix.load %t[%i, %j] : tensor<4x40xf32>
+    %w = arith.negf %v : f32
+    tix.store %w, %o[%i, %j] : tensor<4x40xf32>
+  }
+  return %y : tensor<4x40xf32>
+}

@@ -37,3 +37,26 @@ func.func @keeps_a_load_that_an_empty_row_lacks(%x: tensor<4x?xf32>) -> tensor<4
   }
   return %r : tensor<4x?xf32>
 }
+
+// CHECK-LABEL: @prefix_of_an_invariant_stays(
+// CHECK: tix.load
+// CHECK-NEXT: tix.scan
+// CHECK-NEXT: tix.prefix
+func.func @prefix_of_an_invariant_stays(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : f32
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %c0] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}

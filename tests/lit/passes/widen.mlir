@@ -51,3 +51,26 @@ func.func @keeps_data_movement_and_casts(%c: i1, %x: bf16, %y: f32) -> bf16 {
   %r = arith.select %c, %x, %0 : bf16
   return %r : bf16
 }
+
+// CHECK-LABEL: @running_sum(
+// CHECK: tix.prefix(%{{\w+}} : f32)
+// CHECK-NEXT: arith.addf {{.*}} : f32
+// CHECK-NEXT: tix.yield
+// CHECK: tix.narrow
+func.func @running_sum(%x: tensor<4x40xbf16>) -> tensor<4x40xbf16> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant -0.0 : bf16
+  %y_empty = tix.empty() : tensor<4x40xbf16>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xbf16>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xbf16>
+      %s = tix.prefix(%v : bf16) along %k identity(%zero) merge (%a, %b) {
+        %m = arith.addf %a, %b : bf16
+        tix.yield %m : bf16
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xbf16>
+    }
+  }
+  return %y : tensor<4x40xbf16>
+}
