@@ -15,6 +15,7 @@ _FIXED_IDENTITIES: dict[str, Number] = {
     "addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf, "maxnumf": math.nan,
     "minnumf": math.nan, "addi": 0, "muli": 1, "andi": -1, "ori": 0, "xori": 0, "maxui": 0, "minui": -1,
 }  # fmt: skip
+IDEMPOTENT = COMBINERS - {"addf", "mulf", "addi", "muli", "xori"}
 BEATS = {
     "maximumf": "cmpf.ogt", "minimumf": "cmpf.olt",
     "maxsi": "cmpi.sgt", "minsi": "cmpi.slt", "maxui": "cmpi.ugt", "minui": "cmpi.ult",

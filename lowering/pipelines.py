@@ -13,6 +13,7 @@ from tilewright.passes.canonicalize import Canonicalize
 from tilewright.passes.collapse_axes import CollapseAxes
 from tilewright.passes.cse import CSE
 from tilewright.passes.decompose import Decompose
+from tilewright.passes.form_scans import FormScans
 from tilewright.passes.fuse import Fuse
 from tilewright.passes.hoist import Hoist
 from tilewright.passes.merge_loops import MergeLoops
@@ -48,6 +49,7 @@ class Lower(ModulePass):
         return (
             LinalgToTix(),
             *([SetLayouts(self.layouts)] if any(self.layouts) else []),
+            FormScans(),
             Widen(),
             Decompose(),
             Fuse(),

@@ -19,6 +19,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "lower": _lazy("lowering.pipelines:Lower"),
     "linalg-to-tix": _lazy("lowering.linalg_to_tix:LinalgToTix"),
     "set-layouts": _lazy("passes.set_layouts:SetLayouts"),
+    "form-scans": _lazy("passes.form_scans:FormScans"),
     "widen": _lazy("passes.widen:Widen"),
     "decompose": _lazy("passes.decompose:Decompose"),
     "fuse": _lazy("passes.fuse:Fuse"),

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
-from tilewright.dialects.merges import COMBINERS, identity_of
+from tilewright.dialects.merges import COMBINERS, IDEMPOTENT, identity_of
 from tilewright.dialects.scalar import (
     ELEMENT_TYPES,
     Number,
@@ -35,7 +35,6 @@ _RIGHT_IDENTITIES: dict[str, Number] = {
     "divsi": 1, "divui": 1, "floordivsi": 1,
 }  # fmt: skip
 _ABSORBING = {"muli": 0, "andi": 0, "ori": -1}
-_IDEMPOTENT = COMBINERS - {"addf", "mulf", "addi", "muli", "xori"}
 _UNDOES = {
     "truncf": ("extf",),
     "narrow": ("extf",),
@@ -96,7 +95,7 @@ def _fold(function: str, arguments: Sequence[SSAValue], result: SSAValue, build:
         return _undo(function, arguments[0], result)
     if len(arguments) != 2:
         return None
-    if function in _IDEMPOTENT and arguments[0] is arguments[1]:
+    if function in IDEMPOTENT and arguments[0] is arguments[1]:
         return arguments[0]
     for side in (1, 0) if function in COMBINERS else (1,):
         neutral = (

@@ -1,4 +1,4 @@
-"""Seeded random programs in the style of exporters: views, pointwise ops, reductions and gathers.
+"""Seeded random programs in the style of exporters: views, pointwise ops, reductions, scans and gathers.
 
 Floats start as small whole numbers and mostly stay so, which makes ties common and sums exact.
 """
@@ -14,6 +14,7 @@ SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 64, 65)
 LONG_SIZES = (130, 257, 1000, 2051, 9000, 70001)
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "i8": np.int8}
 MOST_ELEMENTS = 150_000
+MOST_WINDOW_WORK = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class RandomProgram:
         self.tensors = [self.argument(values, self.random.choice(["f32"] * 5 + list(DTYPES)))]
         steps = [self.unary, self.binary, self.binary, self.transpose, self.reshape, self.slice, self.concat]
         steps += [self.pad, self.flip, self.reduce, self.normalize, self.normalize, self.argmax, self.gather]
+        steps += [self.scan, self.scan]
         for _ in range(self.random.randint(2, 9)):
             made = self.random.choice(steps)(self.random.choice(self.tensors[-3:]))
             if made is not None and made.count <= MOST_ELEMENTS:
@@ -335,3 +337,29 @@ class RandomProgram:
         value, position = self.generic(rank, [(x, identity(rank))], outputs, body, [axis])
         self.tensors.append(value)
         return position
+
+    def scan(self, x):
+        """A window as long as the axis, over padding that is sometimes not neutral."""
+        axes = [k for k, size in enumerate(x.sizes) if 0 < size.value * x.count <= MOST_WINDOW_WORK]
+        if not axes:
+            return None
+        rank, t, axis = len(x.sizes), x.element, self.random.choice(axes)
+        length, floats = x.sizes[axis], [("maximumf", -3), ("minimumf", 2)]
+        floats += [("addf", 0), ("addf", 0), ("addf", 1)] * (self.growth * length.value < 2**18)
+        op, fill = self.random.choice(floats if t[0] == "f" else [("addi", 0), ("addi", 3), ("muli", 1)])
+        self.growth *= length.value if op == "addf" else 1
+        extra = self.compute("subi", length.value - 1, length, Size(1))
+        sizes = list(x.sizes)
+        sizes[axis] = self.compute("addi", 2 * length.value - 1, length, extra)
+        sides = [joined(amount if k == axis else 0 for k in range(rank)) for amount in (extra, 0)]
+        low, high = self.random.sample(sides, 2)
+        indices = joined(f"%p{k}: index" for k in range(rank))
+        region = f"{{ ^bb0({indices}): tensor.yield {self.constant(fill, t)} : {t} }}"
+        padded = self.made(
+            f"tensor.pad {x.name} low[{low}] high[{high}] {region} : {x.type} to TYPE", sizes, x
+        )
+        sliding = [f"d{k} + d{rank}" if k == axis else f"d{k}" for k in range(rank)]
+        inputs = [(padded, sliding), (self.empty([length], t), [f"d{rank}"])]
+        output = [(self.empty(x.sizes, t, float(fill) if t[0] == "f" else fill), identity(rank))]
+        body = [f"%y = arith.{op} %x2, %x0 : {t}", f"linalg.yield %y : {t}"]
+        return self.generic(rank + 1, inputs, output, body, [rank])[0]

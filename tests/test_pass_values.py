@@ -30,6 +30,7 @@ PASSES = [
     "passes/collapse-axes",
     "passes/cse",
     "passes/decompose",
+    "passes/form-scans",
     "passes/fuse",
     "passes/hoist",
     "passes/locate-extrema",
