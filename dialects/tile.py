@@ -74,7 +74,7 @@ __all__ = [
 ]  # fmt: skip
 
 APPROXIMATE = "approximate"
-"""The attribute that lets `divf` or `sqrt` be off by 2 ulp, and `exp` give 0 for a subnormal result."""
+"""The attribute that lets `divf` or `sqrt` be off by 2 ulp and `erf` by 2e-7, and `exp` flush to 0."""
 UNROLL = "unroll"
 """The attribute of a loop that says how many iterations to issue together."""
 STAGES = "stages"

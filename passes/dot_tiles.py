@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from tilewright.dialects.tile_reductions import DOT_LANES
-from tilewright.passes.schedule_gpu import DEFAULT_WARPS, lanes_for, power_above
+from tilewright.passes.schedule_gpu import lanes_for
 
 _PROCESSORS = 128
 """About as many programs as a large GPU needs to give each multiprocessor one."""
@@ -13,8 +13,8 @@ _LINE_BYTES = 128
 _MOST_STAGES = 5
 _LEAST_CHUNK = 256
 _UNKNOWN_CHUNKS = 32
-_TOTALS_PER_THREAD = {True: 128, False: 64}
-"""By whether tensor cores hold them, which need no registers for their operands."""
+_TOTALS = {True: 128 * 128, False: 64 * 64}
+"""The registers for one program's sums, by whether they are made by tensor cores."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Tile:
     def halved(self) -> "Tile":
         return (
             replace(self, rows=self.rows // 2)
-            if self.rows >= self.columns
+            if self.rows > self.columns
             else replace(self, columns=self.columns // 2)
         )
 
@@ -55,7 +55,7 @@ class Tile:
 def choose_tile(product: Product) -> tuple[Tile, int]:
     """The largest tile that keeps the GPU busy, and into how many chunks to cut the sum if none does."""
     tile = Tile(*(max(DOT_LANES, lanes_for(size, 128)) for size in (product.rows, product.columns)))
-    while tile.area * product.totals > 128 * 128 and tile.area > DOT_LANES**2:
+    while tile.area * product.totals > _TOTALS[product.tensor_cores] and tile.area > DOT_LANES**2:
         tile = tile.halved()
     tile = _shrunk(tile, product, 64)
     wanted = 2 * _PROCESSORS // max(1, tile.programs(product))
@@ -70,13 +70,6 @@ def _shrunk(tile: Tile, product: Product, edge: int) -> Tile:
     while tile.programs(product) < _PROCESSORS and max(tile.rows, tile.columns) > edge:
         tile = tile.halved()
     return tile
-
-
-def warps_for(tile: Tile, product: Product) -> int:
-    return max(
-        DEFAULT_WARPS,
-        power_above(tile.area * product.totals // (32 * _TOTALS_PER_THREAD[product.tensor_cores])),
-    )
 
 
 def pipeline_for(tile: Tile, width: int, depth: int | None, least: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Cheaper division and square roots where the stored type cannot show the difference."""
+"""Cheaper division, square roots and `erf` where the stored type cannot show the difference."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ class RelaxPrecision(ModulePass):
     """Lets an f32 division or square root be off by 2 ulp if its result only ends up as f16 or bf16.
 
     - `narrow(divf(%a, %b) * %c)` => `narrow(divf(%a, %b) {approximate} * %c)`
+    - `erf` likewise, which may then be off by 2e-7, and by 3e-5 of its value.
 
     This changes rounding. A result that is compared, rounded to an integer, reduced or stored as f32 stays.
     """
@@ -36,5 +37,5 @@ class RelaxPrecision(ModulePass):
                 )
                 if not smooth or (inner.results[0] in exact and not is_half(inner.results[0].type)):
                     exact.update(inner.operands)
-                elif function in ("divf", "sqrt") and element_type(inner.results[0].type) == f32:
+                elif function in ("divf", "sqrt", "erf") and element_type(inner.results[0].type) == f32:
                     inner.attributes[tile.APPROXIMATE] = UnitAttr()

@@ -19,8 +19,10 @@ from tilewright.passes.axis_dependence import AxisDependence
 from tilewright.passes.chunks import reduction_like
 from tilewright.passes.contractions import Contraction, contractions_in
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.dot_tiles import Product, Tile, choose_tile, pipeline_for, warps_for
+from tilewright.passes.dot_tiles import Product, Tile, choose_tile, pipeline_for
 from tilewright.passes.dots import dot_operands
+from tilewright.passes.flatten import flatten
+from tilewright.passes.lay_out_factors import loads_of, make_contiguous
 from tilewright.passes.loops import extents_of, is_scheduled, name_axes, new_tensor, reindex
 from tilewright.passes.resolve_scatters import resolve_scatters
 from tilewright.passes.rewriting import (
@@ -36,10 +38,14 @@ from tilewright.passes.rewriting import (
     replace,
 )
 from tilewright.passes.scatter_conflicts import takes_turns
-from tilewright.passes.schedule_gpu import WARPS
+from tilewright.passes.schedule_gpu import DEFAULT_WARPS, WARPS
 from tilewright.passes.strides import is_contiguous, strides_along
 
-_GROUP = 8
+_GROUP = 16
+_UNKNOWN_SIDE = 4096
+_COPY_WORK = 2**29
+_COPY_REUSE = 256
+_LONG_RUN = 32
 _TINY_MATRIX = 32
 _SHALLOW = 4
 _CHUNK_STEP = 128
@@ -54,6 +60,7 @@ class ScheduleDots(ModulePass):
     - `kernel(n, o, h, w) { reduce(c, y, x) }` => `kernel(batch..., rows, columns) { reduce(k) }`, where each
       group of axes is flattened into one. So a convolution is a matrix product that gathers one factor.
     - The tile is the largest that still fills a GPU. The kernel gets `warps` and a `group`, the sum `stages`.
+    - An operand of a large product whose layout is slow, such as an NCHW image => a transposed copy of it.
     - Few tiles and a long sum => one kernel for partial sums over chunks, and one that adds them in a fixed
       order and runs the epilogue. This changes rounding.
     - Types that `tile.dot` lacks => the same tiles, with one lane along the sum.
@@ -92,51 +99,32 @@ def _blockable_contractions(kernel: tix.KernelOp, analysis: IndexAnalysis) -> li
     ]
 
 
-def _flatten(
-    loop: tix.Loop, groups: Sequence[Sequence[int]], analysis: IndexAnalysis, build: Builder
-) -> None:
-    """Gives the loop one axis for each group of its axes, the last of which changes fastest."""
-    if [list(group) for group in groups] == [[position] for position in range(len(loop.axes))]:
-        return
-    sizes, write = extents_of(loop, analysis), IndexWriter(analysis, build)
-    extents = [write(size) for size in sizes]
-
-    def old_axes(inside: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
-        found = {}
-        for group, rest in zip(groups, axes, strict=True):
-            for position in reversed(group[1:]):
-                found[position] = inside.apply("remui", rest, extents[position])
-                rest = inside.apply("divui", rest, extents[position])
-            found[group[0]] = rest
-        return [found[position] for position in sorted(found)]
-
-    reindex(loop, [write(product(sizes[k] for k in group)) for group in groups], old_axes, build)
-    analysis.forget(loop)
-
-
 class _Scheduler:
     def __init__(
         self, kernel: tix.KernelOp, contractions: list[Contraction], analysis: IndexAnalysis, build: Builder
     ) -> None:
         self.kernel = kernel
         self.sums = [contraction.reduce for contraction in contractions]
+        self.contractions = contractions
         self.first = contractions[0]
         self.analysis = analysis
         self.build = build
 
     def _size(self, positions: Sequence[int]) -> int:
         extents = extents_of(self.kernel, self.analysis)
-        return math.prod(max(1, self.analysis.estimate(extents[position])) for position in positions)
+        size = product(extents[position] for position in positions)
+        return max(1, int(min(size.range[1], max(_UNKNOWN_SIDE, self.analysis.estimate(size)))))
 
     def _depth(self, reduce: tix.ReduceOp) -> int | None:
         most = product(extents_of(reduce, self.analysis)).range[1]
         return int(most) if most < 2**40 else None
 
     def _product(self) -> Product:
+        extents = extents_of(self.kernel, self.analysis)
         depths = [self._depth(reduce) for reduce in self.sums]
         operands = [_operands(reduce) for reduce in self.sums]
         return Product(
-            batch=self._size(self.first.batch),
+            batch=max(1, self.analysis.estimate(product(extents[axis] for axis in self.first.batch))),
             rows=self._size(self.first.rows),
             columns=self._size(self.first.columns),
             depth=None if None in depths else max(depth or 0 for depth in depths),
@@ -153,8 +141,11 @@ class _Scheduler:
         if (small and chunks == 1) or (sizes.depth is not None and sizes.depth <= _SHALLOW):
             return
         groups = [*([axis] for axis in first.batch), first.rows, first.columns]
+        work = sizes.batch * sizes.rows * sizes.columns * (sizes.depth or _UNKNOWN_SIDE)
+        for contraction in self.contractions if work >= _COPY_WORK and self.kernel.results else ():
+            self._lay_out(contraction, sizes)
         for reduce in self.sums:
-            _flatten(reduce, [self._order_of_sum(reduce)], self.analysis, self.build)
+            flatten(reduce, [self._order_of_sum(reduce)], self.analysis, self.build)
         if chunks == 1:
             self._schedule(self.kernel, self.sums, groups, block, sizes)
             return
@@ -163,6 +154,26 @@ class _Scheduler:
             if not small:
                 shifted = [[0], *([axis + 1 for axis in group] for group in groups)]
                 self._schedule(kernel, [partial], shifted, block, sizes)
+
+    def _lay_out(self, contraction: Contraction, sizes: Product) -> None:
+        """Tensor cores want long aligned runs along the sum, and plain FMAs want them along the columns."""
+        reduce, analysis = contraction.reduce, self.analysis
+        left, right = (loads_of(factor, reduce) for factor in (contraction.left, contraction.right))
+        if not sizes.tensor_cores:
+            # With an unknown number of rows, a copy might cost more than the product.
+            rows = product(extents_of(self.kernel, analysis)[axis] for axis in contraction.rows)
+            if _operands(reduce) is not None and sizes.width == 4 and rows.range[0] >= _COPY_REUSE:
+                for load in right:
+                    make_contiguous(load, self.kernel.axes[contraction.columns[-1]], analysis, self.build)
+            return
+        lengths = [extent.constant or 0 for extent in extents_of(reduce, analysis)]
+        if len(lengths) == 1 or (longest := max(lengths)) < _LONG_RUN or longest % 8:
+            return
+        axis = reduce.axes[lengths.index(longest)]
+        window = math.prod(lengths) // longest
+        if window > 1 and window * min(sizes.rows, sizes.columns) >= _COPY_REUSE:
+            for load in dict.fromkeys([*left, *right]):
+                make_contiguous(load, axis, analysis, self.build)
 
     def _order_of_sum(self, reduce: tix.ReduceOp) -> list[int]:
         """Puts last the axis along which the factors have the longest runs in memory."""
@@ -211,12 +222,12 @@ class _Scheduler:
         block: Tile,
         sizes: Product,
     ) -> None:
-        _flatten(kernel, groups, self.analysis, self.build)
+        flatten(kernel, groups, self.analysis, self.build)
         # What only the epilogue needs would take registers all through the sums.
         ahead = set(backward_slice([reduce.results[0] for reduce in sums], kernel.block))
         move([op for op in kernel.block.ops if op not in ahead], self.build.at_end(kernel.block))
         kernel.set_lanes([*[1] * (len(groups) - 2), block.rows, block.columns])
-        kernel.attributes[WARPS] = IntegerAttr(warps_for(block, sizes), i64)
+        kernel.attributes[WARPS] = IntegerAttr(DEFAULT_WARPS, i64)
         if sizes.rows > block.rows and sizes.columns > block.columns:
             kernel.attributes[tile.GROUP] = IntegerAttr(_GROUP, i64)
         dependence = AxisDependence(kernel)

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile, tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import byte_width, integer_of
+from tilewright.dialects.scalar import byte_width
 from tilewright.passes.axis_dependence import AxisDependence
-from tilewright.passes.loops import accesses, has_scatter, inner_loops, is_scheduled, keep_axes
+from tilewright.passes.flatten import flatten
+from tilewright.passes.gpu_windows import trips_of, windows_in
+from tilewright.passes.loops import accesses, extents_of, has_scatter, inner_loops, is_scheduled, keep_axes
 from tilewright.passes.resolve_scatters import resolve_scatters
 from tilewright.passes.rewriting import ancestors, functions, kernels, nested_ops
 from tilewright.passes.split_scans import split_scans
@@ -46,7 +48,9 @@ _TRANSPOSE_EDGE = 64
 _VECTORS_PER_THREAD = 2
 _REUSE_LANES = 4
 _UNROLLED = 16
-_WINDOW_EDGE = 32
+_PLANE = 2048
+_SLIDING_TILE = 512
+_SLIDING_LANES_PER_THREAD = 4
 _WINDOW_UNROLL = 32
 _COLUMN_SCAN_VECTORS = 8
 _L1_BYTES = 2**17
@@ -67,7 +71,8 @@ class ScheduleGPU(ModulePass):
     - If it is a nested axis => the whole row when that fits in registers, and otherwise long steps.
       Short rows share a program.
     - Tiles shrink while there are too few programs to fill a GPU.
-    - A window, whose axes only shift the kernel's, gets no lanes and is unrolled.
+    - A window, whose axes only shift the kernel's, gets no lanes and is unrolled. If it slides along
+      rows, the axes of a plane become one.
     - A few long scans => the totals of chunks, a scan of those, and then each chunk from its start.
 
     Scatters that have no atomic are rewritten first, so that their results do not depend on timing:
@@ -101,16 +106,27 @@ def lanes_for(extent: int, budget: int) -> int:
     return lanes
 
 
-def _trips(loop: scf.ForOp) -> int:
-    """0 unless the bounds are constants."""
-    start, stop, step = map(integer_of, loop.operands[:3])
-    return 0 if start is None or stop is None or not step else len(range(start, stop, step))
+def _flatten_planes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> tuple[list[Operation], bool]:
+    """Gives the kernel's windows, and whether they slide along its last axis, which then spans a plane."""
+    windows, rank = windows_in(kernel, analysis), len(kernel.axes)
+    if rank - 1 not in windows.slid:
+        return windows.loops, False
+    sizes, first = [extent.constant for extent in extents_of(kernel, analysis)], rank - 1
+    # Dividing by a size that is not a constant costs more than the lanes that it would fill.
+    while first > 0 and None not in sizes[first:]:
+        if first - 1 not in windows.slid and math.prod(size or 0 for size in sizes[first:]) >= _PLANE:
+            break
+        first -= 1
+    groups = [*([axis] for axis in range(first)), range(first, rank)]
+    flatten(kernel, groups, analysis, Builder.ahead_of(kernel))
+    return windows.loops, True
 
 
 class _Scheduler:
     def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
         self.kernel = kernel
         self.analysis = analysis
+        self.windows, self.slides_along_rows = _flatten_planes(kernel, analysis)
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
         self.extents: dict[SSAValue, Expr] = {
@@ -119,7 +135,6 @@ class _Scheduler:
             for axis, extent in zip(loop.axes, loop.extents, strict=True)
         }
         self.lanes = dict.fromkeys(self.extents, 1)
-        self.windows = [loop for loop in self.loops[1:] if self._is_window(loop)]
         self.traffic: Counter[SSAValue] = Counter()
         """For each axis, the bytes of the accesses that move least along it."""
         widths: Counter[int] = Counter()
@@ -133,14 +148,6 @@ class _Scheduler:
         self.uniform = self.dependence.uniform | (self.dependence.of(branches) - set(self.traffic))
         self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
         self.vector = VECTOR_BYTES // self.width
-
-    def _is_window(self, loop: tix.Loop) -> bool:
-        """Whether a short loop and an axis of the kernel move a load along the same dimension."""
-        if not isinstance(loop, tix.ReduceOp) or inner_loops(loop):
-            return False
-        indices = (self.dependence.of([i]) for load in nested_ops(loop, tix.LoadOp) for i in load.indices)
-        shifted = any(axes & {*loop.axes} and axes & {*self.kernel.axes} for axes in indices)
-        return shifted and all(self._size(axis) <= _WINDOW_EDGE for axis in loop.axes)
 
     def _footprint(self, access: Access) -> int:
         """The bytes that an access reaches, not counting repeats."""
@@ -191,7 +198,8 @@ class _Scheduler:
         if along_rows or not self._by_traffic(kernel):
             per_thread = self._schedule_rows()
         elif all(self._is_short(loop, _UNROLLED) or loop in self.windows for loop in inner_loops(kernel)):
-            per_thread = self._schedule_pointwise()
+            sliding = self.slides_along_rows and self._by_traffic(kernel)[0] is kernel.axes[-1]
+            per_thread = self._schedule_sliding() if sliding else self._schedule_pointwise()
         else:
             per_thread = self._schedule_columns()
         for loop in self.loops:
@@ -245,6 +253,13 @@ class _Scheduler:
         self._unroll()
         return _VECTORS_PER_THREAD * self.vector
 
+    def _schedule_sliding(self) -> int:
+        """Shifted loads take one element at a time, so neighbouring threads must get neighbouring lanes."""
+        self._fill(self.kernel, _SLIDING_TILE)
+        self._spread(_SMALLEST_TILE)
+        self._unroll()
+        return _SLIDING_LANES_PER_THREAD
+
     def _unroll(self) -> None:
         for loop in inner_loops(self.kernel):
             counts = [self.extents[axis].constant or 0 for axis in loop.axes]
@@ -252,7 +267,7 @@ class _Scheduler:
             if count > 1:
                 loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
         for fold in nested_ops(self.kernel, scf.ForOp):
-            trips = [_trips(op) for op in (fold, *nested_ops(fold, scf.ForOp))]
+            trips = [trips_of(op) for op in (fold, *nested_ops(fold, scf.ForOp))]
             if trips[0] > 1 and 0 < math.prod(trips) <= _WINDOW_UNROLL:
                 fold.attributes[tile.UNROLL] = IntegerAttr(trips[0], i64)
 

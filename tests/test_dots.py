@@ -10,6 +10,7 @@ from tile_programs import normal
 from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device
 
 import tilewright
+from tilewright.dialects import tile
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.pipelines import Lower
@@ -94,6 +95,23 @@ def test_values(device, name):
     assert call.source.count("torch.empty") == (2 if name.startswith(("long", "dynamic sum")) else 1)
 
 
+@on_each_device
+@pytest.mark.parametrize(
+    ("program", "copies"),
+    [
+        (contraction(NCHW, {**IMAGE, "c": 32, "o": 32}, BF16, pad=1), 2),
+        (contraction(LINEAR, {**RAGGED, "m": 256}), 1),
+        (contraction(MATMUL, {**RAGGED, "m": 256}), 0),
+    ],
+    ids=["image", "weights", "neither"],
+)
+def test_operands_in_slow_layouts_are_copied(device, program, copies, monkeypatch):
+    monkeypatch.setattr("tilewright.passes.schedule_dots._COPY_WORK", 0)
+    module, arguments = run_pipeline(program[0], "lower{target=cuda}"), arguments_for(*program)
+    assert len(tile.kernels_in(module)) == copies + 1
+    assert_close(compile_for(device, module)(*arguments), interpret(run_pipeline(program[0]), arguments))
+
+
 @pytest.mark.parametrize("name", ["bf16", "i8", "long", "dynamic", "nchw"])
 def test_each_stage_keeps_the_values_and_resumes_from_text(name):
     text, shapes = PROGRAMS[name]
@@ -120,7 +138,7 @@ def test_dynamic_empty_and_strided_operands(device, dynamic):
 
 @on_each_device
 def test_a_band_of_programs_may_be_short(device):
-    text, shapes = contraction("b,m,k;k,n,b;b,m,n", {"b": 2, "m": 11 * 32, "n": 64, "k": 8})
+    text, shapes = contraction("b,m,k;k,n,b;b,m,n", {"b": 2, "m": 19 * 32, "n": 64, "k": 8})
     (x, w), call = arguments_for(text, shapes), compile_for(device, text)
     assert "in_bands" in call.source
     assert_close(call(x, w), np.einsum("bmk,knb->bmn", x, w))

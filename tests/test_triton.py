@@ -1,5 +1,6 @@
 """Whole programs through Triton: values, failed checks, and the emitted text."""
 
+import math
 import os
 import re
 import subprocess
@@ -121,6 +122,28 @@ def test_offsets_beyond_32_bits():
     for shape in (x.shape, (None, None)):
         y = tilewright.compile(programs.add_row(*shape, "bf16"), target="cuda")(x, x[0])
         assert (y[:-1] == 2).all() and (y[-1] == 3).all()
+
+
+@on_each_device
+def test_approximate_erf_keeps_its_bounds(device):
+    text = """
+    func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+      %n = arith.constant 4096 : index
+      %e = tix.empty() : tensor<4096xf32>
+      %r = tix.kernel (%i < %n) outs(%out = %e : tensor<4096xf32>) {
+        %v = tix.load %x[%i] : tensor<4096xf32>
+        %y = math.erf %v {approximate} : f32
+        tix.store %y, %out[%i] : tensor<4096xf32>
+      }
+      return %r : tensor<4096xf32>
+    }"""
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 3e38, -1e10, 1e-30]
+    x = np.array([*special, *np.geomspace(1e-4, 40, 2044), *np.linspace(-5, 0, 2044)], np.float32)
+    call, expected = compile_for(device, text), np.vectorize(math.erf)(x.astype(np.float64))
+    (result,) = call(x)
+    assert "erf_rough" in call.source and np.signbit(result[1])
+    assert_close(result.astype(np.float64), expected, atol=2e-7)
+    assert_close(result.astype(np.float64), expected, rtol=3e-5)
 
 
 @on_each_device

@@ -83,7 +83,7 @@ _F32 = {
     "divf": "tl.div_rn({0}, {1})",
     "sqrt": "tl.sqrt_rn({0})",
 }
-_APPROXIMATE_F32 = {"divf": "/", "sqrt": "tl.sqrt({0})", "exp": "exp_flushed({0})"}
+_APPROXIMATE_F32 = {"divf": "/", "sqrt": "tl.sqrt({0})", "exp": "exp_flushed({0})", "erf": "erf_rough({0})"}
 _BY_SAFE_CONSTANT = {"divsi": "//", "remsi": "%", "shli": "<<", "shrsi": ">>"}
 _LOGICAL = ("andi", "ori", "xori", "select", "cmpi.eq", "cmpi.ne")
 _UNSIGNED = ("extui", "index_castui", "uitofp", "divui", "remui", "maxui", "minui", "shrui", "shli")

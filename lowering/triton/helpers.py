@@ -28,6 +28,17 @@ def exp_flushed(x):
     power = x * 1.4426950408889634
     return tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [power], tl.float32, True, 1)
 ''',
+    "erf_rough": '''
+@triton.jit
+def erf_rough(x):
+    """Off by at most 2e-7, and by 3e-5 of the result. The polynomial fits log2(erfc(a)) / a."""
+    a = tl.abs(x)
+    p = tl.fma(a, -4.5358407e-05, 0.0004455061)
+    p = tl.fma(tl.fma(tl.fma(p, a, -0.0014894367), a, -0.00077463745), a, 0.028253688)
+    p = tl.fma(tl.fma(tl.fma(p, a, -0.14848162), a, -0.9184164), a, -1.6279086)
+    rest = tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [p * a], tl.float32, True, 1)
+    return tl.where(a < 0.0078125, x * 1.1283792, libdevice.copysign(1.0 - rest, x))
+''',
     "in_bands": '''
 @triton.jit
 def in_bands(program, rows, columns, group):

@@ -1,7 +1,7 @@
 // RUN: opt-tool %s --pass-pipeline=linalg-to-tix,widen,fuse,canonicalize,schedule-dots | filecheck %s
 
 // CHECK-LABEL: @large
-// CHECK: tix.kernel {{.*}} lanes [128, 128] attributes {warps = 4 : i64, group = 8 : i64}
+// CHECK: tix.kernel {{.*}} lanes [128, 128] attributes {warps = 4 : i64, group = 16 : i64}
 // CHECK-NEXT: tix.reduce {{.*}} lanes [64] attributes {stages = 3 : i64}
 func.func @large(%a: tensor<4096x512xbf16>, %b: tensor<512x4096xbf16>) -> tensor<4096x4096xbf16> {
   %zero = arith.constant 0.0 : bf16
