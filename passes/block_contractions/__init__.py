@@ -29,6 +29,7 @@ from tilewright.passes.rows import nest_last_axis
 
 _SHORT_SUM = 4
 _UNROLL = 4
+_FEW_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -150,25 +151,31 @@ class _Nest:
         rows = Panel(left, [self.batch[k] for k in left.batch], depth, self.rows, plan.tile_rows)
         columns = Panel(right, [self.batch[k] for k in right.batch], depth, self.columns, plan.lanes)
         read_left = (
-            rows.in_place() if left.is_plain else self._pack(rows, build, top, not left.runs_along_depth)
+            rows.in_place() if left.is_plain else self._pack(rows, build, top, left.own_run >= left.depth_run)
         )
-        self._multiply(rows, read_left, self._pack(columns, build, top, True), chunk, sums, build)
+        self._multiply((rows, columns), read_left, self._pack(columns, build, top, True), chunk, sums, build)
         return sums
 
     def _pack(self, panel: Panel, build: Builder, top: Builder, by_steps: bool) -> Reader:
         return panel.constant(self.host) if panel.factor.is_constant else panel.packed(build, top, by_steps)
 
     def _multiply(
-        self, panel: Panel, left: Reader, right: Reader, chunk: Expr, sums: SSAValue, build: Builder
+        self,
+        panels: Sequence[Panel],
+        left: Reader,
+        right: Reader,
+        chunk: Expr,
+        sums: SSAValue,
+        build: Builder,
     ) -> None:
-        factor, depth = panel.factor, panel.depth
+        factor, depth = panels[0].factor, panels[0].depth
         analysis, height, lanes = self.analysis, self.plan.tile_rows, self.plan.lanes
         counts = [analysis.ceildiv(self.rows.points, height), analysis.ceildiv(self.columns.points, lanes)]
         tiles, build, (group, strip) = open_loop(counts, build, analysis)
         tiles.set_lanes([1, 1])
         if factor.is_plain:
             next_rows = [(group + 1) * height + row for row in range(height)]
-            panel.prefetch(build, next_rows, strip, -(-self.plan.columns.capacity // lanes))
+            panels[0].prefetch(build, next_rows, strip, -(-self.plan.columns.capacity // lanes))
         tile, build, (lane,) = open_loop([Expr.of(lanes)], build, analysis)
         tile.set_lanes([lanes])
         rows, column = [group * height + row for row in range(height)], strip * lanes + lane
@@ -180,6 +187,10 @@ class _Nest:
         steps.attributes[vec.UNROLL] = IntegerAttr(_UNROLL, i64)
         inside, (counter, *held) = build.at_end(steps.body.block), steps.body.block.args
         step = analysis.expr(counter)
+        groups, streamed = -(-self.plan.rows.capacity // height), panels[1].factor
+        if groups <= _FEW_GROUPS and chunk != 0 and streamed.is_streamed and not streamed.is_constant:
+            # Packing would otherwise wait on memory for longer than these sums take.
+            panels[1].prefetch_next_chunk(inside, step, strip * lanes, group, groups)
         shared = right(inside, step, column)
         # Each broadcast is used before the next is made, since compilers keep this order and would spill.
         inside.end_scf(

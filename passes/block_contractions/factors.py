@@ -16,7 +16,7 @@ from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dtypes import Array
 from tilewright.passes.contractions import Contraction, axes_of, factor_ops
-from tilewright.passes.loops import extents_of
+from tilewright.passes.loops import extents_of, iterations
 from tilewright.passes.rewriting import ValueMap, clone, inputs_of, is_inside, nested_ops
 from tilewright.passes.strides import dependents, strides_along
 
@@ -33,15 +33,24 @@ class Factor:
         self.ops = factor_ops(self.value, self.reduce)
         self.batch = tuple(sorted(axes_of([self.value], kernel, analysis) & set(contraction.batch)))
         loads = [op for op in nested_ops(self.reduce, tix.LoadOp) if any(o.is_ancestor(op) for o in self.ops)]
+        self.loads = loads
         own, *deep = (
             [strides[load] for load in loads]
             for axis in (kernel.axes[self.own[-1]], *self.reduce.axes)
             if (strides := strides_along(axis, kernel, analysis)) is not None
         )
-        self.runs_along_own = all(stride in range(_SHUFFLED_STRIDE + 1) for stride in own)
-        self.runs_along_depth = all(stride in (0, 1) for stride in deep[-1])
         self.is_plain = loads == [self.value.owner] and self._is_one_run([strides[0] for strides in deep])
         """Whether it is just a load, of neighbouring elements from one step of the sum to the next."""
+        own_length, depth_length = (
+            analysis.estimate(analysis.expr(n))
+            for n in (kernel.extents[self.own[-1]], self.reduce.extents[-1])
+        )
+        depth_length = iterations(self.reduce, analysis) if self.is_plain else depth_length
+        self.own_run = own_length * all(stride in range(_SHUFFLED_STRIDE + 1) for stride in own)
+        self.depth_run = depth_length * all(stride in (0, 1) for stride in deep[-1])
+        """How many elements lie side by side along its own axes and along the sum; 0 if none do."""
+        self.is_streamed = len(loads) == 1 and own == [1] and len(deep) == 1 and loads[0] in self.ops
+        """Whether each step of the sum reads one run of memory, under no guard."""
         self._captured = list(
             dict.fromkeys(v for op in self.ops for v in inputs_of(op) if not is_inside(v, kernel))
         )
@@ -70,7 +79,7 @@ class Factor:
     def axes_free_of_guards(self) -> list[int]:
         """The reduced axes that no guard depends on, if one depends on the last of the factor's own."""
         conditions = [op.operands[0] for top in self.ops for op in top.walk() if op.name == "scf.if"]
-        if not self.runs_along_own or self.own[-1] not in axes_of(conditions, self.kernel, self.analysis):
+        if not self.own_run or self.own[-1] not in axes_of(conditions, self.kernel, self.analysis):
             return []
         return [a.index for a in self.reduce.axes if dependents(a, self.reduce).isdisjoint(conditions)]
 

@@ -20,6 +20,7 @@ from tilewright.passes.block_contractions.boxes import Box, Cut, round_up
 from tilewright.passes.block_contractions.factors import Factor
 from tilewright.passes.collapse_axes import Shaper
 from tilewright.passes.loops import name_axes
+from tilewright.passes.rewriting import backward_slice
 
 Reader = Callable[[Builder, Expr, Expr], SSAValue]
 """Gives the element at a step of the sum and a row or column, both numbered within their boxes."""
@@ -70,9 +71,24 @@ class Panel:
         loop, inside, (number,) = open_loop([Expr.of(count)], build, self.analysis)
         loop.set_lanes([1])
         for row in rows:
-            first = cast(tix.LoadOp, self.in_place()(inside, Expr.of(0), row).owner)
-            offset = self.analysis.offset(first.source, first.indices) + (share * count + number) * line
-            inside.insert(tix.PrefetchOp(first.source, IndexWriter(self.analysis, inside)(offset)))
+            self._prefetch(inside, Expr.of(0), row, (share * count + number) * line)
+
+    def prefetch_next_chunk(self, build: Builder, step: Expr, first: Expr, share: Expr, shares: int) -> None:
+        """Asks for one of several shares of what the strip at `first` packs a whole chunk later."""
+        (load,) = self.factor.loads
+        line = _CACHE_LINE // byte_width(load.source.type)
+        count = -(-self.multiple // (line * shares))
+        ahead = self.analysis.minimum(
+            step + self.depth.cut.capacity, self.depth.cut.extents[0] - self.depth.starts[0] - 1
+        )
+        for number in range(count):
+            self._prefetch(build, ahead, first, (share * count + number) * line)
+
+    def _prefetch(self, build: Builder, step: Expr, own: Expr, further: Expr) -> None:
+        element = self.in_place()(build, step, own)
+        load = [op for op in backward_slice([element], build.block) if isinstance(op, tix.LoadOp)][-1]
+        offset = self.analysis.offset(load.source, load.indices) + further
+        build.insert(tix.PrefetchOp(load.source, IndexWriter(self.analysis, build)(offset)))
 
     def packed(self, build: Builder, task: Builder, by_steps: bool) -> Reader:
         """Copies the panel at `build`, to a buffer of the `task` with one row per step or per own point."""

@@ -23,15 +23,16 @@ class _Core:
 
 _CORES = {
     0: _Core(((8, 1), (4, 1)), 1024, 2**17),
-    256: _Core(((6, 2), (5, 2), (4, 2), (2, 4), (12, 1), (8, 1)), 1024, 2**17),
-    512: _Core(((6, 4), (5, 4), (4, 4), (2, 8), (12, 2), (8, 2), (12, 1), (8, 1)), 1536, 2**19),
+    256: _Core(((6, 2), (5, 2), (4, 2), (12, 1), (8, 1)), 1024, 2**17),
+    512: _Core(((8, 2), (7, 2), (6, 4), (5, 4), (4, 4), (12, 2), (12, 1), (8, 1)), 1536, 2**19),
 }
 _MOST_ROWS = (12, 24, 48, 96, 192, 288, 384, 528)
 _MOST_UNKNOWN_ROWS = 192
 """Blocks of a size known only at run time stay small enough to give middling products several tasks."""
 _MOST_COLUMNS = (16, 32, 64, 128, 192, 256, 384, 512)
 _WAKING_THREADS = 6000
-_CYCLES_PER_ELEMENT = {"read": 0.35, "copy": 0.3, "transpose": 0.8, "gather": 1.6}
+_TRANSPOSED_RUN = 16
+_CYCLES_PER_ELEMENT = {"read": 0.35, "copy": 0.3, "transpose": 1.0, "gather": 1.6}
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class _Planner:
         self.batch = self._estimate(others)
         self.fetch_left = 0.0 if left.is_constant and not left.is_plain else self._fetch(left, broadcast=True)
         self.fetch_right = _CYCLES_PER_ELEMENT["read"] if right.is_constant else self._fetch(right, False)
+        turned = "transpose" if self._estimate([self.extents[left.own[-1]]]) >= _TRANSPOSED_RUN else "gather"
+        self.finish = _CYCLES_PER_ELEMENT[turned if transposed else "copy"]
 
     def _estimate(self, factors: list[Expr] | tuple[Expr, ...]) -> int:
         return math.prod(max(1, self.analysis.estimate(factor)) for factor in factors)
@@ -77,11 +80,13 @@ class _Planner:
     def _fetch(self, factor: Factor, broadcast: bool) -> float:
         if broadcast and factor.is_plain:
             return _CYCLES_PER_ELEMENT["read"]
-        own, deep = (self._estimate([n]) for n in (self.extents[factor.own[-1]], self.depth.extents[-1]))
-        run = max(own * factor.runs_along_own, deep * (broadcast and factor.runs_along_depth))
-        if run:
-            return _CYCLES_PER_ELEMENT["copy"] * max(1, min(8, 32 / run))
-        return _CYCLES_PER_ELEMENT["transpose" if factor.runs_along_depth and deep >= 16 else "gather"]
+        if run := max(factor.own_run, factor.depth_run * broadcast):
+            # Packed rows are too many to stay near, and are read back from afar.
+            return (
+                _CYCLES_PER_ELEMENT["copy"] * max(1, min(8, 32 / run))
+                + _CYCLES_PER_ELEMENT["read"] * broadcast
+            )
+        return _CYCLES_PER_ELEMENT["transpose" if factor.depth_run >= _TRANSPOSED_RUN else "gather"]
 
     def _cuts(self, factor: Factor, limits: list[int], multiple: int) -> list[Cut]:
         extents = [self.extents[k] for k in factor.own]
@@ -101,7 +106,9 @@ class _Planner:
                 self._cuts(self.right, limits, lanes),
             )
             # Two multiply-adds and two loads issue per cycle, and a sum waits four cycles on itself.
-            step = max(tile_rows * registers / 2, (tile_rows + registers) / 1.8, 4) + 0.5
+            step = max(tile_rows * registers / 2, (tile_rows + registers) / 1.8, 4)
+            # The lanes stream from the second cache, and many rows run short of address registers.
+            step += 0.5 + registers * self.bits / 1024 + (tile_rows > 8)
             for pair in itertools.product(rows, columns):
                 plan = Plan(self.transposed, tile_rows, lanes, *pair)
                 yield self._cost(plan, step), plan
@@ -113,7 +120,7 @@ class _Planner:
         tiles = round_up(rows, plan.tile_rows) * round_up(columns, plan.lanes) / plan.tile_rows / plan.lanes
         task = tiles * (step * depth + 40 * self._estimate(self.depth.counts))
         task += depth * (rows * self.fetch_left + columns * self.fetch_right)
-        task += rows * (columns * _CYCLES_PER_ELEMENT["transpose" if plan.transposed else "copy"] + 20)
+        task += rows * (columns * self.finish + 20)
         tasks = self.batch * self._estimate([*plan.rows.counts, *plan.columns.counts])
         few, many = (-(-tasks // cores) * task + _WAKING_THREADS * (tasks > 1) for cores in (2, 16))
-        return float(few * many**0.125)
+        return float(few * many**0.08)
