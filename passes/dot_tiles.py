@@ -11,6 +11,7 @@ _SHARED_BYTES = 96 * 1024
 """What the stages of one program may take. Every GPU since Ampere has it, and an H100 has it twice."""
 _LINE_BYTES = 128
 _MOST_STAGES = 5
+_FMA_STAGES = 3
 _LEAST_CHUNK = 256
 _UNKNOWN_CHUNKS = 32
 _TOTALS = {True: 128 * 128, False: 64 * 64}
@@ -57,13 +58,15 @@ def choose_tile(product: Product) -> tuple[Tile, int]:
     tile = Tile(*(max(DOT_LANES, lanes_for(size, 128)) for size in (product.rows, product.columns)))
     while tile.area * product.totals > _TOTALS[product.tensor_cores] and tile.area > DOT_LANES**2:
         tile = tile.halved()
-    tile = _shrunk(tile, product, 64)
+    tile, smallest = _shrunk(tile, product, 64), _shrunk(tile, product, 32)
+    if min(tile.rows, tile.columns) == DOT_LANES and smallest.programs(product) >= _PROCESSORS:
+        return smallest, 1
     wanted = 2 * _PROCESSORS // max(1, tile.programs(product))
     possible = _UNKNOWN_CHUNKS if product.depth is None else product.depth // _LEAST_CHUNK
     # The second launch and the partial sums pay only for a large gain in parallelism.
     if (chunks := min(wanted, possible)) >= 4 and (product.depth is not None or wanted >= 8):
         return tile, chunks
-    return _shrunk(tile, product, 32), 1
+    return smallest, 1
 
 
 def _shrunk(tile: Tile, product: Product, edge: int) -> Tile:
@@ -76,4 +79,5 @@ def pipeline_for(tile: Tile, width: int, depth: int | None, least: int) -> tuple
     """The lanes of one step along the sum, and how many steps have their loads in flight."""
     lanes = _LINE_BYTES // width * (2 if tile.area <= 64 * 64 and width <= 2 else 1)
     lanes = max(least, lanes if depth is None else lanes_for(depth, lanes))
-    return lanes, max(2, min(_MOST_STAGES, _SHARED_BYTES // ((tile.rows + tile.columns) * lanes * width)))
+    most = _FMA_STAGES if width == 4 else _MOST_STAGES
+    return lanes, max(2, min(most, _SHARED_BYTES // ((tile.rows + tile.columns) * lanes * width)))

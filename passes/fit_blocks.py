@@ -92,11 +92,17 @@ def _fit_dots(kernel: tile.KernelOp) -> None:
         return
     # Few rows make few programs, unless they also have few columns each.
     narrow = {step: min(base.sizes[step], _NARROW_DOT) for _, step in kernel.grid if step and step in dims}
-    choices = [
-        Configuration({**base.sizes, **narrow, size: rows}, min(base.warps, DEFAULT_WARPS))
-        for rows in (DOT_LANES << shift for shift in range(4))
-        if rows < base.sizes[size]
-    ]
+    stepped = {
+        dims_of(r.result.type)[0] for r in nested_ops(kernel, tile.RangeOp) if constant_of(r.start) is None
+    }
+    depths = {dot.dim for dot in nested_ops(kernel, tile.DotOp)} & stepped
+    choices = []
+    for rows in (rows for shift in range(4) if (rows := DOT_LANES << shift) < base.sizes[size]):
+        sizes = {**base.sizes, **narrow, size: rows}
+        # The shared memory that a smaller tile frees goes to longer steps along the sum.
+        freed = sum(base.sizes[dim] for dim in dims) // sum(sizes[dim] for dim in dims)
+        sizes.update({dim: sizes[dim] * (4 if freed >= 4 else 2 if freed >= 2 else 1) for dim in depths})
+        choices.append(Configuration(sizes, min(base.warps, DEFAULT_WARPS)))
     _with_choices(kernel, [*choices, base], size, dynamic[0][1])
 
 

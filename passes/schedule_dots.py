@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, f64, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, f32, f64, i64
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
@@ -130,7 +130,7 @@ class _Scheduler:
             depth=None if None in depths else max(depth or 0 for depth in depths),
             width=max(map(_loaded_width, self.sums)),
             totals=sum(max(1, byte_width(reduce.results[0].type) // 4) for reduce in self.sums),
-            tensor_cores=all(pair is not None and byte_width(pair[0].type) <= 2 for pair in operands),
+            tensor_cores=all(pair is not None and pair[0].type != f32 for pair in operands),
         )
 
     def run(self) -> None:

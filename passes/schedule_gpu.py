@@ -50,7 +50,7 @@ _REUSE_LANES = 4
 _UNROLLED = 16
 _PLANE = 2048
 _SLIDING_TILE = 512
-_SLIDING_LANES_PER_THREAD = 4
+_SLIDING_LANES_PER_THREAD = 2
 _WINDOW_UNROLL = 32
 _COLUMN_SCAN_VECTORS = 8
 _L1_BYTES = 2**17
@@ -286,6 +286,10 @@ class _Scheduler:
         first = self._by_traffic(self.kernel)[0]
         self.lanes[first] = lanes_for(self._size(first), _COLUMN_BYTES // self.width)
         self._spread(1, first, 2 * self.vector)
+        if self._streams_many_sums(first):
+            for loop in inner_loops(self.kernel):
+                loop.attributes[tile.STAGES] = IntegerAttr(_COLUMN_UNROLL, i64)
+            return self.vector
         # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
         # A scan stores as it goes, which unrolled loads cannot pass, so it takes longer steps instead.
         vectors = _COLUMN_SCAN_VECTORS if nested_ops(self.kernel, tix.ScanOp) else 1
@@ -299,12 +303,27 @@ class _Scheduler:
         self._fill(self.kernel, budget)
         return self.vector * vectors
 
+    def _streams_many_sums(self, first: SSAValue) -> bool:
+        """Sums of several values leave no registers for loads in flight, so those wait in shared memory."""
+        loops, length = inner_loops(self.kernel), self.extents[first].constant
+        plain = all(isinstance(r, tix.ReduceOp) and len(r.axes) == 1 and not inner_loops(r) for r in loops)
+        aligned = (
+            length is not None and length % self.vector == 0 and self.lanes[first] == _WARP * self.vector
+        )
+        busy = self._programs() >= 2 * _ENOUGH_PROGRAMS
+        return plain and aligned and busy and any(len(loop.results) > 1 for loop in loops)
+
     def _schedule_rows(self) -> int:
         for loop in inner_loops(self.kernel):
             self._schedule_nest(loop, REGISTER_ROW, _ROW_STEP)
         self._fill(self.kernel, _ROW_TILE)
         self._spread(_SMALLEST_TILE)
-        return _ROW_LANES_PER_THREAD
+        # A long row that is read again stays in the cache only if few are in flight, each with many warps.
+        passes = [loop for loop in inner_loops(self.kernel) if isinstance(loop, tix.ForOp) and loop.axes]
+        again = len(inner_loops(self.kernel)) > 1 and any(
+            self._size(p.axes[-1], 0) > REGISTER_ROW for p in passes
+        )
+        return _ROW_LANES_PER_THREAD // (2 if again else 1)
 
     def _schedule_nest(self, loop: tix.Loop, whole: int, step: int) -> None:
         """Covers a nested loop with one block of at most `whole` lanes, or else with blocks of `step`."""

@@ -16,6 +16,7 @@ from typing import Any
 
 from tilewright.emitted import Emitted, Entry, Failure
 from tilewright.errors import Error
+from tilewright.runtime.gpu_ptx import mending_options
 
 Call = Callable[..., tuple[Any, ...]]
 
@@ -143,6 +144,7 @@ class _CachedKernel:
                 known[0][grid[0], 1, 1](*arguments, *known[1])
             else:
                 sizes = [named[name] for name in self._function.arg_names[len(arguments) :]]
-                self._compiled[key] = self._function[grid](*arguments, **named), sizes
+                options = mending_options(self._function.warmup(*arguments, grid=grid, **named).asm["ptx"])
+                self._compiled[key] = self._function[grid](*arguments, **named, **options), sizes
 
         return launch

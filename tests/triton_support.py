@@ -11,7 +11,9 @@ from triton.backends.compiler import GPUTarget
 import tilewright
 from tilewright.dtypes import DTYPES
 from tilewright.runtime import gpu
+from tilewright.runtime.gpu_ptx import mending_options
 
+_SM90 = GPUTarget("cuda", 90, 32)
 _POINTEES = {"i1": "u1", "index": "i64", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
 
 needs_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is None, reason="this machine has no NVIDIA GPU")
@@ -80,7 +82,10 @@ class _Compiler:
         aligned = [n for n, a in enumerate(arguments) if not isinstance(a, int) or a % 16 == 0]
         facts = {(n,): [["tt.divisibility", 16]] for n in aligned}
         source = triton.compiler.ASTSource(self.function, signature, sizes, facts)
-        self.compiled.append(triton.compile(source, target=GPUTarget("cuda", 90, 32), options=named))
+        kernel = triton.compile(source, target=_SM90, options=named)
+        if options := mending_options(kernel.asm["ptx"]):
+            kernel = triton.compile(source, target=_SM90, options={**named, **options})
+        self.compiled.append(kernel)
 
 
 def compile_for_sm90(emitted, path, shapes=None):

@@ -118,3 +118,27 @@ func.func @identities(%x: memref<?xf32>, %y: memref<f32>, %n: index) {
   }
   return
 }
+
+// CHECK-LABEL: @padding_becomes_a_fill
+// CHECK: %[[FILLED:.*]] = tile.load %x[%i] mask %{{.*}} fill %{{.*}} :
+// CHECK-NEXT: tile.store %[[FILLED]]
+// CHECK: tile.load %x[%i] mask %{{.*}} :
+// CHECK-NEXT: tile.apply select(%other
+func.func @padding_becomes_a_fill(%x: memref<?xf32>, %y: memref<?xf32>, %n: index, %first: index, %other: i1) {
+  %c0 = arith.constant 0 : index
+  %zero = arith.constant 0.0 : f32
+  tile.kernel () configs [(A = 8, warps = 1)] {
+    %i = tile.range %c0 to %n : !tile.block<A x index>
+    %inside = tile.apply cmpi.sge(%i, %first) : !tile.block<A x i1>
+    %v = tile.guard %inside : !tile.block<A x f32> {
+      %w = tile.load %x[%i] : !tile.block<A x f32>
+      tile.yield %w : !tile.block<A x f32>
+    }
+    %padded = tile.apply select(%inside, %v, %zero) : !tile.block<A x f32>
+    tile.store %padded, %y[%i]
+    %u = tile.load %x[%i] : !tile.block<A x f32>
+    %chosen = tile.apply select(%other, %u, %zero) : !tile.block<A x f32>
+    tile.store %chosen, %y[%i]
+  }
+  return
+}

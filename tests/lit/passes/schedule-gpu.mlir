@@ -98,3 +98,54 @@ func.func @columns(%x: tensor<65536x65536xf32>) -> tensor<65536xf32> {
   }
   return %r : tensor<65536xf32>
 }
+
+// CHECK-LABEL: @window
+// CHECK: tix.kernel (%{{.*}} < %c512, %{{.*}} < %c4096) {{.*}} lanes [1, 512] attributes {warps = 8 : i64}
+// CHECK: tix.reduce {{.*}} lanes [1, 1] attributes {unroll = 9 : i64}
+func.func @window(%x: tensor<512x130x130xf32>) -> tensor<512x64x64xf32> {
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %c64 = arith.constant 64 : index
+  %c512 = arith.constant 512 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<512x64x64xf32>
+  %y = tix.kernel (%c < %c512, %h < %c64, %w < %c64) outs(%out = %e : tensor<512x64x64xf32>) {
+    %sum = tix.reduce (%k < %c3, %l < %c3) identity(%zero : f32) {
+      %top = arith.muli %h, %c2 : index
+      %left = arith.muli %w, %c2 : index
+      %row = arith.addi %top, %k : index
+      %column = arith.addi %left, %l : index
+      %v = tix.load %x[%c, %row, %column] : tensor<512x130x130xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %s = arith.addf %a, %b : f32
+      tix.yield %s : f32
+    }
+    tix.store %sum, %out[%c, %h, %w] : tensor<512x64x64xf32>
+  }
+  return %y : tensor<512x64x64xf32>
+}
+
+// CHECK-LABEL: @window_that_does_not_slide
+// CHECK: tix.kernel (%c < %c512, %h < %c64, %w < %c64)
+func.func @window_that_does_not_slide(%x: tensor<512x130x130xf32>) -> tensor<512x64x64xf32> {
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %c64 = arith.constant 64 : index
+  %c512 = arith.constant 512 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<512x64x64xf32>
+  %y = tix.kernel (%c < %c512, %h < %c64, %w < %c64) outs(%out = %e : tensor<512x64x64xf32>) {
+    %sum = tix.reduce (%k < %c3, %l < %c3) identity(%zero : f32) {
+      %row = arith.addi %c2, %k : index
+      %column = arith.addi %c2, %l : index
+      %v = tix.load %x[%c, %row, %column] : tensor<512x130x130xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %s = arith.addf %a, %b : f32
+      tix.yield %s : f32
+    }
+    tix.store %sum, %out[%c, %h, %w] : tensor<512x64x64xf32>
+  }
+  return %y : tensor<512x64x64xf32>
+}

@@ -348,3 +348,44 @@ func.func @f(%n: index) {
   }
   return
 }
+
+// -----
+
+func.func @f(%x: f32, %y: memref<8xf32>, %n: index) {
+  tile.kernel () configs [(A = 8, B = 8, warps = 1)] {
+    %v = tile.broadcast %x : !tile.block<A x f32>
+    // expected-error @+1 {{expected a block with the dimension B, found ['A']}}
+    %l = tile.last %v along B : f32
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: f32, %y: memref<8xf32>, %n: index) {
+  tile.kernel () configs [(A = 8, B = 8, warps = 1)] {
+    %v = tile.broadcast %x : !tile.block<A x f32>
+    // expected-error @+1 {{found maximumf on f32}}
+    tile.store %v, %y[%n] atomic maximumf
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: f32, %y: memref<8xf32>, %n: index) {
+  tile.kernel () configs [(A = 8, B = 8, warps = 1)] {
+    %v = tile.broadcast %x : !tile.block<A x f32>
+    // expected-error @+1 {{expected results}}
+    %s = tile.scan %v along A : f32 merge (%a, %b) { tile.yield %a : f32 }
+  }
+  return
+}
+
+// -----
+
+func.func @f(%y: memref<8xf32>) {
+  // expected-error @+1 {{expected tile.barrier inside a tile.kernel}}
+  tile.barrier %y
+  return
+}

@@ -75,3 +75,23 @@ func.func @dot(%x: bf16, %zero: f32, %n: index) {
   }
   return
 }
+
+// CHECK-LABEL: @ordered
+func.func @ordered(%x: f32, %y: memref<8xf32>) {
+  tile.kernel () configs [(A = 8, warps = 1)] {
+    %i = tile.lanes : !tile.block<A x index>
+    %v = tile.broadcast %x : !tile.block<A x f32>
+    // CHECK: %sums = tile.scan %v along A : !tile.block<A x f32> merge (%a, %b) {
+    %sums = tile.scan %v along A : !tile.block<A x f32> merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tile.yield %c : f32
+    }
+    // CHECK: %total = tile.last %sums along A : f32
+    %total = tile.last %sums along A : f32
+    // CHECK: tile.store %total, %y[%i] atomic addf
+    tile.store %total, %y[%i] atomic addf
+    // CHECK: tile.barrier %y
+    tile.barrier %y
+  }
+  return
+}
