@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import tile_programs as programs
-from support import COMPILED_GROUPS, assert_close, corpus_cases, run_pipeline
+from support import assert_close, corpus_cases, run_pipeline
 from tile_programs import normal
 from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device, to_gpu
 
@@ -70,7 +70,7 @@ def lowered(text):
 
 
 @needs_gpu
-@pytest.mark.parametrize("case", corpus_cases(*COMPILED_GROUPS), ids=str)
+@pytest.mark.parametrize("case", corpus_cases(), ids=str)
 def test_corpus_on_a_gpu(case):
     case.check(compile_for("gpu", case.path, entry=case.entry))
 

@@ -136,6 +136,78 @@ def test_a_scatter_counts_iterations_that_it_does_not_depend_on(device):
     assert compile_for(device, text)(*arguments)[0].sum(1).tolist() == [13, 39, 26, 26, 13]
 
 
+# The running count of the positive elements of each row says where each of them goes.
+COMPACT = """
+func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %m = tix.dim %x[0] : tensor<?x?xf32>
+  %n = tix.dim %x[1] : tensor<?x?xf32>
+  %c1 = arith.constant 1 : index
+  %none = arith.constant 0 : i32
+  %zero = arith.constant 0.0 : f32
+  %y = tix.kernel (%i < %m) outs(%out = %x : tensor<?x?xf32>) {
+    tix.scan (%k < %n) {
+      %v = tix.load %x[%i, %k] : tensor<?x?xf32>
+      %keep = arith.cmpf ogt, %v, %zero : f32
+      %flag = arith.extui %keep : i1 to i32
+      %count = tix.prefix(%flag : i32) along %k identity(%none) merge (%a, %b) {
+        %c = arith.addi %a, %b : i32
+        tix.yield %c : i32
+      }
+      scf.if %keep {
+        %wide = arith.index_cast %count : i32 to index
+        %last = arith.subi %wide, %c1 : index
+        %place = tix.check %last < %n, "too many"
+        tix.scatter %v, %out[%i, %place] : tensor<?x?xf32>
+      }
+    }
+  }
+  return %y : tensor<?x?xf32>
+}"""
+ROUTED = """
+func.func @main(%x: tensor<40x20xf32>, %w: tensor<20x18xf32>, %ids: tensor<40xi64>, %y: tensor<5x18xf32>)
+    -> tensor<5x18xf32> {
+  %c5 = arith.constant 5 : index
+  %c18 = arith.constant 18 : index
+  %c20 = arith.constant 20 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant 0.0 : f32
+  %r = tix.kernel (%i < %c40, %j < %c18) outs(%out = %y : tensor<5x18xf32>) {
+    %sum = tix.reduce (%k < %c20) identity(%zero : f32) {
+      %a = tix.load %x[%i, %k] : tensor<40x20xf32>
+      %b = tix.load %w[%k, %j] : tensor<20x18xf32>
+      %p = arith.mulf %a, %b : f32
+      tix.yield %p : f32
+    } merge (%s, %t) {
+      %u = arith.addf %s, %t : f32
+      tix.yield %u : f32
+    }
+    %id = tix.load %ids[%i] : tensor<40xi64>
+    %position = arith.index_cast %id : i64 to index
+    %row = tix.check %position < %c5, "no such row"
+    tix.scatter COMBINER %sum, %out[%row, %j] : tensor<5x18xf32>
+  }
+  return %r : tensor<5x18xf32>
+}"""
+
+
+@on_each_device
+def test_a_scan_may_say_where_a_scatter_goes(device):
+    x = normal(3, 70)
+    assert_close(compile_for(device, COMPACT)(x), interpret(run_pipeline(COMPACT), [x]))
+
+
+@on_each_device
+@pytest.mark.parametrize("combiner", ["addf", "maximumf", ""])
+def test_the_epilogue_of_a_product_may_scatter(device, combiner):
+    text, ids = ROUTED.replace("COMBINER", combiner), np.arange(40) ** 2 % 5
+    call, arguments = (
+        compile_for(device, text),
+        [data((40, 20), "f32"), data((20, 18), "f32"), ids, data((5, 18), "f32")],
+    )
+    assert_close(call(*arguments), interpret(run_pipeline(text), arguments))
+    assert call.source.count("tl.dot") == 1
+
+
 @needs_gpu
 @pytest.mark.parametrize(("combiner", "rows"), [("", 50000), ("maximumf", 50000), ("mulf", 500)])
 def test_contended_scatters_on_a_gpu(combiner, rows):
