@@ -30,7 +30,8 @@ from tilewright.passes.loops import (
     reindex,
     work_of,
 )
-from tilewright.passes.rewriting import builder_for, functions, kernels, move, nested_ops
+from tilewright.passes.prefetch_rows import prefetch_strip
+from tilewright.passes.rewriting import builder_for, functions, kernels, move, nested_ops, ops_in
 from tilewright.passes.scan_strips import scan_in_strips
 from tilewright.passes.strides import dependents, is_contiguous, runs_down_columns, strides_along
 
@@ -58,7 +59,7 @@ class ScheduleCpu(ModulePass):
     - A long float sum => a sum of short sums, which changes rounding, for the better.
     - A scan down many columns => strips of them, walked row by row with the carries in a buffer.
     - Iterations of a scatter that may name one element stay in one task, in their order. The tasks of a
-      scatter of rows are strips of columns.
+      scatter of rows are strips of columns. Both kinds of strip prefetch a few rows ahead.
 
     Options:
     - `target`, `simdlen`: as for `legalize-simd`.
@@ -119,6 +120,8 @@ class _Scheduler:
             if product(extents_of(kernel, analysis)).range[0] < _ENOUGH_STRIPS:
                 share = max(_NARROWEST_STRIP, iterations(row, analysis) // _ENOUGH_STRIPS)
                 self._cut_into_tasks(kernel, row, share // _NARROWEST_STRIP * _NARROWEST_STRIP)
+            if len(kernel.axes) == len(tasks):  # The row was cut.
+                prefetch_strip(row, inner_loops(kernel)[0].axes[-1], analysis, self.builder)
         kernel.set_lanes([1] * len(kernel.extents))
 
     def _schedule(self, loop: tix.Loop, vectorize: bool) -> None:
@@ -191,6 +194,9 @@ class _Scheduler:
         accumulators = sum(
             len(op.results) for op in (loop, *inner_loops(loop)) if isinstance(op, tix.ReduceOp)
         )
+        # A prefix is a long chain of shuffles and merges, so one alone needs several registers in flight.
+        carried = [result for prefix in ops_in(loop.block, tix.PrefixOp) for result in prefix.results]
+        accumulators += len(carried) == 1
         unroll = 1 if cost > 60 or accumulators > 4 else 4 if 0 < accumulators <= 2 else 2
         count = register * unroll
         # Lanes that never straddle a guard's boundary all take the same side.

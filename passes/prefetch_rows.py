@@ -1,10 +1,11 @@
 """Memory traffic during the passes over a row that make none."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
@@ -14,12 +15,13 @@ from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import byte_width
 from tilewright.passes.costs import price
 from tilewright.passes.loops import inner_loops, work_of
-from tilewright.passes.rewriting import builder_for, functions, is_inside, kernels, nested_ops
+from tilewright.passes.rewriting import builder_for, defining_block, functions, is_inside, kernels, nested_ops
 from tilewright.passes.strides import Access, dependents, stride_along, strides_along
 
 _SMALLEST_KERNEL = 2**17
 """With fewer iterations than this, the data is likely to be in a near cache already."""
 _LONGEST_ROW_BYTES = 2**18
+_ROWS_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -93,3 +95,19 @@ def _prefetch(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -
             place = start + position + (step if passes.index(host) > number else 0)
             build = builder.before(host.loop).at_start(host.loop.block)
             build.insert(tix.PrefetchOp(access.buffer, IndexWriter(analysis, build)(place)))
+
+
+def prefetch_strip(row: tix.Loop, down: SSAValue, analysis: IndexAnalysis, builder: Builder) -> None:
+    """Fetches the piece of a row that `row` walks a few steps further along `down`.
+
+    The processor's own prefetcher would start afresh in each piece, and run past its end.
+    """
+    varying = dependents(down, cast(Operation, defining_block(down).parent_op()))
+    for access, along in strides_along(row.axes[-1], row, analysis).items():
+        offset = analysis.offset(access.buffer, access.indices)
+        step = stride_along(offset, down, varying, analysis)
+        on_buffer = isinstance(access.buffer.type, MemRefType)
+        if on_buffer and along == 1 and step is not None and step != 0 and access.parent is row.block:
+            build = builder.before(access)
+            place = IndexWriter(analysis, build)(offset + step * _ROWS_AHEAD)
+            build.insert(tix.PrefetchOp(access.buffer, place))

@@ -12,6 +12,7 @@ from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter, is_ho
 from tilewright.passes import carries
 from tilewright.passes.chunks import chunk_counts
 from tilewright.passes.loops import extents_of, has_scatter, iterations, name_axes, reindex, work_of
+from tilewright.passes.prefetch_rows import prefetch_strip
 from tilewright.passes.rewriting import erase, move, replace
 from tilewright.passes.strides import runs_down_columns
 
@@ -66,6 +67,7 @@ def scan_in_strips(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Build
         _carry_in_buffers(prefix, row, width, build.before(rows))
     kernel.set_lanes([1] * len(kernel.axes))
     analysis.forget(kernel)
+    prefetch_strip(row, rows.body.block.args[0], analysis, builder)
 
 
 def _carry_in_buffers(prefix: tix.PrefixOp, row: tix.ForOp, width: int, ahead: Builder) -> None:

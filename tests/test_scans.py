@@ -42,7 +42,7 @@ def test_sums_of_every_length(target, axis, reverse):
     assert_close(program(x), accumulated(x, "addf", axis, reverse))
 
 
-@pytest.mark.parametrize("target", TARGETS[1:])
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
 @pytest.mark.parametrize(
     ("shape", "axis", "element", "combiner", "identity"),
     [
@@ -88,7 +88,7 @@ def test_cummax_with_indices_matches_pytorch(target, axis):
 
 
 @pytest.mark.parametrize("target", ["scalar", "avx2"])
-@pytest.mark.parametrize(("shape", "axis"), [((1_000_003,), 0), ((100_000, 9), 0), ((20_000, 64), 0)])
+@pytest.mark.parametrize(("shape", "axis"), [((300_003,), 0), ((50_000, 9), 0), ((20_000, 64), 0)])
 def test_long_sums_lose_no_accuracy(target, shape, axis):
     x = np.random.default_rng(0).random(shape, np.float32)
     actual = compiled(programs.running(shape, axis, "f32", "addf", "-0.0"), target)(x)

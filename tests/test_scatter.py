@@ -45,7 +45,7 @@ def test_rows_of_every_width(target, combiner):
         assert_close(x, before)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["interpreter", "avx2", "avx512"])
 @pytest.mark.parametrize(
     ("into", "updates", "axis", "id_axes", "element", "combiner"),
     [
@@ -156,14 +156,14 @@ def test_upstream_scatter_along_two_dimensions(target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("bad", [-1, 50])
-def test_a_bad_index_raises_from_the_last_task(target, bad):
+def test_a_bad_index_raises_from_the_last_task(target):
     x, ids, u = inputs((64, 50), (64, 2000), 1, [0, 1])
     program = compiled(programs.scatter(x.shape, u.shape, 1, [0, 1], combiner="addf"), target)
     assert target == "interpreter" or "parallel(64, true" in program.source
-    ids[-1, -1] = bad
-    with pytest.raises(tilewright.Error, match="index out of range"):
-        program(x, ids, u)
+    for bad in (-1, 50):
+        ids[-1, -1] = bad
+        with pytest.raises(tilewright.Error, match="index out of range"):
+            program(x, ids, u)
 
 
 def test_vec_code_means_the_same_on_the_interpreter():

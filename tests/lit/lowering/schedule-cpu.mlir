@@ -112,7 +112,7 @@ func.func @keeps_given_lanes(%x: tensor<4x40xf32>) -> tensor<4xf32> {
 
 // CHECK-LABEL: @scan_along_rows(
 // CHECK: tix.kernel (%i < %c4) {{.*}} lanes [1]
-// CHECK-NEXT: tix.scan {{.*}} lanes [16]
+// CHECK-NEXT: tix.scan {{.*}} lanes [32]
 func.func @scan_along_rows(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
   %c4 = arith.constant 4 : index
   %c40 = arith.constant 40 : index

@@ -151,38 +151,40 @@ func.func @keeps_host_code(%n: index) -> index {
 // CHECK: scf.for {{.*}} -> (f64)
 // CHECK: vec.shuffle %{{\w+}} [0, 0, 2, 2,
 // CHECK-NEXT: arith.addf
-// CHECK: vec.extract %{{\w+}}[31]
-func.func @scan_by_shuffles(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+// CHECK: vec.extract %{{\w+}}[63]
+func.func @scan_by_shuffles(%x: tensor<4x256xf32>) -> tensor<4x256xf32> {
   %c4 = arith.constant 4 : index
-  %c40 = arith.constant 40 : index
+  %c256 = arith.constant 256 : index
   %zero = arith.constant -0.0 : f32
-  %y_empty = tix.empty() : tensor<4x40xf32>
-  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
-    tix.scan (%k < %c40) {
-      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+  %y_empty = tix.empty() : tensor<4x256xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x256xf32>) {
+    tix.scan (%k < %c256) {
+      %v = tix.load %x[%i, %k] : tensor<4x256xf32>
       %s = tix.prefix(%v : f32) along %k identity(%zero) merge (%a, %b) {
         %m = arith.addf %a, %b : f32
         tix.yield %m : f32
       }
-      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+      tix.store %s, %o[%i, %k] : tensor<4x256xf32>
     }
   }
-  return %y : tensor<4x40xf32>
+  return %y : tensor<4x256xf32>
 }
 
 // CHECK-LABEL: @scatter_of_rows(
+// CHECK: cf.assert
+// CHECK: vec.prefetch
 // CHECK: vec.load {{.*}} -> vector<32xf32>
 // CHECK: vec.load {{.*}} -> vector<32xf32>
 // CHECK: arith.addf {{.*}} : vector<32xf32>
 // CHECK: vec.store
-func.func @scatter_of_rows(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
+func.func @scatter_of_rows(%x: tensor<4x256xf32>, %ids: tensor<4xindex>) -> tensor<4x256xf32> {
   %c4 = arith.constant 4 : index
-  %c40 = arith.constant 40 : index
-  %y = tix.kernel (%i < %c4, %j < %c40) outs(%o = %x : tensor<4x40xf32>) {
+  %c256 = arith.constant 256 : index
+  %y = tix.kernel (%i < %c4, %j < %c256) outs(%o = %x : tensor<4x256xf32>) {
     %id = tix.load %ids[%i] : tensor<4xindex>
     %row = tix.check %id < %c4, "bad id"
-    %v = tix.load %x[%i, %j] : tensor<4x40xf32>
-    tix.scatter addf %v, %o[%row, %j] : tensor<4x40xf32>
+    %v = tix.load %x[%i, %j] : tensor<4x256xf32>
+    tix.scatter addf %v, %o[%row, %j] : tensor<4x256xf32>
   }
-  return %y : tensor<4x40xf32>
+  return %y : tensor<4x256xf32>
 }
