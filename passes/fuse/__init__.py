@@ -224,7 +224,9 @@ class _Fusion:
     def _join_readers(self, loads: Sequence[tix.LoadOp], only_if_large: bool = False) -> None:
         leaders: list[tix.LoadOp] = []
         for group in [list(group) for _, group in itertools.groupby(loads, key=self.order.of)]:
-            load = next((load for load in group if self._reads_whole(load, only_if_large)), None)
+            if only_if_large and not self._is_large_for_its_reader(group[0]):
+                continue
+            load = next((load for load in group if covers(locate(load, self.analysis), self.analysis)), None)
             if load is None:
                 continue
             for leader in reversed(leaders[-_JOIN_CANDIDATES:]):
@@ -234,13 +236,9 @@ class _Fusion:
             else:
                 leaders.append(load)
 
-    def _reads_whole(self, load: tix.LoadOp, only_if_large: bool) -> bool:
-        site = locate(load, self.analysis)
-        if only_if_large:
-            elements = self.analysis.estimate(self._size(load.source))
-            if elements * _MAX_ROW_PASSES < work_of(site.kernel, self.analysis):
-                return False
-        return covers(site, self.analysis)
+    def _is_large_for_its_reader(self, load: tix.LoadOp) -> bool:
+        work = work_of(cast(tix.KernelOp, tix.enclosing_kernel(load)), self.analysis)
+        return self.analysis.estimate(self._size(load.source)) * _MAX_ROW_PASSES >= work
 
     def _can_store(self, producer: Producer, kernel: tix.KernelOp) -> bool:
         old = producer.kernel
