@@ -51,7 +51,8 @@ _LONGEST_SUM = 512
 class ScheduleCpu(ModulePass):
     """Chooses each kernel's tasks and vector axes, and records them as its axes and as `lanes`.
 
-    - Lanes run along rows. They run across rows for column reductions, sequential loops and very short rows.
+    - Lanes run along rows. They run across rows for column reductions, sequential loops, windows and very
+      short rows.
     - A loop that reads across the direction in which it writes gets square tiles: `lanes [16, 16]`.
     - Several registers' worth of lanes unroll a loop and give a reduction several accumulators.
     - `kernel(i < 1000000)` => `kernel(c) { for j in chunk c }`: a kernel's own axes are its tasks.
@@ -164,7 +165,18 @@ class _Scheduler:
         analysis = self.analysis
         longest = max(iterations(inner, analysis) for inner in nested_ops(loop, tix.Loop))
         short_rows = longest <= _SHORT_ROW < analysis.estimate(analysis.expr(loop.extents[-1]))
-        return short_rows or runs_down_columns(loop, analysis)
+        return short_rows or runs_down_columns(loop, analysis) or self._slides_a_window(loop)
+
+    def _slides_a_window(self, loop: tix.Loop) -> bool:
+        """Whether neighbours along the last axis read nearly the same places in their inner loops."""
+        analysis = self.analysis
+        steps = {
+            None if stride is None else stride.constant
+            for access, stride in strides_along(loop.axes[-1], loop, analysis).items()
+            if access.parent is not loop.block and stride != 0
+        }
+        is_long = analysis.estimate(analysis.expr(loop.extents[-1])) >= _SHORT_ROW
+        return is_long and bool(steps) and all(step in range(1, _SHORT_ROW + 1) for step in steps)
 
     def _transposed_axis(self, loop: tix.Loop) -> int | None:
         """An outer axis along which a load is contiguous that the last axis would have to gather."""

@@ -87,7 +87,7 @@ class Body:
         ends = [None if self.conditional else self._extreme(value, sign) for sign in (-1, 1)]
         if ends[0] is not None and ends[1] is not None:
             for slack in (ends[0], size - ends[1] - 1):
-                self.host.require_nonnegative(slack, f"{self.host.op.name} reads out of range", self.extents)
+                self.host.require_nonnegative(slack, f"{self.host.subject} reads out of range", self.extents)
             return position
         message = "index out of range" + ("" if size.constant is None else f" for size {size.constant}")
         if absorbed := self._absorb_asserts([value, size - value - 1]):

@@ -23,6 +23,8 @@ class Host:
         self.write = IndexWriter(self.analysis, self.prologue)
         self.op: Operation = function
         """The op being converted."""
+        self.subject = function.name
+        """What messages call it."""
         self.boxes: dict[SSAValue, SSAValue] = {}
         """For each scalar that depends on tensor contents, the rank-0 tensor that holds it."""
         self.splats: dict[SSAValue, Number] = {}
@@ -32,8 +34,8 @@ class Host:
         self.guards: list[tuple[SSAValue, bool]] = []
         """The outcomes of function-level `scf.if`s under which `op` runs."""
 
-    def start(self, op: Operation) -> None:
-        self.op = op
+    def start(self, op: Operation, subject: str | None = None) -> None:
+        self.op, self.subject = op, subject or op.name
         self.prologue.location = op.location
 
     def size(self, value: SSAValue) -> Expr:
@@ -69,9 +71,9 @@ class Host:
         dynamic = []
         for static, size in zip(shape_of(type_), sizes, strict=True):
             if static is None:
-                self.require_nonnegative(size, f"{self.op.name} has a negative size")
+                self.require_nonnegative(size, f"{self.subject} has a negative size")
                 dynamic.append(self.write(size))
             else:
-                self.require_equal(size, Expr.of(static), f"the sizes of {self.op.name} do not fit {type_}")
+                self.require_equal(size, Expr.of(static), f"the sizes of {self.subject} do not fit {type_}")
         plain = tensor_type(element_type(type_), shape_of(type_))
         return self.prologue.before(self.op).insert(tix.EmptyOp(plain, dynamic)).result

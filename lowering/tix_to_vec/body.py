@@ -98,6 +98,7 @@ class BodyLowering:
         start, stop, step, *initial = (scope[value] for value in op.operands)
         types = [scope.type_of(result) for result in op.results]
         loop = scope.build.serial_loop(start, stop, step, list(map(scope.as_type, initial, types)))
+        loop.attributes.update(op.attributes)
         inner = scope.inside(loop.body.block)
         inner.values.update(zip(op.regions[0].block.args, loop.body.block.args, strict=True))
         inner.build.end_scf(self._side(inner, op, 0))
@@ -125,15 +126,15 @@ def _from_lane_numbers(scope: Scope, op: Operation, function: str) -> SSAValue |
         return build.apply("addi", first, build.insert(vec.IotaOp(i32, lanes.count)).result)
     facts = analysis.comparison(op.results[0])
     stride = scope.stride(facts[0]) if facts is not None and len(facts) == 1 else None
-    if facts is None or stride is None or stride.constant not in (1, -1):
+    if facts is None or stride is None or not (step := stride.constant):
         return None
     # How many lanes come before the boundary, where the comparison changes.
-    before = facts[0] + 1 if stride == -1 else -facts[0]
+    before = analysis.floordiv(facts[0], -step) + 1 if step < 0 else analysis.ceildiv(-facts[0], step)
     if not all(abs(end) < 2**62 for end in before.range):
         return None
     if (before + analysis.expr(lanes.axis)).divisor % lanes.count == 0:
         return build.apply(
-            "cmpi.sgt" if stride == -1 else "cmpi.sle", scope.first_lane(before), build.constant(0)
+            "cmpi.sgt" if step < 0 else "cmpi.sle", scope.first_lane(before), build.constant(0)
         )
     mask = build.insert(vec.MaskOp(scope.first_lane(before), lanes.count)).result
-    return mask if stride == -1 else build.logical_not(mask)
+    return mask if step < 0 else build.logical_not(mask)

@@ -23,7 +23,7 @@ from tilewright.passes.collapse_axes import Shaper
 from tilewright.passes.contractions import Contraction, contractions_in
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.isa import choose_isa
-from tilewright.passes.loops import extents_of, is_scheduled, iterations, name_axes
+from tilewright.passes.loops import extents_of, is_scheduled, iterations, keeps_order, name_axes
 from tilewright.passes.rewriting import builder_for, erase, functions, kernels, move, replace
 from tilewright.passes.rows import nest_last_axis
 
@@ -74,7 +74,7 @@ def _worth_blocking(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[Contr
         for contraction in contractions_in(kernel, analysis)
         if iterations(contraction.reduce, analysis) > _SHORT_SUM and bit_width(contraction.left.type) >= 32
     ]
-    if product(extents_of(kernel, analysis)) == 0:
+    if product(extents_of(kernel, analysis)) == 0 or keeps_order(kernel):
         return []
     return [c for c in found if (c.rows, c.columns) == (found[0].rows, found[0].columns)]
 
