@@ -1,0 +1,1 @@
+"""Builds `tix` programs from Python. `tilewright.builder` has the public names."""

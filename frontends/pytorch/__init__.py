@@ -1,0 +1,28 @@
+"""The `torch.compile` backend. It builds its kernels through the public API alone."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from functorch.compile import min_cut_rematerialization_partition
+from torch._dynamo.backends.common import aot_autograd
+
+from tilewright.frontends.pytorch.decompositions import decompositions
+from tilewright.frontends.pytorch.graph import compile_graph
+from tilewright.frontends.pytorch.options import read_options
+
+
+def backend(
+    module: Any,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str = "default",
+) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="tilewright")` calls. `docs/pytorch.md` lists the options."""
+    compiler = functools.partial(compile_graph, options=read_options(options or {}, mode))
+    compiled: Callable[..., Any] = aot_autograd(
+        fw_compiler=compiler,
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+    )(module, example_inputs)
+    return compiled

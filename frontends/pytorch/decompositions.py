@@ -1,0 +1,46 @@
+"""Which of PyTorch's own decompositions run ahead of the lowerings."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._pytree import tree_leaves
+
+from tilewright.frontends.pytorch.dtypes import ELEMENTS
+from tilewright.frontends.pytorch.ops import is_vendor, rule_for
+
+# These would only turn into another op that runs in eager, or lose what a vendor kernel or autograd needs.
+_KEPT_WHOLE = (
+    "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta", "special_ndtri",
+    "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp", "complex", "polar",
+    "lstm", "gru", "rnn_", "sym_", "is_", "item", "tril_indices", "triu_indices", "lift", "alias",
+)  # fmt: skip
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    return {op: _on_our_types(rule) for op, rule in decomposition_table.items() if _is_wanted(op)}
+
+
+def _is_wanted(op: Any) -> bool:
+    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten" or op._schema.is_mutable:
+        return False
+    # Eager's own kernels draw the random numbers, so that a seed gives the same ones.
+    if torch.Tag.nondeterministic_seeded in op.tags or op.overloadpacket.__name__.startswith(_KEPT_WHOLE):
+        return False
+    return rule_for(op) is None and not is_vendor(op)
+
+
+def _on_our_types(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """An op on other types, such as complex numbers, is better run in eager whole than in pieces."""
+
+    def decompose(*arguments: Any, **keywords: Any) -> Any:
+        for leaf in tree_leaves((arguments, keywords)):
+            dtype = leaf.dtype if isinstance(leaf, torch.Tensor) else leaf
+            if isinstance(leaf, complex) or (isinstance(dtype, torch.dtype) and dtype not in ELEMENTS):
+                return NotImplemented
+        return rule(*arguments, **keywords)
+
+    return decompose

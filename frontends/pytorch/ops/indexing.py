@@ -1,0 +1,191 @@
+"""Reads and writes at positions that come from data. Each position is checked when the program runs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from tilewright.builder import Scalar, Size, Update, maximum, where
+from tilewright.frontends.pytorch.dtypes import Number, working
+from tilewright.frontends.pytorch.ops.registry import lowers
+from tilewright.frontends.pytorch.ops.views import count, flatten, unflatten
+from tilewright.frontends.pytorch.values import Context, Index, Value, is_one, plain, replaced
+
+_MASKS = (torch.bool, torch.uint8)
+_COMBINERS = {
+    "add": "sum",
+    "sum": "sum",
+    "mean": "sum",
+    "multiply": "prod",
+    "prod": "prod",
+    "amax": "max",
+    "amin": "min",
+}
+
+
+def _wrapped(c: Context, position: Scalar, size: Size) -> Scalar:
+    position = position.to("i64")
+    return where(position < 0, position + c.f.scalar(size, "i64"), position)
+
+
+@lowers("embedding")
+def _embedding(c: Context, table: Value, ids: Value, *_: Any) -> Value:
+    return c.compute(lambda at: table.at([ids.at(at[:-1]).to("index"), at[-1]]))
+
+
+def _position(ids: Value, at: Index) -> Scalar:
+    return ids.at(at[: ids.rank] if at else [0] * ids.rank).to("index")
+
+
+@lowers("index_select")
+def _index_select(c: Context, x: Value, dim: int, ids: Value) -> Value:
+    axis = x.axis(dim)
+    return c.compute(lambda at: x.at(replaced(at, axis, _position(ids, at[axis : axis + 1]))))
+
+
+@lowers("gather")
+def _gather(c: Context, x: Value, dim: int, ids: Value, **_: Any) -> Value:
+    return c.compute(lambda at: x.at(replaced((at or [0])[: x.rank], x.axis(dim), _position(ids, at))))
+
+
+def _advanced(
+    c: Context, x: Value, indices: Sequence[Value | None]
+) -> tuple[list[Size], Callable[[Index], Index]]:
+    """The shape of `x[indices]`, and where in `x` each of its elements lies."""
+    given = {axis: ids for axis, ids in enumerate(indices) if ids is not None}
+    shape: list[Size] = [1] * max(ids.rank for ids in given.values())
+    for ids in given.values():
+        for axis, size in enumerate(ids.shape, len(shape) - ids.rank):
+            shape[axis] = shape[axis] if is_one(size) else size
+    # The indices' shape stands where they do if they are neighbours, and first otherwise.
+    start = min(given) if max(given) - min(given) < len(given) else 0
+    others = [size for axis, size in enumerate(x.shape) if axis not in given]
+
+    def place(at: Index) -> Index:
+        own, rest = at[start : start + len(shape)], iter([*at[:start], *at[start + len(shape) :]])
+        return [
+            _wrapped(c, given[axis].broadcast(own), size).to("index") if axis in given else next(rest)
+            for axis, size in enumerate(x.shape)
+        ]
+
+    return [*others[:start], *shape, *others[start:]], place
+
+
+def _are_positions(x: Any, indices: Sequence[Any], *_: Any) -> bool:
+    return all(ids is None or ids.dtype not in _MASKS for ids in indices) and any(
+        i is not None for i in indices
+    )
+
+
+@lowers("index.Tensor _unsafe_index.Tensor", when=_are_positions)
+def _index(c: Context, x: Value, indices: Sequence[Value | None]) -> Value:
+    _, place = _advanced(c, x, indices)
+    return c.compute(lambda at: x.at(place(at)))
+
+
+def _can_put(x: Any, indices: Sequence[Any], values: Any, _: bool) -> bool:
+    is_masked_fill = len(indices) == 1 and indices[0] is not None and isinstance(values.numel(), int)
+    return _are_positions(x, indices) or (is_masked_fill and values.numel() == 1)
+
+
+@lowers("index_put _unsafe_index_put", when=_can_put)
+def _index_put(c: Context, x: Value, indices: Sequence[Any], values: Value, accumulate: bool) -> Value:
+    if (mask := indices[0]) is not None and mask.dtype in _MASKS:
+
+        def element(at: Index) -> Scalar:
+            old, new = x.get(at), values.get([0] * values.rank, c.dtype)
+            new = (old | new if c.dtype == torch.bool else old + new) if accumulate else new
+            return where(mask.get(at[: mask.rank], torch.bool), new, old)
+
+        return c.compute(element)
+    shape, place = _advanced(c, x, indices)
+    padding = [0] * max(0, values.rank - len(shape))
+    how = "sum" if accumulate else None
+    return c.scatter(x.at, shape, lambda at: Update(place(at), values.get([*padding, *at], c.dtype)), how)
+
+
+@lowers("put")
+def _put(c: Context, x: Value, ids: Value, source: Value, accumulate: bool) -> Value:
+    def update(at: Index) -> Update:
+        offset = _wrapped(c, ids.at(at), count(x.shape)).to("index")
+        return Update(unflatten(offset, x.shape), source.at(unflatten(flatten(at, ids.shape), source.shape)))
+
+    return c.scatter(x.at, ids.shape, update, "sum" if accumulate else None)
+
+
+def _identity(c: Context, how: str) -> Number:
+    if how in ("sum", "prod") or c.dtype == torch.bool:
+        return int(how in ("prod", "min"))
+    if c.dtype.is_floating_point:
+        return -math.inf if how == "max" else math.inf
+    return int(torch.iinfo(c.dtype).min if how == "max" else torch.iinfo(c.dtype).max)
+
+
+def _scatter_reduce(
+    c: Context,
+    x: Value,
+    extents: Sequence[Size],
+    place: Callable[[Index], Index],
+    term: Callable[[Index], Scalar],
+    reduce: str | None,
+    include_self: bool,
+) -> Value:
+    how = reduce and _COMBINERS[reduce]
+    start = x
+    if how and not include_self:
+        start = c.scatter(x.at, extents, lambda at: Update(place(at), c.get(_identity(c, how), at, c.dtype)))
+    how = f"{how}ui" if how in ("max", "min") and c.dtype == torch.uint8 else how
+    total = c.scatter(start.at, extents, lambda at: Update(place(at), term(at)), how)
+    if reduce != "mean":
+        return total
+    counts = c.scatter(
+        lambda _: c.f.scalar(include_self, "i32"),
+        extents,
+        lambda at: Update(place(at), c.f.scalar(1, "i32")),
+        "sum",
+        plain(c.shape, torch.int32),
+    )
+
+    def mean(at: Index) -> Scalar:
+        value = total.get(at)
+        divisor = maximum(counts.at(at), 1).to(value.dtype)
+        return value / divisor if working(c.dtype).is_floating_point else value // divisor
+
+    return c.compute(mean)
+
+
+@lowers("scatter scatter_reduce")
+def _scatter(
+    c: Context,
+    x: Value,
+    dim: int,
+    ids: Value,
+    source: Value | Number,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Value:
+    def place(at: Index) -> Index:
+        return replaced((at or [0])[: x.rank], x.axis(dim), _position(ids, at))
+
+    def term(at: Index) -> Scalar:
+        return (
+            source.at((at or [0])[: source.rank]) if isinstance(source, Value) else c.get(source, at, c.dtype)
+        )
+
+    return _scatter_reduce(c, x, ids.shape, place, term, reduce, include_self)
+
+
+lowers("scatter_add")(lambda c, x, dim, ids, source: _scatter(c, x, dim, ids, source, "sum"))
+
+
+@lowers("index_reduce")
+def _index_reduce(
+    c: Context, x: Value, dim: int, ids: Value, source: Value, reduce: str, include_self: bool
+) -> Value:
+    axis = x.axis(dim)
+
+    def place(at: Index) -> Index:
+        return replaced(at, axis, _position(ids, at[axis : axis + 1]))[: x.rank]
+
+    return _scatter_reduce(c, x, source.shape, place, source.at, reduce, include_self)

@@ -1,0 +1,46 @@
+"""The table from PyTorch's ops to their lowerings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Lower = Callable[..., Any]
+LowerT = TypeVar("LowerT", bound=Lower)
+
+
+@dataclass(frozen=True)
+class Rule:
+    lower: Lower
+    """Takes a `Context` and the op's arguments in the order of its schema, with tensors as `Value`s."""
+    when: Callable[..., Any] | None
+    """Takes the same arguments as fake tensors, and says whether `lower` handles them."""
+
+
+RULES: dict[str, Rule] = {}
+
+
+def lowers(names: str, when: Callable[..., Any] | None = None) -> Callable[[LowerT], LowerT]:
+    """Registers ops such as "sum", "max.dim" or "prims.sum". A name without an overload covers them all."""
+
+    def register(lower: LowerT) -> LowerT:
+        for name in names.split():
+            RULES[name if name.startswith("prims.") else f"aten.{name}"] = Rule(lower, when)
+        return lower
+
+    return register
+
+
+def rule_for(op: Any) -> Rule | None:
+    return RULES.get(str(op)) or RULES.get(str(getattr(op, "overloadpacket", "")))
+
+
+def bind(op: Any, arguments: Any, keywords: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Every parameter of the op's schema, by position unless it is keyword-only."""
+    positional, named = list(arguments), {}
+    for parameter in op._schema.arguments[len(arguments) :]:
+        value = keywords.get(parameter.name, parameter.default_value)
+        if parameter.kwarg_only:
+            named[parameter.name] = value
+        else:
+            positional.append(value)
+    return positional, named

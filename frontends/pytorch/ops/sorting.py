@@ -1,0 +1,101 @@
+"""Sorting and searching. Short rows are ranked by counting, which vectorises; long ones run in eager."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tilewright.builder import Scalar, Size, apply, where
+from tilewright.frontends.pytorch.dtypes import Number
+from tilewright.frontends.pytorch.ops.pointwise import common_type
+from tilewright.frontends.pytorch.ops.reductions import Reduced
+from tilewright.frontends.pytorch.ops.registry import lowers
+from tilewright.frontends.pytorch.values import Context, Index, Value, plain, replaced
+
+_LONGEST_ROW = 64
+_LONGEST_SEARCH = 256
+
+
+def _is_short(x: Any, dim: int, most: int = _LONGEST_ROW) -> bool:
+    return bool(x.dim() == 0 or (isinstance(x.shape[dim], int) and x.shape[dim] <= most))
+
+
+def _is_less(a: Scalar, b: Scalar) -> Scalar:
+    """NaN is the greatest."""
+    return (a < b) | (apply("isnan", b) & (a == a)) if a.is_float else a < b
+
+
+def _ranked(
+    c: Context, x: Value, dim: int, descending: bool, wanted: Callable[[Index], tuple[Index, Size]]
+) -> list[Value]:
+    """The elements and positions that have a rank in a stable sort. `wanted` gives a row and that rank."""
+    axis = x.axis(dim)
+    length = x.shape[axis] if x.rank else 1
+
+    def rank(at: Index) -> Scalar:
+        own = x.get(at)
+
+        def comes_first(k: Scalar) -> Scalar:
+            other = x.get(replaced(at, axis, k))
+            less, more = _is_less(other, own), _is_less(own, other)
+            ahead, behind = (more, less) if descending else (less, more)
+            return (ahead | (~behind & (k < (at[axis] if at else 0)))).to("i32")
+
+        return c.f.reduce("sum", [length], comes_first)
+
+    ranks = c.compute(rank, plain(x.shape, torch.int32))
+
+    def position(at: Index) -> Scalar:
+        row, goal = wanted(at)
+        matches = lambda k: where(ranks.at(replaced(row, axis, k)) == c.f.scalar(goal, "i32"), k.to("i32"), 0)  # noqa: E731
+        return c.f.reduce("sum", [length], matches)
+
+    positions = c.compute(position, c.results[1])
+    return [c.compute(lambda at: x.at(replaced(wanted(at)[0], axis, positions.at(at)))), positions]
+
+
+def _in_order(c: Context, x: Value, dim: int, descending: bool) -> list[Value]:
+    return _ranked(c, x, dim, descending, lambda at: (at, at[x.axis(dim)] if at else 0))
+
+
+@lowers("sort.default", when=lambda x, dim, _: _is_short(x, dim))
+def _sort(c: Context, x: Value, dim: int, descending: bool) -> list[Value]:
+    return _in_order(c, x, dim, descending)
+
+
+@lowers("sort.stable", when=lambda x, dim, **_: _is_short(x, dim))
+def _stable_sort(c: Context, x: Value, dim: int, descending: bool, **_: Any) -> list[Value]:
+    return _in_order(c, x, dim, descending)
+
+
+@lowers("topk", when=lambda x, k, dim, *_: _is_short(x, dim))
+def _top(c: Context, x: Value, k: Size, dim: int, largest: bool, _: bool) -> list[Value]:
+    return _in_order(c, x, dim, largest)
+
+
+@lowers("kthvalue", when=lambda x, k, dim, _: _is_short(x, dim))
+def _kth(c: Context, x: Value, k: Size, dim: int, _: bool) -> list[Value]:
+    reduced = Reduced(c, x, dim)
+    return _ranked(c, x, dim, False, lambda at: (reduced.source(at, [0] * len(reduced.axes)), k - 1))
+
+
+def _can_search(rows: Any, _: Any, sorter: Any = None, **__: Any) -> bool:
+    return sorter is None and _is_short(rows, -1, _LONGEST_SEARCH)
+
+
+@lowers("searchsorted", when=_can_search)
+def _search(
+    c: Context, rows: Value, x: Value | Number, right: bool, side: str | None = None, **_: Any
+) -> Value:
+    dtype = common_type(rows, x)
+
+    def position(at: Index) -> Scalar:
+        goal, row = c.get(x, at, dtype), at[: rows.rank - 1]
+
+        def is_before(k: Scalar) -> Scalar:
+            bound = rows.get([*row, k], dtype)
+            return (~(bound > goal if right or side == "right" else bound >= goal)).to("i32")
+
+        return c.f.scalar(0, "i32") if rows.is_empty else c.f.reduce("sum", rows.shape[-1:], is_before)
+
+    return c.compute(position)

@@ -1,0 +1,30 @@
+"""The options of the backend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import Any, Literal
+
+from tilewright import Error
+
+_CHOICES = {"products": ("auto", "vendor", "own"), "cpu": ("cpu", "scalar", "avx2", "avx512", "interpreter")}
+
+
+@dataclass(frozen=True)
+class Options:
+    strict: bool = False
+    dump: str | PathLike[str] | None = None
+    products: Literal["auto", "vendor", "own"] = "auto"
+    cpu: str = "cpu"
+
+
+def read_options(given: Mapping[str, Any], mode: str) -> Options:
+    if mode != "default":
+        raise Error(f"the tilewright backend has no mode {mode!r}")
+    known = [field.name for field in fields(Options)]
+    for name, value in given.items():
+        if name not in known:
+            raise Error(f"unknown option {name!r}: expected one of {', '.join(known)}")
+        if value not in _CHOICES.get(name, [value]):
+            raise Error(f"expected one of {', '.join(_CHOICES[name])} as {name!r}, found {value!r}")
+    return Options(**given)

@@ -1,0 +1,150 @@
+"""A run of a graph's nodes that becomes one program."""
+
+import operator
+import re
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch._prims_common import is_contiguous_or_false
+from torch.fx import Node, map_arg
+from torch.utils._pytree import tree_leaves
+
+from tilewright.builder import Function, Scalar, Size, Tensor
+from tilewright.frontends.pytorch.dtypes import ELEMENTS, Real
+from tilewright.frontends.pytorch.nodes import Kind, fake, numbers_in
+from tilewright.frontends.pytorch.ops import bind, rule_for
+from tilewright.frontends.pytorch.symbols import evaluate, expression_of, symbols_of
+from tilewright.frontends.pytorch.values import Context, Result, Value
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_UNKNOWN_STRIDE = 2**40
+
+
+def memory_order(tensor: Any) -> tuple[int, ...]:
+    """The axes by falling stride. Those of size 1 keep their places."""
+
+    def stride(axis: int) -> int:
+        step = tensor.stride(axis)
+        hint = step.node.hint if isinstance(step, torch.SymInt) else step
+        return _UNKNOWN_STRIDE - axis if hint is None else int(hint)
+
+    long = [axis for axis, size in enumerate(tensor.shape) if expression_of(size) != 1]
+    ordered = iter(sorted(long, key=stride, reverse=True))
+    return tuple(next(ordered) if axis in long else axis for axis in range(tensor.dim()))
+
+
+def _describe(value: Any) -> Hashable:
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.device, str(value.shape), str(value.stride())
+    return tuple(map(_describe, value)) if isinstance(value, list | tuple) else repr(value)
+
+
+class Segment:
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.nodes: dict[Node, None] = {}
+        """Its own nodes and the views that they read through, each after those that it uses."""
+        self.inputs: dict[Node, None] = {}
+        self.outputs: dict[Node, None] = {}
+
+    def add(self, node: Node, kinds: Mapping[Node, Kind]) -> None:
+        for source in node.all_input_nodes:
+            if source not in self.nodes and isinstance(fake(source), torch.Tensor):
+                if kinds[source] is Kind.VIEW:
+                    self.add(source, kinds)
+                else:
+                    self.inputs[source] = None
+        self.nodes[node] = None
+
+    def loose_symbols(self) -> dict[Any, bool]:
+        """The symbols that no input has as a size, and whether each is known to be at least 0."""
+        sizes = {expression_of(size) for node in self.inputs for size in fake(node).shape}
+        values = [fake(n) for node in self.nodes for n in (node, *node.all_input_nodes)]
+        ranges = {
+            s: n.node.shape_env.var_to_range[s] for n in numbers_in(values) for s in symbols_of(n) - sizes
+        }
+        return {symbol: bool(ranges[symbol].lower >= 0) for symbol in sorted(ranges, key=str)}
+
+    def key(self) -> Hashable:
+        """Equal for segments that compute the same, such as those of a model's repeated layers."""
+        numbers = {node: k for k, node in enumerate((*self.inputs, *self.nodes))}
+
+        def name(node: Node) -> str:
+            return f"%{numbers[node]}" if node in numbers else repr(fake(node))
+
+        steps = [(n.target, repr(map_arg((n.args, n.kwargs), name)), _describe(fake(n))) for n in self.nodes]
+        return self.device, _describe([fake(n) for n in self.inputs]), *steps, *map(name, self.outputs)
+
+    def build(self) -> Any:
+        """The program takes the inputs, or else one empty tensor that tells the device, and the loose symbols."""
+        return _Lowering(self).module
+
+
+class _Lowering:
+    def __init__(self, segment: Segment) -> None:
+        self.f = f = Function()
+        self.device = segment.device.type
+        self.symbols: dict[Any, Scalar] = {}
+        tensors = {node: self._argument(fake(node)) for node in segment.inputs}
+        if not tensors:
+            f.tensor("i8", [0])
+        for symbol, is_size in segment.loose_symbols().items():
+            self.symbols[symbol] = f.integer(least=0 if is_size else None)
+        self.values: dict[Node, Any] = {
+            node: self._input(fake(node), tensor) for node, tensor in tensors.items()
+        }
+        for node in segment.nodes:
+            with self._located(node):
+                self.values[node] = self._lower(node)
+        self.module = f.finish(*(self.values[node].tensor for node in segment.outputs))
+
+    def _argument(self, example: Any) -> Tensor:
+        sizes = list(map(expression_of, example.shape))
+        strides = [n if isinstance(n := expression_of(step), int) else None for step in example.stride()]
+        shape = [size if isinstance(size, int) else None for size in sizes]
+        tensor = self.f.tensor(
+            ELEMENTS[example.dtype], shape, None if is_contiguous_or_false(example) else strides
+        )
+        for size, actual in zip(sizes, tensor.shape, strict=True):
+            if isinstance(actual, Scalar) and size.is_Symbol:
+                self.symbols.setdefault(size, actual)
+        return tensor
+
+    def _input(self, example: Any, tensor: Tensor) -> Value:
+        shape = self._shape(example)
+        for expected, actual in zip(shape, tensor.shape, strict=True):
+            if isinstance(actual, Scalar) and actual is not expected:
+                self.f.require(actual == expected, "an input does not have the shape that was traced")
+        return Value(shape, example.dtype, tensor.__getitem__)
+
+    def _shape(self, example: Any) -> tuple[Size, ...]:
+        return tuple(map(self._number, example.shape))
+
+    def _number(self, value: Any) -> Any:
+        expression = expression_of(value)
+        if isinstance(value, torch.SymFloat) and not isinstance(expression, float):
+            return Real(lambda: evaluate(expression, self.f, self.symbols))
+        return evaluate(expression, self.f, self.symbols)
+
+    def _located(self, node: Node) -> AbstractContextManager[None]:
+        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+        return (
+            self.f.located(frames[-1][0], int(frames[-1][1]))
+            if frames
+            else self.f.located(str(node.target), 1)
+        )
+
+    def _lower(self, node: Node) -> Any:
+        if node.target is operator.getitem:
+            return self.values[node.args[0]][node.args[1]]
+
+        def value(source: Node) -> Any:
+            return self.values[source] if source in self.values else self._number(fake(source))
+
+        arguments, keywords = bind(node.target, map_arg(node.args, value), map_arg(node.kwargs, value))
+        results = [Result(self._shape(t), t.dtype, memory_order(t)) for t in tree_leaves(fake(node))]
+        rule = rule_for(node.target)
+        assert rule is not None
+        return rule.lower(Context(self.f, results, self.device), *arguments, **keywords)

@@ -1,0 +1,66 @@
+"""Symbolic sizes, from PyTorch's SymPy expressions to the builder's Scalars."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from tilewright.builder import Function, Scalar, apply, maximum, minimum
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add, "Mul": operator.mul, "Max": maximum, "Min": minimum,
+    "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv, "Mod": operator.mod, "PythonMod": operator.mod,
+}  # fmt: skip
+_ON_FLOATS: dict[str, Callable[..., Scalar]] = {
+    "ToFloat": lambda x: x,
+    "IntTrueDiv": operator.truediv,
+    "FloatTrueDiv": operator.truediv,
+    "FloatPow": functools.partial(apply, "powf"),
+    "OpaqueUnaryFn_sqrt": functools.partial(apply, "sqrt"),
+}
+
+
+def expression_of(value: Any) -> Any:
+    """A Python number, or a SymPy expression with at least one symbol."""
+    if not isinstance(value, SYMBOLIC):
+        return value
+    expression = value.node.expr
+    return expression if expression.free_symbols else value.node.pytype(expression)
+
+
+def symbols_of(value: Any) -> set[Any]:
+    return set(getattr(expression_of(value), "free_symbols", ()))
+
+
+def is_expressible(value: Any) -> bool:
+    """Whether `evaluate` can compute it. Sizes take integer arithmetic alone, since the host does them."""
+
+    def holds(expression: Any) -> bool:
+        name = type(expression).__name__
+        if expression.is_Symbol or expression.is_Integer:
+            return bool(expression.is_integer)
+        is_power = name == "Pow" and expression.exp.is_Integer and expression.exp > 0
+        is_real = isinstance(value, torch.SymFloat) and (name in _ON_FLOATS or expression.is_Float)
+        return (name in _FOLDS or is_power or is_real) and all(map(holds, expression.args))
+
+    return not symbols_of(value) or holds(expression_of(value))
+
+
+def evaluate(expression: Any, f: Function, known: Mapping[Any, Scalar]) -> Any:
+    """An expression with floats in it must be evaluated inside a kernel."""
+    if isinstance(expression, int | float):
+        return expression
+    if expression.is_Symbol:
+        return known[expression]
+    if expression.is_Number:
+        return int(expression) if expression.is_Integer else float(expression)
+    name, parts = type(expression).__name__, [evaluate(part, f, known) for part in expression.args]
+    if name == "Pow":
+        name, parts = "Mul", parts[:1] * int(expression.exp)
+    if name in _ON_FLOATS or any(isinstance(p, float) or getattr(p, "is_float", False) for p in parts):
+        parts = [f.scalar(part, "f64") for part in parts]
+    return _ON_FLOATS[name](*parts) if name in _ON_FLOATS else functools.reduce(_FOLDS[name], parts)
