@@ -19,6 +19,12 @@ def loads_of(factor: SSAValue, reduce: tix.ReduceOp) -> list[tix.LoadOp]:
     ]
 
 
+def has_aligned_runs(load: tix.LoadOp, kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
+    """Whether the load already reads whole vectors of 8 elements along one of the kernel's axes."""
+    layout = zip(load.indices, analysis.sizes(load.source), analysis.strides(load.source), strict=True)
+    return any(at in kernel.axes and step == 1 and analysis.mod(size, 8) == 0 for at, size, step in layout)
+
+
 def make_contiguous(load: tix.LoadOp, axis: SSAValue, analysis: IndexAnalysis, build: Builder) -> None:
     """Reads from a transposed copy instead, if `axis` is one of the load's indices and has a stride."""
     kernel, indices = tix.enclosing_kernel(load), list[SSAValue](load.indices)

@@ -22,7 +22,7 @@ from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.dot_tiles import Product, Tile, choose_tile, pipeline_for
 from tilewright.passes.dots import dot_operands
 from tilewright.passes.flatten import flatten
-from tilewright.passes.lay_out_factors import loads_of, make_contiguous
+from tilewright.passes.lay_out_factors import has_aligned_runs, loads_of, make_contiguous
 from tilewright.passes.loops import extents_of, is_scheduled, name_axes, new_tensor, reindex
 from tilewright.passes.resolve_scatters import resolve_scatters
 from tilewright.passes.rewriting import (
@@ -173,7 +173,8 @@ class _Scheduler:
         window = math.prod(lengths) // longest
         if window > 1 and window * min(sizes.rows, sizes.columns) >= _COPY_REUSE:
             for load in dict.fromkeys([*left, *right]):
-                make_contiguous(load, axis, analysis, self.build)
+                if not has_aligned_runs(load, self.kernel, analysis):
+                    make_contiguous(load, axis, analysis, self.build)
 
     def _order_of_sum(self, reduce: tix.ReduceOp) -> list[int]:
         """Puts last the axis along which the factors have the longest runs in memory."""
