@@ -22,7 +22,7 @@ from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
 from tilewright.passes.verify import verify as verify_module
 
-_OWN_DIALECTS = ("tix", "tile", "vec")
+OWN_DIALECTS = ("tix", "tile", "vec")
 _BYTECODE_MAGIC = b"ML\xefR"
 
 _FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'
@@ -50,12 +50,12 @@ def make_context() -> Context:
     context = Context()
     for name in upstream.DIALECT_NAMES:
         context.register_dialect(name, partial(upstream.load_dialect, name))
-    for name in _OWN_DIALECTS:
-        context.register_dialect(name, partial(_load_own_dialect, name))
+    for name in OWN_DIALECTS:
+        context.register_dialect(name, partial(load_own_dialect, name))
     return context
 
 
-def _load_own_dialect(name: str) -> Dialect:
+def load_own_dialect(name: str) -> Dialect:
     dialect: Dialect = getattr(import_module(f"tilewright.dialects.{name}"), name.upper())
     return dialect
 
@@ -123,20 +123,24 @@ def _describe_unknown(name: str, context: Context) -> str:
 
 def adopt_module(module: ModuleOp, verify: bool = True) -> ModuleOp:
     """A private copy of a module that was built or parsed with stock xDSL, made of our op classes."""
+    copy = module.clone()
+    adopt_in_place(copy, verify)
+    return copy
+
+
+def adopt_in_place(module: ModuleOp, verify: bool = True) -> None:
     context = make_context()
     resources = Builtin.get_interface(OpAsmDialectInterface)
     assert resources is not None
-    copy = module.clone()
     # Inner ops go first, since completing an op may discard its body.
-    for op in reversed(list(copy.walk())):
+    for op in reversed(list(module.walk())):
         try:
             inline_resources(op, resources.lookup)
             _adopt_op(op, context)
         except (ValueError, VerifyException) as error:
             raise error_at(op, f"'{op.name}' op {error}") from None
     if verify:
-        verify_module(copy)
-    return copy
+        verify_module(module)
 
 
 def _adopt_op(op: Operation, context: Context) -> None:

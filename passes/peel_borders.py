@@ -69,7 +69,7 @@ class PeelBorders(ModulePass):
 def _is_candidate(loop: tix.ForOp) -> bool:
     if loop.lanes is None or not loop.axes or _PEELED in loop.attributes or nested_ops(loop, tix.ForOp):
         return False
-    if nested_ops(loop, tix.ScatterOp) or nested_ops(loop, tix.ScanOp):
+    if any(isinstance(op, tix.ScatterOp | tix.ScanOp) for op in loop.walk()):
         return False
     return max(loop.lane_counts[:-1], default=1) == 1 and sum(1 for _ in loop.walk()) <= _LARGEST_BODY
 

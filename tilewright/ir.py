@@ -1,9 +1,95 @@
 """Modules, text and passes, for compilers built on Tilewright. `docs/embedding.md` describes them."""
 
-from xdsl.dialects.builtin import ModuleOp
+from collections.abc import Callable, Iterable, Iterator
 
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+
+from tilewright.errors import Error
+from tilewright.frontends.plugins import Extensions
 from tilewright.frontends.printer import print_module
+from tilewright.frontends.reader import adopt_in_place, parse_module
+from tilewright.lowering.pass_manager import expand_passes, run_passes
+from tilewright.lowering.pipeline_syntax import format_pipeline, parse_pipeline
+from tilewright.lowering.registry import EMITTERS
+
+__all__ = ["PassManager", "emit", "parse", "to_text"]
+
+
+def parse(text: str, filename: str = "<string>", dialects: Iterable[Dialect] = ()) -> ModuleOp:
+    """Reads and verifies MLIR text, which may also use your `dialects`."""
+    return parse_module(text, filename, context=Extensions(dialects=dialects).context())
 
 
 def to_text(module: ModuleOp, locations: bool = False) -> str:
+    """Text that `parse` reads back to the same module."""
     return print_module(module, debuginfo=locations)
+
+
+def emit(module: ModuleOp, language: str) -> str:
+    """The source code of a lowered module, as `opt-tool --emit` prints it."""
+    if language not in EMITTERS:
+        raise Error(f"cannot emit {language!r}: choose one of {', '.join(EMITTERS)}")
+    return EMITTERS[language]()(module).source
+
+
+class PassManager:
+    """A list of passes. A step is a pass, or text as `--pass-pipeline` takes it; `lower` is expanded.
+
+    `passes` are classes of your own that such text may name.
+    """
+
+    def __init__(
+        self, *steps: str | ModulePass, passes: Iterable[type[ModulePass]] = (), dialects: Iterable[Dialect] = ()
+    ) -> None:
+        self._extensions = Extensions(passes, dialects)
+        self._passes = self._resolve(steps)
+
+    def __iter__(self) -> Iterator[ModulePass]:
+        return iter(self._passes)
+
+    def __str__(self) -> str:
+        return format_pipeline(self._passes)
+
+    def append(self, *steps: str | ModulePass) -> None:
+        self._passes += self._resolve(steps)
+
+    def insert_before(self, name: str, *steps: str | ModulePass, occurrence: int = 0) -> None:
+        """Puts steps ahead of the first pass called `name`, or a later one; -1 is the last."""
+        place = self._find(name, occurrence)
+        self._passes[place:place] = self._resolve(steps)
+
+    def insert_after(self, name: str, *steps: str | ModulePass, occurrence: int = 0) -> None:
+        place = self._find(name, occurrence) + 1
+        self._passes[place:place] = self._resolve(steps)
+
+    def run(
+        self,
+        module: ModuleOp,
+        verify: bool = True,
+        after_pass: Callable[[ModulePass, ModuleOp], None] | None = None,
+    ) -> None:
+        """Transforms `module` in place. With `verify`, invalid IR is an error that names the pass at fault."""
+        adopt_in_place(module, verify)
+        run_passes(
+            module,
+            self._passes,
+            verify_each=verify,
+            after_pass=lambda pass_, current, _: after_pass(pass_, current) if after_pass else None,
+            context=self._extensions.context(),
+        )
+
+    def _resolve(self, steps: Iterable[str | ModulePass]) -> list[ModulePass]:
+        passes: list[ModulePass] = []
+        for step in steps:
+            if not isinstance(step, str | ModulePass):
+                raise Error(f"expected a pipeline or an instance of ModulePass, found {step!r}")
+            passes += parse_pipeline(step, self._extensions.passes) if isinstance(step, str) else [step]
+        return expand_passes(passes)
+
+    def _find(self, name: str, occurrence: int) -> int:
+        places = [place for place, pass_ in enumerate(self._passes) if pass_.name == name]
+        if not -len(places) <= occurrence < len(places):
+            raise Error(f"the pipeline has {len(places)} passes called '{name}': it is {self}")
+        return places[occurrence]

@@ -10,8 +10,15 @@ from typing import NoReturn
 from xdsl.passes import ModulePass
 
 from tilewright.errors import Error
-from tilewright.lowering.pipeline_syntax import format_value, options_of, parse_pass, parse_pipeline
-from tilewright.lowering.registry import EMITTERS, PASSES
+from tilewright.frontends.plugins import Extensions
+from tilewright.lowering.pipeline_syntax import (
+    PassTable,
+    format_value,
+    options_of,
+    parse_pass,
+    parse_pipeline,
+)
+from tilewright.lowering.registry import EMITTERS
 
 _SWITCHES = {
     "--split-input-file": "treat the parts between '// -----' lines as separate files",
@@ -22,7 +29,7 @@ _SWITCHES = {
     "--mlir-timing": "print the time of each step to standard error",
     "--dump-pass-pipeline": "print the expanded pipeline to standard error",
 }
-_LONG_OPTIONS = (*_SWITCHES, "--pass-pipeline", "--emit", "--help", "--version")
+_LONG_OPTIONS = (*_SWITCHES, "--pass-pipeline", "--emit", "--load-plugin", "--help", "--version")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Arguments:
     input: str
     output: str
     passes: list[ModulePass]
+    extensions: Extensions
     emit: str | None
     split_input_file: bool
     verify_diagnostics: bool
@@ -41,12 +49,14 @@ class Arguments:
 
 
 class _ArgumentParser(argparse.ArgumentParser):
+    passes: PassTable
+
     def error(self, message: str) -> NoReturn:
         raise Error(f"{message} (see opt-tool --help)")
 
     def format_help(self) -> str:
         # Describing the passes imports them all, so it waits until help is asked for.
-        return f"{super().format_help()}\n{_describe_passes()}"
+        return f"{super().format_help()}\n{_describe_passes(self.passes)}"
 
     @property
     def version(self) -> str:
@@ -55,13 +65,14 @@ class _ArgumentParser(argparse.ArgumentParser):
         return f"opt-tool (Tilewright {version('tilewright')}, xDSL {version('xdsl')})"
 
 
-def _make_parser() -> argparse.ArgumentParser:
+def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
     parser = _ArgumentParser(
         prog="opt-tool",
         usage="opt-tool [options] [--PASS[=OPTIONS] ...] [input]",
         description="Reads MLIR, runs passes on it, and prints the IR or emits source code.",
         allow_abbrev=False,
     )
+    parser.passes = passes
     parser.add_argument(
         "input", nargs="?", default="-", help="an MLIR file, or - for standard input (default)"
     )
@@ -75,6 +86,12 @@ def _make_parser() -> argparse.ArgumentParser:
         help="for example 'builtin.module(cse,lower{target=avx2})'",
     )
     parser.add_argument("--emit", metavar="|".join(EMITTERS), help="print source code instead of IR")
+    parser.add_argument(
+        "--load-plugin",
+        action="append",
+        metavar="FILE.py",
+        help="add the passes and dialects of a Python file",
+    )
     for switch, description in _SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=description)
     parser.add_argument("--version", action="version")
@@ -82,29 +99,38 @@ def _make_parser() -> argparse.ArgumentParser:
 
 
 def parse_arguments(argv: Sequence[str]) -> Arguments:
-    flagged_passes, rest = [], []
+    extensions = Extensions()
+    # Plugins come first, since they decide which flags exist.
+    for argument, following in zip(argv, [*argv[1:], ""], strict=False):
+        flag, separator, path = argument.partition("=")
+        if flag in ("-load-plugin", "--load-plugin"):
+            extensions.load_file(path if separator else following)
+    table, flagged_passes, rest = extensions.passes, [], []
     for argument in argv:
         flag, _, options = argument.partition("=")
         # As in LLVM's tools, a long option takes one dash or two.
         name = flag.removeprefix("-").removeprefix("-")
-        if flag.startswith("-") and name in PASSES:
+        if flag.startswith("-") and name in table:
             flagged_passes.append((name, options))
         else:
             rest.append(f"-{argument}" if f"-{flag}" in _LONG_OPTIONS else argument)
-    values = vars(_make_parser().parse_args(rest))
+    values = vars(_make_parser(table).parse_args(rest))
+    del values["load_plugin"]
     pipeline = values.pop("pass_pipeline")
     if pipeline is not None and flagged_passes:
         raise Error(f"--pass-pipeline cannot be combined with a pass flag such as --{flagged_passes[0][0]}")
     emit = values["emit"]
     if emit is not None and emit not in EMITTERS:
         raise Error(f"--emit={emit} is not supported; the choices are: {', '.join(EMITTERS)}")
-    passes = parse_pipeline(pipeline or "") + [parse_pass(*flagged) for flagged in flagged_passes]
-    return Arguments(passes=passes, **values)
+    passes = parse_pipeline(pipeline or "", table) + [
+        parse_pass(*flagged, table) for flagged in flagged_passes
+    ]
+    return Arguments(passes=passes, extensions=extensions, **values)
 
 
-def _describe_passes() -> str:
+def _describe_passes(passes: PassTable) -> str:
     lines = ["passes:"]
-    for name, load in sorted(PASSES.items()):
+    for name, load in sorted(passes.items()):
         pass_class = load()
         summary = " ".join((inspect.getdoc(pass_class) or "").partition("\n\n")[0].split())
         lines.append(

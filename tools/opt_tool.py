@@ -12,8 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.errors import Error, Remark
+from tilewright.frontends.plugins import failure_in
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import decode_text, make_context, parse_module, read_text
+from tilewright.frontends.reader import decode_text, parse_module, read_text
 from tilewright.lowering.pass_manager import expand_passes, run_passes
 from tilewright.lowering.pipeline_syntax import format_pass, format_pipeline
 from tilewright.lowering.registry import EMITTERS
@@ -61,6 +62,19 @@ def _collecting(diagnostics: list[Diagnostic]) -> Iterator[None]:
     diagnostics += errors
 
 
+@contextmanager
+def _blaming(pass_: ModulePass) -> Iterator[None]:
+    """An exception in a user's pass becomes an error at their line."""
+    try:
+        yield
+    except (Error, BrokenPipeError):
+        raise
+    except Exception as error:
+        if (home := sys.modules[type(pass_).__module__]).__name__.startswith("tilewright."):
+            raise
+        raise failure_in(error, f"pass '{pass_.name}' failed", home.__file__) from None
+
+
 class _Run:
     """One invocation of the tool."""
 
@@ -103,10 +117,12 @@ class _Run:
         return output, diagnostics
 
     def _transform(self, text: str, first_line: int) -> str:
-        context = make_context()
+        context = self._arguments.extensions.context()
         with self._timed("Parser"):
             module = parse_module(text, self._filename, context=context, first_line=first_line)
-        run_passes(module, self._passes, verify_each=True, after_pass=self._after_pass, context=context)
+        for pass_ in self._passes:
+            with _blaming(pass_):
+                run_passes(module, [pass_], verify_each=True, after_pass=self._after_pass, context=context)
         with self._timed("Output"):
             emit = self._arguments.emit
             return self._print(module) if emit is None else EMITTERS[emit]()(module).source

@@ -13,9 +13,10 @@ from tilewright.frontends.pytorch.ops import is_vendor, rule_for
 
 # These would only turn into another op that runs in eager, or lose what a vendor kernel or autograd needs.
 _KEPT_WHOLE = (
-    "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta", "special_ndtri",
-    "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp", "complex", "polar",
-    "lstm", "gru", "rnn_", "sym_", "is_", "item", "tril_indices", "triu_indices", "lift", "alias",
+    "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta",
+    "special_ndtri", "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp",
+    "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
+    "tril_indices", "triu_indices", "lift", "alias",
 )  # fmt: skip
 
 
@@ -25,7 +26,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def _is_wanted(op: Any) -> bool:
-    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten" or op._schema.is_mutable:
+    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
         return False
     # Eager's own kernels draw the random numbers, so that a seed gives the same ones.
     if torch.Tag.nondeterministic_seeded in op.tags or op.overloadpacket.__name__.startswith(_KEPT_WHOLE):

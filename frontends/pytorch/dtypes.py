@@ -21,7 +21,8 @@ Number = Real | Scalar | int | float
 
 ELEMENTS: dict[DType, str] = {
     torch.bool: "i1", torch.uint8: "i8", torch.int8: "i8", torch.int16: "i16", torch.int32: "i32",
-    torch.int64: "i64", torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", torch.float64: "f64",
+    torch.int64: "i64", torch.float16: "f16", torch.bfloat16: "bf16",
+    torch.float32: "f32", torch.float64: "f64",
 }  # fmt: skip
 _WORKING = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.uint8: torch.int16}
 

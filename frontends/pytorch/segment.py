@@ -78,7 +78,7 @@ class Segment:
         return self.device, _describe([fake(n) for n in self.inputs]), *steps, *map(name, self.outputs)
 
     def build(self) -> Any:
-        """The program takes the inputs, or else one empty tensor that tells the device, and the loose symbols."""
+        """Its arguments are the inputs, or one empty tensor that tells the device, then loose symbols."""
         return _Lowering(self).module
 
 

@@ -13,7 +13,8 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "Add": operator.add, "Mul": operator.mul, "Max": maximum, "Min": minimum,
-    "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv, "Mod": operator.mod, "PythonMod": operator.mod,
+    "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
+    "Mod": operator.mod, "PythonMod": operator.mod,
 }  # fmt: skip
 _ON_FLOATS: dict[str, Callable[..., Scalar]] = {
     "ToFloat": lambda x: x,

@@ -134,7 +134,8 @@ def _scatter_reduce(
     how = reduce and _COMBINERS[reduce]
     start = x
     if how and not include_self:
-        start = c.scatter(x.at, extents, lambda at: Update(place(at), c.get(_identity(c, how), at, c.dtype)))
+        identity = _identity(c, how)
+        start = c.scatter(x.at, extents, lambda at: Update(place(at), c.get(identity, at, c.dtype)))
     how = f"{how}ui" if how in ("max", "min") and c.dtype == torch.uint8 else how
     total = c.scatter(start.at, extents, lambda at: Update(place(at), term(at)), how)
     if reduce != "mean":

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tilewright.builder import Scalar, apply, maximum, minimum, where
+from tilewright.builder import Scalar, Size, apply, maximum, minimum, where
 from tilewright.frontends.pytorch.dtypes import ELEMENTS, DType, Number, Real, cast, number, working
 from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.values import Context, Index, Value
@@ -59,11 +59,12 @@ for _name in [
     elementwise(_with_prims(_name))(functools.partial(apply, _name))
 for _name in ["asin", "acos", "atan", "asinh", "acosh", "atanh", "sigmoid", "silu", "copysign"]:
     elementwise(_with_prims(_name))(functools.partial(apply, _name))
-for _name, _formula in {
+_PLAIN: dict[str, Formula] = {
     "neg": operator.neg, "abs": abs, "reciprocal": lambda x: 1 / x, "maximum": maximum, "minimum": minimum,
     "bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor,
     "bitwise_not": operator.invert,
-}.items():  # fmt: skip
+}  # fmt: skip
+for _name, _formula in _PLAIN.items():
     elementwise(_with_prims(_name))(_formula)
 elementwise("max.other")(maximum)
 elementwise("min.other")(minimum)
@@ -250,10 +251,8 @@ def _compare(relation: Formula, c: Context, x: Operand, y: Operand) -> Value:
 
 for _name in ["eq", "ne", "lt", "le", "gt", "ge"]:
     lowers(_with_prims(_name))(functools.partial(_compare, getattr(operator, _name)))
-for _name, _formula in {
-    "and": operator.and_, "or": operator.or_, "xor": operator.xor, "not": operator.invert,
-}.items():  # fmt: skip
-    elementwise(f"logical_{_name}")(_formula)
+for _name in ("and", "or", "xor", "not"):
+    elementwise(f"logical_{_name}")(_PLAIN[f"bitwise_{_name}"])
 
 
 def _classify(function: str, of_integers: bool, c: Context, x: Value) -> Value:
@@ -311,5 +310,5 @@ lowers(
 
 
 @lowers("prims.iota")
-def _iota(c: Context, length: Any, start: Number, step: Number, **_: Any) -> Value:
+def _iota(c: Context, length: Any, start: Size, step: Size, **_: Any) -> Value:
     return c.compute(lambda at: c.f.scalar(at[0] * step + start, "index"))

@@ -51,7 +51,10 @@ def _ranked(
         return c.f.reduce("sum", [length], matches)
 
     positions = c.compute(position, c.results[1])
-    return [c.compute(lambda at: x.at(replaced(wanted(at)[0], axis, positions.at(at)))), positions]
+    return [
+        c.compute(lambda at: x.at(replaced(wanted(at)[0], axis, positions.at(at).to("index")))),
+        positions,
+    ]
 
 
 def _in_order(c: Context, x: Value, dim: int, descending: bool) -> list[Value]:

@@ -29,7 +29,7 @@ def unflatten(offset: Size, shape: Sequence[Size]) -> list[Size]:
 
 
 def count(shape: Sequence[Size]) -> Size:
-    total: Size = math.prod(shape)  # type: ignore[arg-type]
+    total: Size = math.prod(shape)
     return total
 
 

@@ -1,0 +1,121 @@
+"""Whole models through `torch.compile`, beside eager and Inductor: inference, first call and peak memory."""
+
+import argparse
+import ctypes
+import functools
+import multiprocessing
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from timing import microseconds, prepare, print_row
+
+CONTENDERS = ("tilewright", "inductor", "eager")
+
+
+def load(name: str, options: argparse.Namespace) -> tuple[Any, Any]:
+    import networks
+    import torch
+
+    torch.set_grad_enabled(False)
+    model, inputs = networks.make(name, options.batch)
+    return model.to(options.device), inputs.to(options.device)
+
+
+def compiled(model: Any, contender: str) -> Callable[..., Any]:
+    import torch
+
+    if contender == "eager":
+        return model
+    # Dynamo caches by code object, so each contender needs one of its own.
+    function = eval("lambda inputs: model(inputs)", {"model": model})
+    settings = {"options": {"strict": True}} if contender == "tilewright" else {}
+    return torch.compile(function, backend=contender, fullgraph=True, dynamic=False, **settings)
+
+
+def peak_bytes(call: Callable[[], Any], device: str) -> int:
+    """How far a call raises the memory in use, its result included."""
+    import torch
+
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call()
+        return torch.cuda.max_memory_allocated() - before
+
+    def status(field: str) -> int:
+        return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    call()
+    return status("VmHWM") - before
+
+
+def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[float, int]:
+    """Seconds for the first call and the peak memory of a later one, in a process of their own."""
+    # Every tensor is mapped apart (M_MMAP_THRESHOLD), so that resident memory follows what is in use.
+    ctypes.CDLL(None).mallopt(-3, 1 << 16)
+    model, inputs = load(name, options)
+    start = time.perf_counter()
+    call = functools.partial(compiled(model, contender), inputs)
+    call().cpu()
+    seconds = time.perf_counter() - start
+    call()
+    return seconds, peak_bytes(call, options.device)
+
+
+def time_warm(name: str, options: argparse.Namespace) -> dict[str, float]:
+    prepare(options.device)
+    import torch
+
+    model, inputs = load(name, options)
+    calls = {contender: functools.partial(compiled(model, contender), inputs) for contender in CONTENDERS}
+    expected = calls["eager"]()
+    slack = 5e-3 if options.device == "cuda" else 1e-4  # cuDNN's convolutions use tf32
+    torch.testing.assert_close(
+        calls["tilewright"](), expected, rtol=slack, atol=slack * expected.abs().max().item()
+    )
+    return microseconds(calls, options.device == "cuda")
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--only", nargs="*", default=["gpt2", "bert", "llama", "resnet18"], metavar="NAME")
+    options = parser.parse_args()
+    print_row(
+        ["Model", "Tilewright (ms)", "Inductor (ms)", "eager (ms)", "Speedup", "First call (s)", "Inductor's (s)",
+         "Peak memory (MB)", "Eager's (MB)"]
+    )  # fmt: skip
+    print_row(["---", *["---:"] * 8])
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["TMPDIR"] = folder  # Inductor keeps its precompiled headers there.
+            for system in ("TORCHINDUCTOR", "TRITON", "TILEWRIGHT"):
+                os.environ[f"{system}_CACHE_DIR"] = f"{folder}/{system}"
+            cold = {
+                contender: in_new_process(start_cold, name, contender, options) for contender in CONTENDERS
+            }
+            ours, *peers = in_new_process(time_warm, name, options).values()
+        figures = [f"{value / 1e3:.1f}" for value in (ours, *peers)] + [f"{min(peers) / ours:.2f}"]
+        figures += [f"{cold[contender][0]:.1f}" for contender in ("tilewright", "inductor")]
+        print_row(
+            [name, *figures, *(f"{cold[contender][1] / 1e6:.1f}" for contender in ("tilewright", "eager"))]
+        )
+
+
+if __name__ == "__main__":
+    main()

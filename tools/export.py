@@ -1,0 +1,52 @@
+"""`tilewright export`: source files that run without Tilewright."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from xdsl.dialects.builtin import StringAttr
+
+from tilewright.emitted import Emitted
+from tilewright.entry_points import choose_entry, isolate_entry
+from tilewright.errors import Error
+from tilewright.frontends.reader import decode_text, parse_module, read_text
+from tilewright.lowering.cpp.header import c_header
+from tilewright.lowering.linalg_to_tix.calls import inline_calls
+from tilewright.lowering.pass_manager import run_passes
+from tilewright.lowering.pipeline_syntax import parse_pass
+from tilewright.lowering.registry import EMITTERS
+from tilewright.tools.output import write_output
+
+_LANGUAGES = {"cuda": "triton", "pallas": "pallas"}
+_SUFFIXES = (".cpp", ".cc", ".h", ".py")
+
+
+def export(options: argparse.Namespace) -> None:
+    default = "kernel" if options.file == "-" else Path(options.file).stem
+    stem = Path(options.output or default)
+    if stem.is_dir() or (options.output or "").endswith("/"):
+        stem /= default
+    stem = stem.with_suffix("") if stem.suffix in _SUFFIXES else stem
+    emitted = _emit(options, stem.name)
+    files = {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {".py": emitted.source}
+    try:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write '{stem.parent}': {error.strerror}") from None
+    for suffix, text in files.items():
+        write_output(f"{stem}{suffix}", text.encode("utf-8", "surrogatepass"))
+        print(f"{stem}{suffix}")
+
+
+def _emit(options: argparse.Namespace, name: str) -> Emitted:
+    is_piped = options.file == "-"
+    text = decode_text(sys.stdin.buffer.read(), "<stdin>") if is_piped else read_text(options.file)
+    module = parse_module(text, "<stdin>" if is_piped else options.file)
+    function = choose_entry(module, options.entry)
+    isolate_entry(module, function)
+    inline_calls(module)
+    # Most exported functions are called `main`, and two of those could not be linked together.
+    function.sym_name = StringAttr(name)
+    width = "" if options.simdlen is None else f" simdlen={options.simdlen}"
+    run_passes(module, [parse_pass("lower", f"target={options.target}{width}")], verify_each=False)
+    return EMITTERS[_LANGUAGES.get(options.target, "cpp")]()(module)
