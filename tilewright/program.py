@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.runtime import cache
 from tilewright.runtime.cpu import CpuExecutable
@@ -60,7 +61,7 @@ def compile(
         raise Error(f"{problem}: choose one of {', '.join(TARGETS)}")
     if simdlen is not None and type(simdlen) is not int:
         raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
-    request = Request(*_contents(source), target, entry, simdlen)
+    request = request_for(source, target, entry, simdlen)
     if target == "interpreter":
         from tilewright.compiler import load_interpreted
 
@@ -70,9 +71,7 @@ def compile(
     def specialize(layouts: tuple[str, ...]) -> Executable:
         return _load(translate(replace(request, layouts=layouts)), emulate)
 
-    translation = translate(request)
-    for message, location in translation.remarks:
-        warnings.warn(Remark(message, location), stacklevel=2)
+    translation = translate_with_remarks(request)
     executable = _load(translation, emulate)
     return Program(
         translation.emitted.source, target, executable, None if translation.has_fixed_layouts else specialize
@@ -80,10 +79,29 @@ def compile(
 
 
 def synchronize() -> None:
-    """Waits for the GPU, and raises an `Error` if a check failed there."""
+    """Waits for the GPU and for traced JAX calls, and raises an `Error` if a check failed there."""
     from tilewright.runtime.gpu import synchronize as wait_for_gpu
+    from tilewright.runtime.jax_calls import raise_pending
 
     wait_for_gpu()
+    raise_pending()
+
+
+def request_for(source: object, target: str, entry: str | None, simdlen: int | None = None) -> Request:
+    return Request(*_contents(source), target, entry, simdlen)
+
+
+def translate_with_remarks(request: Request) -> Translation:
+    """For the public `compile` functions: the remarks point at their caller."""
+    translation = translate(request)
+    for message, location in translation.remarks:
+        warnings.warn(Remark(message, location), stacklevel=3)
+    return translation
+
+
+def file_of(emitted: Emitted) -> Path:
+    """A file that holds emitted Python, for Triton to read kernels from and for tracebacks."""
+    return cache.file_holding(emitted.source.encode("utf-8", "surrogatepass"), ".py")
 
 
 def _contents(source: object) -> tuple[str | bytes, str]:
@@ -109,5 +127,5 @@ def _load(translation: Translation, emulate: bool) -> Executable:
         return CpuExecutable(emitted, entry, emulate)
     from tilewright.runtime.gpu import load
 
-    path = cache.file_holding(emitted.source.encode("utf-8", "surrogatepass"), ".py")
-    return FunctionExecutable(entry, load(emitted, entry, path, emulate), "cpu" if emulate else "cuda")
+    function = load(emitted, entry, file_of(emitted), emulate)
+    return FunctionExecutable(entry, function, "cpu" if emulate else "cuda")
