@@ -89,7 +89,7 @@ class JaxFunction:
 
     def _first_failure(self, flags: Any) -> Failure | None:
         """Later ones may only follow from it."""
-        return next((self._failures[number] for number in np.flatnonzero(np.asarray(flags))), None)
+        return next((self._failures[int(number)] for number in np.flatnonzero(np.asarray(flags))), None)
 
     def _record(self, flags: Any) -> None:
         if not _pending and (failure := self._first_failure(flags)) is not None:
