@@ -97,7 +97,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="*", default=["gpt2", "bert", "llama", "resnet18"], metavar="NAME")
     options = parser.parse_args()
     print_row(
-        ["Model", "Tilewright (ms)", "Inductor (ms)", "eager (ms)", "Speedup", "First call (s)", "Inductor's (s)",
+        ["Model", "Tilewright (ms)", "Inductor (ms)", "eager (ms)", "Speedup",
+         "First call (s)", "Inductor's (s)",
          "Peak memory (MB)", "Eager's (MB)"]
     )  # fmt: skip
     print_row(["---", *["---:"] * 8])

@@ -165,7 +165,7 @@ class _Row:
         (loop,) = clone([self.loop], build, copies)
         assert isinstance(loop, tix.ForOp)
         twins = dict(zip(self.loop.walk(), loop.walk(), strict=True))
-        for guard in self.guards:
+        for guard in reversed(self.guards):
             twin, left = twins[guard], [copies.get(c, c) for c in _conjuncts(guard.cond) if c not in true]
             if left:
                 twin.operands[0] = _all(build.before(twin), left)

@@ -79,7 +79,9 @@ class _Widening:
         ops = [(op, name) for op in self.function.walk() if (name := function_of(op))]
         for op, name in ops:
             types = (*op.operand_types, *op.result_types)
-            if name not in _DATA_MOVEMENT and any(map(is_half, types)) and not any(map(is_buffer, types)):
+            if name == "narrow" and op.results[0] in self.must_round:
+                replace(op, [self._narrow(op.operands[0], op.results[0].type, op, must_round=True)])
+            elif name not in _DATA_MOVEMENT and any(map(is_half, types)) and not any(map(is_buffer, types)):
                 self._widen(op, name)
         for reduce in merging:
             self._drop_round_trips(reduce)

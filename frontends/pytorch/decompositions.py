@@ -16,13 +16,13 @@ _KEPT_WHOLE = (
     "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta",
     "special_ndtri", "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp",
     "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
-    "tril_indices", "triu_indices", "lift", "alias",
+    "tril_indices", "triu_indices", "lift",
 )  # fmt: skip
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    return {op: _on_our_types(rule) for op, rule in decomposition_table.items() if _is_wanted(op)}
+    return {op: _where_it_helps(op, rule) for op, rule in decomposition_table.items() if _is_wanted(op)}
 
 
 def _is_wanted(op: Any) -> bool:
@@ -34,10 +34,12 @@ def _is_wanted(op: Any) -> bool:
     return rule_for(op) is None and not is_vendor(op)
 
 
-def _on_our_types(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """An op on other types, such as complex numbers, is better run in eager whole than in pieces."""
-
+def _where_it_helps(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
     def decompose(*arguments: Any, **keywords: Any) -> Any:
+        # Tracing does not know that eager keeps this op's result channels-last.
+        if "max_unpool" in op.name() and not arguments[0].is_contiguous():
+            return NotImplemented
+        # An op on other types, such as complex numbers, is better run in eager whole than in pieces.
         for leaf in tree_leaves((arguments, keywords)):
             dtype = leaf.dtype if isinstance(leaf, torch.Tensor) else leaf
             if isinstance(leaf, complex) or (isinstance(dtype, torch.dtype) and dtype not in ELEMENTS):

@@ -13,9 +13,10 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 import tilewright
+from tilewright.frontends.pytorch.layouts import memory_order
 from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake
 from tilewright.frontends.pytorch.options import Options
-from tilewright.frontends.pytorch.segment import Segment, memory_order
+from tilewright.frontends.pytorch.segment import Segment
 from tilewright.frontends.pytorch.symbols import expression_of
 from tilewright.ir import to_text
 

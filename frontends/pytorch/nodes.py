@@ -17,7 +17,14 @@ from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.product_choice import is_ours_faster
 from tilewright.frontends.pytorch.symbols import SYMBOLIC, is_expressible, symbols_of
 
-_BOOKKEEPING = ("sym_", "_assert_scalar", "_assert_tensor_metadata", "_unsafe_view", "_reshape_alias")
+_BOOKKEEPING = (
+    "sym_",
+    "_assert_scalar",
+    "_assert_tensor_metadata",
+    "_unsafe_view",
+    "_reshape_alias",
+    "empty",
+)
 
 
 class Kind(enum.Enum):
@@ -84,7 +91,8 @@ def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
         return False
     if not all(is_expressible(n) and symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
         return False
-    if not is_view(node.target) and not all(map(_is_dense, results)) and _exposes_storage(node):
+    has_gaps = not is_view(node.target) and not all(map(_is_dense, results))
+    if has_gaps and ("empty" in str(node.target) or _exposes_storage(node)):
         return False
     return rule.when is None or bool(rule.when(*arguments, **keywords))
 

@@ -13,26 +13,13 @@ from torch.utils._pytree import tree_leaves
 
 from tilewright.builder import Function, Scalar, Size, Tensor
 from tilewright.frontends.pytorch.dtypes import ELEMENTS, Real
+from tilewright.frontends.pytorch.layouts import memory_order
 from tilewright.frontends.pytorch.nodes import Kind, fake, numbers_in
 from tilewright.frontends.pytorch.ops import bind, rule_for
 from tilewright.frontends.pytorch.symbols import evaluate, expression_of, symbols_of
 from tilewright.frontends.pytorch.values import Context, Result, Value
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
-_UNKNOWN_STRIDE = 2**40
-
-
-def memory_order(tensor: Any) -> tuple[int, ...]:
-    """The axes by falling stride. Those of size 1 keep their places."""
-
-    def stride(axis: int) -> int:
-        step = tensor.stride(axis)
-        hint = step.node.hint if isinstance(step, torch.SymInt) else step
-        return _UNKNOWN_STRIDE - axis if hint is None else int(hint)
-
-    long = [axis for axis, size in enumerate(tensor.shape) if expression_of(size) != 1]
-    ordered = iter(sorted(long, key=stride, reverse=True))
-    return tuple(next(ordered) if axis in long else axis for axis in range(tensor.dim()))
 
 
 def _describe(value: Any) -> Hashable:

@@ -105,10 +105,27 @@ def _index_put(c: Context, x: Value, indices: Sequence[Any], values: Value, accu
     return c.scatter(x.at, shape, lambda at: Update(place(at), values.get([*padding, *at], c.dtype)), how)
 
 
+@lowers("take")
+def _take(c: Context, x: Value, ids: Value) -> Value:
+    size = count(x.shape)
+
+    def element(at: Index) -> Scalar:
+        return x.at(unflatten(_flat_position(c, ids.at(at), size), x.shape))
+
+    return c.compute(element)
+
+
+def _flat_position(c: Context, position: Scalar, size: Size) -> Scalar:
+    offset = _wrapped(c, position, size).to("index")
+    # A tensor of rank 0 has no axis whose check would catch a bad position.
+    c.f.require((offset >= 0) & (offset < size), "index out of range")
+    return offset
+
+
 @lowers("put")
 def _put(c: Context, x: Value, ids: Value, source: Value, accumulate: bool) -> Value:
     def update(at: Index) -> Update:
-        offset = _wrapped(c, ids.at(at), count(x.shape)).to("index")
+        offset = _flat_position(c, ids.at(at), count(x.shape))
         return Update(unflatten(offset, x.shape), source.at(unflatten(flatten(at, ids.shape), source.shape)))
 
     return c.scatter(x.at, ids.shape, update, "sum" if accumulate else None)

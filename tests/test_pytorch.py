@@ -1,0 +1,238 @@
+"""The torch.compile backend against eager PyTorch."""
+
+import copy
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+
+torch = pytest.importorskip("torch")
+import pitfalls
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._pytree import tree_leaves
+
+import tilewright
+from tilewright.tools import cli, opt_tool
+
+F = torch.nn.functional
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="this machine has no NVIDIA GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+
+
+def strict(function, dynamic=False, **options):
+    options = {"strict": True, **options}
+    return torch.compile(function, backend="tilewright", fullgraph=True, dynamic=dynamic, options=options)
+
+
+def layout(tensor, inputs):
+    strides = [step for size, step in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
+    address = tensor.untyped_storage().data_ptr()
+    return (strides, [address == x.untyped_storage().data_ptr() for x in inputs]) if tensor.numel() else None
+
+
+def assert_like_eager(compiled, function, inputs, **tolerance):
+    """Values, dtypes, strides, aliasing, and what becomes of the inputs."""
+    ours, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
+    actual, expected = compiled(*ours), function(*theirs)
+    torch.testing.assert_close((actual, ours), (expected, theirs), equal_nan=True, **tolerance)
+    ours, theirs = ([x for x in side if torch.is_tensor(x)] for side in (ours, theirs))
+    assert [layout(t, ours) for t in tree_leaves(actual)] == [
+        layout(t, theirs) for t in tree_leaves(expected)
+    ]
+
+
+@on_each_device
+@pytest.mark.parametrize("name", pitfalls.CASES)
+def test_pitfall(name, device):
+    function, first, settings = pitfalls.CASES[name]()
+    compiled = strict(function, settings.get("dynamic", False))
+    for inputs in (first, *settings.get("more_inputs", ())):
+        inputs = [x.to(device) for x in inputs]
+        if settings.get("raises"):
+            with pytest.raises(tilewright.Error, match=r"pitfalls\.py:\d+:1: error: index out of range"):
+                compiled(*inputs), tilewright.synchronize()
+        else:
+            assert_like_eager(
+                compiled, function, inputs, **{k: settings[k] for k in ("rtol", "atol") if k in settings}
+            )
+
+
+@on_each_device
+def test_layouts_aliases_and_mutations(device):
+    def function(image, state, wide):
+        state[1:].mul_(2)
+        pooled = F.max_pool2d(image.relu(), 3, 2, 1)
+        return (
+            pooled,
+            pooled.flatten(2),
+            state.t(),
+            state,
+            (wide[:, ::2] + 1).t(),
+            torch.ones(2, device=wide.device),
+        )
+
+    image = torch.randn(2, 5, 9, 7, device=device).contiguous(memory_format=torch.channels_last)
+    inputs = image, torch.randn(4, 3, device=device), torch.randn(6, 5, device=device).t()
+    assert_like_eager(strict(function), function, inputs)
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16], ids=str)
+def test_float_types(dtype, device):
+    def function(x, w):
+        total = x * 0.1 + w
+        return F.layer_norm(F.gelu(total), w.shape, w), x.softmax(0), total == total.amax(1, keepdim=True)
+
+    x, w = torch.randn(9, 70, dtype=dtype, device=device), torch.randn(70, dtype=dtype, device=device)
+    actual, slack = strict(function)(x, w), 8 * torch.finfo(dtype).eps
+    torch.testing.assert_close(actual[:2], function(x, w)[:2], rtol=slack, atol=4 * slack)
+    assert actual[2].any(1).all(), "a value equals its own maximum, however it is rounded"
+
+
+@on_each_device
+def test_one_compilation_serves_every_size_forward_and_backward(device):
+    def function(x, w, shift):
+        heads = (x @ w).view(x.shape[0], -1, 2, 4).transpose(1, 2)
+        scaled = heads.softmax(-2) * x.shape[1] ** -0.5 + shift
+        return torch.cat([scaled[:, :, 1:], F.pad(heads, (0, 0, 1, 2))], 2).var((0, 2))
+
+    counter = CompileCounterWithBackend("tilewright")
+    compiled = torch.compile(function, backend=counter, fullgraph=True, dynamic=True)
+    w = torch.randn(6, 8, device=device, requires_grad=True)
+    for rows, length, shift in [(3, 5, 7), (4, 33, -2), (17, 9, 11)]:
+        x = torch.randn(rows, length, 6, device=device, requires_grad=True)
+        actual, expected = compiled(x, w, shift), function(x, w, shift)
+        gradients = [torch.autograd.grad(y.square().sum(), (x, w)) for y in (actual, expected)]
+        torch.testing.assert_close((actual, gradients[0]), (expected, gradients[1]), rtol=1e-4, atol=1e-3)
+    assert counter.frame_count == 1
+
+
+@on_each_device
+def test_autocast(device):
+    model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(device)
+    x = torch.randn(7, 24, device=device)
+    with torch.autocast(device, torch.bfloat16):
+        actual, expected = strict(model)(x), model(x)
+    torch.testing.assert_close(actual, expected, rtol=3e-2, atol=3e-2)
+    gradients = [torch.autograd.grad(y[:, :9].float().sum(), model[0].weight) for y in (actual, expected)]
+    torch.testing.assert_close(*gradients, rtol=5e-2, atol=2e-1)
+
+
+@on_each_device
+@pytest.mark.parametrize("products", ["own", "vendor"])
+def test_products_and_convolutions_either_way(products, device, tmp_path):
+    def function(x, w, b, image, filters):
+        return F.linear(x, w, b).relu() @ w, F.conv2d(image, filters, b[:6], 2, 1, groups=2).sigmoid()
+
+    shapes = (2, 19, 33), (21, 33), (21,), (2, 4, 11, 13), (6, 2, 3, 3)
+    inputs = [torch.randint(-3, 4, shape, device=device).float() for shape in shapes]
+    assert_like_eager(strict(function, products=products, dump=tmp_path), function, inputs)
+    assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == (products == "own")
+
+
+def test_an_op_without_a_lowering_runs_in_eager_and_is_logged_once(caplog):
+    def function(x):
+        return torch.special.bessel_y1(torch.special.bessel_y1(x.abs() + 1).exp()) * 2
+
+    with caplog.at_level(logging.WARNING, "tilewright"):
+        assert_like_eager(torch.compile(function, backend="tilewright"), function, [torch.randn(9)])
+    assert caplog.text.count("aten.special_bessel_y1.default has no lowering") == 1
+    torch._dynamo.reset()
+    with pytest.raises(Exception, match=r"aten\.special_bessel_y1\.default has no lowering.*strict"):
+        strict(function)(torch.randn(9))
+
+
+def test_random_ops_and_data_dependent_sizes_follow_eager():
+    def function(x):
+        return F.dropout(x.exp(), 0.5)[x > 0].log1p() * 2
+
+    x, results = torch.randn(50), []
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        for run in (torch.compile(function, backend="tilewright", fullgraph=True), function):
+            torch.manual_seed(1)
+            results.append(run(x))
+    torch.testing.assert_close(*results)
+
+
+def test_integer_division_by_zero_raises_as_in_eager():
+    with pytest.raises(tilewright.Error, match="ZeroDivisionError"):
+        strict(lambda a, b: a // b)(torch.ones(3, dtype=torch.int32), torch.tensor([1, 0, 2]))
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(Exception, match="unknown option 'strikt'"):
+        strict(lambda x: x + 1, strikt=True)(torch.ones(1))
+
+
+def test_repeated_layers_compile_once_and_their_dumps_run(tmp_path, capsys):
+    layers = [module for _ in range(6) for module in (torch.nn.Linear(8, 8), torch.nn.LayerNorm(8))]
+    model, x = torch.nn.Sequential(*layers).requires_grad_(False), torch.randn(5, 8)
+    torch.testing.assert_close(
+        strict(model, dump=tmp_path, products="vendor")(x), model(x), rtol=1e-4, atol=1e-4
+    )
+    (path,) = tmp_path.iterdir()
+    assert opt_tool.main([str(path), "--lower"]) == 0 and cli.main(["run", str(path)]) == 0
+    assert "res0: float32[5, 8]" in capsys.readouterr().out
+
+
+@needs_gpu
+def test_the_current_stream_and_cuda_graphs():
+    def function(x, ids):
+        return (x[ids] @ x.t()).softmax(-1) + torch.arange(x.shape[0], device=x.device)
+
+    compiled, stream = strict(function), torch.cuda.Stream()
+    x, ids = torch.zeros(64, 32, device="cuda"), torch.randint(64, (9,), device="cuda")
+    compiled(x, ids), torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        compiled(x, ids)
+        torch.cuda._sleep(50_000_000)
+        x.normal_()
+        result = compiled(x, ids)
+    stream.synchronize()
+    torch.testing.assert_close(result, function(x, ids))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = compiled(x, ids)
+    x.normal_(), graph.replay()
+    torch.testing.assert_close(result, function(x, ids))
+
+
+RANK = """
+import copy, sys, torch, torch.distributed as dist
+rank = int(sys.argv[1])
+dist.init_process_group("gloo", init_method="file://" + sys.argv[2], rank=rank, world_size=2)
+torch.manual_seed(0)
+nn = torch.nn
+class Model(nn.Sequential):
+    def forward(self, x):
+        return self[2](self[1](self[0](x).sin()).tanh()).exp()
+model = Model(nn.Linear(9, 17), nn.LayerNorm(17), nn.Linear(17, 3))
+alone, data = copy.deepcopy(model), torch.randn(2, 5, 9)
+shared = torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1e-4)
+torch.compile(shared, backend="tilewright", options={"strict": True})(data[rank]).square().mean().backward()
+alone(data).square().mean().backward()
+torch.testing.assert_close([p.grad for p in model.parameters()], [p.grad for p in alone.parameters()])
+dist.destroy_process_group()
+"""
+
+
+def test_two_gloo_ranks_share_one_cache(tmp_path):
+    environment = os.environ | {"TILEWRIGHT_CACHE_DIR": str(tmp_path / "cache"), "GLOO_SOCKET_IFNAME": "lo"}
+    commands = [[sys.executable, "-c", RANK, rank, tmp_path / "store"] for rank in "01"]
+    ranks = [
+        subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) for command in commands
+    ]
+    try:
+        outputs = [rank.communicate(timeout=300)[1] for rank in ranks]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert [rank.returncode for rank in ranks] == [0, 0], outputs
+    assert list((tmp_path / "cache").rglob("*.so"))
