@@ -213,9 +213,9 @@ nn = torch.nn
 class Model(nn.Sequential):
     def forward(self, x):
         return self[2](self[1](self[0](x).sin()).tanh()).exp()
-model = Model(nn.Linear(9, 17), nn.LayerNorm(17), nn.Linear(17, 3))
+model = Model(nn.Linear(9, 600), nn.LayerNorm(600), nn.Linear(600, 600))  # Two buckets split the graph.
 alone, data = copy.deepcopy(model), torch.randn(2, 5, 9)
-shared = torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1e-4)
+shared = torch.nn.parallel.DistributedDataParallel(model)
 torch.compile(shared, backend="tilewright", options={"strict": True})(data[rank]).square().mean().backward()
 alone(data).square().mean().backward()
 torch.testing.assert_close([p.grad for p in model.parameters()], [p.grad for p in alone.parameters()])

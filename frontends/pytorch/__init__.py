@@ -9,7 +9,6 @@ from torch._dynamo.backends.common import aot_autograd
 
 from tilewright.frontends.pytorch.decompositions import decompositions
 from tilewright.frontends.pytorch.graph import compile_graph
-from tilewright.frontends.pytorch.layouts import pin_result_layouts
 from tilewright.frontends.pytorch.options import read_options
 
 
@@ -21,7 +20,6 @@ def backend(
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="tilewright")` calls. `docs/pytorch.md` lists the options."""
     compiler = functools.partial(compile_graph, options=read_options(options or {}, mode))
-    pin_result_layouts(module)
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=compiler,
         decompositions=decompositions(),

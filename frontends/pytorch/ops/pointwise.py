@@ -283,7 +283,10 @@ def _stays_on_device(x: Any, *_: Any, device: Any = None, pin_memory: bool | Non
     return not pin_memory and (device is None or torch.device(device).type == x.device.type)
 
 
-@lowers("_to_copy clone lift_fresh_copy prims.convert_element_type prims.clone", when=_stays_on_device)
+@lowers(
+    "_to_copy clone lift_fresh_copy prims.convert_element_type prims.clone prims.copy_strided",
+    when=_stays_on_device,
+)
 def _convert(c: Context, x: Value, *_: Any, **__: Any) -> Value:
     return c.compute(lambda at: _exact(c, x, at))
 
