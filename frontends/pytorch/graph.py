@@ -15,6 +15,7 @@ from torch.fx import Graph, GraphModule, Node
 import tilewright
 from tilewright.frontends.pytorch.layouts import memory_order
 from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake
+from tilewright.frontends.pytorch.ops import is_vendor
 from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.segment import Segment
 from tilewright.frontends.pytorch.symbols import expression_of
@@ -59,7 +60,9 @@ class _Plan:
     def _place(self, node: Node) -> None:
         kind, waits = self.kinds[node], not self._waiting.isdisjoint(node.all_input_nodes)
         if kind is Kind.LOWERED:
-            if self._open is not None and self._open.device != device_of(node):
+            # A product cannot fuse with what it reads, and a cut there lets repeated layers share a program.
+            starts_layer = waits and node.target is not operator.getitem and is_vendor(node.target)
+            if self._open is not None and (starts_layer or self._open.device != device_of(node)):
                 self._close()
             self._open = self._owners[node] = self._open or Segment(device_of(node))
             self._open.add(node, self.kinds)

@@ -1,7 +1,35 @@
 """When a matrix product or a convolution is faster in our kernels than in the vendor's."""
 
+from typing import Any
+
+import torch
 from torch.fx import Node
+
+_FEW_ROWS = range(2, 129)
+_LARGE_WEIGHTS = 2**17
 
 
 def is_ours_faster(node: Node) -> bool:
-    return False
+    """On a GPU the vendor's kernel followed by our epilogue was never slower by enough to matter."""
+    result = node.meta["val"]
+    if not isinstance(result, torch.Tensor) or result.device.type != "cpu":
+        return False
+    if result.dtype in (torch.float16, torch.bfloat16):
+        return not _has_vendor_kernels(result.dtype)
+    if result.dtype != torch.float32 or node.target not in (
+        torch.ops.aten.mm.default,
+        torch.ops.aten.addmm.default,
+    ):
+        return False
+    # The vendor repacks all the weights of a linear layer in each call. We read them in place.
+    weights = node.args[-1].meta["val"]
+    rows, size, step = result.shape[0], weights.numel(), weights.stride(0)
+    is_static = all(isinstance(number, int) for number in (rows, size, step))
+    return is_static and rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+
+
+def _has_vendor_kernels(dtype: Any) -> bool:
+    name = "bf16" if dtype == torch.bfloat16 else "fp16"
+    return bool(
+        torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")()
+    )

@@ -131,6 +131,24 @@ def _put(c: Context, x: Value, ids: Value, source: Value, accumulate: bool) -> V
     return c.scatter(x.at, ids.shape, update, "sum" if accumulate else None)
 
 
+@lowers("masked_scatter")
+def _masked_scatter(c: Context, x: Value, mask: Value, source: Value) -> Value:
+    def is_set(position: Size) -> Scalar:
+        return mask.get(unflatten(position, c.shape), torch.bool).to("i64")
+
+    if x.is_empty or source.is_empty:
+        return c.compute(x.broadcast)
+    taken = c.f.scan("sum", [count(c.shape)], 0, is_set)
+
+    def next_of_source(at: Index) -> Scalar:
+        position = _flat_position(c, taken[flatten(at, c.shape)] - 1, count(source.shape))
+        return source.at(unflatten(position, source.shape))
+
+    return c.compute(
+        lambda at: c.f.choose(mask.get(at, torch.bool), lambda: next_of_source(at), lambda: x.broadcast(at))
+    )
+
+
 def _identity(c: Context, how: str) -> Number:
     if how in ("sum", "prod") or c.dtype == torch.bool:
         return int(how in ("prod", "min"))

@@ -36,28 +36,11 @@ def elementwise(names: str) -> Callable[[Formula], Formula]:
     return register
 
 
-for _name in [
-    "sqrt",
-    "rsqrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "erf",
-    "erfc",
-    "atan2",
-]:
-    elementwise(_with_prims(_name))(functools.partial(apply, _name))
-for _name in ["asin", "acos", "atan", "asinh", "acosh", "atanh", "sigmoid", "silu", "copysign"]:
+_NAMED_ALIKE = (
+    "sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2 "
+    "asinh acosh atanh erf erfc sigmoid silu copysign"
+)
+for _name in _NAMED_ALIKE.split():
     elementwise(_with_prims(_name))(functools.partial(apply, _name))
 _PLAIN: dict[str, Formula] = {
     "neg": operator.neg, "abs": abs, "reciprocal": lambda x: 1 / x, "maximum": maximum, "minimum": minimum,
@@ -291,7 +274,7 @@ def _convert(c: Context, x: Value, *_: Any, **__: Any) -> Value:
     return c.compute(lambda at: _exact(c, x, at))
 
 
-@lowers("copy fill")
+@lowers("copy fill prims.fill")
 def _overwrite(c: Context, _: Value, source: Operand, *__: Any) -> Value:
     return c.compute(lambda at: _exact(c, source, at))
 
@@ -305,7 +288,7 @@ def _full(c: Context, _: Any, value: Number, **__: Any) -> Value:
     return c.compute(lambda at: number(c.f, value, c.dtype))
 
 
-lowers("scalar_tensor", when=_not_pinned)(lambda c, value, **_: _full(c, None, value))
+lowers("scalar_tensor prims.scalar_tensor", when=_not_pinned)(lambda c, value, **_: _full(c, None, value))
 lowers(
     "empty empty_strided empty_permuted prims.empty_strided prims.empty_permuted _efficientzerotensor",
     _not_pinned,

@@ -1,5 +1,6 @@
 """Matrix products and convolutions, which go to the vendor library unless ours are the faster."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,36 +11,14 @@ from tilewright.frontends.pytorch.ops.views import within
 from tilewright.frontends.pytorch.ops.windows import per_axis
 from tilewright.frontends.pytorch.values import Context, Index, Value, is_one, is_zero
 
-_PRODUCTS = frozenset(
-    [
-        "mm",
-        "bmm",
-        "addmm",
-        "baddbmm",
-        "addbmm",
-        "mv",
-        "addmv",
-        "dot",
-        "vdot",
-        "_int_mm",
-        "_addmm_activation",
-        "_trilinear",
-    ]
-)
-_CONVOLUTIONS = frozenset(("convolution", "convolution_backward", "_convolution"))
-_ATTENTION = (
-    "_scaled_dot_product_",
-    "_flash_attention_",
-    "_efficient_attention_",
-    "_native_multi_head_attention",
+_VENDOR = re.compile(
+    r"(add)?(b?mm|mv)|baddbmm|v?dot|_int_mm|_addmm_activation|_trilinear|_?convolution(_backward)?"
+    r"|_(scaled_dot_product|flash_attention|efficient_attention)_.*|_native_multi_head_attention"
 )
 
 
 def is_vendor(op: Any) -> bool:
-    name = op.overloadpacket.__name__
-    return op.namespace == "aten" and (
-        name in _PRODUCTS or name in _CONVOLUTIONS or name.startswith(_ATTENTION)
-    )
+    return bool(op.namespace == "aten" and _VENDOR.fullmatch(op.overloadpacket.__name__))
 
 
 def _inner_product(c: Context, a: Value, b: Value, at: Index) -> Scalar:

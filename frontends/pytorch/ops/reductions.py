@@ -11,7 +11,7 @@ from tilewright.builder import Merge, Scalar, Size, apply, maximum, minimum, whe
 from tilewright.frontends.pytorch.dtypes import ELEMENTS, Number, working
 from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.ops.views import count, unflatten
-from tilewright.frontends.pytorch.values import Context, Index, Value, plain
+from tilewright.frontends.pytorch.values import Context, Index, Value, is_zero, plain
 
 Dims = int | Sequence[int] | None
 
@@ -95,6 +95,23 @@ def _variance(c: Context, x: Value, dims: Dims, correction: Number | None, **_: 
 @lowers("prims.var")
 def _prims_variance(c: Context, x: Value, dims: Dims, correction: Number | None, **_: Any) -> Value:
     return _moments(Reduced(c, x, dims, empty_means_all=False), correction)[0]
+
+
+@lowers("_cdist_forward")
+def _distances(c: Context, x: Value, y: Value, p: float, _: Any) -> Value:
+    def distance(at: Index) -> Scalar:
+        def term(k: Scalar) -> Scalar:
+            gap = abs(x.get([*at[:-1], k]) - y.get([*at[:-2], at[-1], k]))
+            return (gap != 0).to(gap.dtype) if p == 0 else gap if p == math.inf else apply("powf", gap, p)
+
+        if is_zero(x.shape[-1]):
+            return c.get(0, at, c.dtype)
+        total = c.f.reduce("max" if p == math.inf else "sum", x.shape[-1:], term)
+        return (
+            total if p in (0, math.inf) else apply("sqrt", total) if p == 2 else apply("powf", total, 1 / p)
+        )
+
+    return c.compute(distance)
 
 
 def _position(how: str, reduced: Reduced, at: Index) -> Scalar:

@@ -71,12 +71,17 @@ def _stable_sort(c: Context, x: Value, dim: int, descending: bool, **_: Any) -> 
     return _in_order(c, x, dim, descending)
 
 
-@lowers("topk", when=lambda x, k, dim, *_: _is_short(x, dim))
+def _can_select(x: Any, k: Any, dim: int, *_: Any) -> bool:
+    """Eager's order among equal elements is arbitrary, so types that often tie are left to it."""
+    return x.dtype in (torch.float32, torch.float64) and _is_short(x, dim)
+
+
+@lowers("topk", when=_can_select)
 def _top(c: Context, x: Value, k: Size, dim: int, largest: bool, _: bool) -> list[Value]:
     return _in_order(c, x, dim, largest)
 
 
-@lowers("kthvalue", when=lambda x, k, dim, _: _is_short(x, dim))
+@lowers("kthvalue", when=_can_select)
 def _kth(c: Context, x: Value, k: Size, dim: int, _: bool) -> list[Value]:
     reduced = Reduced(c, x, dim)
     return _ranked(c, x, dim, False, lambda at: (reduced.source(at, [0] * len(reduced.axes)), k - 1))

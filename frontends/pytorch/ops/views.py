@@ -38,6 +38,9 @@ def _reshape(c: Context, x: Value, *_: Any) -> Value:
     return c.view(x, lambda at: unflatten(flatten(at, c.shape), x.shape))
 
 
+lowers("prims.reshape prims.collapse")(lambda c, x, *_: c.compute(_reshape(c, x).at))
+
+
 @lowers("alias detach prims.view_of")
 def _same(c: Context, x: Value) -> Value:
     return c.view(x, lambda at: at)
