@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
-from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
 from tilewright.frontends.pytorch.dtypes import ELEMENTS
+from tilewright.frontends.pytorch.layouts import is_dense, memory_order
 from tilewright.frontends.pytorch.ops import bind, is_vendor, rule_for
 from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.product_choice import is_ours_faster
@@ -91,7 +91,7 @@ def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
         return False
     if not all(is_expressible(n) and symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
         return False
-    has_gaps = not is_view(node.target) and not all(map(_is_dense, results))
+    has_gaps = not is_view(node.target) and not all(map(_fills_its_storage, results))
     if has_gaps and ("empty" in str(node.target) or _exposes_storage(node)):
         return False
     return rule.when is None or bool(rule.when(*arguments, **keywords))
@@ -104,9 +104,9 @@ def _is_supported(leaf: Any, device: Any) -> bool:
     return is_here and leaf.dtype in ELEMENTS and leaf.layout == torch.strided and not leaf.is_nested
 
 
-def _is_dense(tensor: Any) -> bool:
+def _fills_its_storage(tensor: Any) -> bool:
     starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
-    return bool(starts_at_zero and is_non_overlapping_and_dense_or_false(tensor))
+    return bool(starts_at_zero and is_dense(tensor, memory_order(tensor)))
 
 
 def _exposes_storage(node: Node) -> bool:

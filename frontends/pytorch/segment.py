@@ -7,13 +7,12 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
-from torch._prims_common import is_contiguous_or_false
 from torch.fx import Node, map_arg
 from torch.utils._pytree import tree_leaves
 
 from tilewright.builder import Function, Scalar, Size, Tensor
 from tilewright.frontends.pytorch.dtypes import ELEMENTS, Real
-from tilewright.frontends.pytorch.layouts import memory_order
+from tilewright.frontends.pytorch.layouts import is_dense, memory_order
 from tilewright.frontends.pytorch.nodes import Kind, fake, numbers_in
 from tilewright.frontends.pytorch.ops import bind, rule_for
 from tilewright.frontends.pytorch.symbols import evaluate, expression_of, symbols_of
@@ -92,7 +91,7 @@ class _Lowering:
         strides = [n if isinstance(n := expression_of(step), int) else None for step in example.stride()]
         shape = [size if isinstance(size, int) else None for size in sizes]
         tensor = self.f.tensor(
-            ELEMENTS[example.dtype], shape, None if is_contiguous_or_false(example) else strides
+            ELEMENTS[example.dtype], shape, None if is_dense(example, range(example.dim())) else strides
         )
         for size, actual in zip(sizes, tensor.shape, strict=True):
             if isinstance(actual, Scalar) and size.is_Symbol:
