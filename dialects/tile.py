@@ -49,6 +49,18 @@ from tilewright.dialects.tile_base import (
     require_kernel,
     require_yield,
 )
+from tilewright.dialects.tile_boxes import SHAPED, BoxType, DescriptorType, extents_of
+from tilewright.dialects.tile_descriptors import (
+    DescriptorAccess,
+    DescriptorLoadOp,
+    DescriptorOp,
+    DescriptorStoreOp,
+    Rearrangement,
+    RepeatOp,
+    ReshapeOp,
+    TransposeOp,
+    TryDescriptorsOp,
+)
 from tilewright.dialects.tile_kernel import GROUP, KernelOp, enclosing_kernel, kernels_in
 from tilewright.dialects.tile_memory import (
     BarrierOp,
@@ -68,9 +80,11 @@ from tilewright.dialects.tile_types import BlockType, block_type, dims_of, joint
 
 __all__ = [
     "APPROXIMATE", "GROUP", "STAGES", "TILE", "UNROLL",
-    "ApplyOp", "AssertOp", "BarrierOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DotOp", "GuardOp",
+    "ApplyOp", "AssertOp", "BarrierOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DescriptorAccess",
+    "DescriptorLoadOp", "DescriptorOp", "DescriptorStoreOp", "DotOp", "GuardOp",
     "KernelOp", "LanesOp", "LastOp", "Load", "LoadOp", "Merging", "PadOp", "PointerLoadOp", "PointerStoreOp",
-    "RangeOp", "ReduceOp", "ScanOp", "Store", "StoreOp", "YieldOp", "enclosing_kernel", "kernels_in",
+    "RangeOp", "Rearrangement", "ReduceOp", "RepeatOp", "ReshapeOp", "ScanOp", "Store", "StoreOp",
+    "TransposeOp", "TryDescriptorsOp", "YieldOp", "enclosing_kernel", "kernels_in",
 ]  # fmt: skip
 
 APPROXIMATE = "approximate"
@@ -156,13 +170,15 @@ class LanesOp(TileOp):
 class ApplyOp(TileOp, NamesFunction):
     """Applies an elementwise function of `arith`, `math` or `tix` to operands that broadcast by name.
 
-    %m = tile.apply cmpf.ogt(%v, %zero) : !tile.block<B0 x i1>
+    It also takes boxes of one shape, beside scalars.
+
+        %m = tile.apply cmpf.ogt(%v, %zero) : !tile.block<B0 x i1>
     """
 
     name = "tile.apply"
     function = prop_def(StringAttr)
     arguments = var_operand_def()
-    result = result_def(BlockType)
+    result = result_def(SHAPED)
     traits = traits_def(Pure())
 
     def __init__(self, function: str, arguments: Sequence[SSAValue], type_: Attribute) -> None:
@@ -188,6 +204,12 @@ class ApplyOp(TileOp, NamesFunction):
             require_types("operand elements", elements, expected)
             element = i1 if name.startswith(("cmp", "is")) else element
         require(result == element, f"expected a block of {element}, found {self.result.type}")
+        if shaped := [type_ for type_ in self.operand_types if isinstance(type_, BoxType)]:
+            box = extents_of(shaped[0])
+            require_types("a result", self.result_types, [BoxType.of(result, box)])
+            valid = not joint_dims(self.arguments) and all(extents_of(type_) == box for type_ in shaped)
+            require(valid, "expected only scalars and boxes of one shape beside a box")
+            return
         require_types("a result", self.result_types, [block_type(result, joint_dims(self.arguments))])
         require_broadcast(self.arguments, dims_of(self.result.type))
 
@@ -399,6 +421,7 @@ TILE = Dialect(
     [
         KernelOp, BlockSizeOp, RangeOp, LanesOp, ApplyOp, BroadcastOp, PadOp, ReduceOp, GuardOp, YieldOp,
         DotOp, ScanOp, LastOp, CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp, BarrierOp,
+        TryDescriptorsOp, DescriptorOp, DescriptorLoadOp, DescriptorStoreOp, ReshapeOp, TransposeOp, RepeatOp,
     ],
-    [BlockType],
+    [BlockType, BoxType, DescriptorType],
 )  # fmt: skip

@@ -10,11 +10,22 @@ from tilewright.dialects import tile
 from tilewright.dialects.builder import Builder, result_element
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, depth_of
+from tilewright.dialects.tile_boxes import BoxType, extents_of
 from tilewright.dialects.tile_types import MAX_PROGRAMS, block_type, dims_of, joint_dims, ordered
+
+
+def like(shaped: Attribute, element: Attribute) -> Attribute:
+    """A box, a block or a scalar, as `shaped` is, of `element`'s element type."""
+    if isinstance(shaped, BoxType):
+        return BoxType.of(element, extents_of(shaped))
+    return block_type(element, dims_of(shaped))
 
 
 class TileBuilder(Builder):
     def apply(self, function: str, *arguments: SSAValue, to: Attribute | None = None) -> SSAValue:
+        if box := next((value.type for value in arguments if isinstance(value.type, BoxType)), None):
+            type_ = like(box, result_element(function, arguments, to))
+            return self.insert(tile.ApplyOp(function, arguments, type_)).result
         if not (dims := joint_dims(arguments)):
             return super().apply(function, *arguments, to=to)
         type_ = block_type(result_element(function, arguments, to), dims)

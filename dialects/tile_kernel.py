@@ -66,7 +66,7 @@ class KernelOp(IRDLOperation):
                 "steps": ArrayAttr(StringAttr(step or "") for _, step in grid),
                 "fit_size": StringAttr(fit[0]) if fit else None,
                 "size_names": ArrayAttr(map(StringAttr, configurations[0].sizes)),
-                "configs": ArrayAttr(syntax.integers([*c.sizes.values(), c.warps]) for c in configurations),
+                "configs": _rows(configurations),
             },
             regions=[body or Region(Block(arg_types=[index] * len(grid)))],
         )
@@ -85,6 +85,10 @@ class KernelOp(IRDLOperation):
         names = [name.data for name in self.size_names]
         rows = map(syntax.values_of, self.configs)
         return [Configuration(dict(zip(names, row[:-1], strict=True)), row[-1]) for row in rows]
+
+    def set_configurations(self, configurations: Sequence[Configuration]) -> None:
+        """They name the same block sizes as the present ones, in the same order."""
+        self.configs = _rows(configurations)
 
     @property
     def group(self) -> int:
@@ -170,6 +174,10 @@ class KernelOp(IRDLOperation):
         op = cls([axis for _, axis in axes], configurations, body, fit)
         op.attributes.update(attributes.data if attributes else {})
         return op
+
+
+def _rows(configurations: Sequence[Configuration]) -> ArrayAttr[DenseArrayBase]:
+    return ArrayAttr(syntax.integers([*c.sizes.values(), c.warps]) for c in configurations)
 
 
 def enclosing_kernel(op: Operation) -> KernelOp | None:

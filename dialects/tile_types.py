@@ -97,6 +97,8 @@ def joint_dims(values: Iterable[SSAValue]) -> Dims:
 def require_broadcast(values: Iterable[SSAValue | None], dims: Dims) -> None:
     """Each value's dimensions are among `dims`, in the same order."""
     for value in values:
+        if value is not None and value.type.name in ("tile.box", "tile.descriptor"):
+            require(False, f"expected a block or a scalar, found {value.type}")
         own = dims_of(value.type) if value is not None else ()
         fits = own == tuple(dim for dim in dims if dim in own)
         require(fits, f"expected an operand that broadcasts to {list(dims)}, found {list(own)}")

@@ -53,7 +53,8 @@ class FitBlocks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):
-            if len(kernel.configurations) == 1 and not nested_ops(kernel, tile.LanesOp):
+            masked = any(isinstance(inner, tile.LanesOp | tile.DescriptorAccess) for inner in kernel.walk())
+            if len(kernel.configurations) == 1 and not masked:
                 (_fit_dots if nested_ops(kernel, tile.DotOp) else _fit)(kernel)
 
 

@@ -34,7 +34,7 @@ class NarrowIndices(ModulePass):
 
     - `addi(%a, %b) : index` => `index_cast(addi(%a32, %b32) : i32)`, and so for lanes, program ids and loops.
     - `divui(%a, %b)` with both at least 0 => `divsi(%a, %b)`, which needs no casts in Triton.
-    - A pointer takes a 32-bit offset as it is.
+    - A pointer takes a 32-bit offset as it is, and a descriptor a 32-bit coordinate.
 
     Lanes that are masked off count too, so no mask changes. Kernels that still hold a `tile.range` stay.
     """
@@ -79,6 +79,8 @@ class _Narrower:
             elif isinstance(op, tile.PointerLoadOp | tile.PointerStoreOp):
                 offsets = set(op.indices) - {op.value if isinstance(op, tile.Store) else None}
                 op.operands = [self.narrowed.get(v, v) if v in offsets else v for v in op.operands]
+            elif isinstance(op, tile.DescriptorLoadOp | tile.DescriptorStoreOp):
+                op.operands = [self.narrowed.get(v, v) if v in op.coordinates else v for v in op.operands]
             elif (function := function_of(op)) is not None:
                 self._narrow_function(op, function, build)
 

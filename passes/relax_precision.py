@@ -30,7 +30,7 @@ class RelaxPrecision(ModulePass):
             exact: set[SSAValue] = set()
             for inner in reversed(list(kernel.walk())):
                 function = function_of(inner)
-                smooth = (
+                smooth = isinstance(inner, tile.Rearrangement) or (
                     function is not None
                     and function not in _DISCONTINUOUS
                     and is_float(inner.results[0].type)

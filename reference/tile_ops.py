@@ -2,6 +2,8 @@
 
 So a block looks like a scalar to every other handler. An inactive lane is poison, and while a kernel still
 holds a `tile.range`, its accesses and checks skip the lanes whose index or condition is poison.
+
+A box has axes of its own, ahead of all those of the iterations.
 """
 
 from collections.abc import Sequence
@@ -9,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects import tile
+from tilewright.dialects.tile_boxes import ALIGNMENT, MAX_SIZE, MAX_STRIDE_BYTES, extents_of, lengths_of
 from tilewright.dialects.tile_types import dims_of
 from tilewright.dtypes import Array
 from tilewright.errors import Error
@@ -209,6 +212,103 @@ def _store(machine: Machine, op: tile.Store, operands: list[Any]) -> list[Value]
     return []
 
 
+@dataclass(frozen=True)
+class _Descriptor:
+    buffer: Buffer
+    offset: int
+    sizes: list[int]
+    strides: list[int]
+
+    @property
+    def width(self) -> int:
+        return self.buffer.storage.itemsize
+
+    def can_be_made(self) -> bool:
+        """Buffers count as aligned."""
+        steps = [stride * self.width for stride in self.strides[:-1]]
+        return (
+            self.offset >= 0
+            and self.offset * self.width % ALIGNMENT == 0
+            and self.strides[-1] == 1
+            and all(0 < step < MAX_STRIDE_BYTES and step % ALIGNMENT == 0 for step in steps)
+            and all(0 < size <= MAX_SIZE for size in self.sizes)
+        )
+
+
+def _descriptor(machine: Machine, op: tile.DescriptorOp, operands: list[Any]) -> list[Any]:
+    offset, *numbers = map(machine.integer, operands[1:])
+    return [_Descriptor(operands[0], offset, numbers[: len(op.sizes)], numbers[len(op.sizes) :])]
+
+
+def _try_descriptors(machine: Machine, op: tile.TryDescriptorsOp, operands: list[Value]) -> list[Value]:
+    possible = all(map(machine.integer, operands))
+    for inner in op.body.ops:
+        if isinstance(inner, tile.DescriptorOp):
+            machine.run_op(inner)
+            possible &= machine.values[inner.result].can_be_made()
+    machine.run_block((op.body if possible else op.fallback).block)
+    return []
+
+
+def _shape(machine: Machine, op: Operation, type_: Attribute) -> tuple[int, ...]:
+    return lengths_of(extents_of(type_), _launch(machine, op).sizes)
+
+
+def _box_address(machine: Machine, op: tile.DescriptorLoadOp | tile.DescriptorStoreOp) -> tuple[Value, Array]:
+    """The offsets of a box's lanes, and which of them lie within the descriptor's sizes."""
+    descriptor: _Descriptor = machine.values[op.descriptor]
+    starts = [machine.decide(machine.values[value], "a coordinate") for value in op.coordinates]
+    if machine.anywhere(starts[-1].astype(np.int64) * descriptor.width % ALIGNMENT != 0):
+        raise Error(f"the last coordinate is not a multiple of {ALIGNMENT} bytes")
+    if isinstance(op, tile.DescriptorStoreOp):
+        if any(machine.anywhere(start < 0) for start in starts):
+            raise Error("a coordinate of a store is negative")
+        if descriptor.sizes[-1] * descriptor.width % ALIGNMENT:
+            raise Error(f"the last size is not a multiple of {ALIGNMENT} bytes")
+    lanes = np.indices(_shape(machine, op, op.descriptor.type) + (1,) * len(machine.domain), sparse=True)
+    offsets, inside = np.asarray(descriptor.offset), machine.active
+    for start, lane, size, stride in zip(starts, lanes, descriptor.sizes, descriptor.strides, strict=False):
+        offsets = offsets + (start + lane) * stride
+        inside = both(inside, (start + lane >= 0) & (start + lane < size))
+    return Value(offsets), cast(Array, inside)
+
+
+def _descriptor_load(machine: Machine, op: tile.DescriptorLoadOp, operands: list[Any]) -> list[Value]:
+    offsets, inside = _box_address(machine, op)
+    value = operands[0].buffer.read(offsets, inside)
+    return [select(inside, value, Value(np.zeros((), value.data.dtype)))]
+
+
+def _descriptor_store(machine: Machine, op: tile.DescriptorStoreOp, operands: list[Any]) -> list[Value]:
+    offsets, inside = _box_address(machine, op)
+    operands[0].buffer.write(offsets, operands[1], inside)
+    return []
+
+
+def _rearrange(machine: Machine, op: tile.Rearrangement, operands: list[Value]) -> list[Value]:
+    launch, rank = _launch(machine, op), len(machine.domain)
+    old, new = (_shape(machine, op, value.type) for value in (op.value, op.result))
+
+    def exchange(data: Array, type_: Attribute) -> Array:
+        """Moves a block's lanes from among the iterations to the front, or back."""
+        for position, dim in enumerate(dims_of(type_)):
+            data = data.swapaxes(position, launch.axis(dim))
+        return data
+
+    def move(data: Array) -> Any:
+        data = exchange(data.reshape((1,) * (len(old) + rank - data.ndim) + data.shape), op.value.type)
+        iterations = data.shape[len(old) :]
+        data = np.broadcast_to(data, old + iterations)
+        if isinstance(op, tile.TransposeOp):
+            return data.transpose(*op.permutation, *range(len(old), data.ndim))
+        if isinstance(op, tile.RepeatOp):
+            return np.broadcast_to(data, new + iterations)
+        data = exchange(data.reshape(new + iterations), op.result.type)
+        return data[(0,) * len(dims_of(op.result.type))]
+
+    return [operands[0].rearranged(move)]
+
+
 HANDLERS: dict[str, Handler] = {
     "tile.kernel": _kernel,
     "tile.block_size": _block_size,
@@ -228,4 +328,9 @@ HANDLERS: dict[str, Handler] = {
     "tile.store": _store,
     "tile.pointer_load": _load,
     "tile.pointer_store": _store,
+    "tile.try_descriptors": _try_descriptors,
+    "tile.descriptor": _descriptor,
+    "tile.descriptor_load": _descriptor_load,
+    "tile.descriptor_store": _descriptor_store,
+    **dict.fromkeys(("tile.reshape", "tile.transpose", "tile.repeat"), _rearrange),
 }

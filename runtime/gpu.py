@@ -6,6 +6,7 @@ after the kernel has finished.
 """
 
 import builtins
+import copy
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -134,17 +135,28 @@ class _CachedKernel:
         self._function = function
         self._current_device = current_device
         self._compiled: dict[tuple[Any, ...], Any] = {}
+        self._too_large: dict[tuple[Any, ...], Exception] = {}
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
         def launch(*arguments: Any, **named: Any) -> None:
             # Triton specialises on these properties of its arguments, and on the named options.
-            kinds = [(a % 16 == 0, a == 1) if type(a) is int else a.data_ptr() % 16 == 0 for a in arguments]
+            kinds = [
+                (a % 16 == 0, a == 1) if type(a) is int else hasattr(a, "data_ptr") and a.data_ptr() % 16 == 0
+                for a in arguments
+            ]
             key = (self._current_device(), *kinds, *named.values())
             if (known := self._compiled.get(key)) is not None:
                 known[0][grid[0], 1, 1](*arguments, *known[1])
+            elif key in self._too_large:
+                # The launcher catches this, and takes its kernel without descriptors.
+                raise copy.copy(self._too_large[key])
             else:
                 sizes = [named[name] for name in self._function.arg_names[len(arguments) :]]
                 options = mending_options(self._function.warmup(*arguments, grid=grid, **named).asm["ptx"])
-                self._compiled[key] = self._function[grid](*arguments, **named, **options), sizes
+                try:
+                    self._compiled[key] = self._function[grid](*arguments, **named, **options), sizes
+                except require("triton").OutOfResources as error:
+                    self._too_large[key] = copy.copy(error)
+                    raise
 
         return launch

@@ -19,6 +19,7 @@ import triton
 import triton.language as tl
 from numpy.lib.array_utils import byte_bounds
 from triton.runtime import interpreter
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.emitted import Emitted, Entry
@@ -37,6 +38,13 @@ class _Tensor:
     def __init__(self, array: Array) -> None:
         self.array = array
         self.shape = array.shape
+        self.dtype = array.dtype
+
+    def data_ptr(self) -> int:
+        return self.array.ctypes.data
+
+    def element_size(self) -> int:
+        return self.array.itemsize
 
     def stride(self, axis: int) -> int:
         return self.array.strides[axis] // self.array.itemsize
@@ -54,6 +62,7 @@ def _empty(shape: Sequence[int], dtype: DType, device: object) -> _Tensor:
 
 _TORCH = SimpleNamespace(
     empty=_empty,
+    cuda=SimpleNamespace(get_device_capability=lambda device: (9, 0)),
     frombuffer=lambda data, dtype: _Tensor(np.frombuffer(data, dtype)),
     **{dtype.name: dtype for dtype in DTYPES.values()},
 )
@@ -264,7 +273,41 @@ def _checked(access: Callable[..., Any], mask_position: int, arrays: Sequence[Ar
     return checked
 
 
-def _kernel_argument(value: _Tensor | int) -> Any:
+class _Descriptor(TensorDescriptor):  # type: ignore[misc]
+    """Triton's own checks, and then accesses through the checked loads and stores."""
+
+    def _lanes(self, coordinates: Sequence[Any]) -> tuple[Any, Any]:
+        starts = [c.handle.data.item() if isinstance(c, tl.tensor) else c for c in coordinates]
+        width, box = self.base.dtype.itemsize, self.block_shape
+        if starts[-1] * width % 16:
+            raise Error("an emulated kernel moved a box that starts off a 16-byte boundary")
+        positions = [start + lanes for start, lanes in zip(starts, np.indices(box), strict=True)]
+        inside = [(p >= 0) & (p < size) for p, size in zip(positions, self.shape, strict=True)]
+        offsets = sum(p * stride for p, stride in zip(positions, self.strides, strict=True))
+        pointer = tl.pointer_type(getattr(tl, self.base.dtype.name))
+        addresses = _tensor(self.base.data_ptr() + offsets * width, pointer, box)
+        return addresses, _tensor(np.logical_and.reduce(inside), tl.int1, box)
+
+    def load(self, coordinates: Sequence[Any]) -> Any:
+        addresses, inside = self._lanes(coordinates)
+        return tl.load(addresses, inside, _tensor(0, addresses.dtype.element_ty))
+
+    def store(self, coordinates: Sequence[Any], value: Any) -> None:
+        if self.shape[-1] * self.base.dtype.itemsize % 16:
+            raise Error("an emulated kernel stored rows that end off a 16-byte boundary")
+        addresses, inside = self._lanes(coordinates)
+        tl.store(addresses, value, inside)
+
+
+def _arrays_of(arguments: Sequence[Any]) -> list[Array]:
+    bases = (getattr(argument, "base", argument) for argument in arguments)
+    tensors = (getattr(base, "buffer", base) for base in bases)
+    return [tensor.array for tensor in tensors if isinstance(tensor, _Tensor)]
+
+
+def _kernel_argument(value: _Tensor | _Descriptor | int) -> Any:
+    if isinstance(value, _Descriptor):
+        return value
     if not isinstance(value, _Tensor):
         return _tensor(value, tl.int64)
     dtype = value.array.dtype
@@ -287,7 +330,7 @@ class _Jit:
         def launch(*arguments: _Tensor | int, **named: Any) -> None:
             names = inspect.signature(self._function).parameters
             sizes = {name: value for name, value in named.items() if name in names}
-            arrays = [argument.array for argument in arguments if isinstance(argument, _Tensor)]
+            arrays = _arrays_of(arguments)
             values = [_kernel_argument(argument) for argument in arguments]
             load = _checked(_BUILDER.create_masked_load, 1, arrays)
             store = _checked(_BUILDER.create_masked_store, 2, arrays)
@@ -304,7 +347,8 @@ class EmulatedProgram:
     def __init__(self, emitted: Emitted, entry: Entry, path: Path) -> None:
         stand_ins = {
             "torch": _TORCH,
-            "triton": SimpleNamespace(jit=_Jit),
+            "triton": SimpleNamespace(jit=_Jit, OutOfResources=triton.OutOfResources),
+            "triton.tools": SimpleNamespace(tensor_descriptor=SimpleNamespace(TensorDescriptor=_Descriptor)),
             "triton.language.extra": SimpleNamespace(libdevice=_LIBDEVICE),
         }
         scope = execute(emitted, path, stand_ins)

@@ -58,11 +58,27 @@ class _Tensor:
     def __init__(self, shape, dtype, device=None):
         self.shape, self.dtype = shape, dtype
 
+    def data_ptr(self):
+        return 0
+
+    def element_size(self):
+        return DTYPES[self.dtype].itemsize
+
     def reshape(self, shape):
         return _Tensor(shape, self.dtype)
 
     def to(self, device):
         return self
+
+
+def _describe(base, sizes, strides, box):
+    return f"tensordesc<{_POINTEES.get(base.dtype, base.dtype)}{box}>".replace(" ", "")
+
+
+def _type_of(argument):
+    if isinstance(argument, _Tensor):
+        return f"*{_POINTEES.get(argument.dtype, argument.dtype)}"
+    return "i64" if isinstance(argument, int) else argument
 
 
 class _Compiler:
@@ -77,9 +93,11 @@ class _Compiler:
     def compile(self, *arguments, **named):
         names = self.function.arg_names
         sizes = {name: named.pop(name) for name in names[len(arguments) :]}
-        types = ["i64" if isinstance(a, int) else f"*{_POINTEES.get(a.dtype, a.dtype)}" for a in arguments]
+        types = list(map(_type_of, arguments))
         signature = dict(zip(names, types + ["constexpr"] * len(sizes), strict=True))
-        aligned = [n for n, a in enumerate(arguments) if not isinstance(a, int) or a % 16 == 0]
+        aligned = [
+            n for n, a in enumerate(arguments) if isinstance(a, _Tensor) or (type(a) is int and a % 16 == 0)
+        ]
         facts = {(n,): [["tt.divisibility", 16]] for n in aligned}
         source = triton.compiler.ASTSource(self.function, signature, sizes, facts)
         kernel = triton.compile(source, target=_SM90, options=named)
@@ -88,12 +106,15 @@ class _Compiler:
         self.compiled.append(kernel)
 
 
-def compile_for_sm90(emitted, path, shapes=None):
+def compile_for_sm90(emitted, path, shapes=None, capability=(9, 0)):
     """The compiled kernel of each launch that the first entry makes for arguments of these shapes."""
     path.write_text(emitted.source)
     dtypes = {dtype.name: name for name, dtype in DTYPES.items()}
     torch = SimpleNamespace(empty=_Tensor, frombuffer=lambda data, dtype: _Tensor((), dtype), **dtypes)
-    scope, compiled, entry = gpu.execute(emitted, path, {"torch": torch}), [], emitted.entries[0]
+    torch.cuda = SimpleNamespace(get_device_capability=lambda device: capability)
+    tools = SimpleNamespace(tensor_descriptor=SimpleNamespace(TensorDescriptor=_describe))
+    scope = gpu.execute(emitted, path, {"torch": torch, "triton.tools": tools})
+    compiled, entry = [], emitted.entries[0]
     for name in gpu.kernel_names(scope, entry):
         scope[name] = _Compiler(scope[name], compiled)
     shapes = shapes or [spec.shape for spec in entry.arguments]

@@ -1,11 +1,45 @@
 """Definitions that emitted files may need, by name. Each calls only those ahead of it."""
 
+from tilewright.dialects.tile_boxes import ALIGNMENT, MAX_SIZE, MAX_STRIDE_BYTES
+
 HELPERS = {
     "CheckFailed": """
 class CheckFailed(Exception):
     def __init__(self, check):
         super().__init__(FAILURES[check])
         self.check = check
+""",
+    "NoDescriptor": '''
+class NoDescriptor(Exception):
+    """The hardware cannot describe an array, so the launcher takes the kernel that uses pointers."""
+''',
+    "has_tma": """
+@functools.cache
+def has_tma(device):
+    return torch.cuda.get_device_capability(device)[0] >= 9
+""",
+    "Shifted": '''
+class Shifted:
+    """What a descriptor needs of a tensor, `offset` elements further on. It is cheaper than a view."""
+
+    def __init__(self, buffer, offset):
+        self.buffer, self.offset, self.dtype = buffer, offset, buffer.dtype
+
+    def data_ptr(self):
+        return self.buffer.data_ptr() + self.offset * self.buffer.element_size()
+''',
+    "describe": f"""
+def describe(buffer, offset, sizes, strides, box):
+    width = buffer.element_size()
+    if offset < 0 or (buffer.data_ptr() + offset * width) % {ALIGNMENT} or strides[-1] != 1:
+        raise NoDescriptor
+    if min(sizes) < 1 or max(sizes) > {MAX_SIZE}:
+        raise NoDescriptor
+    for stride in strides[:-1]:
+        if stride * width % {ALIGNMENT} or not 0 < stride * width < {MAX_STRIDE_BYTES}:
+            raise NoDescriptor
+    base = Shifted(buffer, offset) if offset else buffer
+    return tensor_descriptor.TensorDescriptor(base, sizes, strides, box)
 """,
     "cdiv": """
 def cdiv(a, b):

@@ -21,6 +21,7 @@ from tilewright.dialects.scalar import (
     is_float,
 )
 from tilewright.dialects.tile_types import Dims, dims_of, joint_dims
+from tilewright.lowering.triton.boxes import box_shape
 from tilewright.lowering.triton.functions import Operand, constant, spell, triton_type
 from tilewright.lowering.triton.parameters import FAILED, counted_axes, parameters_of, recomputed_by
 from tilewright.lowering.triton.source import Code, Function, Source, fill, infix
@@ -151,6 +152,14 @@ class _Printer:
                     self._print_load(op)
                 case tile.PointerStoreOp():
                     self._print_store(op)
+                case tile.DescriptorLoadOp():
+                    source, coordinates = self.text(op.descriptor), self._coordinates(op.coordinates)
+                    self.out.call(f"{self.declare(op.result)} = {source}.load", [coordinates])
+                case tile.DescriptorStoreOp():
+                    arguments = [self._coordinates(op.coordinates), self.text(op.value)]
+                    self.out.call(f"{self.text(op.descriptor)}.store", arguments)
+                case tile.Rearrangement():
+                    self._print_rearrangement(op)
                 case tile.BarrierOp():
                     self.out.line("tl.debug_barrier()")
                 case tile.AssertOp():
@@ -181,6 +190,24 @@ class _Printer:
             self.define(op, Code(f"tl.full({_shape(dims)}, {value.literal.text}, {triton_type(value.type)})"))
         else:
             self.define(op, Code(f"tl.broadcast_to({value.code.text}, {_shape(dims)})"))
+
+    def _print_rearrangement(self, op: tile.Rearrangement) -> None:
+        value, shape = self.operand(op.value), box_shape(op.result.type)
+        if isinstance(op, tile.TransposeOp):
+            self.define(op, Code(f"tl.permute({value.code.text}, {list(op.permutation)})"))
+        elif shape == box_shape(op.value.type):
+            self.operands[op.result] = Operand(value.code, op.result.type)
+        else:
+            function = "tl.reshape" if isinstance(op, tile.ReshapeOp) else "tl.broadcast_to"
+            self.define(op, Code(f"{function}({value.code.text}, {shape})"))
+
+    def _coordinates(self, values: Sequence[SSAValue]) -> str:
+        wide = [value.type != i32 and integer_of(value) is None for value in values]
+        codes = (
+            fill("{0}.to(tl.int32)", [self.operand(value).code]) if is_wide else self.loose(value)
+            for value, is_wide in zip(values, wide, strict=True)
+        )
+        return f"[{', '.join(code.text for code in codes)}]"
 
     def _pointer(self, op: tile.Load | tile.Store) -> str:
         offsets = (self.loose(offset, op.dims) for offset in op.indices)

@@ -15,10 +15,12 @@ from tilewright.dialects.scalar import constant_of, function_of, integer_of, typ
 from tilewright.dialects.tile_types import MAX_PROGRAMS, Configuration
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import DTYPES
+from tilewright.lowering.triton.boxes import box_shape
 from tilewright.lowering.triton.host_functions import host_constant, spell_on_host
 from tilewright.lowering.triton.kernel import print_kernel, unsupported
 from tilewright.lowering.triton.parameters import FAILED, parameters_of
 from tilewright.lowering.triton.source import Code, Function, Source
+from tilewright.passes.rewriting import ops_in
 
 # Passes place every FMA, and libdevice must keep subnormal numbers.
 _OPTIONS = ("enable_fp_fusion=False", "enable_reflect_ftz=False")
@@ -39,8 +41,10 @@ def _needed_on_host(body: Block) -> list[Operation]:
     for op in reversed(body.ops):
         if function_of(op) is None or op.results[0] in used:
             needed.append(op)
-            used.update(op.operands)
-            used.update(p.value for p in (parameters_of(op) if isinstance(op, tile.KernelOp) else ()))
+            tried = (inner for region in op.regions for inner in region.ops)
+            for part in (op, *(tried if isinstance(op, tile.TryDescriptorsOp) else ())):
+                used.update(part.operands)
+                used.update(p.value for p in (parameters_of(part) if isinstance(part, tile.KernelOp) else ()))
     return needed[::-1]
 
 
@@ -103,6 +107,8 @@ class LauncherPrinter:
                 out.line(f"{name} = {self.symbol}_{name}(device)")
             case tile.KernelOp():
                 self._print_launch(op)
+            case tile.TryDescriptorsOp():
+                self._print_attempt(op)
             case ReturnOp():
                 if not all(is_buffer(type_) for type_ in op.operand_types):
                     raise unsupported(op)
@@ -134,6 +140,30 @@ class LauncherPrinter:
                 out.line(f"return torch.empty({shape}, dtype={dtype}, device=device)")
         self.source.add(out)
 
+    def _print_attempt(self, op: tile.TryDescriptorsOp) -> None:
+        """Triton raises for a kernel that needs too much shared memory before it launches anything."""
+        out = self.out
+        done = out.name("launched")
+        out.line(f"{done} = False")
+        out.line(f"if {'' if op.condition is None else f'{self._text(op.condition)} and '}has_tma(device):")
+        with out.indented():
+            out.line("with contextlib.suppress(NoDescriptor, triton.OutOfResources):")
+            with out.indented():
+                for kernel in ops_in(op.body.block, tile.KernelOp):
+                    self._print_launch(kernel)
+                out.line(f"{done} = True")
+        out.line(f"if not {done}:")
+        with out.indented():
+            for kernel in ops_in(op.fallback.block, tile.KernelOp):
+                self._print_launch(kernel)
+
+    def _print_descriptor(self, op: tile.DescriptorOp, block_sizes: dict[str, str]) -> None:
+        """Its box depends on the configuration, so it is made just ahead of the launch."""
+        lists = (f"[{', '.join(map(self._text, values))}]" for values in (op.sizes, op.strides))
+        arguments = [self._text(op.buffer), self._text(op.offset), *lists]
+        arguments.append(box_shape(op.result.type, block_sizes))
+        self.out.call(f"{self._declare(op.result, 'descriptor')} = describe", arguments)
+
     def _print_launch(self, kernel: tile.KernelOp) -> None:
         name = f"{self.symbol}_{self.out.name('kernel')}"
         print_kernel(kernel, name, self.source)
@@ -142,13 +172,17 @@ class LauncherPrinter:
         if kernel.fit_size is not None and kernel.fit_extent is not None and len(kernel.configurations) > 1:
             self._print_choice(kernel.configurations, kernel.fit_size.data, self._text(kernel.fit_extent))
             sizes, warps = {size: size for size in sizes}, "warps"
+        parameters = parameters_of(kernel)
+        for value in (parameter.value for parameter in parameters):
+            if value is not None and isinstance(value.owner, tile.DescriptorOp):
+                self._print_descriptor(value.owner, sizes)
         arguments = [
             self._text(p.value)
             if p.value is not None
             else f"{p.name}={sizes[p.name]}"
             if p.annotation
             else p.name
-            for p in parameters_of(kernel)
+            for p in parameters
         ]
         arguments += [f"num_warps={warps}", *_OPTIONS]
         counts = [self._count(extent, sizes[step] if step else "1") for extent, step in kernel.grid]

@@ -7,7 +7,9 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile
 from tilewright.dialects.buffers import is_buffer
+from tilewright.dialects.builder import entry_block
 from tilewright.dialects.scalar import constant_of, function_of, index
+from tilewright.dialects.tile_boxes import DescriptorType
 from tilewright.passes.rewriting import inputs_of, is_inside, parent_block
 
 FAILED = "failed"
@@ -35,7 +37,7 @@ def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
         if value.type != index and isinstance(op, Operation) and function_of(op) and op not in needed:
             needed.add(op)
             pending += op.operands
-    return [op for op in parent_block(kernel).ops if op in needed] if needed else []
+    return [op for op in entry_block(parent_block(kernel)).ops if op in needed] if needed else []
 
 
 def counted_axes(kernel: tile.KernelOp) -> list[tuple[SSAValue, str | None]]:
@@ -43,20 +45,28 @@ def counted_axes(kernel: tile.KernelOp) -> list[tuple[SSAValue, str | None]]:
     return kernel.grid if kernel.group > 1 and len(kernel.grid) == 2 else kernel.grid[1:]
 
 
+def _is_memory(value: SSAValue) -> bool:
+    return is_buffer(value.type) or isinstance(value.type, DescriptorType)
+
+
 def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
-    """Input pointers, then sizes and strides, then output pointers, then `constexpr` block sizes."""
+    """Input pointers, then sizes and strides, then output pointers, then `constexpr` block sizes.
+
+    A descriptor stands where its pointer would.
+    """
     ops = [*recomputed_by(kernel), *kernel.body.walk()]
     written = {op.buffer for op in ops if isinstance(op, tile.Store)}
+    written |= {op.descriptor for op in ops if isinstance(op, tile.DescriptorStoreOp)}
     used = dict.fromkeys(
         [*(e for e, _ in counted_axes(kernel)), *(operand for op in ops for operand in op.operands)]
     )
     own = {result for op in ops for result in op.results}
     captured = [v for v in used if v not in own and not is_inside(v, kernel) and constant_of(v) is None]
-    scalars = [value for value in captured if not is_buffer(value.type)]
+    scalars = [value for value in captured if not _is_memory(value)]
     for value in scalars:
         if value.type != index:
             raise error_at(kernel, f"cannot pass a value of type {value.type} to a kernel, only index values")
-    inputs = [value for value in captured if is_buffer(value.type) and value not in written]
+    inputs = [value for value in captured if _is_memory(value) and value not in written]
     outputs = [value for value in captured if value in written]
     return [
         *(Parameter(f"in{number}", None, value) for number, value in enumerate(inputs)),
