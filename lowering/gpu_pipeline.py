@@ -1,11 +1,15 @@
 """The passes that `lower{target=cuda}` runs after the ones that all targets share."""
 
+from typing import Literal
+
 from xdsl.passes import ModulePass
 
 from tilewright.lowering.tix_to_tile import TixToTile
 from tilewright.passes.align_rows import AlignRows
+from tilewright.passes.canonicalize_tma import CanonicalizeTMA
 from tilewright.passes.cse import CSE
 from tilewright.passes.fit_blocks import FitBlocks
+from tilewright.passes.form_tma import FormTMA
 from tilewright.passes.group_argmax import GroupArgmax
 from tilewright.passes.hint_evictions import HintEvictions
 from tilewright.passes.infer_masks import InferMasks
@@ -35,13 +39,14 @@ def schedule() -> tuple[ModulePass, ...]:
     )
 
 
-def lowering() -> tuple[ModulePass, ...]:
+def lowering(tma: Literal["auto", "always", "never"] = "auto") -> tuple[ModulePass, ...]:
     """Takes `tix` on buffers to the `tile` IR that the Triton emitter prints."""
     return (
         TixToTile(),
         HintEvictions(),
         FitBlocks(),
         CSE(),
+        *(() if tma == "never" else (FormTMA(tma), CanonicalizeTMA())),
         InferMasks(),
         TileToPointers(),
         CSE(),

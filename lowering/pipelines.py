@@ -34,12 +34,14 @@ class Lower(ModulePass):
     - `target`: `cpu` (the host's best), `scalar`, `avx2`, `avx512` or `cuda`.
     - `simdlen`: as for `legalize-simd`.
     - `layouts`: as `strides` for `set-layouts`.
+    - `tma`: for `cuda`, where accesses use tensor descriptors: `auto`, `always` or `never`.
     """
 
     name = "lower"
     target: Literal["cpu", "scalar", "avx2", "avx512", "cuda"] = "cpu"
     simdlen: int | None = None
     layouts: tuple[str, ...] = ()
+    tma: Literal["auto", "always", "never"] = "auto"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for step in self.expand():
@@ -71,7 +73,7 @@ class Lower(ModulePass):
     def _for_gpu(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering import gpu_pipeline
 
-        return *gpu_pipeline.schedule(), Bufferize(), *gpu_pipeline.lowering()
+        return *gpu_pipeline.schedule(), Bufferize(), *gpu_pipeline.lowering(self.tma)
 
     def _for_cpu(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering import cpu_pipeline

@@ -43,6 +43,8 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "tix-to-tile": _lazy("lowering.tix_to_tile:TixToTile"),
     "fit-blocks": _lazy("passes.fit_blocks:FitBlocks"),
     "hint-evictions": _lazy("passes.hint_evictions:HintEvictions"),
+    "form-tma": _lazy("passes.form_tma:FormTMA"),
+    "canonicalize-tma": _lazy("passes.canonicalize_tma:CanonicalizeTMA"),
     "infer-masks": _lazy("passes.infer_masks:InferMasks"),
     "tile-to-pointers": _lazy("passes.tile_to_pointers:TileToPointers"),
     "narrow-indices": _lazy("passes.narrow_indices:NarrowIndices"),

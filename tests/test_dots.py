@@ -231,7 +231,7 @@ def test_packed_additions_are_assembled_by_halves(tmp_path):
     ids=["linear", "dynamic", "convolution", "i8", "f64", "f32"],
 )
 def test_products_compile_for_sm90_with_pipelined_loads(program, instruction, tmp_path):
-    (kernel,) = compile_for_sm90(lowered(program[0]), tmp_path / "kernels.py", program[1])
+    (kernel,) = compile_for_sm90(lowered(program[0]), tmp_path / "kernels.py", program[1], capability=(8, 0))
     ptx = kernel.asm["ptx"]
     assert instruction in ptx and "cp.async.cg" in ptx and "ld.global" not in ptx and "tf32" not in ptx
     assert kernel.metadata.shared <= 99 * 1024

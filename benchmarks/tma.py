@@ -1,0 +1,69 @@
+"""Times the workloads on a GPU with `tma=never`, `auto` and `always`, and prints a Markdown table."""
+
+import argparse
+import functools
+import statistics
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from timing import check, microseconds, print_row
+from workloads import WORKLOADS, Setting
+
+import tilewright
+from tilewright.errors import Remark
+from tilewright.frontends.reader import parse_module
+from tilewright.lowering.pass_manager import run_passes
+from tilewright.lowering.pipelines import Lower
+
+EXPORTED = Path(__file__).parent / "exported"
+SETTINGS = ("never", "auto", "always")
+
+
+def compile_with(text: str, tma: Any) -> Any:
+    module = parse_module(text, "<workload>")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Remark)
+        run_passes(module, [Lower("cuda", tma=tma)], verify_each=False)
+    return tilewright.compile(module, "cuda")
+
+
+def programs_for(name: str) -> dict[str, Any]:
+    text = (EXPORTED / f"{name}.cuda.mlir").read_text()
+    return {tma: compile_with(text, tma) for tma in SETTINGS}
+
+
+def measure(programs: dict[str, Any], make: Callable[..., Any]) -> dict[str, float]:
+    torch.manual_seed(0)
+    function, arguments = make(Setting(True, "cuda"))
+    for program in programs.values():
+        check(program, function, arguments)
+    return microseconds({key: functools.partial(p, *arguments) for key, p in programs.items()}, gpu=True)
+
+
+def row_for(name: str, programs: dict[str, Any], times: dict[str, float]) -> list[str]:
+    described = (str(programs[tma].source.count("= describe(")) for tma in SETTINGS[1:])
+    return [name, *(f"{time:.0f}" for time in times.values()), " / ".join(described)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="*", default=[], metavar="NAME", help="workloads or groups")
+    options = parser.parse_args()
+    print_row(["Workload", *(f"`{tma}` (µs)" for tma in SETTINGS), "Descriptors, `auto` / `always`"])
+    print_row(["---", *["---:"] * 4])
+    rows = []
+    for name, (group, make) in WORKLOADS.items():
+        if not options.only or {name, group} & set(options.only):
+            programs = programs_for(name)
+            rows.append(measure(programs, make))
+            print_row(row_for(name, programs, rows[-1]))
+    if rows:
+        means = (statistics.geometric_mean(row[tma] / row["never"] for row in rows) for tma in SETTINGS)
+        print_row(["**Geometric mean, over `never`**", *(f"**{mean:.2f}**" for mean in means), ""])
+
+
+if __name__ == "__main__":
+    main()
