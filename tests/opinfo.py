@@ -16,18 +16,18 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 TOLERANCES = {torch.float32: (2e-4, 2e-5), torch.bfloat16: (3e-2, 3e-2), torch.float16: (4e-3, 4e-3)}
 
 
-def chosen_samples(op, dtype, device, count):
+def chosen_samples(op, dtype, device, count, backward):
     torch.manual_seed(0)
-    samples = list(op.sample_inputs(device, dtype))
+    samples = list(op.sample_inputs(device, dtype, requires_grad=backward and op.supports_autograd))
     step = max(1, len(samples) / count)
     return [samples[-1 - int(k * step)] for k in range(min(count, len(samples)))]
 
 
-def run(op, sample, **settings):
-    """The op's results, and its tensor arguments afterwards. With `settings`, through `torch.compile`."""
+def run(op, sample, backward, **settings):
+    """The results, and the arguments afterwards or their gradients. `settings` go to `torch.compile`."""
     leaves, shape = tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [k for k, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
-    tensors = [copy_of(leaves[k]) for k in places]
+    tensors = [copy_of(leaves[k].detach()).requires_grad_(leaves[k].requires_grad) for k in places]
     function = op.get_op()
 
     def call(*given):
@@ -37,7 +37,15 @@ def run(op, sample, **settings):
 
     torch._dynamo.reset()
     torch.manual_seed(0)
-    return (torch.compile(call, fullgraph=True, **settings) if settings else call)(*tensors), tensors
+    results = (torch.compile(call, fullgraph=True, **settings) if settings else call)(*tensors)
+    if not backward:
+        return results, tensors
+    outputs = [y for y in tree_leaves(results) if isinstance(y, torch.Tensor) and y.requires_grad]
+    weights = [torch.randn(y.shape, dtype=y.dtype, device=y.device) for y in outputs]
+    gradients = torch.autograd.grad(
+        outputs, [x for x in tensors if x.requires_grad], weights, allow_unused=True
+    )
+    return results, [gradient.contiguous() for gradient in gradients]
 
 
 def copy_of(tensor):
@@ -66,24 +74,29 @@ def compare(actual, expected, dtype, values=True):
         assert real_strides(got) == real_strides(want), f"strides {got.stride()}, expected {want.stride()}"
 
 
-def judge(op, dtype=torch.float32, device="cpu", count=3, dynamic=False, **options):
+def judge(op, dtype=torch.float32, device="cpu", count=3, dynamic=False, backward=False, **options):
     """("skipped" | "compiled" | "eager" | "wrong", detail)."""
     verdict, is_defined = ("skipped", ""), "empty" not in op.name
-    for sample in chosen_samples(op, dtype, device, count):
+    for sample in chosen_samples(op, dtype, device, count, backward):
         try:
-            expected = run(op, sample)
-            compare(run(op, sample, backend="aot_eager", dynamic=dynamic), expected, dtype, is_defined)
+            expected = run(op, sample, backward)
+            compare(
+                run(op, sample, backward, backend="aot_eager", dynamic=dynamic), expected, dtype, is_defined
+            )
         except Exception:
             continue
         settings = {"backend": "tilewright", "dynamic": dynamic}
         try:
             try:
-                actual = run(op, sample, **settings, options={"strict": True, **options})
+                actual = run(op, sample, backward, **settings, options={"strict": True, **options})
                 verdict = verdict if verdict[0] == "eager" else ("compiled", "")
             except Exception as error:
                 if (refused := re.search(r"(\S+) has no lowering", str(error))) is None:
                     raise
-                actual, verdict = run(op, sample, **settings, options=options), ("eager", refused[1])
+                actual, verdict = (
+                    run(op, sample, backward, **settings, options=options),
+                    ("eager", refused[1]),
+                )
             compare(actual, expected, dtype, is_defined)
         except Exception as error:
             return (
@@ -100,6 +113,7 @@ def main():
     parser.add_argument("--cpu", default="cpu", help="the backend's option of that name")
     parser.add_argument("--samples", type=int, default=3, help="how many of each op's samples")
     parser.add_argument("--dynamic", action="store_true")
+    parser.add_argument("--backward", action="store_true", help="compare gradients too")
     parser.add_argument("--part", default="0/1", help="such as 2/8, to share the work among processes")
     parser.add_argument("--only", nargs="*", help="names of ops")
     options = parser.parse_args()
@@ -110,7 +124,7 @@ def main():
     for op in op_db[part::parts]:
         if dtype in op.supported_dtypes(options.device) and op.full_name in (options.only or [op.full_name]):
             verdict, detail = judge(
-                op, dtype, options.device, options.samples, options.dynamic, cpu=options.cpu
+                op, dtype, options.device, options.samples, options.dynamic, options.backward, cpu=options.cpu
             )
             totals[verdict] += 1
             print(f"{verdict:9}{op.full_name} {detail}", flush=True)

@@ -14,7 +14,7 @@ from torch.fx import Graph, GraphModule, Node
 
 import tilewright
 from tilewright.frontends.pytorch.layouts import memory_order
-from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake
+from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake, fills_its_storage
 from tilewright.frontends.pytorch.ops import is_vendor
 from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.segment import Segment
@@ -24,6 +24,7 @@ from tilewright.ir import to_text
 _log = logging.getLogger("tilewright")
 _logged: set[str] = set()
 _graph_numbers = itertools.count()
+_FRESH_AND_ROW_MAJOR = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default)
 
 
 def compile_graph(module: GraphModule, example_inputs: Sequence[Any], options: Options) -> Callable[..., Any]:
@@ -154,8 +155,24 @@ class _Assembly:
 
     def _copy(self, node: Node) -> Node:
         if node not in self.copies:
-            self.copies[node] = self.graph.node_copy(node, self._copy)
+            self.copies[node] = self._as_one_view(node) or self.graph.node_copy(node, self._copy)
         return self.copies[node]
+
+    def _as_one_view(self, node: Node) -> Node | None:
+        """A chain of views as a single call, if its base is sure to have the layout that was traced."""
+        base, kinds = node, self.plan.kinds
+        while kinds[base] is Kind.VIEW:
+            base = base.args[0]
+        if base is node or not isinstance(fake(base), torch.Tensor):
+            return None
+        view, is_new = fake(node), kinds[base] is Kind.LOWERED or base.target in _FRESH_AND_ROW_MAJOR
+        offset = view.storage_offset() - fake(base).storage_offset()
+        if not all(isinstance(number, int) for number in (*view.shape, *view.stride(), offset)):
+            return None
+        if not (fills_its_storage(fake(base)) if is_new else base.op == "placeholder" and offset == 0):
+            return None
+        place = tuple(view.shape), view.stride(), *[offset] * is_new
+        return self.graph.call_method("as_strided", (self._copy(base), *place))
 
     def _argument(self, node: Node, device: Any) -> Node:
         argument, example = self._copy(node), fake(node)

@@ -91,7 +91,7 @@ def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
         return False
     if not all(is_expressible(n) and symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
         return False
-    has_gaps = not is_view(node.target) and not all(map(_fills_its_storage, results))
+    has_gaps = not is_view(node.target) and not all(map(fills_its_storage, results))
     if has_gaps and ("empty" in str(node.target) or _exposes_storage(node)):
         return False
     return rule.when is None or bool(rule.when(*arguments, **keywords))
@@ -104,7 +104,7 @@ def _is_supported(leaf: Any, device: Any) -> bool:
     return is_here and leaf.dtype in ELEMENTS and leaf.layout == torch.strided and not leaf.is_nested
 
 
-def _fills_its_storage(tensor: Any) -> bool:
+def fills_its_storage(tensor: Any) -> bool:
     starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
     return bool(starts_at_zero and is_dense(tensor, memory_order(tensor)))
 
