@@ -163,7 +163,8 @@ class _Scheduler:
 
     def _prefers_outer_lanes(self, loop: tix.Loop) -> bool:
         analysis = self.analysis
-        longest = max(iterations(inner, analysis) for inner in nested_ops(loop, tix.Loop))
+        rows = [extent for inner in nested_ops(loop, tix.Loop) for extent in inner.extents[-1:]]
+        longest = max((analysis.estimate(analysis.expr(extent)) for extent in rows), default=1)
         short_rows = longest <= _SHORT_ROW < analysis.estimate(analysis.expr(loop.extents[-1]))
         return short_rows or runs_down_columns(loop, analysis) or self._slides_a_window(loop)
 

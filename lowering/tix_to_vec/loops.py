@@ -1,14 +1,17 @@
 """Lowers the loops in a kernel to serial loops over whole vectors, with masked tails."""
 
+import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix, vec
 from tilewright.dialects.buffers import memref_type
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.merges import combiner_of
-from tilewright.dialects.scalar import definition
+from tilewright.dialects.scalar import definition, integer_of
 from tilewright.lowering.schedule_cpu import can_vectorize
 from tilewright.lowering.tix_to_vec.body import BodyLowering
 from tilewright.lowering.tix_to_vec.memory import prefetch
@@ -20,6 +23,8 @@ from tilewright.passes.strides import dependents, stride_along
 
 Values = Sequence[SSAValue]
 _DYNAMIC_TAIL_LANES = 16
+_UNROLLED_POINTS = 9
+_UNROLLED_OPS = 400
 _STRIP = 64
 """How many columns are transposed before any is used."""
 
@@ -81,7 +86,18 @@ class _Serial:
             return self.nest(inner, axes[1:], carried, innermost)
 
         extent = scope[self.loop.extents[self.loop.axes.index(axes[0])]]
-        return _repeat(scope, scope.build.constant(0), extent, 1, carried, body)
+        results = _repeat(scope, scope.build.constant(0), extent, 1, carried, body)
+        if results and scope.lanes is not None and self._is_small(axes):
+            cast(Operation, results[0].owner).attributes[vec.UNROLL] = IntegerAttr(
+                integer_of(extent) or 1, i64
+            )
+        return results
+
+    def _is_small(self, axes: Values) -> bool:
+        """Whether these axes of a window are worth unrolling, which turns their masks into constants."""
+        extents = [integer_of(extent) for extent in self.loop.extents[-len(axes) :]]
+        points = math.prod(extent or _UNROLLED_POINTS + 1 for extent in extents)
+        return points <= _UNROLLED_POINTS and points * sum(1 for _ in self.loop.walk()) <= _UNROLLED_OPS
 
     def step(self, scope: Scope, accumulators: Values) -> Values:
         prefixes, carried = ops_in(self.loop.block, tix.PrefixOp), iter(accumulators)
