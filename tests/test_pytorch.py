@@ -115,6 +115,16 @@ def test_one_compilation_serves_every_size_forward_and_backward(device):
     assert counter.frame_count == 1
 
 
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_sizes_that_are_computed_through_floats(mode):
+    def function(x):
+        return F.interpolate(x, scale_factor=1.5, mode=mode).relu()
+
+    compiled = strict(function, dynamic=True)
+    for shape in [(2, 3, 5, 8), (4, 5, 11, 7)]:
+        assert_like_eager(compiled, function, [torch.randn(shape)])
+
+
 @on_each_device
 def test_autocast(device):
     model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(device)

@@ -18,7 +18,7 @@ from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake, 
 from tilewright.frontends.pytorch.ops import is_vendor
 from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.segment import Segment
-from tilewright.frontends.pytorch.symbols import expression_of
+from tilewright.frontends.pytorch.symbols import expression_of, is_symbol
 from tilewright.ir import to_text
 
 _log = logging.getLogger("tilewright")
@@ -85,8 +85,8 @@ class _Plan:
     def _note_symbols(self, node: Node) -> None:
         value = fake(node)
         for axis, size in enumerate(value.shape) if isinstance(value, torch.Tensor) else [(None, value)]:
-            if isinstance(size, torch.SymInt) and getattr(symbol := expression_of(size), "is_Symbol", False):
-                self.symbols.setdefault(symbol, (node, axis))
+            if is_symbol(size):
+                self.symbols.setdefault(expression_of(size), (node, axis))
 
     def _mark_outputs(self) -> None:
         pending, seen = list[Node](), set[Node]()

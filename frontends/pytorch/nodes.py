@@ -15,7 +15,7 @@ from tilewright.frontends.pytorch.layouts import is_dense, memory_order
 from tilewright.frontends.pytorch.ops import bind, is_vendor, rule_for
 from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.product_choice import is_ours_faster
-from tilewright.frontends.pytorch.symbols import SYMBOLIC, is_expressible, symbols_of
+from tilewright.frontends.pytorch.symbols import SYMBOLIC, symbols_of
 
 _BOOKKEEPING = (
     "sym_",
@@ -89,7 +89,7 @@ def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
     everything, device = tree_leaves([arguments, keywords, results]), results[0].device
     if device.type not in ("cpu", "cuda") or not all(_is_supported(leaf, device) for leaf in everything):
         return False
-    if not all(is_expressible(n) and symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
+    if not all(symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
         return False
     has_gaps = not is_view(node.target) and not all(map(fills_its_storage, results))
     if has_gaps and ("empty" in str(node.target) or _exposes_storage(node)):

@@ -15,7 +15,7 @@ from tilewright.frontends.pytorch.dtypes import ELEMENTS, Real
 from tilewright.frontends.pytorch.layouts import is_dense, memory_order
 from tilewright.frontends.pytorch.nodes import Kind, fake, numbers_in
 from tilewright.frontends.pytorch.ops import bind, rule_for
-from tilewright.frontends.pytorch.symbols import evaluate, expression_of, symbols_of
+from tilewright.frontends.pytorch.symbols import evaluate, expression_of, is_symbol, symbols_of
 from tilewright.frontends.pytorch.values import Context, Result, Value
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
@@ -44,14 +44,13 @@ class Segment:
                     self.inputs[source] = None
         self.nodes[node] = None
 
-    def loose_symbols(self) -> dict[Any, bool]:
-        """The symbols that no input has as a size, and whether each is known to be at least 0."""
+    def loose_symbols(self) -> list[Any]:
+        """The symbols that no input has as a size."""
         sizes = {expression_of(size) for node in self.inputs for size in fake(node).shape}
         values = [fake(n) for node in self.nodes for n in (node, *node.all_input_nodes)]
-        ranges = {
-            s: n.node.shape_env.var_to_range[s] for n in numbers_in(values) for s in symbols_of(n) - sizes
-        }
-        return {symbol: bool(ranges[symbol].lower >= 0) for symbol in sorted(ranges, key=str)}
+        return sorted(
+            {symbol for number in numbers_in(values) for symbol in symbols_of(number)} - sizes, key=str
+        )
 
     def key(self) -> Hashable:
         """Equal for segments that compute the same, such as those of a model's repeated layers."""
@@ -76,8 +75,8 @@ class _Lowering:
         tensors = {node: self._argument(fake(node)) for node in segment.inputs}
         if not tensors:
             f.tensor("i8", [0])
-        for symbol, is_size in segment.loose_symbols().items():
-            self.symbols[symbol] = f.integer(least=0 if is_size else None)
+        for symbol in segment.loose_symbols():
+            self.symbols[symbol] = f.integer(least=0 if symbol.is_nonnegative else None)
         self.values: dict[Node, Any] = {
             node: self._input(fake(node), tensor) for node, tensor in tensors.items()
         }
@@ -93,9 +92,9 @@ class _Lowering:
         tensor = self.f.tensor(
             ELEMENTS[example.dtype], shape, None if is_dense(example, range(example.dim())) else strides
         )
-        for size, actual in zip(sizes, tensor.shape, strict=True):
-            if isinstance(actual, Scalar) and size.is_Symbol:
-                self.symbols.setdefault(size, actual)
+        for size, actual in zip(example.shape, tensor.shape, strict=True):
+            if isinstance(actual, Scalar) and is_symbol(size):
+                self.symbols.setdefault(expression_of(size), actual)
         return tensor
 
     def _input(self, example: Any, tensor: Tensor) -> Value:

@@ -34,28 +34,33 @@ def expression_of(value: Any) -> Any:
 
 
 def symbols_of(value: Any) -> set[Any]:
-    return set(getattr(expression_of(value), "free_symbols", ()))
+    """What `evaluate` must be told: the symbols, and whole the parts that it cannot compute.
 
+    Sizes take integer arithmetic alone, since the host does them.
+    """
 
-def is_expressible(value: Any) -> bool:
-    """Whether `evaluate` can compute it. Sizes take integer arithmetic alone, since the host does them."""
-
-    def holds(expression: Any) -> bool:
+    def leaves(expression: Any) -> set[Any]:
         name = type(expression).__name__
-        if expression.is_Symbol or expression.is_Integer:
-            return bool(expression.is_integer)
         is_power = name == "Pow" and expression.exp.is_Integer and expression.exp > 0
         is_real = isinstance(value, torch.SymFloat) and (name in _ON_FLOATS or expression.is_Float)
-        return (name in _FOLDS or is_power or is_real) and all(map(holds, expression.args))
+        if name in _FOLDS or is_power or is_real or expression.is_Integer:
+            return set().union(*map(leaves, expression.args))
+        return {expression}
 
-    return not symbols_of(value) or holds(expression_of(value))
+    expression = expression_of(value)
+    return set() if isinstance(expression, int | float) else leaves(expression)
+
+
+def is_symbol(value: Any) -> bool:
+    """Whether this is an integer that a program can only be told."""
+    return isinstance(value, torch.SymInt) and symbols_of(value) == {expression_of(value)}
 
 
 def evaluate(expression: Any, f: Function, known: Mapping[Any, Scalar]) -> Any:
     """An expression with floats in it must be evaluated inside a kernel."""
     if isinstance(expression, int | float):
         return expression
-    if expression.is_Symbol:
+    if expression in known:
         return known[expression]
     if expression.is_Number:
         return int(expression) if expression.is_Integer else float(expression)
