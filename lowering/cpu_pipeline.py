@@ -13,11 +13,13 @@ from tilewright.passes.legalize_simd import LegalizeSimd
 from tilewright.passes.locate_extrema import LocateExtrema
 from tilewright.passes.peel_borders import PeelBorders
 from tilewright.passes.prefetch_rows import PrefetchRows
+from tilewright.passes.unroll_short_axes import UnrollShortAxes
 
 
 def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
     """Takes fused `tix` on tensors to the `vec` IR that the C++ emitter prints."""
     return (
+        UnrollShortAxes(),
         LocateExtrema(),
         Bufferize(),
         BlockContractions(target, simdlen),

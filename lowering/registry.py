@@ -31,6 +31,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "collapse-axes": _lazy("passes.collapse_axes:CollapseAxes"),
     "merge-loops": _lazy("passes.merge_loops:MergeLoops"),
     "split-reductions": _lazy("passes.split_reductions:SplitReductions"),
+    "unroll-short-axes": _lazy("passes.unroll_short_axes:UnrollShortAxes"),
     "locate-extrema": _lazy("passes.locate_extrema:LocateExtrema"),
     "bufferize": _lazy("passes.bufferize:Bufferize"),
     "share-moments": _lazy("passes.share_moments:ShareMoments"),

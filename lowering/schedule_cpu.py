@@ -33,7 +33,13 @@ from tilewright.passes.loops import (
 from tilewright.passes.prefetch_rows import prefetch_strip
 from tilewright.passes.rewriting import builder_for, functions, kernels, move, nested_ops, ops_in
 from tilewright.passes.scan_strips import scan_in_strips
-from tilewright.passes.strides import dependents, is_contiguous, runs_down_columns, strides_along
+from tilewright.passes.strides import (
+    SHUFFLED_STRIDES,
+    dependents,
+    is_contiguous,
+    runs_down_columns,
+    strides_along,
+)
 
 _ENOUGH_TASKS = 64
 _TASK_POINTS = 4096
@@ -177,7 +183,7 @@ class _Scheduler:
             if access.parent is not loop.block and stride != 0
         }
         is_long = analysis.estimate(analysis.expr(loop.extents[-1])) >= _SHORT_ROW
-        return is_long and bool(steps) and all(step in range(1, _SHORT_ROW + 1) for step in steps)
+        return is_long and bool(steps) and all(step in (1, *SHUFFLED_STRIDES) for step in steps)
 
     def _transposed_axis(self, loop: tix.Loop) -> int | None:
         """An outer axis along which a load is contiguous that the last axis would have to gather."""

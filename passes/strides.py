@@ -9,6 +9,8 @@ from tilewright.passes.loops import accesses, iterations
 from tilewright.passes.rewriting import ancestors, inputs_of
 
 Access = tix.Access
+SHUFFLED_STRIDES = range(2, 5)
+"""The strides across lanes that a CPU handles by shuffles, with no gather."""
 
 
 def dependents(axis: SSAValue, loop: Operation) -> set[SSAValue]:

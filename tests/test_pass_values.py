@@ -41,6 +41,7 @@ PASSES = [
     "passes/simplify-indices",
     "passes/simplify-math",
     "passes/split-reductions",
+    "passes/unroll-short-axes",
     "passes/widen",
 ]
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e-40]

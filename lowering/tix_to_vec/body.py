@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.scalar import function_of, index
+from tilewright.lowering.tix_to_vec.interleave import Group, interleaved_groups, lower_group
 from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store, prefetch
 from tilewright.lowering.tix_to_vec.prefixes import lower_prefix
 from tilewright.lowering.tix_to_vec.scatters import lower_scatter
@@ -21,8 +22,13 @@ class BodyLowering:
 
     def block(self, scope: Scope, block: Block) -> list[SSAValue]:
         """Lowers the ops that `scope` has no values for yet, and gives what the block yields."""
+        groups: dict[Operation, Group] = {store: g for g in interleaved_groups(scope, block) for store in g}
         for op in block.ops:
             scope.build.location = op.location
+            if (group := groups.pop(op, None)) is not None:
+                if groups.keys().isdisjoint(group):
+                    lower_group(scope, group)
+                continue
             if op.name in ("tix.yield", "scf.yield"):
                 return [scope[value] for value in op.operands]
             if not op.results or op.results[0] not in scope.values.maps[0]:

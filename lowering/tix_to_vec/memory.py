@@ -10,8 +10,8 @@ from tilewright.dialects.buffers import layout_of
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.scalar import byte_width, signed_range
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
+from tilewright.passes.strides import SHUFFLED_STRIDES
 
-_LONGEST_SHUFFLED_STRIDE = 4
 _WIDEST_VECTOR = 256
 _CACHE_LINE = 64
 
@@ -33,7 +33,7 @@ def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
     if step == -1:
         mask = scope.mask and _reversed(scope, scope.mask)
         return _reversed(scope, neighbours(scope, offset - (count - 1), count, mask))
-    if step is not None and 1 < step <= _LONGEST_SHUFFLED_STRIDE and count * step <= _WIDEST_VECTOR:
+    if step is not None and step in SHUFFLED_STRIDES and count * step <= _WIDEST_VECTOR:
         length = count << (step - 1).bit_length()
 
         def picked(scope: Scope, reach: int) -> SSAValue:
@@ -41,15 +41,20 @@ def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
             span = neighbours(scope, offset, length, mask)
             return scope.build.insert(vec.ShuffleOp([span], range(0, count * step, step))).result
 
-        if scope.mask is None:
+        # AVX2 cannot mask narrow elements, so those are read in whole registers too.
+        is_dense, reach = (
+            layout_of(op.source.type) is None,
+            length if byte_width(op.result.type) < 4 else count * step,
+        )
+        if scope.mask is None and not (is_dense and byte_width(op.result.type) < 4):
             return picked(scope, (count - 1) * step + 1)
-        if layout_of(op.source.type) is None:
+        if is_dense:
             # Inactive lanes may read anything in the buffer, which spares the gather except at its ends.
-            room = product(scope.analysis.sizes(op.source)) - offset - count * step
+            room = product(scope.analysis.sizes(op.source)) - offset - reach
             ends = [build.apply("cmpi.sge", scope.first_lane(e), build.constant(0)) for e in (offset, room)]
             branch = build.branch(build.apply("andi", *ends), [vec.vector_type(op.result.type, count)])
             within, at_end = (scope.inside(region.block) for region in branch.regions)
-            within.build.end_scf([picked(within, count * step)])
+            within.build.end_scf([picked(within, reach)])
             gather = vec.GatherOp(source, *_scattered(at_end, offset, stride), scope.mask)
             at_end.build.end_scf([at_end.build.insert(gather).result])
             return branch.results[0]

@@ -18,9 +18,7 @@ from tilewright.dtypes import Array
 from tilewright.passes.contractions import Contraction, axes_of, factor_ops
 from tilewright.passes.loops import extents_of, iterations
 from tilewright.passes.rewriting import ValueMap, clone, inputs_of, is_inside, nested_ops
-from tilewright.passes.strides import dependents, strides_along
-
-_SHUFFLED_STRIDE = 4
+from tilewright.passes.strides import SHUFFLED_STRIDES, dependents, strides_along
 
 
 class Factor:
@@ -46,7 +44,7 @@ class Factor:
             for n in (kernel.extents[self.own[-1]], self.reduce.extents[-1])
         )
         depth_length = iterations(self.reduce, analysis) if self.is_plain else depth_length
-        self.own_run = own_length * all(stride in range(_SHUFFLED_STRIDE + 1) for stride in own)
+        self.own_run = own_length * all(stride in (0, 1, *SHUFFLED_STRIDES) for stride in own)
         self.depth_run = depth_length * all(stride in (0, 1) for stride in deep[-1])
         """How many elements lie side by side along its own axes and along the sum; 0 if none do."""
         self.is_streamed = len(loads) == 1 and own == [1] and len(deep) == 1 and loads[0] in self.ops

@@ -114,7 +114,8 @@ class _Fusion:
         """Records reductions, and the values such as a mean that have one element for each of theirs."""
         size = self._size(producer.kernel.results[0])
         sources = [load.source for load in nested_ops(producer.kernel, tix.LoadOp)]
-        if producer.heavy or any(s.owner in self.row_values and self._size(s) == size for s in sources):
+        reduces = producer.heavy or bool(inner_loops(producer.kernel))
+        if reduces or any(s.owner in self.row_values and self._size(s) == size for s in sources):
             self.row_values.add(producer.kernel)
 
     def _size(self, tensor: SSAValue) -> Expr:

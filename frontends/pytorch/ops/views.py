@@ -16,7 +16,7 @@ from tilewright.frontends.pytorch.values import Context, Index, Value, is_one, i
 def flatten(index: Index, shape: Sequence[Size]) -> Size:
     offset: Size = 0
     for position, size in zip(index, shape, strict=True):
-        offset = offset * size + position
+        offset = offset if is_one(size) else offset * size + position
     return offset
 
 

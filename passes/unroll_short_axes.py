@@ -1,0 +1,91 @@
+"""Axes of a few elements, such as colours or coordinates, written out so that lanes can run across rows."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.passes.canonicalize import Canonicalize
+from tilewright.passes.cse import CSE
+from tilewright.passes.loops import inner_loops, reindex, unscheduled_functions
+from tilewright.passes.rewriting import builder_for, clone, clone_block, erase, kernels, nested_ops, replace
+from tilewright.passes.simplify_indices import SimplifyIndices
+from tilewright.passes.strides import SHUFFLED_STRIDES, strides_along
+
+_ENOUGH_ROWS = 16
+_MOST_OPS = 150
+
+
+@dataclass(frozen=True)
+class UnrollShortAxes(ModulePass):
+    """Writes out an innermost axis of 2 to 4 elements, if its rows lie side by side in memory.
+
+    - `kernel(i, j < 3) { f(i, j) }` => `kernel(i) { f(i, 0); f(i, 1); f(i, 2) }`
+    - `kernel(i) { reduce k < 3 { g(i, k) } }` => `kernel(i) { merge(merge(g(i, 0), g(i, 1)), g(i, 2)) }`
+
+    `tix-to-vec` then separates and interleaves the elements by shuffles. The copies are simplified.
+    """
+
+    name = "unroll-short-axes"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        changed = False
+        for function in unscheduled_functions(op):
+            analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            for kernel in kernels(function):
+                loops = inner_loops(kernel)
+                if not _suits(kernel, loops, analysis):
+                    continue
+                for loop in loops:
+                    _unroll_loop(loop, _length(loop, analysis), builder.before(loop))
+                if not loops:
+                    _unroll_last_axis(kernel, _length(kernel, analysis), builder.before(kernel))
+                analysis.forget(kernel)
+                changed = True
+        for cleanup in (SimplifyIndices(), Canonicalize(), CSE()) if changed else ():
+            cleanup.apply(ctx, op)
+
+
+def _length(loop: tix.Loop, analysis: IndexAnalysis) -> int:
+    return analysis.expr(loop.extents[-1]).constant or 0
+
+
+def _suits(kernel: tix.KernelOp, loops: list[tix.Loop], analysis: IndexAnalysis) -> bool:
+    rows = kernel.axes if loops else kernel.axes[:-1]
+    if not rows or analysis.estimate(analysis.expr(kernel.extents[rows[-1].index])) < _ENOUGH_ROWS:
+        return False
+    if any(isinstance(loop, tix.ScanOp) or len(loop.axes) != 1 or inner_loops(loop) for loop in loops):
+        return False
+    if not all(_length(loop, analysis) in SHUFFLED_STRIDES for loop in loops or [kernel]):
+        return False
+    if nested_ops(kernel, tix.ScatterOp) or sum(1 for _ in kernel.walk()) > _MOST_OPS:
+        return False
+    steps = {stride and stride.constant for stride in strides_along(rows[-1], kernel, analysis).values()}
+    return steps <= {0, 1, *SHUFFLED_STRIDES} and not steps <= {0, 1}
+
+
+def _unroll_last_axis(kernel: tix.KernelOp, length: int, build: Builder) -> None:
+    body, inside = list(kernel.block.ops), build.at_end(kernel.block)
+    for step in range(1, length):
+        clone(body, inside, {kernel.axes[-1]: build.constant(step)})
+    reindex(kernel, kernel.extents[:-1], lambda _, axes: [*axes, build.constant(0)], build)
+
+
+def _unroll_loop(loop: tix.Loop, length: int, build: Builder) -> None:
+    if not isinstance(loop, tix.ReduceOp):
+        for step in range(length):
+            clone(loop.block.ops, build, {loop.axes[0]: build.constant(step)})
+        erase(loop)
+        return
+    merged: list[SSAValue] = list(loop.identities)
+    for step in range(length):
+        terms = clone_block(loop.block, build, {loop.axes[0]: build.constant(step)})
+        merged = clone_block(
+            loop.merge.block, build, dict(zip(loop.merge.block.args, merged + terms, strict=True))
+        )
+    replace(loop, merged)
