@@ -22,7 +22,7 @@ from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
 from tilewright.passes.verify import verify as verify_module
 
-OWN_DIALECTS = ("tix", "tile", "vec")
+OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
 _BYTECODE_MAGIC = b"ML\xefR"
 
 _FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'

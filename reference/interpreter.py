@@ -25,9 +25,11 @@ from tilewright.reference.values import Value, dtype_of
 
 def _handlers(module: ModuleOp) -> dict[str, Handler]:
     tables = [control_ops, tensor_ops, linalg_ops, tix_ops, vec_ops]
-    # Defining a dialect takes time, so only modules that use `tile` pay for it.
-    if any(op.name.startswith("tile.") for op in module.walk()):
-        tables.append(import_module("tilewright.reference.tile_ops"))
+    # Defining a dialect takes time, so only modules that use one of these pay for it.
+    used = {op.name.partition(".")[0] for op in module.walk()}
+    tables += [
+        import_module(f"tilewright.reference.{name}_ops") for name in ("tile", "pallas") if name in used
+    ]
     return {name: handler for table in tables for name, handler in table.HANDLERS.items()}
 
 

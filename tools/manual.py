@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xdsl.ir import Attribute, Operation
 
-from tilewright.dialects import tile, tix, vec
+from tilewright.dialects import pallas, tile, tix, vec
 from tilewright.lowering.pipeline_syntax import format_value, options_of
 from tilewright.lowering.pipelines import Lower
 from tilewright.lowering.registry import PASSES
@@ -25,7 +25,7 @@ def _described(definition: object) -> str:
 
 def dialect_reference() -> str:
     parts = ["# Dialects", _NOTICE]
-    for module, dialect in ((tix, tix.TIX), (tile, tile.TILE), (vec, vec.VEC)):
+    for module, dialect in ((tix, tix.TIX), (tile, tile.TILE), (pallas, pallas.PALLAS), (vec, vec.VEC)):
         parts += [f"## `{dialect.name}`", _described(module)]
         definitions: list[type[Attribute] | type[Operation]] = [*dialect.attributes, *dialect.operations]
         for definition in definitions:
@@ -35,7 +35,11 @@ def dialect_reference() -> str:
 
 def pass_reference() -> str:
     parts = ["# Passes", _NOTICE, "`lower` runs these, in this order:"]
-    for title, lower in (("For a CPU", Lower("cpu")), ("For a GPU", Lower("cuda"))):
+    for title, lower in (
+        ("For a CPU", Lower("cpu")),
+        ("For a GPU", Lower("cuda")),
+        ("For Pallas", Lower("pallas")),
+    ):
         parts.append(f"- {title}: " + ", ".join(f"`{step.name}`" for step in lower.expand()) + ".")
     for name in sorted(PASSES):
         definition = PASSES[name]()
