@@ -1,7 +1,7 @@
 """Runs one source, moe_routing.mlir, on NumPy arrays, under PyTorch's autograd and under `jax.grad`.
 
 A layer sends each token to its experts' rows, lets the experts work, and merges their rows again by the
-router's probabilities. PyTorch uses a GPU if it has one. JAX needs one, and jax-triton.
+router's probabilities. Both frameworks use a GPU if they have one, JAX through jax-triton.
 """
 
 from importlib.util import find_spec
@@ -148,6 +148,8 @@ def main():
 
         if jax.default_backend() == "gpu" and find_spec("jax_triton"):
             report(step_in_jax(routing_for_jax("cuda"), arrays), "JAX through jax-triton")
+        else:
+            report(step_in_jax(routing_for_jax("pallas", emulate=True), arrays), "JAX, interpreting Pallas")
 
 
 if __name__ == "__main__":

@@ -31,14 +31,14 @@ class Lower(ModulePass):
     `--dump-pass-pipeline` lists them.
 
     Options:
-    - `target`: `cpu` (the host's best), `scalar`, `avx2`, `avx512` or `cuda`.
+    - `target`: `cpu` (the host's best), `scalar`, `avx2`, `avx512`, `cuda` or `pallas`.
     - `simdlen`: as for `legalize-simd`.
     - `layouts`: as `strides` for `set-layouts`.
     - `tma`: for `cuda`, where accesses use tensor descriptors: `auto`, `always` or `never`.
     """
 
     name = "lower"
-    target: Literal["cpu", "scalar", "avx2", "avx512", "cuda"] = "cpu"
+    target: Literal["cpu", "scalar", "avx2", "avx512", "cuda", "pallas"] = "cpu"
     simdlen: int | None = None
     layouts: tuple[str, ...] = ()
     tma: Literal["auto", "always", "never"] = "auto"
@@ -62,11 +62,15 @@ class Lower(ModulePass):
             SimplifyMath(),
             CollapseAxes(),
             MergeLoops(),
-            SplitReductions("gpu" if self.target == "cuda" else "cpu"),
+            *(
+                []
+                if self.target == "pallas"
+                else [SplitReductions("gpu" if self.target == "cuda" else "cpu")]
+            ),
             CollapseAxes(),
             SimplifyIndices(),
             CSE(),
-            *(self._for_gpu() if self.target == "cuda" else self._for_cpu()),
+            *{"cuda": self._for_gpu, "pallas": self._for_pallas}.get(self.target, self._for_cpu)(),
         )
 
     # Each side is imported only when it is used, since defining ops and passes takes time.
@@ -74,6 +78,11 @@ class Lower(ModulePass):
         from tilewright.lowering import gpu_pipeline
 
         return *gpu_pipeline.schedule(), Bufferize(), *gpu_pipeline.lowering(self.tma)
+
+    def _for_pallas(self) -> tuple[ModulePass, ...]:
+        from tilewright.lowering import pallas_pipeline
+
+        return pallas_pipeline.passes()
 
     def _for_cpu(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering import cpu_pipeline

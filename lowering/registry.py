@@ -51,6 +51,9 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "narrow-indices": _lazy("passes.narrow_indices:NarrowIndices"),
     "relax-precision": _lazy("passes.relax_precision:RelaxPrecision"),
     "block-contractions": _lazy("passes.block_contractions:BlockContractions"),
+    "schedule-tpu": _lazy("passes.schedule_tpu:ScheduleTPU"),
+    "form-block-specs": _lazy("passes.form_block_specs:FormBlockSpecs"),
+    "legalize-tpu": _lazy("passes.legalize_tpu:LegalizeTPU"),
     "cache-rows": _lazy("passes.cache_rows:CacheRows"),
     "schedule-cpu": _lazy("lowering.schedule_cpu:ScheduleCpu"),
     "peel-borders": _lazy("passes.peel_borders:PeelBorders"),
@@ -62,4 +65,5 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
 EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {
     "cpp": _lazy("lowering.cpp:emit_cpp"),
     "triton": _lazy("lowering.triton:emit_triton"),
+    "pallas": _lazy("lowering.pallas:emit_pallas"),
 }

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.emitted import Entry, Failure
+from tilewright.emitted import Emitted, Entry, Failure
 from tilewright.errors import Error
 from tilewright.runtime.arguments import (
     argument_error,
@@ -58,11 +58,12 @@ class JaxFunction:
     """Calls `function` on JAX arrays, traced or not. `wide` turns on 64-bit types for the call alone."""
 
     def __init__(
-        self, entry: Entry, failures: Sequence[Failure], function: Traceable, wide: bool, checks: bool = True
+        self, entry: Entry, emitted: Emitted, function: Traceable, wide: bool, checks: bool = True
     ) -> None:
         self.entry = entry
+        self.source = emitted.source
         self._jax = jax = import_module("jax")
-        self._failures = failures
+        self._failures = emitted.failures
         self._wide = wide
         self._checks = checks
         indices = [number for number, spec in enumerate(entry.arguments) if is_by_value(spec)]

@@ -16,7 +16,7 @@ from tilewright.dtypes import DTYPES, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import cache, gpu
-from tilewright.runtime.jax_calls import is_jax_array, require
+from tilewright.runtime.jax_calls import JaxFunction, is_jax_array, require
 from tilewright.runtime.layouts import row_major
 
 _OPTIONS = ("num_warps", "num_stages", "num_ctas", "enable_fp_fusion")
@@ -129,7 +129,7 @@ class _Kernel:
         return self._entry_points[text]
 
 
-class TracedLauncher:
+class _TracedLauncher:
     """The launcher of `entry`, as a function that JAX can trace. `path` holds the source."""
 
     def __init__(self, emitted: Emitted, entry: Entry, path: Path) -> None:
@@ -151,3 +151,10 @@ class TracedLauncher:
         except self._check_failed as failure:
             raise gpu.error_for(self._failures[failure.check]) from None
         return [result.array() for result in results], flags.array() if options else None
+
+
+class TritonFunction(JaxFunction):
+    """`entry` as a function of JAX arrays. Temporaries may be 64-bit even if its arguments are not."""
+
+    def __init__(self, emitted: Emitted, entry: Entry, path: Path, checks: bool) -> None:
+        super().__init__(entry, emitted, _TracedLauncher(emitted, entry, path), wide=True, checks=checks)

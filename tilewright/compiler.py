@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects.buffers import is_buffer, layout_of
 from tilewright.dialects.scalar import is_supported
 from tilewright.emitted import Emitted, Entry
@@ -18,12 +19,12 @@ from tilewright.frontends.reader import adopt_module, decode_text, parse_module
 from tilewright.lowering.interface import spec_of
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.registry import EMITTERS
-from tilewright.diagnostics import error_at
 from tilewright.passes.simd.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.runtime.host import ISA_FEATURES
 from tilewright.translation import Request, Translation
 
+_TILE_EMITTERS = {"cuda": "triton", "pallas": "pallas"}
 # Recording warnings changes the process's filters, so only one thread may do it at a time.
 _recording = threading.RLock()
 
@@ -87,12 +88,12 @@ def _lower(module: ModuleOp, request: Request) -> Emitted:
         target=_lowering_target(module, request.target), simdlen=request.simdlen, layouts=request.layouts
     )
     run_passes(module, [lower], verify_each=False)
-    return EMITTERS["triton" if request.target == "cuda" else "cpp"]()(module)
+    return EMITTERS[_TILE_EMITTERS.get(request.target, "cpp")]()(module)
 
 
 def _lowering_target(module: ModuleOp, target: str) -> Any:
     """Code that is already legalized for a plainer ISA than the target's stays as it is."""
-    isa = None if target == "cuda" else recorded_isa(module)
+    isa = None if target in _TILE_EMITTERS else recorded_isa(module)
     if isa is None:
         return target
     if target != "cpu" and not set(ISA_FEATURES[target]).issuperset(ISA_FEATURES[isa.name]):
@@ -101,9 +102,10 @@ def _lowering_target(module: ModuleOp, target: str) -> Any:
 
 
 def _check_compilable(function: FuncOp, target: str) -> None:
-    foreign, machine = ("vec.", "a CPU") if target == "cuda" else ("tile.", "a GPU")
+    foreign = {"vec": "a CPU"} if target in _TILE_EMITTERS else {"tile": "a GPU"}
+    foreign |= {} if target == "pallas" else {"pallas": "Pallas"}
     for op in function.walk():
-        if op.name.startswith(foreign):
+        if (machine := foreign.get(op.name.partition(".")[0])) is not None:
             raise error_at(
                 op, f"the source is already lowered for {machine}, so the target cannot be '{target}'"
             )

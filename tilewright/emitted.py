@@ -41,9 +41,13 @@ class Entry:
 @dataclass(frozen=True)
 class Emitted:
     source: str
-    language: Literal["cpp", "triton"]
+    language: Literal["cpp", "triton", "pallas"]
     entries: tuple[Entry, ...]
     failures: tuple[Failure, ...]
     """Failure code `n` means `failures[n - 1]`. Locations stay out of `source`, so it is path-independent."""
     isa: str | None = None
     """For C++: "scalar", "avx2" or "avx512"."""
+    interpret_only: tuple[Failure, ...] = ()
+    """For Pallas: the ops that do not lower for a TPU."""
+    needs_x64: bool = False
+    """For Pallas: whether it uses 64-bit types."""

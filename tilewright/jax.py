@@ -3,41 +3,38 @@
 import os
 from typing import TYPE_CHECKING
 
-from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.program import file_of, request_for, translate_with_remarks
 from tilewright.runtime.jax_calls import JaxFunction, require
-from tilewright.runtime.jax_triton import TracedLauncher
+from tilewright.runtime.jax_triton import TritonFunction
+from tilewright.runtime.pallas import PallasFunction
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-__all__ = ["Function", "compile"]
-
-
-class Function(JaxFunction):
-    """A compiled function. It takes and returns JAX arrays, and specialises to their shapes."""
-
-    def __init__(self, emitted: Emitted, entry: Entry, checks: bool) -> None:
-        launcher = TracedLauncher(emitted, entry, file_of(emitted))
-        super().__init__(entry, emitted.failures, launcher, wide=True, checks=checks)
-        self.source = emitted.source
-        """The emitted Triton."""
+__all__ = ["JaxFunction", "compile"]
 
 
 def compile(
     source: "str | os.PathLike[str] | ModuleOp",
     target: str = "cuda",
     entry: str | None = None,
+    emulate: bool = False,
     checks: bool = True,
-) -> Function:
+) -> JaxFunction:
     """Compiles one function of an MLIR module. `source` and `entry` are as for `tilewright.compile`.
 
-    `target` is "cuda", whose kernels run through `jax_triton.triton_call`.
+    `target` is "cuda", whose kernels run through `jax_triton.triton_call`, or "pallas".
+    `emulate` runs Pallas in interpret mode.
     `checks=False` leaves a check that fails in a kernel unreported. No bad access is made either way.
     """
-    if target != "cuda":
-        raise Error(f"JAX cannot call the target {target!r}: choose cuda")
-    require("jax", "jax")
+    if target not in ("cuda", "pallas"):
+        raise Error(f"JAX cannot call the target {target!r}: choose cuda or pallas")
+    if emulate and target == "cuda":
+        raise Error("jax-triton has no emulation: without a GPU, choose the target pallas with emulate=True")
+    require("jax", "jax" if target == "cuda" else "pallas")
     translation = translate_with_remarks(request_for(source, target, entry))
-    return Function(translation.emitted, translation.entry, checks)
+    emitted, function = translation.emitted, translation.entry
+    if target == "pallas":
+        return PallasFunction(emitted, function, file_of(emitted), emulate, checks)
+    return TritonFunction(emitted, function, file_of(emitted), checks)

@@ -5,19 +5,20 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.runtime import cache
 from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
+from tilewright.runtime.jax_calls import is_jax_array, raise_pending
 from tilewright.translation import Request, Translation, translate
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "interpreter")
+TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
 
 
 class Program(Dispatcher):
@@ -32,11 +33,25 @@ class Program(Dispatcher):
     ) -> None:
         super().__init__(executable, specialize)
         self.source = source
-        """The emitted C++ or Triton for row-major arguments; for the interpreter, the IR."""
+        """The emitted C++, Triton or Pallas for row-major arguments; for the interpreter, the IR."""
         self.target = target
 
     def __repr__(self) -> str:
         return f"<tilewright.Program '{self.entry.name}' for {self.target}>"
+
+
+class _PallasProgram(Program):
+    """Takes JAX arrays as well, traced or not."""
+
+    def __init__(self, translation: Translation, emulate: bool) -> None:
+        from tilewright.runtime.pallas import PallasFunction
+
+        emitted, entry = translation.emitted, translation.entry
+        self._function = PallasFunction(emitted, entry, file_of(emitted), emulate)
+        super().__init__(emitted.source, "pallas", FunctionExecutable(entry, self._function.on_host, "cpu"))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._function if any(map(is_jax_array, arguments)) else super().__call__)(*arguments)
 
 
 def compile(
@@ -49,16 +64,13 @@ def compile(
     """Compiles one function of an MLIR module.
 
     `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering.
-    `target` is "cpu" (the host's best ISA), "scalar", "avx2", "avx512", "cuda" or "interpreter".
+    `target` is "cpu" (the host's best ISA), "scalar", "avx2", "avx512", "cuda", "pallas" or "interpreter".
     `entry` names the function; by default it is the only public one, or else `main`.
     `simdlen` is a vector width in bits, where 1 or less turns SIMD off.
     `emulate` runs the emitted text on host arrays, without the hardware that it is written for.
     """
     if target not in TARGETS:
-        problem = (
-            "the target 'pallas' is not supported" if target == "pallas" else f"unknown target {target!r}"
-        )
-        raise Error(f"{problem}: choose one of {', '.join(TARGETS)}")
+        raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
     if simdlen is not None and type(simdlen) is not int:
         raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
     request = request_for(source, target, entry, simdlen)
@@ -72,6 +84,8 @@ def compile(
         return _load(translate(replace(request, layouts=layouts)), emulate)
 
     translation = translate_with_remarks(request)
+    if target == "pallas":
+        return _PallasProgram(translation, emulate)
     executable = _load(translation, emulate)
     return Program(
         translation.emitted.source, target, executable, None if translation.has_fixed_layouts else specialize
@@ -81,7 +95,6 @@ def compile(
 def synchronize() -> None:
     """Waits for the GPU and for traced JAX calls, and raises an `Error` if a check failed there."""
     from tilewright.runtime.gpu import synchronize as wait_for_gpu
-    from tilewright.runtime.jax_calls import raise_pending
 
     wait_for_gpu()
     raise_pending()

@@ -81,9 +81,10 @@ def _decode(record: dict[str, Any]) -> Translation:
         Entry(**entry | {side: specs(entry[side]) for side in ("arguments", "results")})
         for entry in emitted["entries"]
     ]
-    emitted["failures"] = [
-        Failure(**failure | {"location": location(failure["location"])}) for failure in emitted["failures"]
-    ]
+    for field in ("failures", "interpret_only"):
+        emitted[field] = [
+            Failure(**item | {"location": location(item["location"])}) for item in emitted[field]
+        ]
     remarks = tuple((message, location(place)) for message, place in record["remarks"])
     return Translation(
         Emitted(**_with_tuples(emitted)), record["entry_name"], record["has_fixed_layouts"], remarks
