@@ -137,6 +137,8 @@ class _TracedLauncher:
         scope = gpu.execute(emitted, path, {"torch": _TORCH})
         for name in gpu.kernel_names(scope, entry):
             scope[name] = _Kernel(name, scope, triton_call)
+        # A source that is already lowered may hold kernels with descriptors, each beside one with pointers.
+        scope["has_tma"] = lambda device: False
         self.__name__ = entry.symbol
         self._launcher = scope[entry.symbol]
         self._check_failed = scope.get("CheckFailed", ())

@@ -80,6 +80,7 @@ def test_no_random_inputs_are_valid(run, tmp_path):
         (["bad.mlir"], "bad.mlir:1:"),
         (["huge.mlir"], "cannot allocate an input of shape"),
         (["square.mlir", "--target", "tpu"], "unknown target 'tpu'"),
+        (["square.mlir", "--tma", "maybe"], "unknown tma setting 'maybe'"),
         (["square.mlir", "--inputs", "missing.npz"], "cannot read 'missing.npz': No such file"),
         (["square.mlir", "--inputs", "bad.mlir"], "cannot read 'bad.mlir' as an .npz file"),
         (

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from dot_programs import arguments_for, contraction
 from jax_support import routing_example, step_in_eager_torch
-from support import assert_close, corpus_cases
+from support import assert_close, corpus_cases, run_pipeline
 
 # JAX would otherwise take most of a GPU that it shares with PyTorch and with other test processes.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -23,6 +24,7 @@ from triton_support import needs_gpu, on_each_device  # noqa: E402
 
 import tilewright  # noqa: E402
 import tilewright.jax  # noqa: E402
+from tilewright.program import TMA_MODES  # noqa: E402
 from tilewright.runtime import gpu_emulation  # noqa: E402
 
 jnp = jax.numpy
@@ -128,6 +130,17 @@ def test_an_update_in_place_keeps_the_other_rows_and_the_argument(jax_device):
     assert_close(jax.jit(permute)(tokens, row_map, unused), expected)
     assert_close(permute(tokens, row_map, unused), expected)
     assert_close(unused, original)
+
+
+@on_each_device
+def test_kernels_with_descriptors_give_way_to_those_with_pointers(jax_device):
+    text, shapes = contraction("m,k;k,n;m,n", {"m": 32, "n": 32, "k": 32}, ("f16", "f16", "f32"))
+    left, right = arguments_for(text, shapes)
+    with_descriptors = [tilewright.compile(text, "cuda", emulate=True, tma=tma).source for tma in TMA_MODES]
+    assert ["describe(" in source for source in with_descriptors] == [False, True, False]
+    function = tilewright.jax.compile(run_pipeline(text, "lower{target=cuda tma=always}"))
+    assert "describe(" in function.source
+    assert_close(jax.jit(function)(left, right), left.astype(np.float32) @ right.astype(np.float32))
 
 
 @on_each_device

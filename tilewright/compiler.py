@@ -85,7 +85,10 @@ def _lower(module: ModuleOp, request: Request) -> Emitted:
     from tilewright.lowering.pipelines import Lower
 
     lower = Lower(
-        target=_lowering_target(module, request.target), simdlen=request.simdlen, layouts=request.layouts
+        target=_lowering_target(module, request.target),
+        simdlen=request.simdlen,
+        layouts=request.layouts,
+        tma=request.tma,
     )
     run_passes(module, [lower], verify_each=False)
     return EMITTERS[_TILE_EMITTERS.get(request.target, "cpp")]()(module)

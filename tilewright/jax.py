@@ -1,6 +1,7 @@
 """Compiles programs into functions of JAX arrays, which can be called inside `jax.jit`."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tilewright.errors import Error
@@ -33,7 +34,8 @@ def compile(
     if emulate and target == "cuda":
         raise Error("jax-triton has no emulation: without a GPU, choose the target pallas with emulate=True")
     require("jax", "jax" if target == "cuda" else "pallas")
-    translation = translate_with_remarks(request_for(source, target, entry))
+    # jax-triton 0.3 cannot pass a tensor descriptor.
+    translation = translate_with_remarks(replace(request_for(source, target, entry), tma="never"))
     emitted, function = translation.emitted, translation.entry
     if target == "pallas":
         return PallasFunction(emitted, function, file_of(emitted), emulate, checks)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
 TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
+TMA_MODES = ("auto", "always", "never")
 
 
 class Program(Dispatcher):
@@ -60,6 +61,7 @@ def compile(
     entry: str | None = None,
     simdlen: int | None = None,
     emulate: bool = False,
+    tma: Literal["auto", "always", "never"] = "auto",
 ) -> Program:
     """Compiles one function of an MLIR module.
 
@@ -68,12 +70,15 @@ def compile(
     `entry` names the function; by default it is the only public one, or else `main`.
     `simdlen` is a vector width in bits, where 1 or less turns SIMD off.
     `emulate` runs the emitted text on host arrays, without the hardware that it is written for.
+    `tma` says where the target "cuda" uses tensor descriptors.
     """
     if target not in TARGETS:
         raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
     if simdlen is not None and type(simdlen) is not int:
         raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
-    request = request_for(source, target, entry, simdlen)
+    if tma not in TMA_MODES:
+        raise Error(f"unknown tma setting {tma!r}: choose one of {', '.join(TMA_MODES)}")
+    request = replace(request_for(source, target, entry, simdlen), tma=tma)
     if target == "interpreter":
         from tilewright.compiler import load_interpreted
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tilewright.emitted import Emitted, Entry, Failure, ValueSpec
 from tilewright.errors import Location
@@ -23,10 +23,11 @@ class Request:
     entry: str | None
     simdlen: int | None
     layouts: tuple[str, ...] = ()
+    tma: Literal["auto", "always", "never"] = "auto"
 
     def key(self) -> str:
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
-        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), self.source)
+        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), self.tma, self.source)
 
 
 @dataclass(frozen=True)

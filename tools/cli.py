@@ -17,7 +17,7 @@ import tilewright
 from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
-from tilewright.program import TARGETS, Program
+from tilewright.program import TARGETS, TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
 
@@ -33,16 +33,29 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="compile a function of an MLIR file and run it")
     run.set_defaults(command=_run)
-    run.add_argument("file", help="an MLIR file at any stage of lowering, or - for standard input")
-    run.add_argument("--target", default="cpu", help=f"one of {', '.join(TARGETS)} (default: cpu)")
-    run.add_argument("--entry", help="the function to run (default: the only public one, or main)")
-    run.add_argument("--simdlen", type=int, metavar="BITS", help="the vector width; 1 turns SIMD off")
+    _add_source_options(run, TARGETS)
+    run.add_argument(
+        "--tma", default="auto", help=f"tensor descriptors: {', '.join(TMA_MODES)} (default: auto)"
+    )
     run.add_argument("--emulate", action="store_true", help="run the emitted code without its hardware")
     run.add_argument("--inputs", metavar="DATA.npz", help="arguments arg0, arg1, ... (default: random ones)")
     run.add_argument(
         "-o", dest="output", metavar="RESULTS.npz", help="save res0, res1, ... instead of printing"
     )
+    export = commands.add_parser("export", help="write a function as source that runs without Tilewright")
+    export.set_defaults(command=_export)
+    _add_source_options(export, [target for target in TARGETS if target != "interpreter"])
+    export.add_argument(
+        "-o", dest="output", metavar="PATH", help="a folder, or the files' name (default: here)"
+    )
     return parser
+
+
+def _add_source_options(command: argparse.ArgumentParser, targets: Sequence[str]) -> None:
+    command.add_argument("file", help="an MLIR file at any stage of lowering, or - for standard input")
+    command.add_argument("--target", default="cpu", help=f"one of {', '.join(targets)} (default: cpu)")
+    command.add_argument("--entry", help="the function to take (default: the only public one, or main)")
+    command.add_argument("--simdlen", type=int, metavar="BITS", help="the vector width; 1 turns SIMD off")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,9 +84,18 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     print(message if located else f"tilewright: warning: {message}", file=sys.stderr)
 
 
+def _export(options: argparse.Namespace) -> None:
+    # It imports xDSL, which `run` does without on a warm cache.
+    from tilewright.tools.export import export
+
+    export(options)
+
+
 def _run(options: argparse.Namespace) -> None:
     source = sys.stdin.buffer.read().decode(errors="replace") if options.file == "-" else Path(options.file)
-    program = tilewright.compile(source, options.target, options.entry, options.simdlen, options.emulate)
+    program = tilewright.compile(
+        source, options.target, options.entry, options.simdlen, options.emulate, options.tma
+    )
     on_gpu = options.target == "cuda" and not options.emulate
     if options.inputs is None and program.entry.arguments:
         results = _call_on_random_inputs(program, on_gpu)
