@@ -32,5 +32,5 @@ $(VENV)/.runs: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.tests: $(VENV)/.runs
-	$(BIN)/pip install --quiet --editable '.[dev,triton]'
+	$(BIN)/pip install --quiet --editable '.[dev,models,pallas,triton]'
 	touch $@

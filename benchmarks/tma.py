@@ -14,20 +14,15 @@ from workloads import WORKLOADS, Setting
 
 import tilewright
 from tilewright.errors import Remark
-from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pass_manager import run_passes
-from tilewright.lowering.pipelines import Lower
 
 EXPORTED = Path(__file__).parent / "exported"
 SETTINGS = ("never", "auto", "always")
 
 
 def compile_with(text: str, tma: Any) -> Any:
-    module = parse_module(text, "<workload>")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Remark)
-        run_passes(module, [Lower("cuda", tma=tma)], verify_each=False)
-    return tilewright.compile(module, "cuda")
+        return tilewright.compile(text, "cuda", tma=tma)
 
 
 def programs_for(name: str) -> dict[str, Any]:

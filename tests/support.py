@@ -15,7 +15,6 @@ from tilewright.reference.interpreter import interpret
 from tilewright.runtime.host import host_isas
 
 CORPUS = Path(__file__).parent / "corpus"
-COMPILED_GROUPS = ("pointwise", "layout", "reduction", "indexing")
 
 
 @dataclass(frozen=True)

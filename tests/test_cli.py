@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import COMPILED_GROUPS, CORPUS, assert_close, corpus_cases
+from support import CORPUS, assert_close, corpus_cases
 
 import tilewright
 from tilewright.tools.cli import main
@@ -59,7 +59,7 @@ def test_random_inputs_are_announced_and_repeatable(run):
 
 
 @pytest.mark.parametrize(
-    "case", [c for c in corpus_cases(*COMPILED_GROUPS) if c.group == "indexing" or "dyn" in c.name], ids=str
+    "case", corpus_cases("indexing", "dyn_add_layer_norm", "dyn_cat_split_heads", "dyn_matmul_relu"), ids=str
 )
 def test_random_inputs_are_valid(run, case):
     status, output, _ = run(case.path)

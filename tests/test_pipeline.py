@@ -1,5 +1,6 @@
-"""Properties of `lower` as a whole."""
+"""Properties of `lower` as a whole. TILEWRIGHT_RESUME_ALL=1 resumes the whole corpus after every pass."""
 
+import os
 import re
 
 import pytest
@@ -16,7 +17,8 @@ from tilewright.lowering.pipelines import Lower
 from tilewright.lowering.registry import EMITTERS
 
 EMITTER_OF = {"avx2": "cpp", "avx512": "cpp", "cuda": "triton"}
-RESUMED = ("softmax_loc", "dyn_column_stats", "cross_entropy", "rotary_embedding", "transpose_add")
+SOME = ("softmax_loc", "cross_entropy", "rotary_embedding", "jax_conv_pool_nhwc", "dyn_matmul_relu")
+RESUMED = () if "TILEWRIGHT_RESUME_ALL" in os.environ else SOME
 
 
 def emit(module, target):
