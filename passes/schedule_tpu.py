@@ -114,12 +114,16 @@ class _Scheduler:
             chosen.append(axis)
         # An unknown length gets less beside other axes, since it is often short.
         unknown = _UNKNOWN_LENGTH if len(self.extents) == 1 else _UNKNOWN_EDGE
+        # A nested axis is padded to whole blocks, which pays only where it is the innermost.
+        lengths = {
+            a: self._size(a, unknown if votes[0][a] or a in self.kernel.axes else SUBLANES) for a in chosen
+        }
         for axis in chosen:
-            while self.lanes[axis] < self._size(axis, unknown) and self._doubles(axis):
+            while self.lanes[axis] < lengths[axis] and self._doubles(axis):
                 pass
         for axis in chosen:
             # The alignment was only reserved: `legalize-tpu` knows where it is really needed.
-            self.lanes[axis] = min(self.lanes[axis], power_above(self._size(axis, unknown)))
+            self.lanes[axis] = min(self.lanes[axis], power_above(lengths[axis]))
         for loop in self.loops:
             loop.set_lanes([self.lanes[axis] for axis in loop.axes])
 
