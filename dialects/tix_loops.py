@@ -184,22 +184,11 @@ def parse_typed(parser: Parser) -> SSAValue:
     return parser.resolve_operand(operand, parser.parse_type())
 
 
-@irdl_op_definition
-class ForOp(Loop):
-    """Independent iterations nested in a kernel, such as one pass over a row.
-
-    tix.for (%j < %n) { ... }
-    """
-
-    name = "tix.for"
-    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+class PlainLoop(Loop):
+    """A loop with nothing but its axes and its body."""
 
     def __init__(self, extents: Sequence[SSAValue]) -> None:
         super().__init__(operands=[extents], regions=[empty_body(len(extents))])
-
-    def verify_(self) -> None:
-        self._verify_domain()
-        require_kernel(self)
 
     def print(self, printer: Printer) -> None:
         syntax.print_axes(printer, self.axes, self.extents)
@@ -211,6 +200,21 @@ class ForOp(Loop):
         op = cls(extents)
         op._parse_schedule_and_body(parser, axes)
         return op
+
+
+@irdl_op_definition
+class ForOp(PlainLoop):
+    """Independent iterations nested in a kernel, such as one pass over a row.
+
+    tix.for (%j < %n) { ... }
+    """
+
+    name = "tix.for"
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def verify_(self) -> None:
+        self._verify_domain()
+        require_kernel(self)
 
 
 @irdl_op_definition

@@ -25,11 +25,10 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from tilewright.dialects import syntax
 from tilewright.dialects.scalar import ELEMENT_TYPES, constant_of, index
 from tilewright.dialects.syntax import require, require_types
 from tilewright.dialects.tix_loops import (
-    Loop,
+    PlainLoop,
     empty_body,
     parse_merge,
     parse_typed,
@@ -41,7 +40,7 @@ from tilewright.dialects.tix_loops import (
 
 
 @irdl_op_definition
-class ScanOp(Loop):
+class ScanOp(PlainLoop):
     """A loop of one axis, nested in a kernel, along which each `tix.prefix` in its body runs.
 
     In all else its iterations are independent, like those of `tix.for`: none reads what another stores.
@@ -53,9 +52,6 @@ class ScanOp(Loop):
 
     name = "tix.scan"
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
-
-    def __init__(self, extents: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[extents], regions=[empty_body(len(extents))])
 
     @property
     def axis(self) -> BlockArgument:
@@ -69,17 +65,6 @@ class ScanOp(Loop):
         require(len(self.extents) == 1, f"expected one axis, found {len(self.extents)}")
         self._verify_domain()
         require_kernel(self)
-
-    def print(self, printer: Printer) -> None:
-        syntax.print_axes(printer, self.axes, self.extents)
-        self._print_schedule_and_body(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        axes, extents = syntax.parse_axes(parser)
-        op = cls(extents)
-        op._parse_schedule_and_body(parser, axes)
-        return op
 
 
 @irdl_op_definition
