@@ -5,8 +5,9 @@ Run it on an idle machine. `docs/performance.md` describes the method.
 
 import argparse
 import functools
+import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def measure(name: str, make: Callable[..., Any], options: argparse.Namespace) -> dict[str, float]:
+def measure(name: str, group: str, make: Callable[..., Any], options: argparse.Namespace) -> dict[str, float]:
     """Microseconds per call for each contender."""
     import torch
     from workloads import Setting
@@ -50,17 +51,24 @@ def measure(name: str, make: Callable[..., Any], options: argparse.Namespace) ->
             )
             contenders[peer] = torch.compile(twin, fullgraph=True, dynamic=False, mode=mode)
     calls: dict[str, Call] = {key: functools.partial(f, *arguments) for key, f in contenders.items()}
-    moved = sum(tensor.nbytes for tensor in (*arguments, *tensors(program(*arguments))))
-    source = torch.rand(moved // 8, device=device)
-    calls["copy"] = functools.partial(torch.empty_like(source).copy_, source)
+    if group != "contraction":
+        moved = sum(tensor.nbytes for tensor in (*arguments, *tensors(program(*arguments))))
+        source = torch.rand(moved // 8, device=device)
+        calls["copy"] = functools.partial(torch.empty_like(source).copy_, source)
 
-    return microseconds(calls, gpu)
+    times = microseconds(calls, gpu)
+    return times | {"copy": times.get("copy", math.nan)}
 
 
 def ratios(times: dict[str, float]) -> dict[str, float]:
     peers = [value for key, value in times.items() if key not in ("Tilewright", "copy")]
     speedup = {"Speedup": min(peers) / times["Tilewright"]} if peers else {}
     return speedup | {"Time over copy": times["Tilewright"] / times["copy"]}
+
+
+def cells(figures: Iterable[float], decimals: int) -> list[str]:
+    """A product is not bound by memory, so it has no figures for the copy."""
+    return ["" if math.isnan(figure) else f"{figure:.{decimals}f}" for figure in figures]
 
 
 def main() -> None:
@@ -74,15 +82,16 @@ def main() -> None:
         if options.only and {name, group}.isdisjoint(options.only):
             continue
         with torch.no_grad():
-            times = measure(name, make, options)
+            times = measure(name, group, make, options)
         rows.append(ratios(times))
         if len(rows) == 1:
             print_row(["Workload", *(f"{key} (µs)" for key in times), *rows[0]])
             print_row(["---", *["---:"] * (len(times) + len(rows[0]))])
-        print_row([name, *(f"{t:.0f}" for t in times.values()), *(f"{r:.2f}" for r in rows[-1].values())])
+        print_row([name, *cells(times.values(), 0), *cells(rows[-1].values(), 2)])
     if rows:
-        means = [statistics.geometric_mean(row[key] for row in rows) for key in rows[0]]
-        print_row(["**Geometric mean**", *[""] * len(times), *(f"**{mean:.2f}**" for mean in means)])
+        columns = ([row[key] for row in rows if not math.isnan(row[key])] for key in rows[0])
+        means = [statistics.geometric_mean(column or [math.nan]) for column in columns]
+        print_row(["**Geometric mean**", *[""] * len(times), *cells(means, 2)])
 
 
 if __name__ == "__main__":

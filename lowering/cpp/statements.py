@@ -26,7 +26,7 @@ from tilewright.passes.isa import Isa
 from tilewright.passes.simd.expand import uniform_constant
 from tilewright.passes.simd.native import Signature, machine_type
 
-_LARGEST_STACK_BUFFER = 64 << 10
+_LARGEST_HOST_BUFFER = 64 << 10
 _LARGEST_STACK_FRAME = 512 << 10
 _MOST_UNROLLED = 64
 
@@ -50,7 +50,7 @@ class Statements:
     def __init__(self, unit: Unit, symbol: str) -> None:
         self.unit = unit
         self.symbol = symbol
-        self.code = Code()
+        self.code = self._host_code = Code()
         self.variables: dict[SSAValue, Variable] = {}
         self.sizes: dict[SSAValue, list[Extent]] = {}
         self.strides: dict[SSAValue, list[Extent]] = {}
@@ -155,9 +155,7 @@ class Statements:
         shape, variable = shape_of(op.result.type), self._variable(op.result, is_unaliased=True)
         element, length = variable.ctype[:-1], max(1, prod(size or 0 for size in shape))
         size = length * byte_width(op.result.type)
-        if None not in shape and size <= min(
-            _LARGEST_STACK_BUFFER, _LARGEST_STACK_FRAME - self.code.stack_bytes
-        ):
+        if None not in shape and size <= self._stack_room():
             self.code.stack_bytes += size
             is_never_loaded = all(isinstance(use.operation, vec.StoreOp) for use in op.result.uses)
             attribute = "[[maybe_unused]] " * is_never_loaded
@@ -167,6 +165,11 @@ class Statements:
         self.code.line(f"const {self.unit.library.use('Heap')}<{element}> {heap}({{{sizes}}});")
         self.code.line(f"{variable.ctype} const __restrict {variable.name} = {heap}.data;")
         self.code.line(f"if (!{self.code.read(variable)}) return -1;")
+
+    def _stack_room(self) -> int:
+        """A kernel's scratch stays mapped and cached on the stack. Its caller's frame takes less."""
+        room = _LARGEST_STACK_FRAME - self.code.stack_bytes
+        return min(room, _LARGEST_HOST_BUFFER) if self.code is self._host_code else room
 
     def _body(self, block: Block, carried: Sequence[Variable]) -> None:
         *ops, terminator = block.ops
