@@ -6,6 +6,7 @@ import functools
 import multiprocessing
 import os
 import re
+import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -58,7 +59,7 @@ def peak_bytes(call: Callable[[], Any], device: str) -> int:
     return status("VmHWM") - before
 
 
-def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[float, int]:
+def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[float, float]:
     """Seconds for the first call and the peak memory of a later one, in a process of their own."""
     # Every tensor is mapped apart (M_MMAP_THRESHOLD), so that resident memory follows what is in use.
     ctypes.CDLL(None).mallopt(-3, 1 << 16)
@@ -67,8 +68,8 @@ def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[
     call = functools.partial(compiled(model, contender), inputs)
     call().cpu()
     seconds = time.perf_counter() - start
-    call()
-    return seconds, peak_bytes(call, options.device)
+    # The kernel counts resident pages in batches, so one reading may be a few hundred kB off.
+    return seconds, statistics.median(peak_bytes(call, options.device) for _ in range(7))
 
 
 def time_warm(name: str, options: argparse.Namespace) -> dict[str, float]:
