@@ -1,4 +1,4 @@
-"""Tilewright compiles tensor programs in MLIR to C++ with SIMD intrinsics and to Triton."""
+"""Tilewright compiles tensor programs in MLIR to C++ with SIMD intrinsics, to Triton and to Pallas."""
 
 from tilewright.errors import Error
 from tilewright.program import Program, compile, synchronize
