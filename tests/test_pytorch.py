@@ -84,6 +84,33 @@ def test_layouts_aliases_and_mutations(device):
     assert_like_eager(strict(function), function, inputs)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8, torch.bool], ids=str)
+def test_each_result_of_an_op_can_be_used_in_the_same_program(dtype):
+    def function(x):
+        results = [*x.cummax(1), *x.cummin(0), *x.sort(dim=1, stable=True), *x.max(1), x.cumsum(1), x.any(0)]
+        if dtype != torch.bool:
+            results += [*F.max_pool2d(x[None], 2, return_indices=True), x // 3, x.flip(0).clamp(2, 200)]
+        return [result.float() + 1 for result in results]
+
+    x = torch.randint(256 if dtype == torch.uint8 else 4, (7, 6)).to(dtype).t()
+    assert_like_eager(strict(function), function, [x])
+
+
+def test_a_compiled_optimizer_step():
+    def trained(compile_):
+        torch.manual_seed(0)
+        weights = [torch.randn(shape, requires_grad=True) for shape in (5, (3, 7))]
+        step = compile_(torch.optim.AdamW(weights, 0.1, foreach=True).step)
+        for _ in range(3):
+            for weight in weights:
+                weight.grad = torch.randn_like(weight)
+            step()
+        return weights
+
+    actual = trained(lambda step: torch.compile(step, backend="tilewright", options={"strict": True}))
+    torch.testing.assert_close(actual, trained(lambda step: step))
+
+
 @on_each_device
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16], ids=str)
 def test_float_types(dtype, device):

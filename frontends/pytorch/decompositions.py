@@ -18,11 +18,41 @@ _KEPT_WHOLE = (
     "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
     "tril_indices", "triu_indices", "lift",
 )  # fmt: skip
+_OVER_LISTS: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(torch, name)
+        for name in ("add", "sub", "mul", "div", "pow", "lerp", "neg", "abs", "sign")
+    },
+    **{name: getattr(torch, name) for name in ("sqrt", "rsqrt", "reciprocal", "clamp_min", "clamp_max")},
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),
+    "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value),
+}
+"""The `_foreach_` ops that optimizers use."""
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    return {op: _where_it_helps(op, rule) for op, rule in decomposition_table.items() if _is_wanted(op)}
+    table = {op: rule for op, rule in decomposition_table.items() if _is_wanted(op)}
+    for name, function in _OVER_LISTS.items():
+        overloads = getattr(torch.ops.aten, f"_foreach_{name}")
+        for op in (getattr(overloads, overload) for overload in overloads.overloads()):
+            # These two overloads pack one number per tensor into a tensor.
+            if not op._schema.is_mutable and str(op) not in (
+                "aten._foreach_addcmul.Tensor",
+                "aten._foreach_addcdiv.Tensor",
+            ):
+                table[op] = functools.partial(_for_each, function)
+    return {op: _where_it_helps(op, rule) for op, rule in table.items()}
+
+
+def _for_each(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> list[Any]:
+    count = next(len(argument) for argument in arguments if isinstance(argument, list | tuple))
+    columns = [
+        argument if isinstance(argument, list | tuple) else [argument] * count for argument in arguments
+    ]
+    return [function(*row, **keywords) for row in zip(*columns, strict=True)]
 
 
 def _is_wanted(op: Any) -> bool:

@@ -17,14 +17,7 @@ from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.product_choice import is_ours_faster
 from tilewright.frontends.pytorch.symbols import SYMBOLIC, symbols_of
 
-_BOOKKEEPING = (
-    "sym_",
-    "_assert_scalar",
-    "_assert_tensor_metadata",
-    "_unsafe_view",
-    "_reshape_alias",
-    "empty",
-)
+_BOOKKEEPING = ("sym_", "_assert_", "_unsafe_view", "_reshape_alias", "empty")
 
 
 class Kind(enum.Enum):
@@ -67,14 +60,15 @@ def classify(node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any],
     if op is operator.getitem and kinds[node.args[0]] is Kind.LOWERED:
         return Kind.LOWERED
     if not isinstance(op, torch._ops.OpOverload):
-        return Kind.EAGER if isinstance(op, torch._ops.HigherOrderOperator) else Kind.PYTHON
+        computes = isinstance(op, torch._ops.HigherOrderOperator) or isinstance(fake(node), torch.Tensor)
+        return Kind.EAGER if computes and op is not operator.getitem else Kind.PYTHON
     name = op.overloadpacket.__name__
     if is_vendor(op):
         wanted = options.products == "own" or (options.products == "auto" and is_ours_faster(node))
         return Kind.LOWERED if wanted and _has_lowering(node, symbols) else Kind.EXTERNAL
     if _has_lowering(node, symbols):
         return Kind.VIEW if is_view(op) else Kind.LOWERED
-    if name.startswith("sym_") and fake(node) is not None:
+    if (name.startswith("sym_") and fake(node) is not None) or name == "_assert_tensor_metadata":
         return Kind.PYTHON
     return Kind.EXTERNAL if is_view(op) or name.startswith(_BOOKKEEPING) else Kind.EAGER
 

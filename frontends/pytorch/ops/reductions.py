@@ -1,5 +1,6 @@
 """Reductions and scans."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -137,13 +138,12 @@ def _running(
 ) -> list[Value]:
     if x.rank == 0 or x.is_empty:
         return [c.compute(lambda at, k=k: terms(at)[k], r) for k, r in enumerate(c.results)]  # type: ignore[misc]
-    values = [c.results[0].held_in(tensor) for tensor in c.scan(merge, x.axis(dim), terms)]
-    return [
-        value
-        if value.tensor and value.tensor.dtype == ELEMENTS[result.dtype]
-        else c.compute(value.at, result)
-        for value, result in zip(values, c.results, strict=True)
-    ]
+    values = []
+    for result, tensor in zip(c.results, c.scan(merge, x.axis(dim), terms), strict=True):
+        held = dataclasses.replace(result, order=c.results[0].order).held_in(tensor)
+        is_final = tensor.dtype == ELEMENTS[result.dtype] and result.order == c.results[0].order
+        values.append(held if is_final else c.compute(held.at, result))
+    return values
 
 
 def _cumulative(how: str, c: Context, x: Value, dim: int, **_: Any) -> Value:
