@@ -5,18 +5,19 @@ import ctypes
 import functools
 import multiprocessing
 import os
-import re
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 from timing import microseconds, prepare, print_row
 
 CONTENDERS = ("tilewright", "inductor", "eager")
+
+
+class HeapStatistics(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
 
 
 def load(name: str, options: argparse.Namespace) -> tuple[Any, Any]:
@@ -49,27 +50,36 @@ def peak_bytes(call: Callable[[], Any], device: str) -> int:
         call()
         return torch.cuda.max_memory_allocated() - before
 
-    def status(field: str) -> int:
-        return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    # Resident memory would also count pages that the heap has freed and kept, so this samples the allocator.
+    statistics_of_heap = ctypes.CDLL(None).mallinfo2
+    statistics_of_heap.restype = HeapStatistics
 
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = status("VmRSS")
-    call()
-    return status("VmHWM") - before
+    def in_use() -> int:
+        fields = statistics_of_heap().fields
+        return fields[4] + fields[7]  # mapped apart, and in the heap
+
+    def repeat() -> None:
+        torch.set_grad_enabled(False)
+        for _ in range(10):
+            call()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(repeat).result()  # A new thread's first calls allocate buffers that stay.
+        before = peak = in_use()
+        running = pool.submit(repeat)
+        while not running.done():
+            peak = max(peak, in_use())
+    return peak - before
 
 
-def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[float, float]:
+def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[float, int]:
     """Seconds for the first call and the peak memory of a later one, in a process of their own."""
-    # Every tensor is mapped apart (M_MMAP_THRESHOLD), so that resident memory follows what is in use.
-    ctypes.CDLL(None).mallopt(-3, 1 << 16)
     model, inputs = load(name, options)
     start = time.perf_counter()
     call = functools.partial(compiled(model, contender), inputs)
     call().cpu()
     seconds = time.perf_counter() - start
-    # The kernel counts resident pages in batches, so one reading may be a few hundred kB off.
-    return seconds, statistics.median(peak_bytes(call, options.device) for _ in range(7))
+    return seconds, peak_bytes(call, options.device)
 
 
 def time_warm(name: str, options: argparse.Namespace) -> dict[str, float]:
