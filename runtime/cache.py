@@ -1,7 +1,7 @@
 """The on-disk cache: files named by a hash of everything that determines their contents.
 
-Files appear by an atomic rename, so threads and processes can share the cache without locks. Since they
-hold code that will be loaded, they live in a directory that only their user can write.
+Files appear whole or not at all, so threads and processes can share the cache, and each is checked before it
+is used. Since they hold code that will be loaded, they live in a directory that only their user can write.
 """
 
 import atexit
@@ -9,15 +9,14 @@ import fcntl
 import functools
 import hashlib
 import os
-import shutil
 import stat
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tilewright.errors import Error
+from tilewright.runtime.eviction import hold, make_room
 
 _SEAL_LENGTH = 64
 
@@ -54,6 +53,8 @@ _fallbacks: dict[Path, Path] = {}
 
 
 def _fallback_directory(cause: OSError) -> Path:
+    import tempfile  # A warm start does without it.
+
     root = cache_root()
     if root not in _fallbacks:
         warnings.warn(f"cannot use the cache in '{root}', so a temporary one is used: {cause}", stacklevel=2)
@@ -63,21 +64,23 @@ def _fallback_directory(cause: OSError) -> Path:
 
 
 def _remove_if_owner(directory: Path, owner: int) -> None:
+    import shutil
+
     if os.getpid() == owner:
         shutil.rmtree(directory, ignore_errors=True)
 
 
-def find(name: str) -> Iterator[Path]:
+def _find(name: str) -> Iterator[Path]:
     """The files called `name`, whatever they hold."""
     directories = []
     with suppress(OSError):
         directories.append(_private_directory())
     if (fallback := _fallbacks.get(cache_root())) is not None:
         directories.append(fallback)
-    return (directory / name for directory in directories if os.path.isfile(directory / name))
+    return (directory / name for directory in directories if hold(directory / name))
 
 
-def write(name: str, data: bytes) -> Path:
+def _write(name: str, data: bytes) -> Path:
     try:
         return _write_atomically(_private_directory() / name, data)
     except OSError as cause:
@@ -88,42 +91,84 @@ def write(name: str, data: bytes) -> Path:
 
 
 def _write_atomically(path: Path, data: bytes) -> Path:
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+    make_room(path.parent, len(data))
+    while True:
+        partial = path.with_name(f"{os.urandom(8).hex()}.partial")
+        try:
+            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                if not hold(partial) and not partial.exists():
+                    continue  # Another process has just made room.
+                file.write(data)
+            _publish(partial, path, data)
+            return path
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def _publish(partial: Path, path: Path, data: bytes) -> None:
     try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(partial, path)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(partial)
-        raise
-    return path
+        os.link(partial, path)
+    except OSError:
+        # Whoever wrote the same bytes first holds that file, and would not hold its replacement.
+        if not (hold(path) and _has_contents(path, data)):
+            os.replace(partial, path)
+
+
+def _has_contents(path: Path, data: bytes) -> bool:
+    try:
+        return path.read_bytes() == data
+    except OSError:
+        return False
 
 
 def file_holding(data: bytes, suffix: str) -> Path:
     """A cached file with exactly these bytes. Its stem is an identifier, so Python can import it."""
     name = f"source_{key_of(data)}{suffix}"
-    for path in find(name):
-        with suppress(OSError):
-            if path.read_bytes() == data:
-                return path
-    return write(name, data)
+    return next((path for path in _find(name) if _has_contents(path, data)), None) or _write(name, data)
 
 
 def write_sealed(name: str, data: bytes) -> Path:
     """Writes `data` and then its checksum, which a shared object's loader ignores."""
-    return write(name, data + key_of(name, data).encode())
+    return _write(name, data + key_of(name, data).encode())
 
 
 def read_sealed(name: str) -> tuple[Path, bytes] | None:
     """The file that `write_sealed` made and its data, unless it is missing or damaged."""
-    for path in find(name):
+    for path in _find(name):
         with suppress(OSError):
             contents = path.read_bytes()
             data, seal = contents[:-_SEAL_LENGTH], contents[-_SEAL_LENGTH:]
             if seal == key_of(name, data).encode():
                 return path, data
     return None
+
+
+def write(name: str, data: bytes) -> Path:
+    """For a large file that must hold `data` alone, as a precompiled header must. Its checksum lies apart."""
+    write_sealed(f"{name}.checksum", _checksum(data))
+    return _write(name, data)
+
+
+def find(name: str) -> Iterator[Path]:
+    """The files that `write` made, unless they are damaged."""
+    if (recorded := read_sealed(f"{name}.checksum")) is not None:
+        for path in _find(name):
+            with suppress(OSError):
+                status = path.stat()
+                if _checksum_of_file(path, status.st_ino, status.st_size, status.st_mtime_ns) == recorded[1]:
+                    yield path
+
+
+def _checksum(data: bytes) -> bytes:
+    import zlib
+
+    return f"{len(data)} {zlib.crc32(data)}".encode()
+
+
+@functools.lru_cache(maxsize=16)
+def _checksum_of_file(path: Path, *version: int) -> bytes:
+    return _checksum(path.read_bytes())
 
 
 @contextmanager

@@ -168,8 +168,11 @@ def test_intrinsics_are_precompiled_once_and_may_be_damaged(wrap_compiler, root)
     assert [answer_of(build(with_intrinsics(n), "avx2")) for n in (1, 2)] == [1, 2]
     assert sum("c++-header" in command for command in commands()) == 1 and "-include" in commands()[-1]
     (precompiled,) = root.rglob("*.gch")
-    precompiled.write_bytes(precompiled.read_bytes()[:100_000])
+    damaged = bytearray(precompiled.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    precompiled.write_bytes(damaged)
     assert answer_of(build(with_intrinsics(3), "avx2")) == 3
+    assert sum("c++-header" in command for command in commands()) == 2
 
 
 @needs_isa("avx2")
