@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.element_types import DTYPE_NAMES, numpy_dtype
+from tilewright.runtime.layouts import row_major
 
 _CACHE_LINE = 64
 _SMALLEST_ALIGNED_BYTES = 1 << 14
@@ -104,6 +105,11 @@ class TorchKind:
         self._device = torch.device(device)
         self.address: Callable[[Any], int] = torch.Tensor.data_ptr
 
+    def c_interface(self) -> tuple[type, type, object]:
+        """The plain tensor classes, and DLPack's table of functions that read them, if there is one."""
+        tensor = self._torch.Tensor
+        return tensor, self._torch.nn.Parameter, getattr(tensor, "__dlpack_c_exchange_api__", None)
+
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")
 
@@ -111,8 +117,11 @@ class TorchKind:
         return None if array.is_neg() or array.data_ptr() % array.element_size() else tuple(array.stride())
 
     def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
-        # PyTorch parses the shape faster as a keyword.
         dtype = getattr(self._torch, DTYPE_NAMES[element])
+        # Inductor's allocator skips PyTorch's dispatcher.
+        direct = getattr(self._torch._C._dynamo.guards, "_empty_strided_cpu", None)
+        if direct is not None and self._device.type == "cpu":
+            return functools.partial(direct, shape, row_major(shape), dtype)
         return functools.partial(self._torch.empty, size=shape, dtype=dtype, device=self._device)
 
     def copy(self, array: Any, element: str, strides: Sequence[int]) -> Any:

@@ -1,4 +1,4 @@
-"""Loads emitted C++ and calls it through ctypes, which releases the GIL.
+"""Loads emitted C++ and calls it, with the GIL released.
 
 An entry with the symbol `S` is two functions:
 
@@ -14,18 +14,31 @@ import ctypes
 import functools
 import os
 import struct
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
+from tilewright.runtime import fast_calls
 from tilewright.runtime.arguments import format_shape
-from tilewright.runtime.arrays import ArrayKind
+from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.dispatch import Dispatcher, Launch
 from tilewright.runtime.host import ISA_FEATURES, cpu_features
 from tilewright.runtime.toolchain import build
 
 _OMP_PAUSE_SOFT = 1
+_NO_ROOM_FOR_RESULTS = -2
+
+
+class Plan(NamedTuple):
+    """One way to call an entry. `fast_calls.cpp` reads these fields by position."""
+
+    entry_address: int
+    sizes: bytes
+    arrays: tuple[int, ...]
+    """Which arguments are arrays."""
+    allocators: tuple[Callable[[], Any], ...]
+    error_for: Callable[[int], Error]
 
 
 class CpuExecutable:
@@ -40,7 +53,7 @@ class CpuExecutable:
                 "choose the target 'cpu', or ask for emulation"
             )
         self.entry, self._failures = entry, emitted.failures
-        path = build(emitted.source, isa, emulate)
+        path = build(emitted.source, isa, emulate, also=fast_calls.build)
         try:
             library = ctypes.CDLL(str(path))
             self._function = library[entry.symbol]
@@ -51,29 +64,37 @@ class CpuExecutable:
             _stop_threads_before_fork(ctypes.cast(pause, ctypes.c_void_p).value)
 
     def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
-        specs, function, address = self.entry.arguments, self._function, kind.address
         sizes = self._pack_sizes(kind, arguments)
         shapes = self._result_shapes(sizes, arguments)
-        allocators = [
-            kind.allocator(s, spec.dtype) for s, spec in zip(shapes, self.entry.results, strict=True)
-        ]
-        arrays = [number for number, spec in enumerate(specs) if spec.shape is not None]
-        only_arrays = len(arrays) == len(specs)
-        pack = struct.Struct(f"{len(arrays) + len(shapes)}P").pack
 
-        def launch(values: Sequence[Any]) -> list[Any]:
-            try:
-                results = [allocate() for allocate in allocators]
-            except (MemoryError, ValueError, RuntimeError):
-                raise Error(
-                    f"cannot allocate results of shape {', '.join(map(format_shape, shapes))}"
-                ) from None
-            inputs = values if only_arrays else [values[number] for number in arrays]
-            if status := function(pack(*map(address, inputs), *map(address, results)), sizes):
-                raise self._failure(status)
-            return results
+        def error_for(status: int) -> Error:
+            if status == _NO_ROOM_FOR_RESULTS:
+                return Error(f"cannot allocate results of shape {', '.join(map(format_shape, shapes))}")
+            return self._failure(status)
 
+        plan = Plan(
+            ctypes.cast(self._function, ctypes.c_void_p).value or 0,
+            sizes,
+            tuple(number for number, spec in enumerate(self.entry.arguments) if spec.shape is not None),
+            tuple(kind.allocator(s, spec.dtype) for s, spec in zip(shapes, self.entry.results, strict=True)),
+            error_for,
+        )
+        if (extension := fast_calls.load()) is None:
+            return functools.partial(self._launch, plan, kind.address)
+        if isinstance(kind, TorchKind):
+            extension.learn_tensors(*kind.c_interface())
+        launch: Launch = extension.launcher_for(plan)
         return launch
+
+    def _launch(self, plan: Plan, address: Callable[[Any], int], values: Sequence[Any]) -> list[Any]:
+        try:
+            results = [allocate() for allocate in plan.allocators]
+        except (MemoryError, ValueError, RuntimeError):
+            raise plan.error_for(_NO_ROOM_FOR_RESULTS) from None
+        buffers = [*(values[number] for number in plan.arrays), *results]
+        if status := self._function(struct.pack(f"{len(buffers)}P", *map(address, buffers)), plan.sizes):
+            raise plan.error_for(status)
+        return results
 
     def _pack_sizes(self, kind: ArrayKind, arguments: Sequence[Any]) -> bytes:
         sizes = []

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tilewright.emitted import Entry
+from tilewright.runtime import fast_calls
 from tilewright.runtime.arguments import (
     argument_error,
     as_index,
@@ -86,18 +87,22 @@ class Dispatcher:
         self._variants: dict[tuple[str, ...], Executable] = {}
         self._plans: dict[Hashable, Launch] = {}
         self._lock = threading.Lock()
+        extension = fast_calls.load() if executable.device == "cpu" else None
+        self._fast_traits: Callable[[tuple[Any, ...]], bytes | None] = (
+            extension.traits_of if extension else lambda _: None
+        )
         self._indices = [number for number, spec in enumerate(self.entry.arguments) if is_by_value(spec)]
 
     def __call__(self, *arguments: Any) -> Any:
         """One array, or a tuple unless the function has exactly one result."""
         values: Sequence[Any] = arguments
-        key = tuple(map(_traits, arguments))
+        key: Hashable = self._fast_traits(arguments) or tuple(map(_traits, arguments))
         if self._indices:
             check_count(self.entry, arguments)
             values = list(arguments)
             for number in self._indices:
                 values[number] = as_index(self.entry, number, values[number])
-                key += (values[number],)
+                key = key, values[number]
         launch = self._plans.get(key)
         if launch is None:
             launch = self._plan(values)

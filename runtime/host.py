@@ -2,7 +2,6 @@
 
 import functools
 import platform
-import subprocess
 import sys
 
 ISA_FEATURES = {
@@ -20,6 +19,8 @@ def cpu_features() -> frozenset[str]:
         return frozenset()
     try:
         if sys.platform == "darwin":
+            import subprocess
+
             query = ["sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
             return frozenset(subprocess.run(query, capture_output=True, text=True).stdout.lower().split())
         with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:

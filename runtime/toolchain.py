@@ -4,10 +4,8 @@ import functools
 import os
 import shlex
 import shutil
-import subprocess
-import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,8 +68,11 @@ def find_compiler() -> Compiler:
     return Compiler((os.path.abspath(program), *words[1:]), cache.key_of(*facts))
 
 
-def build(source: str, isa: str, emulate: bool = False) -> Path:
-    """A shared object made from `source`. With `emulate`, intrinsics come from a lane-by-lane header."""
+def build(source: str, isa: str, emulate: bool = False, also: Callable[[], None] = lambda: None) -> Path:
+    """A shared object made from `source`. With `emulate`, intrinsics come from a lane-by-lane header.
+
+    `also` is called too: in another thread, if the compiler has to run.
+    """
     compiler, text = find_compiler(), source.encode("utf-8", "surrogatepass")
     threaded = _has_openmp(compiler)
     flags = [*_FLAGS, *(["-fopenmp"] if threaded else [])]
@@ -85,8 +86,14 @@ def build(source: str, isa: str, emulate: bool = False) -> Path:
     name = f"{cache.key_of(setting, text)}.so"
     if (found := cache.read_sealed(name)) is not None:
         path = found[0]
+        also()
     else:
-        path = cache.write_sealed(name, _link(compiler, flags, setting, text))
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as pool:
+            other_work = pool.submit(also)
+            path = cache.write_sealed(name, _link(compiler, flags, setting, text))
+        other_work.result()
     if not threaded:
         warnings.warn(f"'{compiler}' has no OpenMP, so kernels run on one thread", stacklevel=2)
     return path
@@ -97,8 +104,10 @@ def _link(compiler: Compiler, flags: Sequence[str], setting: str, text: bytes) -
     if precompiled is not None:
         with suppress(_BuildError):
             # g++ and clang++ both take `<header>.gch` in place of a header named by `-include`.
-            return _run(compiler, [*flags, "-shared", "-include", str(precompiled.with_suffix(""))], text)
-    library = _run(compiler, [*flags, "-shared"], text)
+            return compile_file(
+                compiler, [*flags, "-shared", "-include", str(precompiled.with_suffix(""))], text
+            )
+    library = compile_file(compiler, [*flags, "-shared"], text)
     if precompiled is not None:
         with suppress(OSError):
             precompiled.unlink()  # It was what failed.
@@ -118,7 +127,7 @@ def _precompiled_intrinsics(compiler: Compiler, flags: Sequence[str], setting: s
         if (found := next(cache.find(name), None)) is not None:
             return found
         try:
-            return cache.write(name, _run(compiler, [*flags, "-x", "c++-header"], header))
+            return cache.write(name, compile_file(compiler, [*flags, "-x", "c++-header"], header))
         except Error:
             _unable_to_precompile.add(setting)
             return None
@@ -130,15 +139,19 @@ def _has_openmp(compiler: Compiler) -> bool:
     name = f"{compiler.identity}.openmp"
     if cache.read_sealed(name) is None:
         try:
-            _run(compiler, [*_FLAGS, "-shared", "-fopenmp"], _OPENMP_PROBE)
+            compile_file(compiler, [*_FLAGS, "-shared", "-fopenmp"], _OPENMP_PROBE)
         except _BuildError:
             return False
         cache.write_sealed(name, b"")
     return True
 
 
-def _run(compiler: Compiler, flags: Sequence[str], source: bytes | Path) -> bytes:
+def compile_file(compiler: Compiler, flags: Sequence[str], source: bytes | Path) -> bytes:
     """Compiles one file and returns the output."""
+    # A cache hit does without these slow imports.
+    import subprocess
+    import tempfile
+
     try:
         with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
             if isinstance(source, bytes):

@@ -59,11 +59,13 @@ def translate(request: Request) -> Translation:
 def _compiler_fingerprint() -> str:
     """Covers Tilewright's own sources and the version of xDSL."""
     parts: list[str | bytes] = []
-    package = Path(__file__).parent
+    # Plain strings, since `Path` would take most of the time.
+    package = os.path.dirname(__file__)
     for folder, subfolders, files in os.walk(package, followlinks=True):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-        for path in (Path(folder, name) for name in sorted(files) if name.endswith((".py", ".h"))):
-            parts += [str(path.relative_to(package)), path.read_bytes()]
+        for path in (f"{folder}/{name}" for name in sorted(files) if name.endswith((".py", ".h"))):
+            with open(path, "rb", buffering=0) as file:
+                parts += [path.removeprefix(package), file.read()]
     # Importing `importlib.metadata` would take longer than the rest of a cache hit.
     if (xdsl := find_spec("xdsl")) is not None and xdsl.origin is not None:
         parts += sorted(path.name for path in Path(xdsl.origin).parents[1].glob("xdsl-*-info"))

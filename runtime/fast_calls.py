@@ -1,0 +1,52 @@
+"""An extension that makes calls cheaper. Without Python's headers to build it, Python does the same work."""
+
+import functools
+import sys
+from contextlib import suppress
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.runtime import cache
+from tilewright.runtime.toolchain import compile_file, find_compiler
+
+_SOURCE = Path(__file__).with_suffix(".cpp")
+_NAME = "tilewright_fast_calls"
+_loaded: list[ModuleType] = []
+_unable_to_build: set[str] = set()
+
+
+@functools.cache
+def _cache_name() -> str:
+    return f"{cache.key_of(_SOURCE.read_bytes(), sys.version, sys.abiflags, np.__version__)}.so"
+
+
+def build() -> None:
+    """Puts the extension in the cache, if it is not there and can be built."""
+    if sys.implementation.name != "cpython" or cache.read_sealed(_cache_name()):
+        return
+    import sysconfig
+
+    folders = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), np.get_include()]
+    flags = ["-std=c++17", "-O1", "-fPIC", "-shared", *(f"-I{folder}" for folder in folders)]
+    if not Path(folders[0], "Python.h").exists():
+        return
+    compiler = find_compiler()
+    with cache.exclusively(_cache_name()):
+        if compiler.identity in _unable_to_build or cache.read_sealed(_cache_name()):
+            return
+        try:
+            cache.write_sealed(_cache_name(), compile_file(compiler, flags, _SOURCE))
+        except Error:
+            _unable_to_build.add(compiler.identity)
+
+
+def load() -> ModuleType | None:
+    if not _loaded and (found := cache.read_sealed(_cache_name())) is not None:
+        loader = ExtensionFileLoader(_NAME, str(found[0]))
+        with suppress(ImportError):
+            _loaded.append(loader.create_module(ModuleSpec(_NAME, loader, origin=loader.path)))
+    return _loaded[0] if _loaded else None
