@@ -40,7 +40,16 @@ config.substitutions += [
     ("%corpus", shlex.quote(str(here.parent / "corpus"))),
 ]
 substitute_command("opt-tool", f"{shlex.quote(sys.executable)} -m tilewright.tools.opt_tool")
-substitute_command("filecheck", shlex.quote(os.environ.get("TILEWRIGHT_FILECHECK", "filecheck")))
+
+if chosen := os.environ.get("TILEWRIGHT_FILECHECK"):
+    checker = [chosen]
+elif llvm_filecheck := shutil.which("FileCheck-22") or shutil.which("FileCheck"):
+    config.available_features.add("both-filechecks")
+    checker = ["bash", str(here / "each-filecheck.sh"), "filecheck", llvm_filecheck]
+else:
+    globals()["lit_config"].note("LLVM's FileCheck is not installed, so only the filecheck package runs")
+    checker = ["filecheck"]
+substitute_command("filecheck", shlex.join(checker))
 
 if mlir_opt := shutil.which("mlir-opt-22"):
     config.available_features.add("mlir-opt")

@@ -172,7 +172,7 @@ func.func @broadcast_decided_at_run_time(%x: tensor<?xf32>, %like: tensor<?xf32>
 // CHECK-LABEL: @scatter(
 // CHECK: tix.check
 // CHECK-NEXT: tix.load %u
-// CHECK-NEXT: tix.scatter %{{\w+}}, %out
+// CHECK-NEXT: tix.scatter %{{[a-z0-9_]+}}, %out
 func.func @scatter(%x: tensor<4x40xf32>, %ids: tensor<3x1xi32>, %u: tensor<3x40xf32>) -> tensor<4x40xf32> {
   %y = tensor.scatter %u into %x[%ids] scatter_dims([0]) unique
     : (tensor<3x40xf32>, tensor<4x40xf32>, tensor<3x1xi32>) -> tensor<4x40xf32>

@@ -153,7 +153,7 @@ func.func @scan_down_few_columns(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
 }
 
 // CHECK-LABEL: @scan_down_strips(
-// CHECK: tix.kernel (%{{\w+}} < %c2{{\w*}})
+// CHECK: tix.kernel (%{{[a-z0-9_]+}} < %c2{{[a-z0-9_]*}})
 // CHECK: tix.alloc() : memref<256xf64>
 // CHECK: scf.for
 // CHECK: tix.for {{.*}} lanes [8]
@@ -177,9 +177,9 @@ func.func @scan_down_strips(%x: tensor<70x512xf32>) -> tensor<70x512xf32> {
 }
 
 // CHECK-LABEL: @scatter_of_rows(
-// CHECK: tix.kernel (%{{\w+}} < %c4{{\w*}})
-// CHECK-NEXT: tix.for (%{{\w+}} < %c9) lanes [1]
-// CHECK: tix.for (%{{\w+}} < %c128) lanes [16]
+// CHECK: tix.kernel (%{{[a-z0-9_]+}} < %c4{{[a-z0-9_]*}})
+// CHECK-NEXT: tix.for (%{{[a-z0-9_]+}} < %c9) lanes [1]
+// CHECK: tix.for (%{{[a-z0-9_]+}} < %c128) lanes [16]
 func.func @scatter_of_rows(%x: tensor<4x512xf32>, %ids: tensor<9xindex>, %u: tensor<9x512xf32>) -> tensor<4x512xf32> {
   %c4 = arith.constant 4 : index
   %c9 = arith.constant 9 : index

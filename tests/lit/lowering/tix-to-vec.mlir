@@ -149,9 +149,9 @@ func.func @keeps_host_code(%n: index) -> index {
 
 // CHECK-LABEL: @scan_by_shuffles(
 // CHECK: scf.for {{.*}} -> (f64)
-// CHECK: vec.shuffle %{{\w+}} [0, 0, 2, 2,
+// CHECK: vec.shuffle %{{[a-z0-9_]+}} [0, 0, 2, 2,
 // CHECK-NEXT: arith.addf
-// CHECK: vec.extract %{{\w+}}[63]
+// CHECK: vec.extract %{{[a-z0-9_]+}}[63]
 func.func @scan_by_shuffles(%x: tensor<4x256xf32>) -> tensor<4x256xf32> {
   %c4 = arith.constant 4 : index
   %c256 = arith.constant 256 : index

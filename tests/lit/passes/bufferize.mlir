@@ -117,7 +117,7 @@ func.func @keeps_buffers(%x: memref<4x40xf32>) -> memref<4x40xf32> {
 }
 
 // CHECK-LABEL: @scatter_in_place(
-// CHECK: %[[Y:\w+]] = tix.alloc
+// CHECK: %[[Y:[a-z0-9_]+]] = tix.alloc
 // CHECK-NOT: tix.alloc
 // CHECK: tix.scatter addf %v{{.*}}, %[[Y]][
 func.func @scatter_in_place(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tensor<4x40xf32> {
@@ -139,8 +139,8 @@ func.func @scatter_in_place(%x: tensor<4x40xf32>, %ids: tensor<4xindex>) -> tens
 }
 
 // CHECK-LABEL: @scatter_that_reads_its_destination(
-// CHECK: %[[T:\w+]] = tix.alloc
-// CHECK: %[[Y:\w+]] = tix.alloc
+// CHECK: %[[T:[a-z0-9_]+]] = tix.alloc
+// CHECK: %[[Y:[a-z0-9_]+]] = tix.alloc
 // CHECK: tix.check
 // CHECK-NEXT: tix.load %[[T]][
 // CHECK-NEXT: tix.scatter addf %v{{.*}}, %[[Y]][

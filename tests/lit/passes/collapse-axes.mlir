@@ -82,7 +82,7 @@ func.func @keeps_the_axis_of_a_scan(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
 }
 
 // CHECK-LABEL: @scatter_with_a_combiner_follows_memory(
-// CHECK: tix.kernel (%{{\w+}} < %c4{{(_[0-9]+)?}}, %{{\w+}} < %c40{{\w*}})
+// CHECK: tix.kernel (%{{[a-z0-9_]+}} < %c4{{(_[0-9]+)?}}, %{{[a-z0-9_]+}} < %c40{{[a-z0-9_]*}})
 func.func @scatter_with_a_combiner_follows_memory(%x: tensor<4xf32>, %ids: tensor<4x40xindex>, %u: tensor<4x40xf32>) -> tensor<4xf32> {
   %c4 = arith.constant 4 : index
   %c40 = arith.constant 40 : index

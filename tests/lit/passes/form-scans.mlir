@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: @forward(
 // CHECK: tix.kernel ()
-// CHECK-NEXT: tix.scan (%{{\w+}} < %c9)
+// CHECK-NEXT: tix.scan (%{{[a-z0-9_]+}} < %c9)
 // CHECK: tix.prefix
 // CHECK-NOT: arith.select
 func.func @forward(%x: tensor<9xf32>) -> tensor<9xf32> {
@@ -39,8 +39,8 @@ func.func @forward(%x: tensor<9xf32>) -> tensor<9xf32> {
 }
 
 // CHECK-LABEL: @backward(
-// CHECK: tix.scan (%[[K:\w+]] < %c9)
-// CHECK: arith.subi %{{\w+}}, %[[K]]
+// CHECK: tix.scan (%[[K:[a-z0-9_]+]] < %c9)
+// CHECK: arith.subi %{{[a-z0-9_]+}}, %[[K]]
 // CHECK: tix.prefix
 func.func @backward(%x: tensor<9xf32>) -> tensor<9xf32> {
   %c0 = arith.constant 0 : index

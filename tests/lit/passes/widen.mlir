@@ -53,7 +53,7 @@ func.func @keeps_data_movement_and_casts(%c: i1, %x: bf16, %y: f32) -> bf16 {
 }
 
 // CHECK-LABEL: @running_sum(
-// CHECK: tix.prefix(%{{\w+}} : f32)
+// CHECK: tix.prefix(%{{[a-z0-9_]+}} : f32)
 // CHECK-NEXT: arith.addf {{.*}} : f32
 // CHECK-NEXT: tix.yield
 // CHECK: tix.narrow
