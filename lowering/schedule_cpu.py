@@ -73,6 +73,7 @@ class ScheduleCpu(ModulePass):
     """
 
     name = "schedule-cpu"
+    changes_rounding = True
     target: str = "cpu"
     simdlen: int | None = None
 

@@ -47,6 +47,7 @@ class AlignRows(ModulePass):
     """
 
     name = "align-rows"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

@@ -56,6 +56,7 @@ class Canonicalize(ModulePass):
     """
 
     name = "canonicalize"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

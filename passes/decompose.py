@@ -20,7 +20,7 @@ _SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64":
 
 @dataclass(frozen=True)
 class Decompose(ModulePass):
-    """Rewrites composite functions with simpler ones.
+    """Rewrites composite functions with simpler ones. Changes rounding.
 
     - `silu(x)` => `x * sigmoid(x)`; `gelu`, `gelu_tanh`, `relu` and `softplus` likewise.
     - `fpowi(x, 3)` and `powf(x, 3.0)` => `x * x * x`, for whole exponents up to 4; other `fpowi` => `powf`.
@@ -29,6 +29,7 @@ class Decompose(ModulePass):
     """
 
     name = "decompose"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -48,6 +48,7 @@ class FormScans(ModulePass):
     """
 
     name = "form-scans"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

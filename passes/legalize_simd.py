@@ -30,9 +30,11 @@ class LegalizeSimd(ModulePass):
         divsi(a, b) : vector<4xi64>            => vec.per_lane "divsi"
 
     With SIMD off every lane becomes a scalar, and a masked access an `scf.if`.
+    `rsqrt` may become a root and a division, which changes rounding.
     """
 
     name = "legalize-simd"
+    changes_rounding = True
 
     target: str = "cpu"
     """`cpu` (the best ISA of this host), `scalar`, `avx2` or `avx512`."""

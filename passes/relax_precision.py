@@ -24,6 +24,7 @@ class RelaxPrecision(ModulePass):
     """
 
     name = "relax-precision"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):

@@ -69,6 +69,7 @@ class ScheduleDots(ModulePass):
     """
 
     name = "schedule-dots"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

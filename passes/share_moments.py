@@ -48,6 +48,7 @@ class ShareMoments(ModulePass):
     """
 
     name = "share-moments"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

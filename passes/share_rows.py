@@ -53,6 +53,7 @@ class ShareRows(ModulePass):
     """
 
     name = "share-rows"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

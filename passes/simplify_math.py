@@ -36,6 +36,7 @@ class SimplifyMath(ModulePass):
     """
 
     name = "simplify-math"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -57,6 +57,7 @@ class SplitReductions(ModulePass):
     """
 
     name = "split-reductions"
+    changes_rounding = True
     device: Literal["cpu", "gpu"] = "cpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -35,6 +35,7 @@ class Widen(ModulePass):
     """
 
     name = "widen"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

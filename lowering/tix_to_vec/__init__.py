@@ -42,6 +42,7 @@ class TixToVec(ModulePass):
     """
 
     name = "tix-to-vec"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for prerequisite in (Widen(), Decompose(), Bufferize(), ScheduleCpu(target="avx512")):

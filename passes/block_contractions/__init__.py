@@ -51,6 +51,7 @@ class BlockContractions(ModulePass):
     """
 
     name = "block-contractions"
+    changes_rounding = True
     target: str = "cpu"
     simdlen: int | None = None
 
