@@ -23,9 +23,10 @@ from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import Array
 from tilewright.errors import Error
 from tilewright.reference.functions import Function, implementation
+from tilewright.reference.independent_steps import run_steps_together
 from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.rounding import round_float
-from tilewright.reference.values import Value, apply, dtype_of, rank_of, select
+from tilewright.reference.values import Unsupported, Value, apply, dtype_of, rank_of, select
 
 _AFFINE_FUNCTIONS: dict[AffineBinaryOpKind, Function] = {
     AffineBinaryOpKind.Add: np.add,
@@ -72,7 +73,8 @@ def _constant(machine: Machine, op: Operation, operands: list[Value]) -> list[Va
 
 def call(machine: Machine, function: func.FuncOp, arguments: Sequence[Datum]) -> list[Datum]:
     if len(function.body.blocks) > 1:
-        raise Error(f"the interpreter does not support branches between blocks in '{function.sym_name.data}'")
+        name = function.sym_name.data
+        raise Unsupported(f"the interpreter does not support branches between blocks in '{name}'")
     caller, machine.values = machine.values, {}
     try:
         return machine.run_block(function.body.block, arguments)
@@ -84,7 +86,7 @@ def _call(machine: Machine, op: func.CallOp, operands: list[Datum]) -> list[Datu
     name = op.callee.root_reference.data
     function = machine.functions.get(name)
     if function is None or function.is_declaration:
-        raise Error(f"the function '{name}' has no body")
+        raise Unsupported(f"the function '{name}' has no body")
     try:
         return call(machine, function, operands)
     except RecursionError:
@@ -108,7 +110,7 @@ def _join(
         elif isinstance(first, Value) and isinstance(second, Value):
             joined.append(select(condition.reshape(condition.shape + (1,) * rank_of(type_)), first, second))
         else:
-            raise Error("the interpreter does not support a buffer that varies inside a loop body")
+            raise Unsupported("the interpreter does not support a buffer that varies inside a loop body")
     return joined
 
 
@@ -134,6 +136,8 @@ def _for(machine: Machine, op: scf.ForOp, operands: list[Any]) -> list[Datum]:
     if machine.anywhere(step <= 0):
         raise Error(f"expected a positive step, found {step.min()}")
     carried = operands[3:]
+    if not carried and run_steps_together(machine, op, position, stop, step):
+        return []
     running = np.asarray(position < stop)
     while machine.anywhere(running):
         with machine.restricted(running):

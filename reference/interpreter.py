@@ -10,15 +10,16 @@ from importlib import import_module
 import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
 from tilewright.dtypes import Array
 from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error
 from tilewright.reference import control_ops, linalg_ops, tensor_ops, tix_ops, vec_ops
-from tilewright.reference.machine import Datum, Handler, Machine
+from tilewright.reference.machine import Datum, Handler, Machine, Probe, Variant
 from tilewright.reference.memory import Buffer, strides_for
 from tilewright.reference.values import Value, dtype_of
 
@@ -38,18 +39,35 @@ def interpret(
 ) -> tuple[Array, ...]:
     """Runs one function. The arguments are left unchanged, and the results are new row-major arrays."""
     function = choose_entry(module, entry)
+    results = evaluate(module, function, arguments, Variant())
+    for number, result in enumerate(results):
+        if result.poison is not None:
+            problem = "it comes from memory that was never written, or from poison"
+            place = np.argwhere(result.poison)[0].tolist()
+            raise error_at(function, f"result {number} is undefined at {place}: {problem}")
+    return tuple(result.data for result in results)
+
+
+def evaluate(
+    module: ModuleOp,
+    function: FuncOp,
+    arguments: Sequence[ArrayLike],
+    variant: Variant,
+    probe: Probe | None = None,
+) -> list[Value]:
+    """As `interpret`, but a result may have undefined elements. Its `poison` then has its whole shape."""
     types = function.function_type.inputs.data
     try:
         if len(arguments) != len(types):
             raise Error(f"expected {len(types)} arguments, found {len(arguments)}")
         with np.errstate(all="ignore"):
             values = [_argument(n, *pair) for n, pair in enumerate(zip(arguments, types, strict=True))]
-            results = control_ops.call(Machine(_handlers(module), functions_of(module)), function, values)
-        return tuple(_result(number, result) for number, result in enumerate(results))
+            machine = Machine(_handlers(module), functions_of(module), variant, probe)
+            return [_result(result) for result in control_ops.call(machine, function, values)]
     except Error as error:
         if error.location is not None:
             raise
-        raise error_at(function, error.message) from None
+        raise type(error)(error.message, location_of(function)) from None
     except MemoryError:
         raise error_at(function, "out of memory") from None
 
@@ -70,11 +88,7 @@ def _argument(number: int, given: ArrayLike, type_: Attribute) -> Datum:
     return buffer
 
 
-def _result(number: int, result: Datum) -> Array:
+def _result(result: Datum) -> Value:
     value = result.contents() if isinstance(result, Buffer) else result
-    if value.poison is not None and (poison := np.broadcast_to(value.poison, value.data.shape)).any():
-        raise Error(
-            f"result {number} is undefined at {np.argwhere(poison)[0].tolist()}: "
-            "it comes from memory that was never written, or from poison"
-        )
-    return np.array(value.data, order="C")
+    poison = np.broadcast_to(False if value.poison is None else value.poison, value.data.shape)
+    return Value(np.array(value.data, order="C"), poison if poison.any() else None)

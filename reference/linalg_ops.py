@@ -27,7 +27,7 @@ from tilewright.reference.functions import implementation
 from tilewright.reference.machine import Handler, Machine
 from tilewright.reference.memory import Buffer, load, store
 from tilewright.reference.rounding import F64, round_float
-from tilewright.reference.values import Value, apply
+from tilewright.reference.values import Unsupported, Value, apply
 
 _ROUNDING = ("addf", "mulf")
 _BEATS = {
@@ -219,9 +219,9 @@ def _loop_extents(structured: Structured, operands: Sequence[Value]) -> list[int
 def _structured(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     structured = as_structured(op)
     if structured is None:
-        raise Error(f"the interpreter does not support {op.name}")
+        raise Unsupported(f"the interpreter does not support {op.name}")
     if machine.domain:
-        raise Error(f"the interpreter does not support {op.name} inside a parallel loop")
+        raise Unsupported(f"the interpreter does not support {op.name} inside a parallel loop")
     return _Nest(machine, structured, operands).run()
 
 

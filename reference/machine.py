@@ -8,23 +8,35 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.scalar import function_of
 from tilewright.dtypes import Array
 from tilewright.errors import Error
 from tilewright.reference.functions import implementation
 from tilewright.reference.memory import Buffer
-from tilewright.reference.values import Value, apply, both, combine, defined, dtype_of, rank_of, select
+from tilewright.reference.values import (
+    Unsupported,
+    Value,
+    apply,
+    both,
+    combine,
+    defined,
+    dtype_of,
+    rank_of,
+    select,
+)
 
 Datum = Value | Buffer
 Handler = Callable[["Machine", Any, list[Any]], Sequence[Datum]]
+Probe = Callable[[Operation, Handler], Handler]
+"""Gives the handler that an op runs with, in place of its own."""
 Body = Callable[[list[Value]], list[Value]]
 Merge = Callable[[list[Value], list[Value]], list[Value]]
 
@@ -32,9 +44,25 @@ MAX_LOCKSTEP_POINTS = 1 << 19
 """Larger domains run in pieces, which bounds the memory that each value takes."""
 
 
+class Variant(NamedTuple):
+    """Settles what the IR leaves to the launch. All variants must give the same results."""
+
+    configuration: int | None = None
+    """Each `tile.kernel` takes this one of its configurations, or its last, whatever the sizes."""
+    descriptors: bool = True
+    """Whether the device has tensor descriptors."""
+
+
 class Machine:
-    def __init__(self, handlers: Mapping[str, Handler], functions: Mapping[str, FuncOp]) -> None:
+    def __init__(
+        self,
+        handlers: Mapping[str, Handler],
+        functions: Mapping[str, FuncOp],
+        variant: Variant,
+        probe: Probe | None,
+    ) -> None:
         self.functions = functions
+        self.variant = variant
         self.values: dict[SSAValue, Any] = {}
         self.domain: tuple[int, ...] = ()
         """The shape of the running iterations, innermost loop first."""
@@ -44,7 +72,10 @@ class Machine:
         """Where each running body is in its loops, for ops that ask instead of taking block arguments."""
         self.so_far: dict[Operation, Any] = {}
         """What an op keeps from one piece of its loops to the next."""
+        self.serial_loops: set[Operation] = set()
+        """The `scf.for` loops whose steps have proved to depend on each other."""
         self._handlers = handlers
+        self._probe = probe
         self._chosen: dict[Operation, Handler] = {}
         self._plans: dict[Block, tuple[list[Operation], Sequence[SSAValue]]] = {}
 
@@ -62,15 +93,19 @@ class Machine:
     def run_op(self, op: Operation) -> None:
         values = self.values
         try:
-            handler = self._chosen.get(op) or self._chosen.setdefault(op, self._handler_for(op))
+            handler = self._chosen.get(op) or self._choose(op)
             results = handler(self, op, [values[operand] for operand in op.operands])
         except Error as error:
             if error.location is not None:
                 raise
-            raise error_at(op, error.message) from None
+            raise type(error)(error.message, location_of(op)) from None
         except MemoryError:
             raise error_at(op, "out of memory") from None
         values.update(zip(op.results, results, strict=True))
+
+    def _choose(self, op: Operation) -> Handler:
+        handler = self._handler_for(op)
+        return self._chosen.setdefault(op, handler if self._probe is None else self._probe(op, handler))
 
     def _handler_for(self, op: Operation) -> Handler:
         # A table may serve a whole dialect with one handler, under "dialect.*".
@@ -80,7 +115,7 @@ class Machine:
             return _elementwise(op, function)
         if (handler := self._handlers.get(op.name.partition(".")[0] + ".*")) is not None:
             return handler
-        raise Error(f"the interpreter does not support {op.name}")
+        raise Unsupported(f"the interpreter does not support {op.name}")
 
     def active_lanes(self, rank: int) -> Array | None:
         """`active`, lined up with a value whose type has `rank` axes."""
@@ -97,7 +132,7 @@ class Machine:
         """A size or offset, which must be the same for all iterations."""
         data = self.decide(value, "a size")
         if data.size != 1:
-            raise Error("the interpreter does not support a size that varies inside a loop body")
+            raise Unsupported("the interpreter does not support a size that varies inside a loop body")
         return int(data.item())
 
     @contextmanager
@@ -110,12 +145,12 @@ class Machine:
         finally:
             self.active = outer
 
-    def iterate(self, extents: Sequence[Value]) -> Iterator[list[Value]]:
+    def iterate(self, extents: Sequence[Value], points: int | None = None) -> Iterator[list[Value]]:
         """Enters a box of independent iterations, piece by piece in row-major order, and yields its axes."""
         bounds = [self.decide(extent, "an extent") for extent in extents]
         sizes = [int((b if self.active is None else np.where(self.active, b, 0)).max()) for b in bounds]
         outer = self.domain
-        for piece in _pieces(sizes, max(1, MAX_LOCKSTEP_POINTS // math.prod(outer))):
+        for piece in _pieces(sizes, max(1, (points or MAX_LOCKSTEP_POINTS) // math.prod(outer))):
             axes, inside = [], None
             for place, (span, bound) in enumerate(zip(piece, bounds, strict=True)):
                 trailing = len(piece) - place - 1 + len(outer)

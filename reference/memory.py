@@ -43,6 +43,7 @@ class Buffer:
     base: Array
     read_only: bool = False
     detectors: tuple[RaceDetector, ...] = ()
+    lane_axes: int = 0
 
     @staticmethod
     def allocate(
@@ -73,7 +74,9 @@ class Buffer:
 
     def with_unit_axes(self, count: int) -> "Buffer":
         """The same memory, for accesses whose offsets have `count` axes of lanes."""
-        return replace(self, base=self.base.reshape(self.base.shape + (1,) * count)) if count else self
+        if not count:
+            return self
+        return replace(self, base=self.base.reshape(self.base.shape + (1,) * count), lane_axes=count)
 
     def read(self, offsets: Value, active: Array | None) -> Value:
         """The elements at flat offsets. Lanes that are not `active` hold anything."""
@@ -95,7 +98,7 @@ class Buffer:
     def _places(self, offsets: Value, active: Array | None, writes: bool) -> Array:
         places = self.base + _in_range(offsets, self.span, active, "offset", "a buffer of {} elements")
         for detector in self.detectors:
-            detector.record(places, active, writes)
+            detector.record(places, active, writes, self.lane_axes)
         return np.asarray(places)
 
     def offsets_of(self, indices: Sequence[Value], active: Array | None) -> Value:

@@ -22,6 +22,7 @@ class RaceDetector:
         self._writers = np.full(length, _NOBODY, np.int64)
         self._iterations: Array = np.asarray(0)
         self._started = 0
+        self.saw_race = False
 
     def enter(self, axes: Sequence[Array]) -> None:
         """Numbers the iterations in the next piece of the loop's domain."""
@@ -30,8 +31,13 @@ class RaceDetector:
             numbers, count = numbers + (axis - axis.min()) * count, count * axis.size
         self._iterations, self._started = numbers, self._started + count
 
-    def record(self, places: Array, active: Array | None, writes: bool) -> None:
-        *arrays, mask = np.broadcast_arrays(places, self._iterations, True if active is None else active)
+    def saw_shared_write(self) -> bool:
+        """Whether several iterations have written one element."""
+        return bool((self._writers == _SEVERAL).any())
+
+    def record(self, places: Array, active: Array | None, writes: bool, lane_axes: int) -> None:
+        numbers = self._iterations.reshape(self._iterations.shape + (1,) * lane_axes)
+        *arrays, mask = np.broadcast_arrays(places, numbers, True if active is None else active)
         places, iterations = (array[mask] for array in arrays)
         own = self._writers if writes else self._readers
         before = own[places]
@@ -39,4 +45,5 @@ class RaceDetector:
         own[places[(own[places] != iterations) | ((before != _NOBODY) & (before != iterations))]] = _SEVERAL
         others = (self._readers if writes else self._writers)[places]
         if ((others != _NOBODY) & (others != iterations)).any():
+            self.saw_race = True
             raise Error("one iteration reads an element that another iteration writes")

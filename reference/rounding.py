@@ -4,12 +4,19 @@ Where NumPy needs two steps, the first rounds to odd, which leaves the second wi
 """
 
 import math
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tilewright.dtypes import DTYPES, Array, DType
 
 BF16, F32, F64 = DTYPES["bf16"], DTYPES["f32"], DTYPES["f64"]
+
+
+def limits_of(dtype: DType) -> Any:
+    """`np.finfo`, also for bf16."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def round_float(x: Array, dtype: DType) -> Array:

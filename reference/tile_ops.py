@@ -47,7 +47,9 @@ def _launch(machine: Machine, op: Operation) -> _Launch:
 def _kernel(machine: Machine, op: tile.KernelOp, operands: list[Value]) -> list[Value]:
     extents = [machine.integer(operand) for operand in operands]
     choices = op.configurations
-    if op.fit_size is not None:
+    if machine.variant.configuration is not None:
+        choices = choices[machine.variant.configuration :] or choices[-1:]
+    elif op.fit_size is not None:
         choices = [c for c in choices if c.sizes[op.fit_size.data] >= extents[-1]] or choices[-1:]
     sizes = dict(choices[0].sizes)
     machine.values[cast(Any, op)] = _Launch(sizes, any(isinstance(o, tile.RangeOp) for o in op.walk()))
@@ -241,7 +243,7 @@ def _descriptor(machine: Machine, op: tile.DescriptorOp, operands: list[Any]) ->
 
 
 def _try_descriptors(machine: Machine, op: tile.TryDescriptorsOp, operands: list[Value]) -> list[Value]:
-    possible = all(map(machine.integer, operands))
+    possible = machine.variant.descriptors and all(map(machine.integer, operands))
     for inner in op.body.ops:
         if isinstance(inner, tile.DescriptorOp):
             machine.run_op(inner)

@@ -14,6 +14,10 @@ from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.errors import Error
 
 
+class Unsupported(Error):
+    """The interpreter cannot run this IR, which says nothing against the IR."""
+
+
 @dataclass(slots=True)
 class Value:
     """A scalar, vector or tensor, for all running iterations at once. It is never changed in place.
@@ -48,7 +52,7 @@ class Value:
 
 def dtype_of(type_: Attribute) -> DType:
     if not is_supported(type_):
-        raise Error(f"the element type {element_type(type_)} is not supported")
+        raise Unsupported(f"the element type {element_type(type_)} is not supported")
     return DTYPES[type_name(type_)]
 
 
