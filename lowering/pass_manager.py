@@ -11,6 +11,10 @@ from tilewright.errors import Error
 from tilewright.passes.verify import verify
 
 
+class InvalidIR(Error):
+    """A pass has left IR that does not verify."""
+
+
 def expand_passes(passes: Iterable[ModulePass]) -> list[ModulePass]:
     """`passes` with each named pipeline, which is a pass with an `expand` method, replaced by its passes."""
     expanded = []
@@ -42,7 +46,7 @@ def run_passes(
             try:
                 verify(module)
             except Error as error:
-                raise Error(
+                raise InvalidIR(
                     f"invalid IR after pass '{pass_.name}': {error.message}", error.location
                 ) from error
         if after_pass is not None:

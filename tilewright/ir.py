@@ -1,7 +1,9 @@
 """Modules, text and passes, for compilers built on Tilewright. `docs/embedding.md` describes them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
@@ -79,6 +81,21 @@ class PassManager:
             after_pass=lambda pass_, current, _: after_pass(pass_, current) if after_pass else None,
             context=self._extensions.context(),
         )
+
+    def check(self, module: ModuleOp, inputs: Sequence[ArrayLike] | None = None) -> list[str]:
+        """As `run`, but a pass that changes the program's results is an error, as is emitted code that does.
+
+        Valid `inputs` are made up unless they are given. Returns notes on what was and was not checked.
+        """
+        from tilewright.checking.checker import Fault, check_passes
+        from tilewright.checking.reproducer import with_reproducer
+
+        adopt_in_place(module)
+        arrays = None if inputs is None else [np.asarray(given) for given in inputs]
+        try:
+            return check_passes(module, self._passes, arrays, self._extensions.context())
+        except Fault as fault:
+            raise with_reproducer(fault) from fault.__cause__
 
     def _resolve(self, steps: Iterable[str | ModulePass]) -> list[ModulePass]:
         passes: list[ModulePass] = []

@@ -23,13 +23,14 @@ from tilewright.lowering.registry import EMITTERS
 _SWITCHES = {
     "--split-input-file": "treat the parts between '// -----' lines as separate files",
     "--verify-diagnostics": "check errors and remarks against expected-error and expected-remark comments",
+    "--check-each-pass": "run the program after each pass, and name the first that changes its results",
     "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
     "--mlir-print-op-generic": "print ops in generic form",
     "--mlir-print-debuginfo": "print source locations",
     "--mlir-timing": "print the time of each step to standard error",
     "--dump-pass-pipeline": "print the expanded pipeline to standard error",
 }
-_LONG_OPTIONS = (*_SWITCHES, "--pass-pipeline", "--emit", "--load-plugin", "--help", "--version")
+_LONG_OPTIONS = (*_SWITCHES, "--pass-pipeline", "--emit", "--inputs", "--load-plugin", "--help", "--version")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +39,10 @@ class Arguments:
     output: str
     passes: list[ModulePass]
     extensions: Extensions
+    plugins: list[str]
     emit: str | None
+    inputs: str | None
+    check_each_pass: bool
     split_input_file: bool
     verify_diagnostics: bool
     mlir_print_ir_after_all: bool
@@ -94,6 +98,9 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
     )
     for switch, description in _SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=description)
+    parser.add_argument(
+        "--inputs", metavar="DATA.npz", help="arg0, arg1, ... for --check-each-pass (default: generated ones)"
+    )
     parser.add_argument("--version", action="version")
     return parser
 
@@ -115,7 +122,9 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         else:
             rest.append(f"-{argument}" if f"-{flag}" in _LONG_OPTIONS else argument)
     values = vars(_make_parser(table).parse_args(rest))
-    del values["load_plugin"]
+    values["plugins"] = values.pop("load_plugin") or []
+    if values["inputs"] is not None and not values["check_each_pass"]:
+        raise Error("--inputs is used only by --check-each-pass")
     pipeline = values.pop("pass_pipeline")
     if pipeline is not None and flagged_passes:
         raise Error(f"--pass-pipeline cannot be combined with a pass flag such as --{flagged_passes[0][0]}")

@@ -4,10 +4,11 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from time import perf_counter
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -120,12 +121,35 @@ class _Run:
         context = self._arguments.extensions.context()
         with self._timed("Parser"):
             module = parse_module(text, self._filename, context=context, first_line=first_line)
-        for pass_ in self._passes:
-            with _blaming(pass_):
-                run_passes(module, [pass_], verify_each=True, after_pass=self._after_pass, context=context)
+        if self._arguments.check_each_pass:
+            self._run_checked(module, context)
+        else:
+            self._run(module, context, _blaming)
         with self._timed("Output"):
             emit = self._arguments.emit
             return self._print(module) if emit is None else EMITTERS[emit]()(module).source
+
+    def _run(
+        self, module: ModuleOp, context: Context, around: Callable[[ModulePass], AbstractContextManager[None]]
+    ) -> None:
+        for pass_ in self._passes:
+            with around(pass_):
+                run_passes(module, [pass_], verify_each=True, after_pass=self._after_pass, context=context)
+
+    def _run_checked(self, module: ModuleOp, context: Context) -> None:
+        # The interpreter and the runtime would slow the start of every other run.
+        from tilewright.checking.checker import Checker, Fault
+        from tilewright.checking.reproducer import with_reproducer
+        from tilewright.tools.data_files import inputs_for
+
+        try:
+            checker = Checker(module, inputs_for(module, self._arguments.inputs))
+            self._run(module, context, checker.watching)
+            notes = checker.finish(self._arguments.emit)
+        except Fault as fault:
+            raise with_reproducer(fault, self._arguments.plugins) from None
+        for note in notes:
+            _report(Diagnostic("note", note, None))
 
     def _print(self, module: ModuleOp) -> str:
         return print_module(

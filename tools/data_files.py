@@ -1,0 +1,45 @@
+"""Reads the arguments of a function from an .npz file."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.element_types import numpy_dtype
+from tilewright.errors import Error
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+
+def read_inputs(path: str, function: str, elements: Sequence[str]) -> list[NDArray[Any]]:
+    """`elements` names the element type of each argument. The format has no bfloat16, so f32 stands in."""
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            stored = {name: archive[name] for name in archive.files if name.startswith("arg")}
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror or error}") from None
+    except Exception as error:
+        raise Error(f"cannot read '{path}' as an .npz file of numeric arrays: {error}") from None
+    names = [f"arg{number}" for number in range(len(elements))]
+    if set(names) != set(stored):
+        expected, found = (", ".join(listed) or "no arguments" for listed in (names, stored))
+        raise Error(f"'{function}' takes {expected}, but '{path}' holds {found}")
+    arrays = [np.asarray(stored[name]) for name in names]
+    return [
+        array.astype(numpy_dtype("bf16")) if element == "bf16" and array.dtype == np.float32 else array
+        for element, array in zip(elements, arrays, strict=True)
+    ]
+
+
+def inputs_for(module: "ModuleOp", path: str | None) -> list[NDArray[Any]] | None:
+    """The arguments of the module's entry function, if there is a file."""
+    # `tilewright run` does without xDSL on a warm cache.
+    from tilewright.dialects.scalar import element_type
+    from tilewright.entry_points import choose_entry
+
+    if path is None:
+        return None
+    function = choose_entry(module, None)
+    return read_inputs(path, function.sym_name.data, [str(element_type(x.type)) for x in function.args])
