@@ -10,6 +10,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.buffers import layout_of, shape_of
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Algebra, Atom, Expr, product
+from tilewright.dialects.limits import MAX_SIZE
 from tilewright.dialects.scalar import (
     bit_width,
     definition,
@@ -21,8 +22,6 @@ from tilewright.dialects.scalar import (
     words,
 )
 
-MAX_SIZE = 2**47
-"""No array has more elements than this, since no machine addresses more bytes."""
 TYPICAL_SIZE = 1024
 """What cost estimates assume for a size that is known only at run time."""
 _MAX_TERMS = 24

@@ -5,6 +5,7 @@ and `tile.store`. Only the Pallas emitter reads them.
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, MemRefType, StringAttr
@@ -26,6 +27,7 @@ from xdsl.traits import Pure
 
 from tilewright.dialects import syntax, tile
 from tilewright.dialects.buffers import memref_type, shape_of
+from tilewright.dialects.limits import MAX_SIZE
 from tilewright.dialects.scalar import element_type, index, integer_of
 from tilewright.dialects.syntax import require, require_types
 from tilewright.dialects.tile_memory import parse_value
@@ -123,8 +125,10 @@ class ViewOp(IRDLOperation):
 
 
 def _view_type(source: SSAValue, sizes: Sequence[SSAValue]) -> Attribute:
-    known = map(integer_of, sizes)
-    return memref_type(element_type(source.type), [None if size is None else max(0, size) for size in known])
+    known = [None if size is None else max(0, size) for size in map(integer_of, sizes)]
+    # Axes may overlap, so a view can have more elements than any array.
+    fits = prod(filter(None, known)) <= MAX_SIZE
+    return memref_type(element_type(source.type), known if fits else [None] * len(known))
 
 
 class Axis(NamedTuple):

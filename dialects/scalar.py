@@ -8,6 +8,7 @@ from typing import cast
 
 from xdsl.dialects.builtin import (
     BFloat16Type,
+    ComplexType,
     ContainerType,
     Float16Type,
     Float32Type,
@@ -137,7 +138,7 @@ def type_name(type_: Attribute) -> str:
 
 
 def is_supported(type_: Attribute) -> bool:
-    return element_type(type_) in _TYPE_NAMES
+    return element_type(type_) in _TYPE_NAMES and not isinstance(type_, ComplexType)
 
 
 def is_float(type_: Attribute) -> bool:

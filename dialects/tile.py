@@ -8,7 +8,7 @@ from it, and no access is made there. `infer-masks` replaces that rule by explic
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IndexType, StringAttr, i1, i32
+from xdsl.dialects.builtin import IndexType, StringAttr, i32
 from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -27,8 +27,8 @@ from xdsl.traits import Pure, RecursiveMemoryEffect
 
 from tilewright.dialects import syntax
 from tilewright.dialects.effects import MayFail
+from tilewright.dialects.function_types import verify_elements
 from tilewright.dialects.scalar import (
-    CASTS,
     COMMUTATIVE,
     DIVISIONS,
     OP_NAMES,
@@ -197,13 +197,8 @@ class ApplyOp(TileOp, NamesFunction):
         count, found = 3 if name in _TERNARY else 2 if name in _BINARY else 1, len(self.arguments)
         require(found == count, f"expected {count} operands for {name}, found {found}")
         elements = [element_type(argument.type) for argument in self.arguments]
-        result = element = element_type(self.result.type)
-        if name not in CASTS and name != "fpowi":
-            element = elements[-1]
-            expected = [i1, element, element] if name == "select" else [element] * count
-            require_types("operand elements", elements, expected)
-            element = i1 if name.startswith(("cmp", "is")) else element
-        require(result == element, f"expected a block of {element}, found {self.result.type}")
+        result = element_type(self.result.type)
+        verify_elements(name, elements, result)
         if shaped := [type_ for type_ in self.operand_types if isinstance(type_, BoxType)]:
             box = extents_of(shaped[0])
             require_types("a result", self.result_types, [BoxType.of(result, box)])

@@ -10,8 +10,9 @@ from tilewright.dialects import tile
 from tilewright.dialects.builder import Builder, result_element
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, depth_of
+from tilewright.dialects.limits import MAX_PROGRAMS
 from tilewright.dialects.tile_boxes import BoxType, extents_of
-from tilewright.dialects.tile_types import MAX_PROGRAMS, block_type, dims_of, joint_dims, ordered
+from tilewright.dialects.tile_types import block_type, dims_of, joint_dims, ordered
 
 
 def like(shaped: Attribute, element: Attribute) -> Attribute:

@@ -14,8 +14,6 @@ from tilewright.dialects.scalar import ELEMENT_TYPES, element_type
 from tilewright.dialects.syntax import require
 
 Dims = tuple[str, ...]
-MAX_PROGRAMS = 2**31 - 1
-"""The most program instances that one launch can have."""
 MAX_LANES = 2**20
 """The most lanes that one block can have."""
 

@@ -30,7 +30,8 @@ from xdsl.traits import (
 )
 
 from tilewright.dialects import syntax
-from tilewright.dialects.scalar import function_of, index
+from tilewright.dialects.limits import MAX_SIZE
+from tilewright.dialects.scalar import function_of, index, integer_of
 from tilewright.dialects.syntax import require, require_types
 
 
@@ -66,6 +67,8 @@ class Loop(IRDLOperation):
         require(len(counts) == rank, f"expected {rank} lane counts, found {len(counts)}")
         powers = all(count > 0 and count & (count - 1) == 0 for count in counts)
         require(powers, f"expected lane counts that are powers of two, found {list(counts)}")
+        largest = max((integer_of(extent) or 0 for extent in self.extents), default=0)
+        require(largest <= MAX_SIZE, f"has the extent {largest}, which is above the limit of 2^47")
 
     def _print_schedule_and_body(self, printer: Printer) -> None:
         if self.lanes is not None:

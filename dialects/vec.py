@@ -36,6 +36,7 @@ from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
 from tilewright.dialects import syntax
 from tilewright.dialects.effects import ReadsBuffer, WarmsCache, WritesBuffer
+from tilewright.dialects.function_types import verify_elements
 from tilewright.dialects.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
 from tilewright.dialects.syntax import require, require_types
 
@@ -457,6 +458,7 @@ class PerLaneOp(IRDLOperation, NamesFunction):
         count = 2 if function in _BINARY_PER_LANE else 1
         require(len(found) == count, f"'{function}' takes {count} arguments, found {len(found)}")
         require(set(found) == {lanes}, f"expected arguments of {lanes} lanes, found {found}")
+        verify_elements(function, list(map(element_type, self.operand_types)), element_type(self.result.type))
 
 
 VEC = Dialect(

@@ -1,10 +1,7 @@
 """Reads MLIR text, or a module made with stock xDSL, into IR that the passes can trust."""
 
-import codecs
-import os
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
@@ -16,14 +13,20 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import upstream
+from tilewright.dialects.limits import MAX_DEPTH, MAX_OPS
 from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
+from tilewright.frontends.text import decode_text, normalize, read_text
 from tilewright.passes.verify import verify as verify_module
 
+__all__ = [
+    "OWN_DIALECTS", "adopt_in_place", "adopt_module", "decode_text", "load_own_dialect", "make_context",
+    "parse_module", "read_text",
+]  # fmt: skip
+
 OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
-_BYTECODE_MAGIC = b"ML\xefR"
 
 _FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'
 _FROM_STABLEHLO = "lower it first with stablehlo-opt --stablehlo-legalize-to-linalg"
@@ -60,33 +63,6 @@ def load_own_dialect(name: str) -> Dialect:
     return dialect
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of an MLIR file, without a byte order mark and with "\\n" line ends."""
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise Error(f"cannot read '{os.fspath(path)}': {error.strerror}") from None
-    return decode_text(data, os.fspath(path))
-
-
-def decode_text(data: bytes, filename: str) -> str:
-    """As `read_text`, for bytes that are already read."""
-    if data.startswith(_BYTECODE_MAGIC):
-        message = "this is MLIR bytecode: convert it to text with 'mlir-opt in.mlirbc -o out.mlir'"
-        raise Error(message, Location(filename, 1, 1))
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    try:
-        return _normalize(data.decode(encoding))
-    except UnicodeDecodeError as error:
-        lines = _normalize(data[: error.start].decode(encoding, "replace")).split("\n")
-        message = f"invalid byte 0x{data[error.start]:02X}: save the file as UTF-8 text"
-        raise Error(message, Location(filename, len(lines), len(lines[-1]) + 1)) from None
-
-
-def _normalize(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
 def parse_module(
     text: str,
     filename: str = "<string>",
@@ -100,15 +76,25 @@ def parse_module(
     `context` may add dialects to those of `make_context`. `first_line` places `text` within a larger file.
     """
     context = context or make_context()
-    parser = ModuleParser(context, _normalize(text), filename, first_line)
+    text = normalize(text)
+    parser = ModuleParser(context, text, filename, first_line)
     try:
         module = parser.read_module()
     except ParseError as error:
         message = _describe_unknown(error.msg, context) if isinstance(error, UnknownNameError) else error.msg
+        if _is_cut_short(text, error.span.start):
+            message = f"{message.strip()} (the text ends here: if it was cut short, export or copy it again)"
         raise Error(message.strip(), Location(filename, *parser.line_and_column(error.span.start))) from None
     if verify:
         verify_module(module)
     return module
+
+
+def _is_cut_short(text: str, position: int) -> bool:
+    """Whether an error at `position` is at the very end, or on the last line with a bracket still open."""
+    rest = text[position:].strip()
+    is_open = sum(map(text.count, "{([")) > sum(map(text.count, "})]"))
+    return not rest or (is_open and "\n" not in rest)
 
 
 def _describe_unknown(name: str, context: Context) -> str:
@@ -123,12 +109,27 @@ def _describe_unknown(name: str, context: Context) -> str:
 
 def adopt_module(module: ModuleOp, verify: bool = True) -> ModuleOp:
     """A private copy of a module that was built or parsed with stock xDSL, made of our op classes."""
+    _check_limits(module)
     copy = module.clone()
     adopt_in_place(copy, verify)
     return copy
 
 
+def _check_limits(module: ModuleOp) -> None:
+    """What the parser checks in text. xDSL's own walk would overflow the stack."""
+    level: list[Operation] = [module]
+    count = 0
+    # Text may leave out the module's own region.
+    for _ in range(MAX_DEPTH + 2):
+        level = [op for parent in level for region in parent.regions for b in region.blocks for op in b.ops]
+        if (count := count + len(level)) > MAX_OPS:
+            raise error_at(module, f"the module has more than {MAX_OPS:,} ops: split the program")
+    if level:
+        raise error_at(level[0], f"regions are nested more than {MAX_DEPTH} deep")
+
+
 def adopt_in_place(module: ModuleOp, verify: bool = True) -> None:
+    _check_limits(module)
     context = make_context()
     resources = Builtin.get_interface(OpAsmDialectInterface)
     assert resources is not None

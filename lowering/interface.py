@@ -3,13 +3,13 @@
 import re
 from typing import cast
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, ShapedType, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from tilewright.diagnostics import location_of
+from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.buffers import is_buffer, layout_of, shape_of
-from tilewright.dialects.scalar import type_name
+from tilewright.dialects.scalar import is_supported, type_name
 from tilewright.emitted import Entry, Failure, ValueSpec
 
 
@@ -20,6 +20,7 @@ def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:
     for function in module.ops:
         if not isinstance(function, FuncOp) or function.is_declaration:
             continue
+        check_signature(function)
         name = function.sym_name.data
         symbol = "tw_" + (re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_") or "function")
         # Emitters name a function's helpers `<symbol>_...`, so no symbol may extend another.
@@ -32,6 +33,12 @@ def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:
         arguments, results = (tuple(map(spec_of, types)) for types in (signature.inputs, signature.outputs))
         entries.append((function, Entry(name, symbol, arguments, results)))
     return entries
+
+
+def check_signature(function: FuncOp) -> None:
+    for type_ in (*function.function_type.inputs, *function.function_type.outputs):
+        if not is_supported(type_) or (isinstance(type_, ShapedType) and not is_buffer(type_)):
+            raise error_at(function, f"cannot pass a value of type {type_} to or from a program")
 
 
 def spec_of(type_: Attribute) -> ValueSpec:

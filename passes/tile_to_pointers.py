@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tile
 from tilewright.dialects.index_algebra import Expr, Monomial
 from tilewright.dialects.index_analysis import IndexWriter
@@ -44,6 +45,8 @@ class TileToPointers(ModulePass):
 
 
 def _flatten(op: tile.LoadOp | tile.StoreOp, analysis: TileAnalysis, build: TileBuilder) -> None:
+    if isinstance(owner := op.buffer.owner, Operation) and owner.name.startswith("pallas."):
+        raise error_at(owner, f"'{owner.name}' is already lowered for Pallas, which has no pointers")
     parts: dict[Dims, dict[Monomial, int]] = defaultdict(dict)
     for monomial, factor in analysis.offset(op.buffer, op.indices).terms.items():
         sources = (variable.source for atom in monomial for variable in atom.variables)

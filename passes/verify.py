@@ -11,6 +11,8 @@ from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects.structure import KERNELS, verify_structure
+from tilewright.dialects.type_checks import verify_type
 from tilewright.dialects.upstream.mending import type_list
 from tilewright.errors import Error
 
@@ -32,6 +34,7 @@ class _Verifier:
     def __init__(self) -> None:
         self._visible: set[SSAValue] = set()
         self._functions: dict[StringAttr, FuncOp] = {}
+        self._kernel: str | None = None
 
     def verify_op(self, op: Operation) -> None:
         for number, operand in enumerate(op.operands):
@@ -40,7 +43,9 @@ class _Verifier:
                     "was erased" if isinstance(operand, ErasedSSAValue) else "does not dominate this use"
                 )
                 raise _invalid(op, f"operand #{number} {problem}")
-        outer_functions = self._functions
+        outer = self._functions, self._kernel
+        if op.name in KERNELS:
+            self._kernel = op.name
         if isinstance(op, ModuleOp):
             ops = (inner for region in op.regions for block in region.blocks for inner in block.ops)
             self._functions = {
@@ -48,12 +53,15 @@ class _Verifier:
             }
         for region in op.regions:
             self._verify_region(op, region)
-        self._functions = outer_functions
+        self._functions, self._kernel = outer
         try:
+            for value in (*op.results, *(a for region in op.regions for b in region.blocks for a in b.args)):
+                verify_type(value.type)
             if isinstance(op, CallOp):
                 self._verify_call(op)
             else:
                 op.verify_()
+            verify_structure(op, self._kernel)
         except VerifyException as error:
             raise _invalid(op, " ".join(str(error).split())) from None
         except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:

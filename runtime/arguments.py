@@ -1,5 +1,6 @@
 """Checks a call's arguments against an entry's signature."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright.dialects.limits import MAX_SIZE
 from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
@@ -107,3 +109,7 @@ def check_array(entry: Entry, number: int, kind: ArrayKind, array: Any) -> None:
         raise argument_error(entry, number, f"expected rank {len(static)} with {shapes}")
     if any(fixed not in (None, size) for fixed, size in zip(static, shape, strict=True)):
         raise argument_error(entry, number, f"expected {shapes}")
+    if math.prod(filter(None, shape)) > MAX_SIZE:
+        raise argument_error(
+            entry, number, f"its shape {format_shape(shape)} is above the limit of 2^47 elements"
+        )

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tilewright.dialects.limits import MAX_PROGRAMS
 from tilewright.emitted import Emitted, Entry, Failure
 from tilewright.errors import Error
 from tilewright.runtime.gpu_ptx import mending_options
@@ -66,6 +67,24 @@ def takes_flags(launcher: Callable[..., Any]) -> bool:
 
 def error_for(failure: Failure) -> Error:
     return Error(failure.message, failure.location)
+
+
+def allocation_error(error: Exception, launcher: Callable[..., Any]) -> Error | None:
+    """A launcher calls nothing in C that can fail but `torch.empty`, which has many kinds of exception."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    if trace is None or trace.tb_frame.f_code is not launcher.__code__:
+        return None
+    reason = str(error).partition("\n")[0]
+    return Error(f"cannot allocate a result or a temporary buffer: {reason}")
+
+
+def check_grid(grid: tuple[int]) -> None:
+    if grid[0] > MAX_PROGRAMS:
+        raise Error(
+            f"a kernel would need {grid[0]} program instances, and a launch has {MAX_PROGRAMS} at most"
+        )
 
 
 def synchronize() -> None:
@@ -126,6 +145,10 @@ class _Program:
             return self._launcher(*arguments, device=device, **self._options)  # type: ignore[no-any-return]
         except self._check_failed as failure:
             raise error_for(self._failures[failure.check]) from None
+        except (MemoryError, RuntimeError, TypeError, ValueError) as error:
+            if (described := allocation_error(error, self._launcher)) is None:
+                raise
+            raise described from error
 
 
 class _CachedKernel:
@@ -138,6 +161,8 @@ class _CachedKernel:
         self._too_large: dict[tuple[Any, ...], Exception] = {}
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
+        check_grid(grid)
+
         def launch(*arguments: Any, **named: Any) -> None:
             # Triton specialises on these properties of its arguments, and on the named options.
             kinds = [

@@ -24,7 +24,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
-from tilewright.runtime.gpu import error_for, execute, takes_flags
+from tilewright.runtime.gpu import check_grid, error_for, execute, takes_flags
 
 _LOCK = threading.RLock()
 _BUILDER = interpreter.interpreter_builder
@@ -57,7 +57,10 @@ class _Tensor:
 
 
 def _empty(shape: Sequence[int], dtype: DType, device: object) -> _Tensor:
-    return _Tensor(np.empty(shape, dtype))
+    try:
+        return _Tensor(np.empty(shape, dtype))
+    except (MemoryError, ValueError) as error:
+        raise Error(f"cannot allocate a result or a temporary buffer: {error}") from None
 
 
 _TORCH = SimpleNamespace(
@@ -327,6 +330,8 @@ class _Jit:
         return self._function(*arguments)
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
+        check_grid(grid)
+
         def launch(*arguments: _Tensor | int, **named: Any) -> None:
             names = inspect.signature(self._function).parameters
             sizes = {name: value for name, value in named.items() if name in names}

@@ -78,8 +78,15 @@ class JaxFunction:
     def run(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """For arguments that are checked already."""
         jax = self._jax
-        with jax.enable_x64(True) if self._wide else nullcontext():
-            results, flags = self._jitted(*arguments)
+        try:
+            with jax.enable_x64(True) if self._wide else nullcontext():
+                results, flags = self._jitted(*arguments)
+        except RecursionError:
+            raise Error(f"loops or branches in '{self.entry.name}' nest too deeply for JAX") from None
+        except jax.errors.JaxRuntimeError as error:
+            if not str(error).startswith("RESOURCE_EXHAUSTED"):
+                raise
+            raise Error(f"cannot allocate the buffers of '{self.entry.name}': {error}") from None
         if flags is None or not self._checks:
             return results  # type: ignore[no-any-return]
         if isinstance(flags, jax.core.Tracer):

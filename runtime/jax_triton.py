@@ -91,6 +91,7 @@ class _Kernel:
         self._entry_points: dict[str, Any] = {}
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
+        gpu.check_grid(grid)
         return lambda *arguments, **named: self._launch(grid, arguments, named)
 
     def _launch(self, grid: tuple[int], arguments: Sequence[Any], named: dict[str, Any]) -> None:

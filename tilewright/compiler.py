@@ -16,7 +16,7 @@ from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error, Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, decode_text, parse_module
-from tilewright.lowering.interface import spec_of
+from tilewright.lowering.interface import check_signature, spec_of
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.registry import EMITTERS
 from tilewright.passes.simd.native import recorded_isa
@@ -44,9 +44,7 @@ def _read(request: Request) -> tuple[ModuleOp, FuncOp]:
     module = parse_module(text, request.filename)
     function = choose_entry(module, request.entry)
     isolate_entry(module, function)
-    for type_ in (*function.function_type.inputs, *function.function_type.outputs):
-        if not is_supported(type_) or (isinstance(type_, ShapedType) and not is_buffer(type_)):
-            raise error_at(function, f"cannot pass a value of type {type_} to or from a program")
+    check_signature(function)
     return module, function
 
 

@@ -91,7 +91,7 @@ _WIDER_INTEGER = _CastRule("an integer to a wider integer", _widths(_is_integer,
 _TO_FLOAT = _CastRule("an integer to a float", lambda a, b: _is_integer(a) and _is_float(b))
 _TO_INTEGER = _CastRule("a float to an integer", lambda a, b: _is_float(a) and _is_integer(b))
 _INDEX = _CastRule("an integer to index or back", lambda a, b: {type(a), type(b)} == {IntegerType, IndexType})
-_CAST_RULES = {
+CAST_RULES = {
     "arith.bitcast": _CastRule(
         "between integers or floats of one width", _widths(lambda _: True, operator.eq)
     ),
@@ -118,7 +118,7 @@ class _Cast(IRDLOperation):
 
     def verify_(self) -> None:
         source, result = self.input.type, self.result.type
-        rule = _CAST_RULES[self.name]
+        rule = CAST_RULES[self.name]
         if not rule.holds(element_type(source), element_type(result)):
             raise VerifyException(f"casts {rule.description}, found {source} to {result}")
         if with_element_type(source, element_type(result)) != result:

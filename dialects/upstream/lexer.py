@@ -1,6 +1,7 @@
 """xDSL's lexer, mended for strings and with a fast path for common tokens."""
 
 import re
+import unicodedata
 
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Position, Span, Token
@@ -22,12 +23,21 @@ class Lexer(MLIRLexer):
         self.pos = match.end()
         group = match.lastindex
         if group is None:
+            self._refuse_stray_character()
             return super().lex()
         if group == 3:
             kind = _PUNCTUATION[match[3]]
         else:
             kind = MLIRTokenKind.BARE_IDENT if group == 1 else MLIRTokenKind.PERCENT_IDENT
         return Token(kind, Span(match.start(group), self.pos, self.input))
+
+    def _refuse_stray_character(self) -> None:
+        """Names it, since one that comes with pasted text is invisible or looks like ASCII."""
+        character = self.input.content[self.pos : self.pos + 1]
+        if character and not (character.isascii() and character.isprintable()):
+            name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+            message = f"unexpected character {name}: outside strings and comments, use plain ASCII"
+            raise ParseError(Span(self.pos, self.pos + 1, self.input), message)
 
     def _lex_string_literal(self, start_pos: Position) -> MLIRToken:
         match = _STRING.match(self.input.content, start_pos)

@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
 from typing import NoReturn, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     FileLineColLoc,
+    FloatAttr,
     IntAttr,
     LocationAttr,
     ModuleOp,
@@ -16,19 +16,18 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StringAttr,
 )
-from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, AttributeInvT, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
-from xdsl.parser import AffineParser, Parser, ParserState, UnresolvedOperand
+from xdsl.parser import AffineParser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
+from tilewright.dialects.limits import MAX_AFFINE_DEPTH
 from tilewright.dialects.upstream.dense_syntax import Dense, DenseType, inline_resources, parse_dense
 from tilewright.dialects.upstream.lexer import Lexer
+from tilewright.dialects.upstream.limited_parser import LimitedParser, check_op_count
 from tilewright.dialects.upstream.mending import NeedsCompletion
-
-# Far above real programs, and low enough for passes to recurse over regions.
-MAX_REGION_DEPTH = 64
 
 
 class UnknownNameError(ParseError):
@@ -39,6 +38,10 @@ class _AffineParser(AffineParser):
     """Also reads products and quotients with symbols, which xDSL refuses."""
 
     def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        if max(_depth_of(lhs), _depth_of(rhs)) >= MAX_AFFINE_DEPTH:
+            raise ParseError(
+                binop.span, f"an affine expression is more than {MAX_AFFINE_DEPTH} operators deep"
+            )
         kind = _SCALING_OPERATORS.get(binop.text)
         if kind is None or (kind is AffineBinaryOpKind.Mul and isinstance(lhs, AffineConstantExpr)):
             return super()._create_binop_expr(lhs, rhs, binop)
@@ -51,6 +54,10 @@ class _AffineParser(AffineParser):
         return AffineBinaryOpExpr(kind, lhs, rhs)
 
 
+def _depth_of(expr: AffineExpr) -> int:
+    return 1 + max(_depth_of(expr.lhs), _depth_of(expr.rhs)) if isinstance(expr, AffineBinaryOpExpr) else 0
+
+
 _SCALING_OPERATORS = {
     "*": AffineBinaryOpKind.Mul,
     "ceildiv": AffineBinaryOpKind.CeilDiv,
@@ -59,11 +66,11 @@ _SCALING_OPERATORS = {
 }
 
 
-class ModuleParser(Parser):
+class ModuleParser(LimitedParser):
     """Reads one module with `read_module`. Every failure is a ParseError."""
 
     def __init__(self, context: Context, text: str, filename: str, first_line: int = 1) -> None:
-        super().__init__(context, "", filename)
+        super().__init__(context, filename)
         self._text = Input(text, filename)
         self._filename = StringAttr(filename)
         self._first_line = first_line
@@ -72,13 +79,13 @@ class ModuleParser(Parser):
         self._undefined_values: dict[str, Span] = {}
         self._undefined_aliases: dict[str, Span] = {}
         self._resources: dict[str, str] = {}
-        self._depth = 0
 
     def line_and_column(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset) - 1
         return line + self._first_line, offset - self._line_starts[line] + 1
 
     def read_module(self) -> ModuleOp:
+        check_op_count(self._text)
         self._parser_state = ParserState(Lexer(self._text))
         try:
             module = self._parse_top_level()
@@ -103,7 +110,7 @@ class ModuleParser(Parser):
         ops = []
         while (token := self._current_token).kind is not MLIRTokenKind.EOF:
             if token.kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
-                self._parse_alias_def()  # type: ignore[no-untyped-call]
+                self.parse_alias_definition()
             elif token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
                 self._parse_file_metadata_dictionary()
             else:
@@ -126,14 +133,6 @@ class ModuleParser(Parser):
             except VerifyException as error:
                 self.raise_error(f"'{op.name}' op {error}", start)
         return op
-
-    def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
-        if self._depth == MAX_REGION_DEPTH and self._current_token.kind is MLIRTokenKind.L_BRACE:
-            self.raise_error(f"regions are nested more than {MAX_REGION_DEPTH} deep")
-        self._depth += 1
-        region = super().parse_optional_region(arguments)
-        self._depth -= 1
-        return region
 
     def _parse_block(self) -> Block:
         if self._current_token.kind is not MLIRTokenKind.CARET_IDENT:
@@ -169,6 +168,13 @@ class ModuleParser(Parser):
         return super().resolve_operand(operand, type)
 
     # Attributes
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        start = self._current_token.span
+        attribute = super().parse_optional_attribute()
+        if isinstance(attribute, FloatAttr) and attribute.type.bitwidth > 64:
+            self.raise_error(f"constants of {attribute.type} are not supported", start)
+        return attribute
 
     def parse_affine_map(self) -> AffineMap:
         return _AffineParser(self._parser_state).parse_affine_map()

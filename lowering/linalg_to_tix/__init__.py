@@ -16,8 +16,10 @@ from tilewright.dialects.builder import Builder
 from tilewright.dialects.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
+from tilewright.lowering.linalg_to_tix.admission import admit
 from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel
 from tilewright.lowering.linalg_to_tix.calls import inline_calls
+from tilewright.lowering.linalg_to_tix.expansion import check_expansion
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
@@ -36,12 +38,14 @@ class LinalgToTix(ModulePass):
     - Size arithmetic and its checks => host code ahead of all kernels. Asserted sizes count as equal.
     - An index that is not proved in range => a host check if it is linear in the loops, else `tix.check`,
       which absorbs the exporter's asserts on it.
+    - A size that may overflow 64 bits, or a tensor that may have over 2^47 elements => a host check.
     - Scalar results, and scalar arguments other than `index` => tensors of rank 0.
     """
 
     name = "linalg-to-tix"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_expansion(op)
         inline_calls(op)
         for function in op.ops:
             if not isinstance(function, FuncOp):
@@ -50,6 +54,8 @@ class LinalgToTix(ModulePass):
                 raise error_at(function, "functions with several blocks are not supported")
             if not function.is_declaration and not _is_converted(function):
                 _FunctionConversion(function).run()
+            if not function.is_declaration:
+                admit(function)
 
 
 def _is_converted(function: FuncOp) -> bool:

@@ -1,6 +1,7 @@
 """The host side of a function under conversion: sizes, their checks, and the kernels that use them."""
 
 from collections.abc import Sequence
+from math import prod
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -11,7 +12,9 @@ from tilewright.dialects.buffers import shape_of, tensor_type
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.limits import MAX_SIZE
 from tilewright.dialects.scalar import Number, element_type
+from tilewright.lowering.linalg_to_tix.overflow import OverflowChecks
 
 
 class Host:
@@ -21,6 +24,7 @@ class Host:
         self.analysis = IndexAnalysis()
         self.prologue = Builder.ahead_of(first_kernel_slot)
         self.write = IndexWriter(self.analysis, self.prologue)
+        self.overflow = OverflowChecks(self.write, function.args)
         self.op: Operation = function
         """The op being converted."""
         self.subject = function.name
@@ -58,6 +62,8 @@ class Host:
         self, comparison: str, left: Expr, right: Expr, message: str, unless_empty: Sequence[Expr] = ()
     ) -> None:
         build = self.prologue
+        for value in (left, right):
+            self.overflow.require_exact(value, self.subject)
         condition = build.apply(comparison, self.write(left), self.write(right))
         for extent in unless_empty:
             if not self.analysis.nonnegative(extent - 1):
@@ -68,12 +74,17 @@ class Host:
 
     def empty(self, type_: Attribute, sizes: Sequence[Expr]) -> SSAValue:
         """An empty tensor of these sizes, which are checked against the type."""
+        if prod(max(1, size.constant or 0) for size in sizes) > MAX_SIZE:
+            raise error_at(self.op, f"{self.subject} would have more than 2^47 elements")
         dynamic = []
         for static, size in zip(shape_of(type_), sizes, strict=True):
             if static is None:
                 self.require_nonnegative(size, f"{self.subject} has a negative size")
+                self.overflow.require_exact(size, self.subject)
                 dynamic.append(self.write(size))
             else:
                 self.require_equal(size, Expr.of(static), f"the sizes of {self.subject} do not fit {type_}")
+        if dynamic:
+            self.overflow.require_countable(sizes, self.subject)
         plain = tensor_type(element_type(type_), shape_of(type_))
         return self.prologue.before(self.op).insert(tix.EmptyOp(plain, dynamic)).result

@@ -27,6 +27,7 @@ from tilewright.lowering.triton.parameters import FAILED, counted_axes, paramete
 from tilewright.lowering.triton.source import Code, Function, Source, fill, infix
 from tilewright.passes.rewriting import parent_block, terminator
 
+_MOST_NESTED_LOOPS = 20
 _PLAIN_REDUCTIONS = {"addf": "tl.sum", "addi": "tl.sum", "maxsi": "tl.max", "minsi": "tl.min"}
 _ATOMICS = {
     "addf": "add",
@@ -43,6 +44,11 @@ _LOWERED_BY = {
     **dict.fromkeys(("tile.load", "tile.store"), "tile-to-pointers"),
     "tix.kernel": "tix-to-tile",
 }
+
+
+def _loops_around(op: Operation) -> int:
+    parent = op.parent_op()
+    return 0 if parent is None else isinstance(parent, scf.ForOp) + _loops_around(parent)
 
 
 def unsupported(op: Operation) -> Exception:
@@ -302,6 +308,10 @@ class _Printer:
             self.out.line(f"{', '.join(names)} = {', '.join(map(self.text, values))}")
 
     def _print_loop(self, op: scf.ForOp) -> None:
+        if _loops_around(op) >= _MOST_NESTED_LOOPS:
+            raise error_at(
+                op, f"Triton kernels are Python, where at most {_MOST_NESTED_LOOPS} loops can nest"
+            )
         block = op.body.block
         carried = [self.declare(argument, "acc") for argument in block.args[1:]]
         for name, initial in zip(carried, op.iter_args, strict=True):

@@ -11,8 +11,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.buffers import is_buffer, shape_of
+from tilewright.dialects.limits import MAX_PROGRAMS
 from tilewright.dialects.scalar import constant_of, function_of, integer_of, type_name
-from tilewright.dialects.tile_types import MAX_PROGRAMS, Configuration
+from tilewright.dialects.tile_types import Configuration
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import DTYPES
 from tilewright.lowering.triton.boxes import box_shape
