@@ -177,7 +177,7 @@ def test_an_empty_file_is_an_empty_module():
         ("module {", "1:9: error: expected an operation or '}'"),
         ('module attributes {a = "' + "x" * 200, "1:24: error: this string has an unknown escape or is not"),
         ("module {" * 65, "regions are nested more than 64 deep"),
-        ("#a = " + "[" * 5000, "this is nested too deeply"),
+        ("#a = " + "[" * 5000, "attributes or types are nested more than 64 deep"),
         ("%0 = arith.constant 300 : i8", "invalid IR before this point"),
         ("module {} loc(#a)", "1:15: error: undefined location alias #a"),
         ("module {} loc(#a)\n#a = loc(#a)", "location alias #a is defined by itself"),
