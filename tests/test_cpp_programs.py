@@ -4,8 +4,9 @@ import ctypes
 
 import numpy as np
 import pytest
+from fuzzing.layouts import guarded
 from support import assert_close, run_pipeline
-from vec_programs import BACK_ENDS, ISAS, assert_no_warnings, at_page_end, compiled, legalized
+from vec_programs import BACK_ENDS, ISAS, assert_no_warnings, compiled, legalized
 
 from tilewright import Error
 from tilewright.frontends.printer import print_module
@@ -117,7 +118,7 @@ def test_control_flow_on_vectors(back_end):
 
 
 def test_the_earliest_failing_task_is_reported_and_stops_before_its_access():
-    program, table = compiled(LOOKUP, SCALAR), at_page_end(np.array([5, 6, 7, 8], np.int32))
+    program, table = compiled(LOOKUP, SCALAR), guarded(np.array([5, 6, 7, 8], np.int32))
     ids = np.arange(10_001) % 4
     assert_close(program(table, ids), table[ids])
     ids[4000], ids[4001:] = 4, -1

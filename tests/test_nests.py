@@ -1,32 +1,19 @@
-"""Contractions and windows by value. TILEWRIGHT_FUZZ_SEEDS=0:2000 makes a long run."""
+"""Contractions and windows by value."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
-from random_nests import Nest
-from support import assert_close, has_isa, run_pipeline
+from support import assert_close, has_isa
 
 import tilewright
-from tilewright.reference.interpreter import interpret
 
-SEEDS = range(*map(int, os.environ.get("TILEWRIGHT_FUZZ_SEEDS", "0:42").split(":")))
-TARGETS = os.environ.get("TILEWRIGHT_FUZZ_TARGETS", "avx2,avx512,avx2,scalar,avx2,avx512,cuda").split(",")
 EPILOGUE = Path(__file__).parent / "lit" / "lowering" / "epilogue.mlir"
 CPUS = pytest.mark.parametrize("target", ["scalar", "avx2", "avx512"])
 
 
 def compiled(source, target, entry=None):
     return tilewright.compile(source, target, entry, emulate=not has_isa(target))
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_nest(seed):
-    target = TARGETS[seed % len(TARGETS)]
-    nest = Nest(seed, 20_000 if target == "cuda" else 3_000_000)
-    expected = interpret(run_pipeline(nest.text), nest.arguments)
-    assert_close(compiled(nest.text, target)(*nest.arguments), expected)
 
 
 def table_arguments():

@@ -10,9 +10,8 @@ import pytest
 import scan_programs
 import tile_programs as programs
 from dot_programs import arguments_for, contraction
+from fuzzing.programs import SMALL, trial_for
 from jax_support import routing_example, step_in_eager_torch
-from random_nests import Nest
-from random_programs import RandomProgram
 from support import CORPUS, assert_close, corpus_cases, run_pipeline
 
 import tilewright
@@ -30,7 +29,7 @@ import tilewright.jax  # noqa: E402
 
 SOFTMAX = routing_example.SOURCE.with_name("softmax.mlir")
 LONG_RUN = os.environ.get("TILEWRIGHT_FUZZ_SEEDS")
-SEEDS = range(*map(int, (LONG_RUN or "1:3").split(":")))
+SEEDS = range(*map(int, (LONG_RUN or "1:5").split(":")))
 FOR_TPU = (
     "cat_pad_flip", "dyn_masked_softmax", "dyn_matmul_relu", "jax_einsum_attention", "jax_softmax_argmax",
     "permute_rank4", "rms_norm_bf16", "strided_slices", "transpose_add",
@@ -52,9 +51,8 @@ def test_corpus(case):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_programs(seed):
-    program, nest = RandomProgram(seed), Nest(seed, 20_000)
-    check(program.text, program.arguments, program.tolerance)
-    check(nest.text, nest.arguments)
+    trial = trial_for(seed, SMALL)
+    check(trial.text, trial.arguments, max(trial.atol))
 
 
 @pytest.mark.parametrize("name", ["cat_pad_flip", "permute_rank4"])

@@ -1,27 +1,45 @@
-"""Random programs against the interpreter. TILEWRIGHT_FUZZ_SEEDS=0:5000 makes a long run."""
+"""A fixed sample of generated programs. `tests/fuzz.py` makes long runs, and shrinks what fails here."""
 
-import os
+import re
+from importlib.util import find_spec
 
-import numpy as np
 import pytest
-from random_programs import RandomProgram
-from support import assert_close, has_isa, run_pipeline
+from fuzzing import mlir_runner
+from fuzzing.check import check
+from fuzzing.programs import SMALL, trial_for
 
-import tilewright
-from tilewright.reference.interpreter import interpret
+from tilewright.element_types import DTYPE_NAMES
 
-SEEDS = range(*map(int, os.environ.get("TILEWRIGHT_FUZZ_SEEDS", "0:60").split(":")))
-TARGETS = ("avx512", "avx2", "scalar", "avx512", "avx2", "cuda")
-LARGEST_EMULATED = 20_000
+TARGETS = ("avx512", "avx2", "scalar", "avx512", "avx2")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_program(seed):
-    program, target = RandomProgram(seed), TARGETS[seed % len(TARGETS)]
-    if target == "cuda" and max(tensor.count for tensor in program.tensors) > LARGEST_EMULATED:
-        target = "cpu"
-    expected = interpret(run_pipeline(program.text), program.arguments)
-    column_major = seed % 7 == 0
-    arguments = [np.asfortranarray(a) if column_major and a.ndim > 1 else a for a in program.arguments]
-    compiled = tilewright.compile(program.text, target, emulate=target != "cpu" and not has_isa(target))
-    assert_close(compiled(*arguments), expected, program.tolerance, program.tolerance)
+@pytest.mark.parametrize("seed", range(70))
+def test_on_a_cpu(seed):
+    check(trial_for(seed), TARGETS[seed % len(TARGETS)])
+
+
+@pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
+@pytest.mark.parametrize("seed", range(70, 85))
+def test_through_triton(seed):
+    check(trial_for(seed, SMALL), "cuda")
+
+
+@pytest.mark.skipif(not mlir_runner.IS_INSTALLED, reason="mlir-opt-22 and mlir-runner-22 are not installed")
+@pytest.mark.parametrize("seed", range(15))
+def test_the_interpreter_against_upstream(seed):
+    check(trial_for(seed), "mlir-runner")
+
+
+def test_the_sample_has_every_type_and_kind_of_op():
+    trials = [trial_for(seed) for seed in range(70)]
+    text = "".join(trial.text for trial in trials)
+    assert set(re.findall(r"x([a-z]+\d*)>", text)) >= set(DTYPE_NAMES)
+    ops = ["collapse_shape", "expand_shape", "extract_slice", "concat", "pad", "transpose", "%wrapped"]
+    assert [op for op in [*ops, '"reduction"', "%product", "%better", " + d", "<?x"] if op not in text] == []
+    sizes = {size for trial in trials for argument in trial.arguments for size in argument.shape}
+    assert sizes >= {0, 1, 7, 8, 9, 15, 16, 17} and max(sizes) > 2000
+    assert any(trial.order and trial.order[1] for trial in trials)
+
+
+def test_a_seed_names_one_program():
+    assert trial_for(3) == trial_for(3) != trial_for(4)

@@ -5,7 +5,8 @@ import itertools
 import math
 
 import numpy as np
-from vec_programs import DTYPES, Program, at_page_end, differences, shaped
+from fuzzing.layouts import guarded
+from vec_programs import DTYPES, Program, differences, shaped
 
 from tilewright.dialects.scalar import DIVISIONS, PREDICATES, ROUNDINGS, TRANSCENDENTALS
 from tilewright.frontends.reader import parse_module
@@ -203,7 +204,7 @@ def accesses(lanes):
     scattered = program.load(program.argument(flags, "i1"), 0, lanes)
     steps = random.integers(-lanes // 2, lanes, lanes)
     for element in (*INTEGERS, "f16", *FLOATS):
-        source = program.argument(at_page_end(samples(element)[-size:]), element)
+        source = program.argument(guarded(samples(element)[-size:]), element)
         whole = program.load(source, size - lanes, lanes)
         program.record(f"plain {element}", whole)
         program.record(f"load {element} by flags", program.load(source, 1, lanes, scattered))
@@ -274,7 +275,7 @@ def random_shuffles(lanes):
 def transposes(size):
     program = Program(size * (size + 1))
     for element in ("i8", "bf16", "f32", "i64"):
-        source = program.argument(at_page_end(np.resize(samples(element)[-500:], size * (size + 3))), element)
+        source = program.argument(guarded(np.resize(samples(element)[-500:], size * (size + 3))), element)
         target, start = program.row(f"transpose {element}", element)
         program.line(
             f"vec.transpose {size} {source}[{program.constant(3)} by {program.constant(size + 3)}] to "

@@ -1,9 +1,7 @@
 """Writes `vec` programs that batch many cases, and runs them at each stage of the CPU back end."""
 
-import ctypes
 import functools
 import itertools
-import mmap
 import platform
 import shutil
 import subprocess
@@ -203,13 +201,3 @@ def differences(actual, expected, ulps=0):
         is_close = (np.abs(bits[0] - bits[1]) <= ulps) & (np.signbit(actual) == np.signbit(expected))
         is_close &= (actual == expected) | (np.isfinite(actual) & np.isfinite(expected))
         return ~np.where(np.isnan(expected), np.isnan(actual), is_close)
-
-
-def at_page_end(array):
-    """A copy of `array` that is followed by a page which may not be touched."""
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + size), mmap.PAGESIZE, 0) == 0
-    copy = pages[size - array.nbytes : size].view(array.dtype)
-    copy[:] = array
-    return copy
