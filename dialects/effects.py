@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
@@ -141,15 +142,33 @@ def is_allocation(op: Operation) -> bool:
     return op.name == "tix.alloc"
 
 
+class Provenance(Enum):
+    VALUE = auto()
+    ALLOCATION = auto()
+    ARGUMENT = auto()
+    UNKNOWN = auto()
+
+
+ALIASES = {
+    Provenance.VALUE: (),
+    Provenance.ALLOCATION: (Provenance.UNKNOWN,),
+    Provenance.ARGUMENT: (Provenance.ARGUMENT, Provenance.UNKNOWN),
+    Provenance.UNKNOWN: (Provenance.ALLOCATION, Provenance.ARGUMENT, Provenance.UNKNOWN),
+}
+"""With which other buffers a buffer may share memory."""
+
+
+def provenance_of(buffer: SSAValue) -> Provenance:
+    if not isinstance(buffer.type, MemRefType):
+        return Provenance.VALUE
+    if isinstance(buffer, OpResult) and is_allocation(buffer.op):
+        return Provenance.ALLOCATION
+    return Provenance.ARGUMENT if _is_argument(buffer) else Provenance.UNKNOWN
+
+
 def may_alias(first: SSAValue, second: SSAValue) -> bool:
     """Whether a write to one can change what the other reads."""
-    if first is second:
-        return True
-    if not isinstance(first.type, MemRefType) or not isinstance(second.type, MemRefType):
-        return False
-    fresh = [isinstance(value, OpResult) and is_allocation(value.op) for value in (first, second)]
-    known = [is_fresh or _is_argument(value) for is_fresh, value in zip(fresh, (first, second), strict=True)]
-    return not (any(fresh) and all(known))
+    return first is second or provenance_of(second) in ALIASES[provenance_of(first)]
 
 
 def _is_argument(value: SSAValue) -> bool:

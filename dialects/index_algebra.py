@@ -151,8 +151,20 @@ class Algebra:
     def __init__(self) -> None:
         self._atoms: dict[Hashable, Atom] = {}
         self._serials = itertools.count()
-        self.facts: list[Expr] = []
-        """Expressions known to be at least 0."""
+        self._facts: dict[Atom, dict[Expr, None]] = {}
+        """For each variable, the expressions in it that are known to be at least 0."""
+
+    def add_fact(self, fact: Expr) -> None:
+        for variable in fact.variables:
+            self._facts.setdefault(variable, {})[fact] = None
+
+    def take_facts(self, variable: Atom) -> list[Expr]:
+        """Forgets the facts about a variable, and returns them."""
+        facts = list(self._facts.get(variable, ()))
+        for fact in facts:
+            for other in fact.variables:
+                del self._facts[other][fact]
+        return facts
 
     def variable(
         self, source: Hashable, low: Bound, high: Bound, depth: int = 0, below: Expr | None = None
@@ -291,7 +303,8 @@ class Algebra:
         """Whether `value >= 0` is proved, given further expressions known to be at least 0."""
         if _prove(value):
             return True
-        for fact in (*facts, *self.facts):
+        known = {fact for variable in value.variables for fact in self._facts.get(variable, ())}
+        for fact in (*facts, *known):
             shared = [monomial for monomial in fact.terms if monomial and monomial in value.terms]
             scales = {max(1, value.terms[monomial] // fact.terms[monomial]) for monomial in shared}
             related = not fact.variables.isdisjoint(value.variables)

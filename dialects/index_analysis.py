@@ -84,7 +84,7 @@ class IndexAnalysis(Algebra):
             if atom is not None:
                 atom.low = max(atom.low, -fact.terms.get((), 0))
             else:
-                self.facts.append(fact)
+                self.add_fact(fact)
         if facts:
             self._exprs.clear()
 
@@ -98,8 +98,8 @@ class IndexAnalysis(Algebra):
             value = -parts[1] * parts[0]
             if not self.nonnegative(value):
                 continue
-            self._equal = {old: self.substitute(new, {atom: value}) for old, new in self._equal.items()}
-            self.facts = [self.substitute(fact, {atom: value}) for fact in self.facts]
+            for fact in self.take_facts(atom):
+                self.add_fact(self.substitute(fact, {atom: value}))
             self._equal[atom] = value
             self._exprs.clear()
             return True
@@ -301,7 +301,21 @@ class IndexAnalysis(Algebra):
 
     def _fact(self, fact: ArgumentFact, low: int) -> Expr:
         variable = self.variable(fact, low, MAX_SIZE)
-        return self._equal.get(next(variable.atoms()), variable)
+        atom = next(variable.atoms())
+        return self._resolve(atom) if atom in self._equal else variable
+
+    def _resolve(self, size: Atom) -> Expr:
+        """What an eliminated size equals, brought up to date with the eliminations that came after it."""
+        equal, pending = self._equal, [size]
+        while pending:
+            gone = [atom for atom in equal[pending[-1]].variables if atom in equal]
+            if stale := [atom for atom in gone if any(other in equal for other in equal[atom].variables)]:
+                pending += sorted(stale, key=lambda atom: atom.serial)
+                continue
+            atom = pending.pop()
+            if gone:
+                equal[atom] = self.substitute(equal[atom], {other: equal[other] for other in gone})
+        return equal[size]
 
     def offset(self, buffer: SSAValue, indices: Sequence[SSAValue]) -> Expr:
         """How many elements from the start of `buffer` an access lies."""

@@ -107,18 +107,19 @@ class _Bufferizer:
         last_use = self._last_uses()
         for kernel in kernels(self.function):
             for position, value in enumerate(kernel.destinations):
-                read_too = sum(kernel.is_ancestor(use.operation) for use in value.uses) > 1
-                owned = isinstance(value.owner, tix.KernelOp) and last_use[value] is kernel and not read_too
+                is_last = isinstance(value.owner, tix.KernelOp) and last_use[value] is kernel
+                owned = is_last and sum(kernel.is_ancestor(use.operation) for use in value.uses) == 1
                 if not owned and not isinstance(value.owner, tix.EmptyOp):
                     self._copy_destination(kernel, position)
-        returned = terminator(self.body)
+        returned, seen = terminator(self.body), set[SSAValue]()
         for position, value in enumerate(list(returned.operands)):
             if not isinstance(value.type, TensorType):
                 raise error_at(
                     returned, f"cannot bufferize a result of type {value.type}: run linalg-to-tix first"
                 )
-            if not isinstance(value.owner, tix.KernelOp) or value in returned.operands[:position]:
+            if not isinstance(value.owner, tix.KernelOp) or value in seen:
                 returned.operands[position] = copy_of(value, self.builder.before(returned))
+            seen.add(value)
 
     def _copy_destination(self, kernel: tix.KernelOp, position: int) -> None:
         copy = copy_of(kernel.destinations[position], self.builder.before(kernel))

@@ -1,16 +1,16 @@
 """Common subexpression elimination."""
 
-from collections import ChainMap
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
-from tilewright.dialects.effects import Effects, effects_of, may_alias
+from tilewright.dialects.effects import ALIASES, Effects, Provenance, effects_of, provenance_of
 from tilewright.dialects.scalar import COMMUTATIVE, function_of
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.rewriting import replace
@@ -44,12 +44,13 @@ def eliminate(block: Block) -> None:
 
 class _Scope:
     def __init__(self) -> None:
-        self.known: ChainMap[Hashable, Operation] = ChainMap()
-        # A read's key holds the version of each buffer it reads, so a write retires it in O(1) per buffer.
-        self.versions: dict[SSAValue, int] = {}
+        self.known: dict[Hashable, Operation] = {}
+        # A read's key holds the number of writes that may have reached it, so a write retires it in O(1).
+        self.writes = Counter[SSAValue | Provenance]()
+        self.unknown_writes = 0
 
     def visit(self, block: Block) -> None:
-        self.known = self.known.new_child()
+        outer = len(self.known)
         for op in list(block.ops):
             effects = effects_of(op)
             if op.regions:
@@ -58,7 +59,8 @@ class _Scope:
                 self._retire(effects)
             elif not effects.allocates and not op.has_trait(IsTerminator):
                 self._merge(op, effects)
-        self.known = self.known.parents
+        while len(self.known) > outer:
+            self.known.popitem()
 
     def _visit_regions(self, op: Operation, effects: Effects) -> None:
         if op.name != "scf.if":
@@ -69,21 +71,18 @@ class _Scope:
             (_Scope() if isolated else self).visit(block)
 
     def _retire(self, effects: Effects) -> None:
-        for buffer in self.versions if effects.unknown else effects.writes:
-            if buffer in self.versions:
-                self.versions[buffer] += 1
-        for written in effects.writes:
-            if isinstance(written.type, MemRefType):
-                for buffer in self.versions:
-                    self.versions[buffer] += may_alias(written, buffer)
+        self.unknown_writes += effects.unknown
+        for buffer in effects.writes:
+            self.writes.update((buffer, provenance_of(buffer)))
+
+    def _version(self, buffer: SSAValue) -> int:
+        others = sum(self.writes[provenance] for provenance in ALIASES[provenance_of(buffer)])
+        return self.unknown_writes + self.writes[buffer] + others
 
     def _merge(self, op: Operation, effects: Effects) -> None:
-        state = frozenset((buffer, self.versions.setdefault(buffer, 0)) for buffer in effects.reads)
-        key = (structure_of(op), state)
-        if (twin := self.known.get(key)) is not None:
+        state = frozenset((buffer, self._version(buffer)) for buffer in effects.reads)
+        if (twin := self.known.setdefault((structure_of(op), state), op)) is not op:
             replace(op, twin.results)
-        else:
-            self.known[key] = op
 
 
 def structure_of(op: Operation, numbers: dict[SSAValue, Hashable] | None = None) -> Hashable:

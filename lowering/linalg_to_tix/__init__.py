@@ -98,9 +98,11 @@ class _FunctionConversion:
             self._convert(op)
         returned = terminator(body)
         host.start(returned)
+        seen: set[SSAValue] = set()
         for position, value in enumerate(returned.operands):
-            if not isinstance(value.owner, tix.KernelOp) or value in returned.operands[:position]:
+            if not isinstance(value.owner, tix.KernelOp) or value in seen:
                 returned.operands[position] = self._copy(value)
+            seen.add(value)
         erase(self.slot)
         remove_dead_code(body)
         for argument in scalars:

@@ -82,7 +82,7 @@ class Host:
                 self.require_nonnegative(size, f"{self.subject} has a negative size")
                 self.overflow.require_exact(size, self.subject)
                 dynamic.append(self.write(size))
-            else:
+            elif size != static:
                 self.require_equal(size, Expr.of(static), f"the sizes of {self.subject} do not fit {type_}")
         if dynamic:
             self.overflow.require_countable(sizes, self.subject)
