@@ -1,5 +1,7 @@
 """Fewer passes over a row."""
 
+import itertools
+from collections import Counter
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,7 +16,6 @@ from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.contractions import as_contraction
 from tilewright.passes.loops import extents_of, keeps_order, name_axes, unscheduled_functions
 from tilewright.passes.rewriting import (
-    backward_slice,
     builder_for,
     erase,
     inputs_of,
@@ -25,6 +26,10 @@ from tilewright.passes.rewriting import (
     terminator,
 )
 
+_LARGEST_GROUP = 16
+"""The accumulators of more loops than this would not stay in registers."""
+_CANDIDATES = 32
+
 
 @dataclass(frozen=True)
 class MergeLoops(ModulePass):
@@ -33,6 +38,7 @@ class MergeLoops(ModulePass):
     - `a = reduce k {f}; b = reduce k {g}` => `a, b = reduce k {f; g}`
     - `reduce k {f}; for j {store g}` => `reduce k {f; store g}`
     - A `tix.scan` joins scans and `tix.for`, but no reduction, whose order is open.
+    - At most 16 loops become one.
     """
 
     name = "merge-loops"
@@ -45,23 +51,60 @@ class MergeLoops(ModulePass):
                     isinstance(u.operation, tix.LoadOp) for o in kernel.outs for u in o.uses
                 )
                 if not reads_own_output and not effects_of(kernel).unknown:
-                    _merge_in(kernel.block, analysis, builder)
+                    _Merger(kernel.block, analysis, builder).run()
 
 
-def _merge_in(block: Block, analysis: IndexAnalysis, builder: Builder) -> None:
-    done: list[tix.Loop] = []
-    for loop in [loop for loop in ops_in(block, tix.Loop) if as_contraction(loop, analysis) is None]:
-        needed = backward_slice(inputs_of(loop), block)
-        after = max((k for k, earlier in enumerate(done) if earlier in needed), default=-1)
-        written = effects_of(loop).writes
-        after = max([after, *(k for k, earlier in enumerate(done) if written & effects_of(earlier).writes)])
-        partner = next((k for k in range(after + 1, len(done)) if _fit(done[k], loop, analysis)), None)
-        if partner is None:
-            done.append(loop)
+class _Merger:
+    """One walk over a block. Each loop joins an earlier group of loops, or starts one."""
+
+    def __init__(self, block: Block, analysis: IndexAnalysis, builder: Builder) -> None:
+        self.block = block
+        self.analysis = analysis
+        self.builder = builder
+        self.groups: list[tix.Loop] = []
+        self.members = Counter[int]()
+        self.needs: dict[object, int] = {}
+        """For each op, how many of the groups have to come before its users."""
+        self.writers: dict[SSAValue, int] = {}
+        """For each buffer, how many of the groups have to come before its next writer."""
+        self.places: dict[object, tuple[int, int]] = {}
+        """For each op outside the groups, how many of them are ahead of it, and its turn."""
+        self.turns = itertools.count()
+
+    def run(self) -> None:
+        loops = {loop for loop in ops_in(self.block, tix.Loop) if as_contraction(loop, self.analysis) is None}
+        for op in list(self.block.ops) if len(loops) > 1 else ():
+            needs = max((self.needs.get(value.owner, 0) for value in inputs_of(op)), default=0)
+            if isinstance(op, tix.Loop) and op in loops:
+                self._place(op, needs)
+            else:
+                self.needs[op], self.places[op] = needs, (len(self.groups), next(self.turns))
+
+    def _place(self, loop: tix.Loop, needs: int) -> None:
+        groups, written = self.groups, effects_of(loop).writes
+        first = max(needs, len(groups) - _CANDIDATES, *(self.writers.get(buffer, 0) for buffer in written))
+        free = (k for k in range(first, len(groups)) if self.members[k] < _LARGEST_GROUP)
+        number = next((k for k in free if _fit(groups[k], loop, self.analysis)), len(groups))
+        if number == len(groups):
+            groups.append(loop)
         else:
-            later = set(_ops_after(done[partner]))
-            move([op for op in needed if op in later], builder.before(done[partner]))
-            done[partner] = _merge(done[partner], loop, builder.before(done[partner]))
+            self._move_inputs_ahead(loop, number)
+            groups[number] = _merge(groups[number], loop, self.builder.before(groups[number]))
+        self.members[number] += 1
+        self.needs[groups[number]] = number + 1
+        self.writers.update(dict.fromkeys(written, number + 1))
+
+    def _move_inputs_ahead(self, loop: tix.Loop, number: int) -> None:
+        late: set[Operation] = set()
+        pending = inputs_of(loop)
+        while pending:
+            op = pending.pop().owner
+            if isinstance(op, Operation) and op not in late and self.places.get(op, (0, 0))[0] > number:
+                late.add(op)
+                pending += inputs_of(op)
+        ordered = sorted(late, key=self.places.__getitem__)
+        move(ordered, self.builder.before(self.groups[number]))
+        self.places.update({op: (number, next(self.turns)) for op in ordered})
 
 
 def _fit(first: tix.Loop, second: tix.Loop, analysis: IndexAnalysis) -> bool:
@@ -70,14 +113,6 @@ def _fit(first: tix.Loop, second: tix.Loop, analysis: IndexAnalysis) -> bool:
     if ordered and any(isinstance(loop, tix.ReduceOp) for loop in pair):
         return False
     return extents_of(first, analysis) == extents_of(second, analysis)
-
-
-def _ops_after(op: Operation) -> list[Operation]:
-    ops = []
-    while op.next_op is not None:
-        op = op.next_op
-        ops.append(op)
-    return ops
 
 
 def _merge(first: tix.Loop, second: tix.Loop, build: Builder) -> tix.Loop:

@@ -1,7 +1,7 @@
 """Kernel fusion."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -20,6 +20,7 @@ from tilewright.passes.fuse.products import Products
 from tilewright.passes.fuse.scans import ScanProducer, as_scan_producer, run_alongside
 from tilewright.passes.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
 from tilewright.passes.fuse.sites import Site, axis_position, covers, evaluations, locate
+from tilewright.passes.fuse.sizes import KernelSizes
 from tilewright.passes.loops import (
     add_outputs,
     has_scatter,
@@ -67,6 +68,7 @@ class Fuse(ModulePass):
     - A scatter takes its producers but joins no other kernel. It takes no contraction, and without a
       combiner nothing that loops.
     - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
+    - A kernel stops growing at about 512 arithmetic ops.
     """
 
     name = "fuse"
@@ -86,6 +88,7 @@ class _Fusion:
         remove_dead_code(self.body)
         self.analysis = IndexAnalysis.for_function(self.body)
         self.order = KernelOrder(kernels(function))
+        self.sizes = KernelSizes(kernels(function))
         # Use lists change order when IR is printed and parsed; these numbers do not.
         self.serials = itertools.count()
         self.load_numbers = {load: next(self.serials) for load in nested_ops(self.body, tix.LoadOp)}
@@ -101,6 +104,8 @@ class _Fusion:
             self._note_if_row_value(producer)
         scans = [p for kernel in original if (p := as_scan_producer(kernel, self.analysis)) is not None]
         for producer in sorted([*producers, *scans], key=lambda p: self.order.of(p.kernel), reverse=True):
+            if not producer.is_view and not self.sizes.may_inline(producer.kernel, self._readers(producer)):
+                continue
             if isinstance(producer, ScanProducer):
                 self._absorb_scan(producer)
             else:
@@ -124,6 +129,10 @@ class _Fusion:
     def _loads_of(self, tensors: Sequence[SSAValue]) -> list[tix.LoadOp]:
         loads = [use.operation for t in tensors for use in t.uses if isinstance(use.operation, tix.LoadOp)]
         return sorted(loads, key=lambda load: (self.order.of(load), self.load_numbers[load]))
+
+    def _readers(self, producer: Producer) -> Iterator[tix.KernelOp]:
+        users = (use.operation for result in producer.kernel.results for use in result.uses)
+        return (kernel for user in users if (kernel := tix.enclosing_kernel(user)) is not None)
 
     def _sites(self, loads: Sequence[tix.LoadOp]) -> list[Site]:
         return [locate(load, self.analysis) for load in loads]
@@ -232,10 +241,19 @@ class _Fusion:
                 continue
             for leader in reversed(leaders[-_JOIN_CANDIDATES:]):
                 early, late = self._sites(sorted([leader, load], key=self.order.of))
-                if early.kernel is late.kernel or join(early, late, self.order, self.analysis, self.builder):
+                if early.kernel is late.kernel or self._join(early, late):
                     break
             else:
                 leaders.append(load)
+
+    def _join(self, early: Site, late: Site) -> bool:
+        blocks, fit = (
+            (early.kernel.block, late.kernel.block),
+            self.sizes.fit_together(early.kernel, late.kernel),
+        )
+        if joined := fit and join(early, late, self.order, self.analysis, self.builder):
+            self.sizes.add(*blocks)
+        return joined
 
     def _is_large_for_its_reader(self, load: tix.LoadOp) -> bool:
         work = work_of(cast(tix.KernelOp, tix.enclosing_kernel(load)), self.analysis)
@@ -270,6 +288,7 @@ class _Fusion:
         guards: list[Operation] = []
         for site in _distinct(sites):
             build = self.builder.before(site.anchor)
+            self.sizes.add(producer.kernel.block, cast(tix.KernelOp, tix.enclosing_kernel(site.load)).block)
             hoisted = site.anchor is not site.load
             indices = (
                 list(map(IndexWriter(self.analysis, build), site.indices)) if hoisted else site.load.indices

@@ -1,0 +1,43 @@
+"""Keeps kernels short, since the time that C++ and Triton compilers take grows faster than a function."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from xdsl.ir import Block, Operation
+
+from tilewright.dialects import tix
+from tilewright.dialects.scalar import function_of, index
+from tilewright.passes.rewriting import inputs_of
+
+LARGEST_KERNEL = 512
+"""In arithmetic ops and loops. Storing a value once in so many steps costs little."""
+_SIDE_BRANCH = LARGEST_KERNEL // 16
+
+
+def _size_of(ops: Iterable[Operation]) -> int:
+    nested = (inner for op in ops for inner in op.walk())
+    return sum(bool(op.regions or (function_of(op) and op.operands[-1].type != index)) for op in nested)
+
+
+class KernelSizes:
+    """A kernel keeps its block when it is rebuilt."""
+
+    def __init__(self, kernels: Sequence[tix.KernelOp]) -> None:
+        self._sizes = {kernel.block: _size_of(kernel.block.ops) for kernel in kernels}
+        last_readers = {value.owner: kernel for kernel in kernels for value in inputs_of(kernel)}
+        self._trees = Counter[Block](self._sizes)
+        """The size of each kernel with all those whose last reader it is, and theirs in turn."""
+        for kernel in kernels:
+            if kernel in last_readers:
+                self._trees[last_readers[kernel].block] += self._trees[kernel.block]
+
+    def may_inline(self, producer: tix.KernelOp, readers: Iterable[tix.KernelOp]) -> bool:
+        """A full kernel still takes short side branches, each of which would otherwise need a buffer."""
+        is_short = self._trees[producer.block] <= _SIDE_BRANCH
+        return is_short or all(self.fit_together(producer, reader) for reader in readers)
+
+    def fit_together(self, first: tix.KernelOp, second: tix.KernelOp) -> bool:
+        return self._sizes[first.block] + self._sizes[second.block] <= LARGEST_KERNEL
+
+    def add(self, source: Block, target: Block) -> None:
+        self._sizes[target] += self._sizes[source]
