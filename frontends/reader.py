@@ -82,7 +82,7 @@ def parse_module(
         module = parser.read_module()
     except ParseError as error:
         message = _describe_unknown(error.msg, context) if isinstance(error, UnknownNameError) else error.msg
-        if _is_cut_short(text, error.span.start):
+        if error.span.start >= len(text.rstrip()) or _ends_unclosed(text, max(error.span.start, parser.pos)):
             message = f"{message.strip()} (the text ends here: if it was cut short, export or copy it again)"
         raise Error(message.strip(), Location(filename, *parser.line_and_column(error.span.start))) from None
     if verify:
@@ -90,11 +90,9 @@ def parse_module(
     return module
 
 
-def _is_cut_short(text: str, position: int) -> bool:
-    """Whether an error at `position` is at the very end, or on the last line with a bracket still open."""
-    rest = text[position:].strip()
-    is_open = sum(map(text.count, "{([")) > sum(map(text.count, "})]"))
-    return not rest or (is_open and "\n" not in rest)
+def _ends_unclosed(text: str, position: int) -> bool:
+    """Whether `position` is on the last line, and a bracket is still open."""
+    return "\n" not in text[position:].strip() and sum(map(text.count, "{([")) > sum(map(text.count, "})]"))
 
 
 def _describe_unknown(name: str, context: Context) -> str:

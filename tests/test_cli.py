@@ -93,7 +93,7 @@ def test_no_random_inputs_are_valid(run, tmp_path):
 )
 def test_errors_leave_the_output_alone(run, tmp_path, words, message):
     (tmp_path / "bad.mlir").write_text("func.func nonsense")
-    (tmp_path / "huge.mlir").write_text(f"func.func @f(%x: tensor<{1 << 58}xf32>) {{ return }}")
+    (tmp_path / "huge.mlir").write_text(f"func.func @f(%x: tensor<{1 << 46}xf32>) {{ return }}")
     (tmp_path / "out.npz").write_text("earlier results")
     np.savez("unnamed.npz", np.int32([1]))
     np.savez("float.npz", arg0=np.ones(3))

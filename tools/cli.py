@@ -6,7 +6,6 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,12 @@ import tilewright
 from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
+from tilewright.frontends.text import decode_text
 from tilewright.program import TARGETS, TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
+from tilewright.tools.interrupts import dying_on_interrupt
+from tilewright.tools.output import write_output
 
 Arrays = list[NDArray[Any]]
 
@@ -92,7 +94,7 @@ def _export(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    source = sys.stdin.buffer.read().decode(errors="replace") if options.file == "-" else Path(options.file)
+    source = decode_text(sys.stdin.buffer.read(), "<stdin>") if options.file == "-" else Path(options.file)
     program = tilewright.compile(
         source, options.target, options.entry, options.simdlen, options.emulate, options.tma
     )
@@ -114,7 +116,8 @@ def _run(options: argparse.Namespace) -> None:
 
 def _call(program: Program, arguments: Arrays, on_gpu: bool) -> Arrays:
     def results_of(values: Sequence[Any]) -> list[Any]:
-        results = program(*values)
+        with dying_on_interrupt():
+            results = program(*values)
         return list(results) if isinstance(results, tuple) else [results]
 
     if not on_gpu:
@@ -190,25 +193,7 @@ def _write_results(path: Path, results: Arrays) -> None:
     archive = io.BytesIO()
     named: dict[str, Any] = {f"res{number}": result for number, result in enumerate(results)}
     np.savez(archive, **named)
-    try:
-        if str(path) == "-":
-            sys.stdout.buffer.write(archive.getbuffer())
-        elif path.exists() and not path.is_file():
-            path.write_bytes(archive.getbuffer())
-        else:
-            _replace_file(path.resolve(), archive.getvalue())
-    except OSError as error:
-        raise Error(f"cannot write '{path}': {error.strerror}") from None
-
-
-def _replace_file(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    write_output(str(path), archive.getvalue())
 
 
 if __name__ == "__main__":

@@ -72,7 +72,8 @@ class ModuleParser(LimitedParser):
     def __init__(self, context: Context, text: str, filename: str, first_line: int = 1) -> None:
         super().__init__(context, filename)
         self._text = Input(text, filename)
-        self._filename = StringAttr(filename)
+        # A path may hold bytes that are not text, which could not be printed.
+        self._filename = StringAttr(filename.encode(errors="replace").decode())
         self._first_line = first_line
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._op_starts: dict[Operation, Span] = {}
@@ -93,6 +94,8 @@ class ModuleParser(LimitedParser):
             raise
         except RecursionError:
             self.raise_error("this is nested too deeply")
+        except UnicodeError:
+            self.raise_error("a name or message before this point is not UTF-8 text")
         except Exception as error:
             # xDSL's constructors assert, or raise whatever comes, on text that is well-formed but senseless.
             self.raise_error(f"invalid IR before this point: {error or type(error).__name__}")
@@ -234,7 +237,10 @@ class ModuleParser(LimitedParser):
                 self.parse_punctuation(">")
             parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
         else:
-            name = self.expect(self.parse_optional_str_literal, "expected a location")
+            if (raw := self.parse_optional_bytes_literal()) is not None:
+                name = raw.decode(errors="replace")
+            else:
+                name = self.expect(self.parse_optional_str_literal, "expected a location")
             if self.parse_optional_punctuation(":"):
                 return self._parse_file_position(name)
             parts = self.parse_optional_comma_separated_list(self.Delimiter.PAREN, self._parse_location) or []

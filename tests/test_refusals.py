@@ -1,0 +1,55 @@
+"""Modules that verify but cannot be compiled. `mutations.py` found each kind."""
+
+import pytest
+from support import run_pipeline
+
+from tilewright import Error, ir
+
+
+@pytest.mark.parametrize("language", ["triton", "pallas"])
+@pytest.mark.parametrize("type_", ["f80", "complex<f32>", "vector<4xf32>", "tensor<4xvector<4xf32>>"])
+def test_an_emitter_refuses_a_signature_of_unsupported_types(language, type_):
+    with pytest.raises(Error, match=":1:1: error: cannot pass a value of type"):
+        ir.emit(ir.parse(f"func.func @f(%x: {type_}) {{ return }}"), language)
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ("%0 = arith.index_cast %n : index to i128", "the type i128 is not supported"),
+        ("%0 = tensor.empty() : tensor<4xf32>", "'tensor.empty' is not supported beside kernels that are"),
+        ("%0 = arith.select %c, %x, %x : memref<4xf32>", "'arith.select' on buffers is not supported"),
+    ],
+)
+def test_what_stands_beside_lowered_kernels(op, message):
+    text = f"""func.func @f(%x: memref<4xf32>, %n: index, %c: i1) {{
+      {op}
+      %size = tix.dim %x[0] : memref<4xf32>
+      return
+    }}"""
+    with pytest.raises(Error, match=f":2:7: error: {message}"):
+        run_pipeline(text, "linalg-to-tix")
+
+
+def test_pallas_references_are_not_lowered_for_cuda():
+    text = """func.func @f(%x: memref<8xindex>, %n: index) {
+      %r = pallas.ref update blocks %x[1 by 0]
+      tile.kernel (%p < %n) configs [(warps = 4)] {
+        tile.store %n, %r[%p]
+      }
+      return
+    }"""
+    with pytest.raises(Error, match=r":2:7: error: 'pallas\.ref' is already lowered for Pallas"):
+        run_pipeline(text, "lower{target=cuda}")
+
+
+def test_a_view_may_overlap_more_than_an_array_holds():
+    module = ir.parse("""func.func @f(%x: memref<4294967296xf32>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = arith.constant 2147483648 : index
+      %view = pallas.view %x[%c0 + %n by %c1 + %n by %c1]
+      return
+    }""")
+    (view,) = (op for op in module.walk() if op.name == "pallas.view")
+    assert str(view.results[0].type) == "memref<?x?xf32>"
