@@ -15,6 +15,10 @@ from tilewright.runtime.layouts import row_major
 
 _CACHE_LINE = 64
 _SMALLEST_ALIGNED_BYTES = 1 << 14
+_LARGEST_REUSED_BYTES = 32 << 20
+"""From this size on, glibc asks the system for new memory at each allocation."""
+_HUGE_PAGE = 2 << 20
+_MADV_HUGEPAGE = 14
 
 
 def is_tensor(value: object) -> bool:
@@ -95,6 +99,16 @@ class NumPyKind:
 NUMPY = NumPyKind()
 
 
+def _on_huge_pages(tensor: Any) -> Any:
+    """Faults on small pages would take longer than most kernels. NumPy gives this advice by itself."""
+    skipped = -tensor.data_ptr() % _HUGE_PAGE
+    length = (tensor.nbytes - skipped) // _HUGE_PAGE * _HUGE_PAGE
+    ctypes.CDLL(None).madvise(
+        ctypes.c_void_p(tensor.data_ptr() + skipped), ctypes.c_size_t(length), _MADV_HUGEPAGE
+    )
+    return tensor
+
+
 class TorchKind:
     """Tensors on one device."""
 
@@ -120,9 +134,13 @@ class TorchKind:
         dtype = getattr(self._torch, DTYPE_NAMES[element])
         # Inductor's allocator skips PyTorch's dispatcher.
         direct = getattr(self._torch._C._dynamo.guards, "_empty_strided_cpu", None)
-        if direct is not None and self._device.type == "cpu":
-            return functools.partial(direct, shape, row_major(shape), dtype)
-        return functools.partial(self._torch.empty, size=shape, dtype=dtype, device=self._device)
+        if direct is None or self._device.type != "cpu":
+            return functools.partial(self._torch.empty, size=shape, dtype=dtype, device=self._device)
+        allocate = functools.partial(direct, shape, row_major(shape), dtype)
+        is_mapped_afresh = math.prod(shape) * dtype.itemsize >= _LARGEST_REUSED_BYTES
+        return (
+            (lambda: _on_huge_pages(allocate())) if is_mapped_afresh and sys.platform == "linux" else allocate
+        )
 
     def copy(self, array: Any, element: str, strides: Sequence[int]) -> Any:
         result = self._torch.empty_strided(array.shape, strides, dtype=array.dtype, device=self._device)
