@@ -7,6 +7,8 @@ from torch.fx import Node
 
 _FEW_ROWS = range(2, 129)
 _LARGE_WEIGHTS = 2**17
+_SHORT_SUM = 1024
+_RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 
 
 def is_ours_faster(node: Node) -> bool:
@@ -21,11 +23,25 @@ def is_ours_faster(node: Node) -> bool:
         torch.ops.aten.addmm.default,
     ):
         return False
-    # The vendor repacks all the weights of a linear layer in each call. We read them in place.
     weights = node.args[-1].meta["val"]
     rows, size, step = result.shape[0], weights.numel(), weights.stride(0)
-    is_static = all(isinstance(number, int) for number in (rows, size, step))
-    return is_static and rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+    if not all(isinstance(number, int) for number in (rows, size, step)):
+        return False
+    # After a short sum, a second pass over the result costs more than the vendor's kernel can save.
+    if weights.shape[0] <= _SHORT_SUM and _has_epilogue(node):
+        return True
+    # The vendor repacks all the weights of a linear layer in each call. We read them in place.
+    return rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+
+
+def _has_epilogue(node: Node) -> bool:
+    """Whether only elementwise ops read the result, perhaps after a reshape."""
+    return bool(node.users) and all(
+        _has_epilogue(user)
+        if user.target in _RESHAPES
+        else torch.Tag.pointwise in getattr(user.target, "tags", ())
+        for user in node.users
+    )
 
 
 def _has_vendor_kernels(dtype: Any) -> bool:
