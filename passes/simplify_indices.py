@@ -12,8 +12,9 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tix
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
-from tilewright.dialects.scalar import function_of, index
+from tilewright.dialects.scalar import ELEMENT_TYPES, function_of, index
 from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.exact_floats import truncated
 from tilewright.passes.rewriting import builder_for, erase, functions, kernels, replace, take_branch
 
 
@@ -25,6 +26,7 @@ class SimplifyIndices(ModulePass):
     - `n == 1 ? 0 : i` => `i`, where `i < n`. Sizes that a host assert equates are the same size.
     - A comparison that ranges and enclosing guards decide => a constant; its `scf.if` => one branch.
     - A `tix.check` or `cf.assert` that cannot fail goes.
+    - `fptosi(sitofp(i) * 0.5)` => `i floordiv 2`, where the floats are exact.
     """
 
     name = "simplify-indices"
@@ -58,6 +60,8 @@ class _Simplifier:
                 if (outcome := analysis.decide(op.results[0], facts)) is not None:
                     replace(op, [write.builder.constant(outcome, i1)])
                     continue
+            elif function == "fptosi" and self._replace_exact_cast(op, write):
+                continue
             elif op.name == "cf.assert" and analysis.decide(op.operands[0], facts):
                 erase(op)
                 continue
@@ -71,6 +75,14 @@ class _Simplifier:
             else:
                 for block in _blocks(op):
                     self._visit(list(block.ops), facts)
+
+    def _replace_exact_cast(self, cast: Operation, write: IndexWriter) -> bool:
+        type_ = cast.results[0].type
+        is_scalar = type_ in ELEMENT_TYPES.values()
+        whole = truncated(cast.operands[0], cast.results[0], self.analysis) if is_scalar else None
+        if whole is not None:
+            replace(cast, [write.builder.apply("index_cast", write(whole), to=type_)])
+        return whole is not None
 
     def _passes(self, check: tix.CheckOp, facts: tuple[Expr, ...]) -> bool:
         return self.analysis.within(

@@ -109,3 +109,58 @@ func.func @keeps_a_comparison_of_data_that_may_overflow(%x: tensor<4xi8>) -> ten
   }
   return %r : tensor<4xi1>
 }
+
+// CHECK-LABEL: @exact_coordinates(
+// CHECK-NOT: arith.fptosi
+// CHECK: arith.divui
+func.func @exact_coordinates() -> tensor<40xi64> {
+  %n = arith.constant 40 : index
+  %offset = arith.constant 0.5 : f32
+  %scale = arith.constant 0.75 : f32
+  %empty = tix.empty() : tensor<40xi64>
+  %r = tix.kernel (%i < %n) outs(%o = %empty : tensor<40xi64>) {
+    %whole = arith.index_cast %i : index to i64
+    %real = arith.sitofp %whole : i64 to f32
+    %centre = arith.addf %real, %offset : f32
+    %scaled = arith.mulf %centre, %scale : f32
+    %v = arith.fptosi %scaled : f32 to i64
+    tix.store %v, %o[%i] : tensor<40xi64>
+  }
+  return %r : tensor<40xi64>
+}
+
+// CHECK-LABEL: @keeps_rounded_coordinates(
+// CHECK: arith.fptosi
+func.func @keeps_rounded_coordinates() -> tensor<40xi64> {
+  %n = arith.constant 40 : index
+  %offset = arith.constant 0.5 : f32
+  %scale = arith.constant 0.1 : f32
+  %empty = tix.empty() : tensor<40xi64>
+  %r = tix.kernel (%i < %n) outs(%o = %empty : tensor<40xi64>) {
+    %whole = arith.index_cast %i : index to i64
+    %real = arith.sitofp %whole : i64 to f32
+    %centre = arith.addf %real, %offset : f32
+    %scaled = arith.mulf %centre, %scale : f32
+    %v = arith.fptosi %scaled : f32 to i64
+    tix.store %v, %o[%i] : tensor<40xi64>
+  }
+  return %r : tensor<40xi64>
+}
+
+// CHECK-LABEL: @keeps_negative_coordinates(
+// CHECK: arith.fptosi
+func.func @keeps_negative_coordinates() -> tensor<40xi64> {
+  %n = arith.constant 40 : index
+  %offset = arith.constant -3.0 : f32
+  %scale = arith.constant 0.5 : f32
+  %empty = tix.empty() : tensor<40xi64>
+  %r = tix.kernel (%i < %n) outs(%o = %empty : tensor<40xi64>) {
+    %whole = arith.index_cast %i : index to i64
+    %real = arith.sitofp %whole : i64 to f32
+    %centre = arith.addf %real, %offset : f32
+    %scaled = arith.mulf %centre, %scale : f32
+    %v = arith.fptosi %scaled : f32 to i64
+    tix.store %v, %o[%i] : tensor<40xi64>
+  }
+  return %r : tensor<40xi64>
+}
