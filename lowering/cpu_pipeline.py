@@ -13,12 +13,15 @@ from tilewright.passes.legalize_simd import LegalizeSimd
 from tilewright.passes.locate_extrema import LocateExtrema
 from tilewright.passes.peel_borders import PeelBorders
 from tilewright.passes.prefetch_rows import PrefetchRows
+from tilewright.passes.relax_softmax import RelaxSoftmax
+from tilewright.passes.split_ranges import SplitRanges
 from tilewright.passes.unroll_short_axes import UnrollShortAxes
 
 
 def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
     """Takes fused `tix` on tensors to the `vec` IR that the C++ emitter prints."""
     return (
+        RelaxSoftmax(),
         UnrollShortAxes(),
         LocateExtrema(),
         Bufferize(),
@@ -26,6 +29,7 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         CacheRows(),
         ScheduleCpu(target, simdlen),
         PeelBorders(target, simdlen),
+        SplitRanges(),
         PrefetchRows(),
         Hoist(),
         TixToVec(),

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.effects import is_allocation
-from tilewright.dialects.index_algebra import product
+from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import byte_width, function_of, is_float
@@ -28,6 +28,7 @@ from tilewright.passes.loops import (
     keep_axes,
     keeps_order,
     reindex,
+    reorder_axes,
     work_of,
 )
 from tilewright.passes.prefetch_rows import prefetch_strip
@@ -44,6 +45,7 @@ from tilewright.passes.strides import (
 _ENOUGH_TASKS = 64
 _TASK_POINTS = 4096
 _SHORT_ROW = 4
+_SHORT_STREAM = 256
 _TILE = 16
 _TILE_ROWS_PER_TASK = 16
 _ENOUGH_STRIPS = 4
@@ -148,17 +150,29 @@ class _Scheduler:
         here = here and can_vectorize(loop.axes[-1], loop) and self._lanes_suit_scatters(loop)
         if here and (across := self._transposed_axis(loop)) is not None:
             order = [*(k for k in range(len(counts) - 1) if k != across), across, len(counts) - 1]
-            extents = [loop.extents[k] for k in order]
-            reindex(
-                loop, extents, lambda _, axes: [axes[order.index(k)] for k in range(len(order))], self.builder
-            )
-            self.analysis.forget(loop)
+            reorder_axes(loop, order, self.analysis, self.builder)
             counts[-2:] = _TILE, _TILE
         elif here:
+            if isinstance(loop, tix.KernelOp) and not inner and not has_scatter(loop):
+                self._read_rows_in_order(loop)
             counts[-1] = self._lane_count(loop)
         loop.set_lanes(counts)
         for nested in inner:
             self._choose_lanes(nested, vectorize and not here)
+
+    def _read_rows_in_order(self, kernel: tix.KernelOp) -> None:
+        """Where short rows change places, scattered writes cost less than scattered reads."""
+        analysis, last = self.analysis, len(kernel.axes) - 1
+        if last < 2 or analysis.expr(kernel.extents[-1]).range[1] > _SHORT_STREAM:
+            return
+        strides = [strides_along(axis, kernel, analysis) for axis in kernel.axes]
+        orders = {
+            tuple(sorted(range(last), key=lambda k: -abs(analysis.estimate(steps[k]))))
+            for load in ops_in(kernel.block, tix.LoadOp)
+            if len(steps := [s for by_access in strides if (s := by_access[load]) not in (None, 0)]) > last
+        }
+        if len(orders) == 1 and (order := [*orders.pop(), last]) != sorted(order):
+            reorder_axes(kernel, order, analysis, self.builder)
 
     def _lanes_suit_scatters(self, loop: tix.Loop) -> bool:
         """Lanes that may collide are stored one by one, which only costly producers make up for."""
@@ -267,8 +281,25 @@ class _Scheduler:
         else:
             lanes = loop.lane_counts[0]
             size = _TILE_ROWS_PER_TASK if len(loop.extents) > 1 else _TASK_POINTS // max(1, work)
-            self._cut_into_tasks(kernel, loop, max(lanes, size // lanes * lanes))
+            size = max(lanes, size // lanes * lanes)
+            row = analysis.expr(loop.extents[0])
+            self._cut_into_tasks(kernel, loop, size)
+            if extents and len(loop.extents) == 1 and row.constant is None:
+                rows = analysis.floordiv(Expr.of(size), analysis.maximum(row, Expr.of(1)))
+                self._group_rows(kernel, len(extents) - 1, analysis.maximum(rows, Expr.of(1)))
         kernel.set_lanes([1] * len(kernel.extents))
+
+    def _group_rows(self, kernel: tix.KernelOp, position: int, size: Expr) -> None:
+        """Gives a task `size` steps along one axis, since finding its place takes divisions."""
+        analysis, count = self.analysis, len(kernel.axes)
+        (groups,) = chunk_counts(kernel, {position: size}, analysis)
+        keep_axes(kernel, [k for k in range(count) if k != position], analysis, self.builder)
+        (rows,), extents = inner_loops(kernel), list(kernel.extents)
+        rows.set_lanes([1])
+        extents.insert(position, IndexWriter(analysis, self.builder.before(kernel))(groups))
+        reindex(kernel, extents, lambda _, axes: [*axes[:position], *axes[position + 1 :]], self.builder)
+        analysis.forget(kernel)
+        restrict_to_chunk(rows, {0: size}, [kernel.axes[position]], analysis, self.builder)
 
     def _cut_into_tasks(self, kernel: tix.KernelOp, loop: tix.Loop, size: int) -> None:
         analysis = self.analysis

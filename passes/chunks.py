@@ -11,7 +11,7 @@ from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.loops import extents_of, name_axes, reindex
 from tilewright.passes.rewriting import clone
 
-ChunkSizes = Mapping[int, int]
+ChunkSizes = Mapping[int, int | Expr]
 """For each axis that is cut, the length of a chunk."""
 
 
@@ -26,7 +26,8 @@ def chunk_sizes(loop: tix.Loop, points: int, analysis: IndexAnalysis) -> dict[in
 
 
 def chunk_counts(loop: tix.Loop, sizes: ChunkSizes, analysis: IndexAnalysis) -> list[Expr]:
-    return [analysis.ceildiv(analysis.expr(loop.extents[position]), size) for position, size in sizes.items()]
+    extents = extents_of(loop, analysis)
+    return [analysis.floordiv(extents[position] + size - 1, size) for position, size in sizes.items()]
 
 
 def restrict_to_chunk(

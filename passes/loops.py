@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, i32
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.buffers import tensor_type
@@ -78,6 +78,24 @@ def unscheduled_functions(module: ModuleOp) -> list[FuncOp]:
     ]
 
 
+def computed_alike(first: SSAValue, second: SSAValue, first_loop: tix.Loop, second_loop: tix.Loop) -> bool:
+    """Whether two values in loops on tensors are equal at the same point of the loops' domains."""
+    pending = [(first, second)]
+    seen: set[tuple[SSAValue, SSAValue]] = set(zip(first_loop.axes, second_loop.axes, strict=True))
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if not isinstance(a, OpResult) or not isinstance(b, OpResult) or a.op.regions:
+            return False
+        shapes = [(v.op.name, v.op.properties, v.type, v.index, len(v.op.operands)) for v in (a, b)]
+        if shapes[0] != shapes[1] or isinstance(a.op, tix.EmptyOp):
+            return False
+        pending += zip(a.op.operands, b.op.operands, strict=True)
+    return True
+
+
 def new_tensor(like: SSAValue, sizes: Sequence[Expr], write: IndexWriter) -> SSAValue:
     """An empty tensor for elements of the type of `like`."""
     type_ = tensor_type(element_type(like.type), [size.constant for size in sizes])
@@ -104,6 +122,13 @@ def reindex(
         loop.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [len(extents), len(rest)])
     loop.lanes = None
     name_axes(loop)
+
+
+def reorder_axes(loop: tix.Loop, order: Sequence[int], analysis: IndexAnalysis, builder: Builder) -> None:
+    """`order` lists the present positions of the axes, outermost first."""
+    extents = [loop.extents[k] for k in order]
+    reindex(loop, extents, lambda _, axes: [axes[order.index(k)] for k in range(len(order))], builder)
+    analysis.forget(loop)
 
 
 def split_axis(loop: tix.Loop, position: int, inner: Expr, analysis: IndexAnalysis, builder: Builder) -> None:

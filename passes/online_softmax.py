@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile, tix
@@ -18,7 +18,7 @@ from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import definition
 from tilewright.passes.chunks import reduction_like
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.loops import extents_of, name_axes, unscheduled_functions
+from tilewright.passes.loops import computed_alike, extents_of, name_axes, unscheduled_functions
 from tilewright.passes.rewriting import builder_for, clone_block, nested_ops, ops_in, replace, terminator
 from tilewright.passes.row_groups import group_count, group_size, peel, reduce_group, streams
 from tilewright.passes.schedule_gpu import REGISTER_ROW
@@ -71,24 +71,7 @@ def _matching_maximum(total: tix.ReduceOp, analysis: IndexAnalysis) -> tix.Reduc
     if shortest <= REGISTER_ROW and not (alone and longest > REGISTER_ROW):
         return None
     element = terminator(maximum.block).operands[0]
-    return maximum if _same(element, arguments[0], maximum.axes[0], total.axes[0]) else None
-
-
-def _same(first: SSAValue, second: SSAValue, first_axis: SSAValue, second_axis: SSAValue) -> bool:
-    """Whether two values in sibling loops are computed alike."""
-    pending, seen = [(first, second)], {(first_axis, second_axis)}
-    while pending:
-        a, b = pair = pending.pop()
-        if a is b or pair in seen:
-            continue
-        seen.add(pair)
-        if not isinstance(a, OpResult) or not isinstance(b, OpResult) or a.op.regions:
-            return False
-        shapes = [(v.op.name, v.op.properties, v.type, v.index, len(v.op.operands)) for v in (a, b)]
-        if shapes[0] != shapes[1] or isinstance(a.op, tix.EmptyOp):
-            return False
-        pending += zip(a.op.operands, b.op.operands, strict=True)
-    return True
+    return maximum if computed_alike(element, arguments[0], maximum, total) else None
 
 
 def _shifted_exp(build: Builder, value: SSAValue, maximum: SSAValue) -> SSAValue:

@@ -13,7 +13,6 @@ from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Atom, Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
-from tilewright.dialects.scalar import definition
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.isa import choose_isa
 from tilewright.passes.loops import reindex
@@ -29,7 +28,7 @@ from tilewright.passes.rewriting import (
     nested_ops,
     take_branch,
 )
-from tilewright.passes.rows import nest_last_axis
+from tilewright.passes.rows import conjuncts, nest_last_axis
 
 _PEELED = "peeled"
 _LARGEST_BODY = 400
@@ -74,19 +73,6 @@ def _is_candidate(loop: tix.ForOp) -> bool:
     return max(loop.lane_counts[:-1], default=1) == 1 and sum(1 for _ in loop.walk()) <= _LARGEST_BODY
 
 
-def _conjuncts(condition: SSAValue) -> list[SSAValue]:
-    found: dict[SSAValue, None] = {}
-    pending, seen = [condition], set()
-    while pending:
-        function, arguments = definition(value := pending.pop())
-        if function != "andi":
-            found[value] = None
-        elif value not in seen:
-            seen.add(value)
-            pending += reversed(arguments)
-    return list(found)
-
-
 class _Row:
     def __init__(self, loop: tix.Loop, analysis: IndexAnalysis) -> None:
         self.loop = loop
@@ -94,7 +80,7 @@ class _Row:
         self.guards = [op for op in nested_ops(loop, scf.IfOp) if self._is_in_window(op)]
         self.limits: dict[SSAValue, tuple[int, Expr]] = {}
         """For a comparison, `(a, b)` such that it holds throughout the window at `j` if `a * j + b >= 0`."""
-        for comparison in dict.fromkeys(c for guard in self.guards for c in _conjuncts(guard.cond)):
+        for comparison in dict.fromkeys(c for guard in self.guards for c in conjuncts(guard.cond)):
             if (limit := self._limit(comparison)) is not None:
                 self.limits[comparison] = limit
 
@@ -166,7 +152,7 @@ class _Row:
         assert isinstance(loop, tix.ForOp)
         twins = dict(zip(self.loop.walk(), loop.walk(), strict=True))
         for guard in reversed(self.guards):
-            twin, left = twins[guard], [copies.get(c, c) for c in _conjuncts(guard.cond) if c not in true]
+            twin, left = twins[guard], [copies.get(c, c) for c in conjuncts(guard.cond) if c not in true]
             if left:
                 twin.operands[0] = _all(build.before(twin), left)
             else:

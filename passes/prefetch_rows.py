@@ -14,7 +14,7 @@ from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import byte_width
 from tilewright.passes.costs import price
-from tilewright.passes.loops import inner_loops, work_of
+from tilewright.passes.loops import inner_loops, iterations, work_of
 from tilewright.passes.rewriting import builder_for, defining_block, functions, is_inside, kernels, nested_ops
 from tilewright.passes.strides import Access, dependents, stride_along, strides_along
 
@@ -22,6 +22,9 @@ _SMALLEST_KERNEL = 2**17
 """With fewer iterations than this, the data is likely to be in a near cache already."""
 _LONGEST_ROW_BYTES = 2**18
 _ROWS_AHEAD = 4
+_STRIPS_AHEAD = 1
+_FOLLOWED_STREAMS = 16
+"""How many rows at once a processor's own prefetcher keeps up with."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class PrefetchRows(ModulePass):
 
     - `reduce k { x[i, k] }; reduce k { exp(x[i, k] - m) }` => the second also prefetches `x[i + 1, k]`
     - A row of a result is fetched during the pass before the one that first writes it.
+    - With lanes across the columns, a walk down many rows fetches the next strip of each.
     """
 
     name = "prefetch-rows"
@@ -42,6 +46,8 @@ class PrefetchRows(ModulePass):
                     continue
                 if work_of(kernel, analysis) >= _SMALLEST_KERNEL:
                     _prefetch(kernel, analysis, builder)
+                    for loop in nested_ops(kernel, tix.ForOp):
+                        _prefetch_columns(loop, analysis, builder)
 
 
 @dataclass
@@ -95,6 +101,23 @@ def _prefetch(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -
             place = start + position + (step if passes.index(host) > number else 0)
             build = builder.before(host.loop).at_start(host.loop.block)
             build.insert(tix.PrefetchOp(access.buffer, IndexWriter(analysis, build)(place)))
+
+
+def _prefetch_columns(strips: tix.Loop, analysis: IndexAnalysis, builder: Builder) -> None:
+    *outer, lanes = strips.lane_counts or [1]
+    if lanes == 1 or max(outer, default=1) > 1:
+        return
+    across, seen = strides_along(strips.axes[-1], strips, analysis), set()
+    for walk in inner_loops(strips):
+        if len(walk.axes) != 1 or iterations(walk, analysis) <= _FOLLOWED_STREAMS:
+            continue
+        for access, down in strides_along(walk.axes[0], walk, analysis).items():
+            is_far = down is not None and abs(analysis.estimate(down)) > _STRIPS_AHEAD * lanes
+            if is_far and across[access] == 1 and access.parent is walk.block and access.buffer not in seen:
+                seen.add(access.buffer)
+                build = builder.before(access)
+                place = analysis.offset(access.buffer, access.indices) + _STRIPS_AHEAD * lanes
+                build.insert(tix.PrefetchOp(access.buffer, IndexWriter(analysis, build)(place)))
 
 
 def prefetch_strip(row: tix.Loop, down: SSAValue, analysis: IndexAnalysis, builder: Builder) -> None:

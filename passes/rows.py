@@ -1,8 +1,11 @@
-"""Loops over rows, out of which `hoist` can move what a whole row shares."""
+"""Loops over rows, out of which `hoist` can move what a whole row shares, and their guards."""
+
+from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.dialects.scalar import definition
 from tilewright.passes.loops import name_axes, reindex
 from tilewright.passes.rewriting import move
 
@@ -18,3 +21,17 @@ def nest_last_axis(loop: tix.Loop, analysis: IndexAnalysis, builder: Builder) ->
     reindex(loop, loop.extents[:-1], lambda _, axes: [*axes, *row.axes], builder)
     analysis.forget(loop)
     return row
+
+
+def conjuncts(condition: SSAValue) -> list[SSAValue]:
+    """The conditions that must all hold for a guard to pass."""
+    found: dict[SSAValue, None] = {}
+    pending, seen = [condition], set()
+    while pending:
+        function, arguments = definition(value := pending.pop())
+        if function != "andi":
+            found[value] = None
+        elif value not in seen:
+            seen.add(value)
+            pending += reversed(arguments)
+    return list(found)

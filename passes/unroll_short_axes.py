@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
@@ -12,7 +12,7 @@ from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.passes.canonicalize import Canonicalize
 from tilewright.passes.cse import CSE
-from tilewright.passes.loops import inner_loops, reindex, unscheduled_functions
+from tilewright.passes.loops import inner_loops, reindex, reorder_axes, unscheduled_functions
 from tilewright.passes.rewriting import builder_for, clone, clone_block, erase, kernels, nested_ops, replace
 from tilewright.passes.simplify_indices import SimplifyIndices
 from tilewright.passes.strides import SHUFFLED_STRIDES, strides_along
@@ -27,6 +27,7 @@ class UnrollShortAxes(ModulePass):
 
     - `kernel(i, j < 3) { f(i, j) }` => `kernel(i) { f(i, 0); f(i, 1); f(i, 2) }`
     - `kernel(i) { reduce k < 3 { g(i, k) } }` => `kernel(i) { merge(merge(g(i, 0), g(i, 1)), g(i, 2)) }`
+    - `kernel(c < 3, i) { x[i, c] }` => `kernel(i) { x[i, 0]; x[i, 1]; x[i, 2] }`
 
     `tix-to-vec` then separates and interleaves the elements by shuffles. The copies are simplified.
     """
@@ -39,6 +40,8 @@ class UnrollShortAxes(ModulePass):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in kernels(function):
                 loops = inner_loops(kernel)
+                if not loops:
+                    _move_interleaved_axis_last(kernel, analysis, builder)
                 if not _suits(kernel, loops, analysis):
                     continue
                 for loop in loops:
@@ -55,17 +58,37 @@ def _length(loop: tix.Loop, analysis: IndexAnalysis) -> int:
     return analysis.expr(loop.extents[-1]).constant or 0
 
 
+def _move_interleaved_axis_last(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> None:
+    """A short outer axis along which the loads are contiguous, so that each element is fetched once."""
+    if len(kernel.axes) < 2 or not _suits_rows(kernel, kernel.axes[-1], analysis):
+        return
+    steps = strides_along(kernel.axes[-1], kernel, analysis)
+    for axis in kernel.axes[:-1]:
+        length = analysis.expr(kernel.extents[axis.index]).constant
+        strides = strides_along(axis, kernel, analysis) if length in SHUFFLED_STRIDES else {}
+        if any(stride == 1 and steps[access] == length for access, stride in strides.items()):
+            order = [k for k in range(len(kernel.axes)) if k != axis.index] + [axis.index]
+            reorder_axes(kernel, order, analysis, builder)
+            return
+
+
 def _suits(kernel: tix.KernelOp, loops: list[tix.Loop], analysis: IndexAnalysis) -> bool:
     rows = kernel.axes if loops else kernel.axes[:-1]
-    if not rows or analysis.estimate(analysis.expr(kernel.extents[rows[-1].index])) < _ENOUGH_ROWS:
-        return False
-    if any(isinstance(loop, tix.ScanOp) or len(loop.axes) != 1 or inner_loops(loop) for loop in loops):
+    if not rows or any(
+        isinstance(loop, tix.ScanOp) or len(loop.axes) != 1 or inner_loops(loop) for loop in loops
+    ):
         return False
     if not all(_length(loop, analysis) in SHUFFLED_STRIDES for loop in loops or [kernel]):
         return False
+    return _suits_rows(kernel, rows[-1], analysis)
+
+
+def _suits_rows(kernel: tix.KernelOp, rows: BlockArgument, analysis: IndexAnalysis) -> bool:
+    if analysis.estimate(analysis.expr(kernel.extents[rows.index])) < _ENOUGH_ROWS:
+        return False
     if nested_ops(kernel, tix.ScatterOp) or sum(1 for _ in kernel.walk()) > _MOST_OPS:
         return False
-    steps = {stride and stride.constant for stride in strides_along(rows[-1], kernel, analysis).values()}
+    steps = {stride and stride.constant for stride in strides_along(rows, kernel, analysis).values()}
     return steps <= {0, 1, *SHUFFLED_STRIDES} and not steps <= {0, 1}
 
 

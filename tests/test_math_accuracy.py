@@ -20,7 +20,7 @@ FUNCTIONS = {
     "sigmoid": (sigmoid, -110, 20), "tanh": (np.tanh, -10, 10), "erf": (np.vectorize(math.erf), -4, 4),
     "log": (np.log, 0, 3), "log2": (np.log2, 0, 3), "log10": (np.log10, 0, 3), "log1p": (np.log1p, -1, 2),
     "sin": (np.sin, -2e5, 2e5), "cos": (np.cos, -2e5, 2e5), "rsqrt": (lambda x: 1 / np.sqrt(x), 0, 4),
-    "powf": (np.power, 0, 3),
+    "powf": (np.power, 0, 3), "decay": (lambda x: np.exp(-np.abs(x)), -110, 0),
 }  # fmt: skip
 F64_FUNCTIONS = {"exp": (np.exp, -750, 712), "sigmoid": (sigmoid, -750, 40), "log": (np.log, 0, 3)}
 F64_FUNCTIONS["rsqrt"] = FUNCTIONS["rsqrt"]
@@ -53,7 +53,10 @@ def batch(element):
             arrays = arguments_for(function, element)
             exact[function] = reference(*(array.astype(WIDER[element]) for array in arrays))
         operands = [program.load(program.argument(array, element), counter, 16) for array in arrays]
-        program.record(function, program.apply(function, *operands), counter)
+        # An exponential that cannot overflow has code of its own.
+        for step in ("absf", "negf", "exp") if function == "decay" else (function,):
+            operands = [program.apply(step, *operands)]
+        program.record(function, *operands, counter)
     program.line("}")
     return program, program.text(), exact
 

@@ -14,6 +14,7 @@ from tilewright.lowering.cpp.scalars import scalar_function
 from tilewright.lowering.cpp.shuffles import shuffle
 from tilewright.lowering.cpp.transpose import transpose_helper
 from tilewright.passes.isa import Isa
+from tilewright.passes.simd.expand import uniform_constant
 from tilewright.passes.simd.native import machine_type, signature_of
 
 
@@ -35,6 +36,13 @@ def is_absorbed(op: Operation) -> bool:
     return op.name == "arith.cmpf" and all(as_extremum(use.operation) for use in op.results[0].uses)
 
 
+def _is_never_positive(value: SSAValue) -> bool:
+    function, arguments = definition(value)
+    if function == "copysign":
+        return (uniform_constant(arguments[1]) or 0) < 0
+    return function == "negf" and definition(arguments[0])[0] == "absf"
+
+
 class Expressions:
     def __init__(self, isa: Isa, library: Library, operand: Callable[[SSAValue], Operand]) -> None:
         self.isa = isa
@@ -49,6 +57,8 @@ class Expressions:
             operands = [self.operand(value) for value in op.operands]
             if not vec.lanes_of(op.results[0].type):
                 return scalar_function(wanted, [x.text for x in operands], self.isa, self.library)
+            if wanted == ("exp", "f32", "f32") and _is_never_positive(op.operands[0]):
+                return self.library.call("exp_below_70", *operands)
             table = vectors.per_lane if isinstance(op, vec.PerLaneOp) else vectors.vector_function
             return table(wanted, operands, source, self.library)
         match op:
@@ -89,6 +99,8 @@ class Expressions:
             element = f"{self._text(buffer)}[{self._text(op.offset)}]"
             return element if isinstance(op, vec.LoadOp) else f"{element} = {self._text(data)}"
         address, vector = self._address(buffer, op.offset), self._vector(data)
+        if isinstance(op, vec.StoreOp) and (count := self._leading_lanes(op)) is not None:
+            return memory.store_first(self._text(data), address, self._text(count), vector, self.library)
         mask = None if op.mask is None else self._text(op.mask)
         if isinstance(op, vec.LoadOp):
             return memory.load(address, mask, vector, self.library)
@@ -98,6 +110,11 @@ class Expressions:
         if isinstance(op, vec.GatherOp):
             return memory.gather(address, offsets, steps, mask, vector, self.library)
         return memory.scatter(self._text(data), address, offsets, steps, mask, vector, self.library)
+
+    def _leading_lanes(self, op: vec.StoreOp) -> SSAValue | None:
+        """The count behind the mask of a store, where AVX2 is better off with that."""
+        source = op.mask and op.mask.owner
+        return source.count if isinstance(source, vec.MaskOp) and self.isa.name == "avx2" else None
 
     def _vector(self, value: SSAValue) -> Vector:
         return vector_of(value.type, self.isa)

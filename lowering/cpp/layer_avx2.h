@@ -35,6 +35,12 @@ TW_INLINE F scale(F x, F, F biased) {
   return mul(mul(x, _mm256_castsi256_ps(first)), _mm256_castsi256_ps(second));
 }
 
+// For -151 <= n <= 103 one factor is enough, if x already has the factor `head_start()`. The low bits of
+// `biased` hold n + 151.
+TW_INLINE F scale_from_head_start(F x, F, F biased) { return mul(x, shifted_left<23>(biased)); }
+TW_INLINE float head_start() { return 0x1p-24f; }
+TW_INLINE F not_far_below(F x, float low) { return at_least(x, low); }
+
 // x = m * 2^e with m in [0.75, 1.5). Where log(x) is not finite, e equals it.
 TW_INLINE F split_exponent(F x, F& e) {
   const M tiny = compare<_CMP_LT_OQ>(x, splat(0x1p-126f));

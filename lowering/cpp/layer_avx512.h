@@ -31,6 +31,10 @@ TW_INLINE F scale(F x, F n, F) {
   return _mm512_maskz_scalef_ps(compare<_CMP_NLT_UQ>(n, splat(-150.0f)), x, n);
 }
 
+TW_INLINE F scale_from_head_start(F x, F n, F biased) { return scale(x, n, biased); }
+TW_INLINE float head_start() { return 1.0f; }
+TW_INLINE F not_far_below(F x, float) { return x; }
+
 // x = m * 2^e with m in [0.75, 1.5). Where log(x) is not finite, e or m makes e + log(m) equal to it.
 TW_INLINE F split_exponent(F x, F& e) {
   const F m = _mm512_getmant_ps(x, _MM_MANT_NORM_p75_1p5,

@@ -22,9 +22,9 @@ TW_INLINE F minus_ln2_times(F n, F x) {
   return mul_add(n, splat(1.9046542e-09f), mul_add(n, splat(-0.6931472f), x));
 }
 
-// For |r| <= ln(2) / 2.
-TW_INLINE F exp_near_zero(F r) {
-  return horner(r, 1.0f, 0.9999997f, 0.4999915f, 0.16667648f, 0.041897874f, 0.008289736f);
+// k e^r for |r| <= ln(2) / 2 and a power of two k.
+TW_INLINE F exp_near_zero(F r, float k = 1.0f) {
+  return horner(r, k, k * 0.9999997f, k * 0.4999915f, k * 0.16667648f, k * 0.041897874f, k * 0.008289736f);
 }
 
 // For |r| <= ln(2) / 2.
@@ -32,14 +32,19 @@ TW_INLINE F expm1_near_zero(F r) {
   return mul_add(mul(r, r), horner(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.00836626f, 0.0013870667f), r);
 }
 
-// For x <= 89, already `scalable`.
-TW_INLINE F exp_in_range(F x) {
+TW_INLINE F exp(F x) {
   F biased;
+  x = scalable(x, -128.0f, 89.0f);
   const F n = nearest(x, 1.442695f, 254.0f, biased);
   return scale(exp_near_zero(minus_ln2_times(n, x)), n, biased);
 }
 
-TW_INLINE F exp(F x) { return exp_in_range(scalable(x, -128.0f, 89.0f)); }
+TW_INLINE F exp_below_70(F x) {
+  F biased;
+  x = not_far_below(x, -104.7f);
+  const F n = nearest(x, 1.442695f, 151.0f, biased);
+  return scale_from_head_start(exp_near_zero(minus_ln2_times(n, x), head_start()), n, biased);
+}
 
 TW_INLINE F exp2(F x) {
   F biased;
@@ -51,7 +56,7 @@ TW_INLINE F exp2(F x) {
 
 // e^x / (1 + e^x) keeps denormal results, which 1 / (1 + e^-x) loses.
 TW_INLINE F sigmoid(F x) {
-  const F e = exp_in_range(scalable(x, -128.0f, 20.0f));
+  const F e = exp_below_70(at_most(x, 20.0f));
   return divide(e, add(e, splat(1.0f)));
 }
 

@@ -1,7 +1,7 @@
 """Vector loads, stores, gathers and scatters. Where the ISA has no masked form, a helper visits each lane."""
 
 from tilewright.lowering.cpp.library import Library
-from tilewright.lowering.cpp.registers import SCALAR_TYPES, Vector, call
+from tilewright.lowering.cpp.registers import SCALAR_TYPES, Register, Vector, call
 from tilewright.lowering.cpp.shuffles import truncate
 from tilewright.lowering.cpp.vectors import mask_bits
 
@@ -71,6 +71,14 @@ def store(value: str, address: str, mask: str | None, vector: Vector, library: L
         return f"{library.use('store_low')}<{vector.bits // 8}>({address}, {value})"
     pointer = f"({register.ctype}*)({address})" if register.kind == "si" else address
     return call(f"{register.prefix}_storeu_{register.whole}", pointer, value)
+
+
+def store_first(value: str, address: str, count: str, vector: Vector, library: Library) -> str:
+    """For AVX2, whose masked stores are microcoded on AMD processors, and lack narrow lanes."""
+    if vector.is_mask:
+        return store_first(_mask_to_bytes(value, vector), address, count, vector.of("i8"), library)
+    whole = vector.register.converted(value, Register(256, "si"))
+    return f"{library.use('store_first')}<{vector.lanes}>({address}, {count}, {whole})"
 
 
 def gather(

@@ -86,6 +86,23 @@ template <class V, class T> static inline void store_lanes(T* target, uint64_t a
     target[__builtin_ctzll(active)] = lane<T>(vector, __builtin_ctzll(active));
 }
 
+// The first `count` lanes, in pieces of falling size.
+template <int lanes, class T> TW_INLINE void store_first(T* target, int64_t count, __m256i vector) {
+  if (count <= 0) return;
+  const int bytes = int(count < lanes ? count : lanes) * sizeof(T);
+  char* next = (char*)target;
+  if (bytes & 32) return _mm256_storeu_si256((__m256i*)next, vector);
+  __m128i part = _mm256_castsi256_si128(vector);
+  if (bytes & 16) {
+    _mm_storeu_si128((__m128i*)next, part);
+    part = _mm256_extracti128_si256(vector, 1), next += 16;
+  }
+  if (bytes & 8) store_low<8>(next, part), part = _mm_srli_si128(part, 8), next += 8;
+  if (bytes & 4) store_low<4>(next, part), part = _mm_srli_si128(part, 4), next += 4;
+  if (bytes & 2) store_low<2>(next, part), part = _mm_srli_si128(part, 2), next += 2;
+  if (bytes & 1) store_low<1>(next, part);
+}
+
 template <class V, class Offset, class T, class Offsets>
 static inline V gather_lanes(const T* source, uint64_t active, Offsets offsets) {
   T lanes[sizeof(V) / sizeof(T)] = {};

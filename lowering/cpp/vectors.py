@@ -94,6 +94,8 @@ def vector_function(wanted: Signature, operands: Sequence[Operand], source: Vect
         text := _clamp(function, operands, source)
     ):
         return text
+    if function == "copysign" and (operands[1].constant or 0) < 0:
+        return source.intrinsic("or", texts[0], source.intrinsic("set1", "-0.0"))
     if function in _SEQUENCES[source.isa.name]:
         body = _spelled(_SEQUENCES[source.isa.name][function], source).splitlines()
         return library.outline(name, result.ctype, types, body, *texts)

@@ -8,7 +8,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
-from tilewright.dialects.scalar import function_of, index
+from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.scalar import bit_width, function_of, index
 from tilewright.lowering.tix_to_vec.interleave import Group, interleaved_groups, lower_group
 from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store, prefetch
 from tilewright.lowering.tix_to_vec.prefixes import lower_prefix
@@ -119,17 +120,28 @@ def _require(scope: Scope, condition: SSAValue, message: str) -> None:
     build.require(condition, message)
 
 
+def _in_32_bits(scope: Scope, value: Expr) -> SSAValue | None:
+    """The low bits of an expression that moves evenly along the lanes."""
+    build, stride = scope.build, scope.stride(value)
+    if stride is None or stride.constant is None:
+        return None
+    steps: SSAValue = build.insert(vec.IotaOp(i32, cast(Lanes, scope.lanes).count)).result
+    if stride != 1:
+        steps = build.apply("muli", steps, build.constant(stride.constant, i32))
+    return build.apply("addi", build.apply("index_cast", scope.first_lane(value), to=i32), steps)
+
+
 def _from_lane_numbers(scope: Scope, op: Operation, function: str) -> SSAValue | None:
     """Comparisons and narrow copies of the vector axis, without arithmetic on 64-bit lanes."""
     analysis, build, lanes = scope.analysis, scope.build, cast(Lanes, scope.lanes)
+    if function == "sitofp" and bit_width(op.operands[0].type) == 64:
+        value = analysis.expr(op.operands[0])
+        numbers = _in_32_bits(scope, value) if max(map(abs, value.range)) < 2**31 else None
+        return numbers and build.apply("sitofp", numbers, to=op.results[0].type)
     if op.operands[0].type != index:
         return None
     if function == "index_cast" and op.results[0].type == i32:
-        value = analysis.expr(op.operands[0])
-        if scope.stride(value) != 1:
-            return None
-        first = build.apply("index_cast", scope.first_lane(value), to=i32)
-        return build.apply("addi", first, build.insert(vec.IotaOp(i32, lanes.count)).result)
+        return _in_32_bits(scope, analysis.expr(op.operands[0]))
     facts = analysis.comparison(op.results[0])
     stride = scope.stride(facts[0]) if facts is not None and len(facts) == 1 else None
     if facts is None or stride is None or not (step := stride.constant):

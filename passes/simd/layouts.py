@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import vec
 from tilewright.dialects.builder import Builder
-from tilewright.dialects.scalar import element_type
+from tilewright.dialects.scalar import bit_width, element_type
 from tilewright.passes.simd.pieces import Pieces, length_of
 
 Recipe = Callable[[Builder, int], Pieces]
@@ -73,8 +73,26 @@ def pick_lanes(builder: Builder, sources: Pieces, picks: Sequence[int], lanes: i
     return pieces
 
 
+def _blended(builder: Builder, origins: Sequence[tuple[SSAValue, int] | None]) -> SSAValue | None:
+    """One register with each origin still in its own lane, where that saves AVX2 some permutations."""
+    by_lane = {origin[1]: origin for origin in origins if origin}
+    register = next(iter(by_lane.values()))[0]
+    width, bits = length_of(register), bit_width(register.type)
+    in_place = [by_lane.get(lane) for lane in range(width)]
+    if (
+        width * bits != 256
+        or bits < 32
+        or len(by_lane) < len(set(origins) - {None})
+        or in_place == list(origins)
+    ):
+        return None
+    return _merge(builder, in_place)
+
+
 def _merge(builder: Builder, origins: Sequence[tuple[SSAValue, int] | None]) -> SSAValue:
     registers = list(dict.fromkeys(origin[0] for origin in origins if origin))
+    if len(registers) > 2 and (blended := _blended(builder, origins)) is not None:
+        return _merge(builder, [origin and (blended, origin[1]) for origin in origins])
     if len(registers) > 2:
         early = set(registers[: len(registers) // 2])
         sides = [origin is not None and origin[0] not in early for origin in origins]

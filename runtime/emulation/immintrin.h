@@ -288,6 +288,8 @@ EMU __m256 _mm256_permutevar8x32_ps(__m256 a, __m256i b) EMU_MAP(__m256, epu32, 
 EMU __m256i _mm256_permute4x64_epi64(__m256i a, int n) EMU_MAP(__m256i, epu64, a.epu64[n >> 2 * i & 3])
 EMU __m256 _mm256_permute2f128_ps(__m256 a, __m256 b, int n)
     EMU_MAP(__m256, epu32, (n >> i / 4 * 4 & 2 ? b : a).epu32[(n >> i / 4 * 4 & 1) * 4 + i % 4])
+EMU __m128i _mm256_extracti128_si256(__m256i a, int n) EMU_MAP(__m128i, epi64, a.epi64[n * 2 + i])
+EMU __m128i _mm_srli_si128(__m128i a, int n) EMU_MAP(__m128i, epi8, i + n < 16 ? a.epi8[i + n] : 0)
 EMU __m256i _mm256_inserti128_si256(__m256i a, __m128i b, int n)
     EMU_MAP(__m256i, epu64, i / 2 == n ? b.epu64[i % 2] : a.epu64[i])
 EMU __m256i _mm256_packs_epi16(__m256i a, __m256i b) {

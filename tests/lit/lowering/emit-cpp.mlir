@@ -24,7 +24,7 @@
 // YMM: _mm256_maskload_ps(arg0 +
 // YMM-NOT: _mm256_cmp_ps
 // YMM: _mm256_max_ps(
-// YMM: _mm256_maskstore_ps(result0 +
+// YMM: tw::store_first<8>(result0 +
 
 // CHECK: extern "C" int tw_scaled(void* const* buffers, const int64_t* sizes) {
 

@@ -207,3 +207,32 @@ func.func @scatter_that_may_collide_everywhere(%x: tensor<4xf32>, %ids: tensor<4
   }
   return %y : tensor<4xf32>
 }
+
+// CHECK-LABEL: @rows_of_unknown_length_share_a_task(
+// CHECK: tix.kernel
+// CHECK: tix.for {{.*}} lanes [1]
+// CHECK: tix.for {{.*}} lanes [16]
+func.func @rows_of_unknown_length_share_a_task(%x: memref<?x?xf32>) -> memref<?x?xf32> {
+  %rows = tix.dim %x[0] : memref<?x?xf32>
+  %n = tix.dim %x[1] : memref<?x?xf32>
+  %y = tix.alloc(%rows, %n) : memref<?x?xf32>
+  tix.kernel (%i < %rows, %j < %n) {
+    %v = tix.load %x[%i, %j] : memref<?x?xf32>
+    tix.store %v, %y[%i, %j] : memref<?x?xf32>
+  }
+  return %y : memref<?x?xf32>
+}
+
+// CHECK-LABEL: @short_rows_are_read_in_order(
+// CHECK: tix.kernel (%{{.*}} < %tokens, %{{.*}} < %heads)
+func.func @short_rows_are_read_in_order(%x: memref<20x4x16xf32>) -> memref<4x20x16xf32> {
+  %heads = arith.constant 4 : index
+  %tokens = arith.constant 20 : index
+  %n = arith.constant 16 : index
+  %y = tix.alloc() : memref<4x20x16xf32>
+  tix.kernel (%h < %heads, %t < %tokens, %j < %n) {
+    %v = tix.load %x[%t, %h, %j] : memref<20x4x16xf32>
+    tix.store %v, %y[%h, %t, %j] : memref<4x20x16xf32>
+  }
+  return %y : memref<4x20x16xf32>
+}

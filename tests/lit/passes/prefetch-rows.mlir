@@ -42,3 +42,51 @@ func.func @keeps_one_pass_to_the_hardware(%x: memref<128x1024xf32>) -> memref<12
   }
   return %y : memref<128x1024xf32>
 }
+
+// CHECK-LABEL: @a_walk_down_many_rows(
+// CHECK: tix.reduce
+// CHECK: tix.prefetch %x
+func.func @a_walk_down_many_rows(%x: memref<64x2048xf32>) -> memref<2048xf32> {
+  %c1 = arith.constant 1 : index
+  %rows = arith.constant 64 : index
+  %n = arith.constant 2048 : index
+  %zero = arith.constant 0.0 : f32
+  %y = tix.alloc() : memref<2048xf32>
+  tix.kernel (%i < %c1) {
+    tix.for (%j < %n) lanes [32] {
+      %sum = tix.reduce (%k < %rows) identity(%zero : f32) {
+        %v = tix.load %x[%k, %j] : memref<64x2048xf32>
+        tix.yield %v : f32
+      } merge (%a, %b) {
+        %c = arith.addf %a, %b : f32
+        tix.yield %c : f32
+      }
+      tix.store %sum, %y[%j] : memref<2048xf32>
+    }
+  }
+  return %y : memref<2048xf32>
+}
+
+// CHECK-LABEL: @keeps_a_walk_down_few_rows(
+// CHECK-NOT: tix.prefetch
+// CHECK: return
+func.func @keeps_a_walk_down_few_rows(%x: memref<8x16384xf32>) -> memref<16384xf32> {
+  %c1 = arith.constant 1 : index
+  %rows = arith.constant 8 : index
+  %n = arith.constant 16384 : index
+  %zero = arith.constant 0.0 : f32
+  %y = tix.alloc() : memref<16384xf32>
+  tix.kernel (%i < %c1) {
+    tix.for (%j < %n) lanes [32] {
+      %sum = tix.reduce (%k < %rows) identity(%zero : f32) {
+        %v = tix.load %x[%k, %j] : memref<8x16384xf32>
+        tix.yield %v : f32
+      } merge (%a, %b) {
+        %c = arith.addf %a, %b : f32
+        tix.yield %c : f32
+      }
+      tix.store %sum, %y[%j] : memref<16384xf32>
+    }
+  }
+  return %y : memref<16384xf32>
+}

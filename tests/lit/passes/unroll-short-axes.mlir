@@ -59,3 +59,17 @@ func.func @keeps_rows_that_lie_far_apart(%x: tensor<64x40xf32>) -> tensor<64x3xf
   }
   return %r : tensor<64x3xf32>
 }
+
+// CHECK-LABEL: @colours_to_planes(
+// CHECK: tix.kernel (%{{[a-z_0-9]*}} < %{{[a-z_0-9]*}}) outs
+// CHECK-COUNT-3: tix.store
+func.func @colours_to_planes(%x: tensor<37x3xf32>) -> tensor<3x37xf32> {
+  %c3 = arith.constant 3 : index
+  %c37 = arith.constant 37 : index
+  %empty = tix.empty() : tensor<3x37xf32>
+  %r = tix.kernel (%c < %c3, %i < %c37) outs(%o = %empty : tensor<3x37xf32>) {
+    %v = tix.load %x[%i, %c] : tensor<37x3xf32>
+    tix.store %v, %o[%c, %i] : tensor<3x37xf32>
+  }
+  return %r : tensor<3x37xf32>
+}

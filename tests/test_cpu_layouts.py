@@ -1,0 +1,51 @@
+"""Programs whose rows the CPU schedule cuts, regroups or shuffles, compiled and compared with PyTorch."""
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+F = torch.nn.functional
+
+
+def special_rows():
+    x = torch.randn(8, 37)
+    x[0, 5], x[1, 36], x[2, 0], x[3], x[4, ::2] = torch.nan, torch.nan, torch.inf, -torch.inf, -torch.inf
+    x[5], x[6, 3] = -x[5].abs(), 200
+    x[5, :2] = torch.tensor([-0.0, 0.0])
+    return x
+
+
+def softmaxes(x):
+    peak = x.amax(-1, keepdim=True)
+    return x.softmax(-1), (x * 2).log_softmax(-1), (x - peak).exp(), x.t().contiguous().softmax(0)
+
+
+def paddings(x):
+    return [F.pad(x, (5, 3), mode=mode) for mode in ("constant", "reflect", "replicate")]
+
+
+def joined(x):
+    return [torch.cat((y[..., :7], y, y[..., 3:].flip(-1)), -1) for y in (x, x.double(), x.half(), x > 0)]
+
+
+def resampled(x):
+    modes = [(2, "nearest"), (0.5, "nearest"), (4, "nearest-exact"), (1.5, "nearest")]
+    return [F.interpolate(x, scale_factor=scale, mode=mode) for scale, mode in modes]
+
+
+def colours(x):
+    planes = x[..., :36].reshape(2, 36, 3).transpose(1, 2).contiguous()
+    return planes, F.normalize(x.reshape(-1, 3).double(), dim=-1), x * torch.arange(0.0, 123, 3)
+
+
+@pytest.mark.parametrize(
+    ("function", "dynamic"),
+    [(softmaxes, False), (paddings, False), (paddings, True), (joined, False), (joined, True),
+     (resampled, False), (colours, False)],
+)  # fmt: skip
+def test_results_match_eager(function, dynamic):
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+    compiled = torch.compile(function, backend="tilewright", dynamic=dynamic, options={"strict": True})
+    inputs = [special_rows() if function is softmaxes else torch.randn(2, 3, 41)]
+    for x in inputs + [torch.randn(2, 700, 9), torch.randn(3, 2, 4999)] * dynamic:
+        torch.testing.assert_close(compiled(x), function(x), equal_nan=True)
