@@ -17,6 +17,7 @@ from tilewright.dialects.scalar import byte_width, function_of, is_float
 from tilewright.passes.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
 from tilewright.passes.collisions import independent_axes, lanes_differ
 from tilewright.passes.costs import price
+from tilewright.passes.decisions import Explain, explainer
 from tilewright.passes.isa import choose_isa
 from tilewright.passes.loops import (
     accesses,
@@ -82,25 +83,32 @@ class ScheduleCpu(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             if kernels(function):
-                _Scheduler(function, choose_isa(self.target, self.simdlen).bits).run()
+                _Scheduler(function, choose_isa(self.target, self.simdlen).bits, explainer(ctx)).run()
 
 
 def can_vectorize(axis: SSAValue, loop: tix.Loop) -> bool:
     """Whether all lanes along `axis` would run the inner loops equally often, with no private buffer."""
+    return _obstacle_to_lanes(axis, loop) is None
+
+
+def _obstacle_to_lanes(axis: SSAValue, loop: tix.Loop) -> str | None:
     if any(map(keeps_order, inner_loops(loop))):
         # Lanes in step would put a later lane's early iterations ahead of an earlier lane's late ones.
-        return False
+        return "an inner loop scatters, and must keep its order"
     varying = dependents(axis, loop)
     for op in nested_ops(loop, Operation):
         bounds = op.extents if isinstance(op, tix.Loop) else op.operands[:3] if op.name == "scf.for" else ()
-        if is_allocation(op) or not varying.isdisjoint(bounds):
-            return False
-    return True
+        if is_allocation(op):
+            return "each iteration has a buffer of its own"
+        if not varying.isdisjoint(bounds):
+            return "the length of an inner loop differs from lane to lane"
+    return None
 
 
 class _Scheduler:
-    def __init__(self, function: FuncOp, bits: int) -> None:
+    def __init__(self, function: FuncOp, bits: int, explain: Explain) -> None:
         self.function = function
+        self.explain = explain
         self.bits = bits
         self.analysis = IndexAnalysis.for_function(function.body.block)
         self.builder = builder_for(function)
@@ -112,6 +120,8 @@ class _Scheduler:
             elif not is_scheduled(kernel):
                 scan_in_strips(kernel, self.analysis, self.builder)
             self._schedule(kernel, self.bits > 0)
+            if not self.bits:
+                self.explain(kernel, "not vectorised: SIMD is off for this target")
             if any(count > 1 for count in kernel.lane_counts) or not inner_loops(kernel):
                 self._form_tasks(kernel)
 
@@ -147,7 +157,7 @@ class _Scheduler:
         counts = [1] * len(loop.extents)
         inner = inner_loops(loop)
         here = vectorize and bool(counts) and (not inner or self._prefers_outer_lanes(loop))
-        here = here and can_vectorize(loop.axes[-1], loop) and self._lanes_suit_scatters(loop)
+        here = here and self._takes_lanes(loop)
         if here and (across := self._transposed_axis(loop)) is not None:
             order = [*(k for k in range(len(counts) - 1) if k != across), across, len(counts) - 1]
             reorder_axes(loop, order, self.analysis, self.builder)
@@ -181,6 +191,14 @@ class _Scheduler:
         if all(lanes_differ(strides[scatter], analysis) for scatter in scatters):
             return True
         return not inner_loops(loop) and sum(price(op, analysis) for op in loop.block.ops) >= _WORTH_STAGING
+
+    def _takes_lanes(self, loop: tix.Loop) -> bool:
+        obstacle = _obstacle_to_lanes(loop.axes[-1], loop)
+        if obstacle is None and not self._lanes_suit_scatters(loop):
+            obstacle = "its lanes may scatter to one element, and it computes too little to make up for that"
+        if obstacle is not None:
+            self.explain(loop, f"not vectorised along its last axis: {obstacle}")
+        return obstacle is None
 
     def _prefers_outer_lanes(self, loop: tix.Loop) -> bool:
         analysis = self.analysis

@@ -17,12 +17,18 @@ from tilewright.dialects.index_analysis import IndexWriter
 from tilewright.dialects.tile_boxes import ALIGNMENT, DescriptorType
 from tilewright.dialects.tile_builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.passes.cse import eliminate
+from tilewright.passes.decisions import Explain, explainer
 from tilewright.passes.infer_masks import InferMasks
 from tilewright.passes.rewriting import erase, move, ops_in
 from tilewright.passes.tma import products
 from tilewright.passes.tma.geometry import Access, Unfit
 from tilewright.passes.tma.plan import Plan, Planner
 from tilewright.passes.tma.rewrite import use_descriptor
+
+_NOT_LARGE = (
+    "no tensor descriptors: with tma=auto they go only to f16 and bf16 products "
+    f"of at least 2^{products.LEAST_WORK.bit_length() - 1} multiplications"
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class FormTMA(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen: dict[FuncOp, list[tuple[tile.KernelOp, tile.KernelOp | None]]] = {}
+        explain = explainer(ctx)
         for function, _ in functions_with_kernels(op):
             analysis = TileAnalysis(function)
             for kernel in ops_in(function.body.blocks[0], tile.KernelOp):
@@ -58,13 +65,15 @@ class FormTMA(ModulePass):
                     if wide := products.widened(kernel, analysis) if large else None:
                         TileBuilder.ahead_of(kernel).place(wide)
                     chosen.setdefault(function, []).append((kernel, wide))
+                elif _accesses(kernel):
+                    explain(kernel, _NOT_LARGE)
         if chosen:
             InferMasks().apply(ctx, op)
         for function, pairs in chosen.items():
             # Accesses and masks must share their lanes. A kernel that stores nothing goes here too.
             eliminate(function.body.block)
             if pairs := [pair for pair in pairs if pair[0].parent is not None]:
-                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always")
+                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", explain)
                 for kernel, wide in pairs:
                     former.convert(kernel, wide)
                 eliminate(function.body.block)
@@ -75,8 +84,10 @@ def _accesses(kernel: tile.KernelOp) -> list[Access]:
 
 
 class _Former:
-    def __init__(self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool) -> None:
-        self.always = always
+    def __init__(
+        self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool, explain: Explain
+    ) -> None:
+        self.always, self.explain = always, explain
         self.analysis = TileAnalysis(function)
         count = max(len(kernel.configurations) for kernel in kernels)
         self.choices = [TileAnalysis(function, choice) for choice in range(count)]
@@ -94,6 +105,8 @@ class _Former:
         if self.always or not any(map(products.is_factor, refusals)):
             self._adopt(kernel, copy, plans, refusals)
         else:
+            self._report(refusals)
+            self.explain(kernel, "no tensor descriptors: they pay only if both factors of a product get one")
             erase(copy)
 
     def _plan(self, kernel: tile.KernelOp, wide: bool) -> tuple[list[Plan], dict[Access, str]]:
@@ -109,9 +122,7 @@ class _Former:
     def _adopt(
         self, kernel: tile.KernelOp, copy: tile.KernelOp, plans: Sequence[Plan], refusals: dict[Access, str]
     ) -> None:
-        for access, reason in refusals.items() if self.always else ():
-            kind = "store" if isinstance(access, tile.StoreOp) else "load"
-            remark(access, f"this {kind} gets no tensor descriptor: {reason}")
+        self._report(refusals)
         if not plans:
             erase(copy)
             return
@@ -129,6 +140,12 @@ class _Former:
             use_descriptor(plan, descriptor.result, self.analysis, self.builder.before(plan.access))
         move([copy], inside)
         move([kernel], inside.at_end(choice.fallback.block))
+
+    def _report(self, refusals: dict[Access, str]) -> None:
+        report = remark if self.always else self.explain
+        for access, reason in refusals.items():
+            kind = "store" if isinstance(access, tile.StoreOp) else "load"
+            report(access, f"this {kind} gets no tensor descriptor: {reason}")
 
     def _condition(self, kernel: tile.KernelOp, plans: Sequence[Plan], write: IndexWriter) -> SSAValue | None:
         """What the launch checks beyond the conditions of each descriptor."""

@@ -15,6 +15,8 @@ from tilewright.dialects import tix
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.dead_code import remove_dead_code
+from tilewright.passes.decisions import explainer
+from tilewright.passes.fuse import refusals as why
 from tilewright.passes.fuse.producers import Producer, as_producer
 from tilewright.passes.fuse.products import Products
 from tilewright.passes.fuse.scans import ScanProducer, as_scan_producer, run_alongside
@@ -75,14 +77,15 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
-            _Fusion(function).run()
+            _Fusion(function, why.Refusals(explainer(ctx))).run()
 
 
 class _Fusion:
     """Visits consumers before producers, so each body is copied while it is still small."""
 
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: FuncOp, refusals: why.Refusals) -> None:
         self.function = function
+        self.refusals, self.require = refusals, refusals.require
         self.body = function.body.block
         self.builder = builder_for(function)
         remove_dead_code(self.body)
@@ -103,13 +106,18 @@ class _Fusion:
         for producer in producers:
             self._note_if_row_value(producer)
         scans = [p for kernel in original if (p := as_scan_producer(kernel, self.analysis)) is not None]
+        movable = {producer.kernel for producer in (*producers, *scans)}
+        for kernel in original:
+            self.require(kernel in movable, why.NO_FORMULA)
+            self.refusals.settle(kernel)
         for producer in sorted([*producers, *scans], key=lambda p: self.order.of(p.kernel), reverse=True):
-            if not producer.is_view and not self.sizes.may_inline(producer.kernel, self._readers(producer)):
-                continue
-            if isinstance(producer, ScanProducer):
-                self._absorb_scan(producer)
-            else:
-                self._absorb(producer)
+            fits = producer.is_view or self.sizes.may_inline(producer.kernel, self._readers(producer))
+            if self.require(fits, why.TOO_LARGE):
+                if isinstance(producer, ScanProducer):
+                    self._absorb_scan(producer)
+                else:
+                    self._absorb(producer)
+            self.refusals.settle(producer.kernel)
         remove_dead_code(self.body)
         for tensor in list(dict.fromkeys(load.source for load in nested_ops(self.body, tix.LoadOp))):
             if isinstance(tensor.type, TensorType) and tensor.first_use is not None:
@@ -171,7 +179,7 @@ class _Fusion:
         only_reader = sum(1 for result in results for _ in result.uses) == len(first)
         if not first or not (only_reader or self._can_store(producer, self._sites(first)[0].kernel)):
             return
-        if not run_alongside(producer, first, self.analysis, self.builder):
+        if not self.require(run_alongside(producer, first, self.analysis, self.builder), why.SCAN_DIRECTION):
             return
         if only_reader:
             self._inline(producer, self._sites(first))
@@ -189,9 +197,11 @@ class _Fusion:
         repeats = escapes or sum(evaluations(site, self.analysis) for site in copies) > 1
         if repeats and not producer.is_view:
             paid = max(self.repeated_work.get(site.load, 0) for site in sites)
-            if paid + producer.cost > _CHEAP or len(copies) > _MAX_COPIES:
-                return False
-            if producer.kernel in self.products.operands:
+            if not (
+                self.require(paid + producer.cost <= _CHEAP, why.TOO_COSTLY, paid + producer.cost, _CHEAP)
+                and self.require(len(copies) <= _MAX_COPIES, why.TOO_MANY_COPIES, len(copies), _MAX_COPIES)
+                and self.require(producer.kernel not in self.products.operands, why.FEEDS_CONTRACTION)
+            ):
                 return False
         self._inline(producer, sites, producer.cost if repeats else 0)
         if not escapes:
@@ -199,25 +209,34 @@ class _Fusion:
         return True
 
     def _may_nest(self, producer: Producer, sites: Sequence[Site]) -> bool:
-        if _disturbs_scatter(producer, sites):
+        if not self.require(not _disturbs_scatter(producer, sites), why.DISTURBS_SCATTER):
             return False
         flat = not any(op.regions for op in producer.ops)
-        return flat or all(len(list(ancestors(site.anchor))) < _MAX_NESTING for site in sites)
+        shallow = flat or all(len(list(ancestors(site.anchor))) < _MAX_NESTING for site in sites)
+        return self.require(shallow, why.TOO_DEEP)
 
     def _keeps_failures(self, producer: Producer, sites: Sequence[Site]) -> bool:
-        return not producer.may_fail or any(covers(site, self.analysis) for site in sites)
+        kept = not producer.may_fail or any(covers(site, self.analysis) for site in sites)
+        return self.require(kept, why.LOSES_FAILURE)
 
     def _repeats_little(self, producer: Producer, sites: Sequence[Site]) -> bool:
         """Whether the sites compute each element once, or once in each of a few passes over a row."""
         copies = _distinct(sites)
-        once = sum(evaluations(site, self.analysis) for site in copies) <= 1
+        count = sum(evaluations(site, self.analysis) for site in copies)
         if producer.heavy and not _disturbs_scatter(producer, sites):
             kernel = sites[0].kernel
             on_top = all(site.anchor.parent is kernel.block for site in copies)
             whole = all(site.variables.issuperset(site.axes) for site in copies)
-            return once and on_top and whole and all(self.products.survives(producer, s) for s in copies)
+            return (
+                self.require(count <= 1, why.REPEATED, count)
+                and self.require(on_top, why.REDUCTION_NESTED)
+                and self.require(whole, why.REDUCTION_REPEATED)
+                and self.require(
+                    all(self.products.survives(producer, s) for s in copies), why.CONTRACTION_UNBLOCKED
+                )
+            )
         passes = len(copies) <= _MAX_ROW_PASSES and all(covers(s, self.analysis, once=True) for s in copies)
-        return (once or passes) and self._may_nest(producer, sites)
+        return self.require(count <= 1 or passes, why.REPEATED, count) and self._may_nest(producer, sites)
 
     def _expose_rows(self, loads: Sequence[tix.LoadOp]) -> None:
         """Moves the axes that these loads ignore into an inner loop, so that their values leave it."""
@@ -264,15 +283,18 @@ class _Fusion:
         users = [use.operation for result in old.results for use in result.uses]
         too_early = any(self.order.of(user) <= self.order.of(kernel) for user in users if user.regions)
         fresh = all(isinstance(destination.owner, tix.EmptyOp) for destination in old.destinations)
-        return fresh and not too_early and len(kernel.outs) + len(old.outs) <= MAX_OUTPUTS
+        has_room = len(kernel.outs) + len(old.outs) <= MAX_OUTPUTS
+        return self.require(fresh and not too_early and has_room, why.CANNOT_STORE)
 
     def _inline_and_store(self, producer: Producer, sites: list[Site]) -> bool:
         kernel, old, empties = sites[0].kernel, producer.kernel, producer.kernel.destinations
         site = next((site for site in sites if covers(site, self.analysis, once=True)), None)
+        self.require(site is not None, why.NOT_COVERED)
         if site is None or not self._can_store(producer, kernel):
             return False
         kernel = add_outputs(kernel, empties, self.builder)
         self._inline(producer, sites, stores=(site, kernel.outs[-len(empties) :]))
+        self.refusals.note_if_loaded(old)
         replace(old, kernel.results[-len(empties) :])
         return True
 
