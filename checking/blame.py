@@ -35,8 +35,11 @@ def locate_fault(
     end = before.body.blocks[0].last_op
     assert end is not None
     returned = end.operands[result : result + 1]
-    if len(touched := _touched(before, after, returned)) == 1:
-        return touched.pop()
+    touched = _touched(before, after, returned)
+    # A constant disappears along with its last user.
+    computing = [op for op in touched if op.operands] or touched
+    if len(locations := set(map(location_of, computing))) == 1:
+        return locations.pop()
     old, new = _Trace(), _Trace()
     run(before, old)
     run(after, new)
@@ -54,8 +57,8 @@ def locate_fault(
     return location_of(lost or writer or (owner if isinstance(owner, Operation) else end))
 
 
-def _touched(before: FuncOp, after: FuncOp, returned: Sequence[SSAValue]) -> set[Location | None]:
-    """The locations of the ops that `returned` depends on, and that are no longer there as they were."""
+def _touched(before: FuncOp, after: FuncOp, returned: Sequence[SSAValue]) -> list[Operation]:
+    """The ops that `returned` depends on, and that are no longer there as they were."""
 
     def signature(op: Operation, with_operands: bool) -> Hashable:
         origins = (
@@ -74,9 +77,9 @@ def _touched(before: FuncOp, after: FuncOp, returned: Sequence[SSAValue]) -> set
     for with_operands in (False, True):
         gone = Counter(signature(op, with_operands) for op in before.walk())
         gone -= Counter(signature(op, with_operands) for op in after.walk())
-        if locations := {location_of(op) for op in ops if signature(op, with_operands) in gone}:
-            return locations
-    return set()
+        if touched := [op for op in ops if signature(op, with_operands) in gone]:
+            return touched
+    return []
 
 
 def _writers(buffer: SSAValue) -> Iterator[Operation]:

@@ -44,7 +44,7 @@ def first_difference(
         if mask.any():
             place = tuple(np.argwhere(mask)[0].tolist())
             old_text, new_text = (_element(value[number], place) for value in (expected, found))
-            bound = f"; rounding explains {allowed[number][place]:.1e}" if allowed[number][place] else ""
+            bound = f", this one by more than {allowed[number][place]:.1e}" if allowed[number][place] else ""
             return Difference(
                 f"result {number} at {list(place)} is {new_text}, but was {old_text} "
                 f"({int(mask.sum())} of {mask.size} elements differ{bound})",

@@ -32,13 +32,11 @@ def lit_test(case: Case, message: str, plugins: Sequence[str], data_name: str, l
     module = case.module.clone()
     if case.entry is not None:
         isolate_entry(module, functions_of(module)[case.entry])
-    # lit substitutes what follows a percent sign, and reads keywords that end in a colon or a period.
+    # lit substitutes what follows a percent sign. `END.` keeps it from taking the program's text for orders.
     flags = [flag.replace("%", "%%") for flag in flags_for(case, plugins)]
     flags += [] if case.arguments is None else [f"--inputs=%S/{shlex.quote(data_name).replace('%', '%%')}"]
-    summary = " ".join(message.split())
-    for keyword in ("RUN:", "XFAIL:", "REQUIRES:", "UNSUPPORTED:", "DEFINE:", "ALLOW_RETRIES:", "END."):
-        summary = summary.replace(keyword, keyword.lower())
-    header = f"// RUN: opt-tool %s --check-each-pass {' '.join(flags)}\n\n// Found: {summary}\n\n"
+    command, summary = f"opt-tool %s --check-each-pass {' '.join(flags)}", " ".join(message.split())
+    header = f"// RUN: {command}\n// END.\n\n// Found: {summary}\n\n"
     return header + print_module(module, debuginfo=locations)
 
 

@@ -23,6 +23,7 @@ from tilewright.reference.machine import Probe, Variant
 from tilewright.reference.values import Unsupported, Value
 
 _LONG_AXIS = 1024
+_ROUNDING_ADVICE = "; if the pass is meant to round differently, give its class `changes_rounding = True`"
 
 
 class Mismatch(NamedTuple):
@@ -87,6 +88,8 @@ class Subject:
                     return Mismatch(problem, error.location, sample.arguments)
                 if (difference := self._difference(sample, found, any_rounding)) is not None:
                     location = self._locate(after, sample, variant, difference)
+                    if not any_rounding and self._difference(sample, found, any_rounding=True) is None:
+                        description += _ROUNDING_ADVICE
                     return Mismatch(difference.description + description, location, sample.arguments)
                 results.append(found)
         for sample, found in zip(self._samples, results, strict=False):
