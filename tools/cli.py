@@ -20,6 +20,8 @@ from tilewright.frontends.text import decode_text
 from tilewright.program import TARGETS, TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
+from tilewright.tools.data_files import read_inputs
+from tilewright.tools.debugging_commands import add_debugging_commands
 from tilewright.tools.interrupts import dying_on_interrupt
 from tilewright.tools.output import write_output
 
@@ -50,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "-o", dest="output", metavar="PATH", help="a folder, or the files' name (default: here)"
     )
+    add_debugging_commands(commands)
     return parser
 
 
@@ -102,8 +105,9 @@ def _run(options: argparse.Namespace) -> None:
     if options.inputs is None and program.entry.arguments:
         results = _call_on_random_inputs(program, on_gpu)
     else:
+        name, elements = program.entry.name, [spec.dtype for spec in program.entry.arguments]
         results = _call(
-            program, _read_inputs(options.inputs, program.entry) if options.inputs else [], on_gpu
+            program, read_inputs(options.inputs, name, elements) if options.inputs else [], on_gpu
         )
     # The .npy format has no bfloat16.
     stored = [result.astype(np.float32) if result.dtype.name == "bfloat16" else result for result in results]
@@ -127,25 +131,6 @@ def _call(program: Program, arguments: Arrays, on_gpu: bool) -> Arrays:
     results = results_of([array if spec.shape is None else gpu.from_numpy(array) for spec, array in pairs])
     tilewright.synchronize()
     return [gpu.to_numpy(result) for result in results]
-
-
-def _read_inputs(path: str, entry: Entry) -> Arrays:
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            stored = {name: archive[name] for name in archive.files if name.startswith("arg")}
-    except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror or error}") from None
-    except Exception as error:
-        raise Error(f"cannot read '{path}' as an .npz file of numeric arrays: {error}") from None
-    names = [f"arg{number}" for number in range(len(entry.arguments))]
-    if set(names) != set(stored):
-        expected, found = (", ".join(listed) or "no arguments" for listed in (names, stored))
-        raise Error(f"'{entry.name}' takes {expected}, but '{path}' holds {found}")
-    arrays = [np.asarray(stored[name]) for name in names]
-    return [
-        array.astype(numpy_dtype("bf16")) if spec.dtype == "bf16" and array.dtype == np.float32 else array
-        for spec, array in zip(entry.arguments, arrays, strict=True)
-    ]
 
 
 def _call_on_random_inputs(program: Program, on_gpu: bool) -> Arrays:

@@ -1,0 +1,125 @@
+"""Runs the passes, and keeps what each one did and said."""
+
+import copy
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from tilewright.diagnostics import location_of
+from tilewright.dialects import tix
+from tilewright.dialects.scalar import element_type, function_of, index
+from tilewright.entry_points import choose_entry
+from tilewright.errors import Error, Location, Remark
+from tilewright.frontends.plugins import failure_in
+from tilewright.frontends.printer import print_module
+from tilewright.lowering.pass_manager import expand_passes, run_passes
+from tilewright.lowering.pipeline_syntax import format_pass
+from tilewright.passes.decisions import Decision, recording
+
+_KERNELS = ("tix.kernel", "vec.parallel", "tile.kernel", "tile.try_descriptors")
+
+
+class Stage(NamedTuple):
+    title: str
+    text: str
+    seconds: float = 0.0
+    decisions: Sequence[Decision] = ()
+
+
+@dataclass
+class Origin:
+    """One op of the source that computes a tensor."""
+
+    name: str
+    functions: list[str]
+    location: Location | None
+    readers: list["Origin"] = field(default_factory=list)
+    marks: list[object] = field(default_factory=list)
+    """The location objects of its ops. Passes hand these on, so their identity tells where each op went."""
+
+
+@dataclass
+class History:
+    module: ModuleOp
+    passes: list[ModulePass]
+    stages: list[Stage]
+    origins: list[Origin] | None = None
+    last_tix: ModuleOp | None = None
+    """The module when it last had `tix` kernels, whose loops tell how often each access runs."""
+    failure: Error | None = None
+
+
+def kernels_of(function: FuncOp) -> list[Operation]:
+    return [op for block in function.body.blocks for op in block.ops if op.name in _KERNELS]
+
+
+def record_history(module: ModuleOp, passes: Sequence[ModulePass], context: Context) -> History:
+    history = History(module, expand_passes(passes), [Stage("input", print_module(module))])
+    names = {location_of(op): op.name for op in module.walk(region_first=True) if op.results}
+    _note_stage(history, names)
+    for pass_ in history.passes:
+        decisions, start = recording(context), perf_counter()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", Remark)
+            history.failure = _failure_of(pass_, module, context)
+        if history.failure is not None:
+            break
+        seconds = perf_counter() - start
+        remarks = [warning.message for warning in caught if isinstance(warning.message, Remark)]
+        decisions += [Decision(remark.message, remark.location) for remark in remarks]
+        history.stages.append(Stage(format_pass(pass_), print_module(module), seconds, decisions))
+        if history.stages[-1].text != history.stages[-2].text:
+            _note_stage(history, names)
+    return history
+
+
+def _failure_of(pass_: ModulePass, module: ModuleOp, context: Context) -> Error | None:
+    try:
+        run_passes(module, [pass_], verify_each=True, context=context)
+    except Error as error:
+        return error
+    except Exception as error:
+        file = getattr(sys.modules.get(type(pass_).__module__), "__file__", None)
+        return failure_in(error, f"pass '{pass_.name}' failed", file)
+    return None
+
+
+def _note_stage(history: History, names: dict[Location | None, str]) -> None:
+    function = choose_entry(history.module, None)
+    kernels = kernels_of(function)
+    if (
+        history.origins is None
+        and kernels
+        and not any(op.name[:7] in ("linalg.", "tensor.") for op in function.walk())
+    ):
+        history.origins = _mark_origins(kernels, names)
+    if any(isinstance(kernel, tix.KernelOp) for kernel in kernels):
+        history.last_tix = history.module.clone()
+
+
+def _mark_origins(kernels: Sequence[Operation], names: dict[Location | None, str]) -> list[Origin]:
+    origins = {}
+    for kernel in kernels:
+        computing = (
+            op for op in kernel.walk() if op.operands and element_type(op.operands[-1].type) != index
+        )
+        functions = list(dict.fromkeys(name for op in computing if (name := function_of(op))))
+        location = location_of(kernel)
+        origin = origins[kernel] = Origin(names.get(location, kernel.name), functions, location)
+        for op in kernel.walk():
+            op.location = copy.copy(op.location)
+            origin.marks.append(op.location)
+    for kernel, origin in origins.items():
+        users = (use.operation for result in kernel.results for use in result.uses)
+        readers = (user if user in origins else tix.enclosing_kernel(user) for user in users)
+        origin.readers = [origins[reader] for reader in readers if reader is not None and reader in origins]
+    return list(origins.values())

@@ -1,0 +1,46 @@
+"""`tilewright reduce`: shrinks a module and a pipeline that fail, and writes them as a lit test."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tilewright.checking.reducer import op_count, reduce_case
+from tilewright.checking.reproducer import archive_of, lit_test
+from tilewright.errors import Error
+from tilewright.frontends.plugins import Extensions
+from tilewright.lowering.pipeline_syntax import parse_pipeline
+from tilewright.lowering.registry import EMITTERS
+from tilewright.tools.data_files import inputs_for
+from tilewright.tools.output import write_output
+from tilewright.tools.source_files import read_module
+
+
+def reduce(options: argparse.Namespace) -> None:
+    if options.emit is not None and options.emit not in EMITTERS:
+        raise Error(f"--emit={options.emit} is not supported; the choices are: {', '.join(EMITTERS)}")
+    extensions = Extensions()
+    for plugin in options.load_plugin:
+        extensions.load_file(plugin)
+    passes = parse_pipeline(options.pass_pipeline, extensions.passes)
+    module = read_module(options.file, extensions.context())
+    inputs = inputs_for(module, options.inputs)
+    case, message = reduce_case(module, passes, inputs, options.emit, extensions.context, _report)
+    data = Path("reduced.npz" if options.output == "-" else f"{options.output.removesuffix('.mlir')}.npz")
+    if case.arguments is not None:
+        data = _unused_name(data)
+        write_output(str(data), archive_of(case.arguments))
+        _report(f"generated inputs do not show the fault, so keep '{data}' beside the test")
+    text = lit_test(case, message, options.load_plugin, data.name, locations=False)
+    write_output(options.output, text.encode(errors="backslashreplace"))
+    _report(f"reduced {op_count(module)} ops to {op_count(case.module)}")
+
+
+def _unused_name(path: Path) -> Path:
+    """The user has not named this file, so it must replace none, least of all their inputs."""
+    while path.exists():
+        path = path.with_stem(f"{path.stem}-reduced")
+    return path
+
+
+def _report(message: str) -> None:
+    print(f"tilewright reduce: {message}", file=sys.stderr)
