@@ -26,6 +26,7 @@ TYPICAL_SIZE = 1024
 """What cost estimates assume for a size that is known only at run time."""
 _MAX_TERMS = 24
 _MAX_DEGREE = 8
+_LARGEST_STRIDE = 2**31
 _AXES_PER_LEVEL = 64
 _ARITHMETIC = words(
     "addi subi muli shli shrsi shrui andi divsi divui remsi remui floordivsi minsi maxsi select "
@@ -185,12 +186,17 @@ class IndexAnalysis(Algebra):
             return self.leaf(value)
         if len(result.terms) > _MAX_TERMS or any(len(monomial) > _MAX_DEGREE for monomial in result.terms):
             return self._opaque(value, *result.range)
-        # Sizes and counters cannot overflow 64 bits, but data can, and anything can overflow fewer.
-        if bit_width(value.type) < 64 or not self._from_data.isdisjoint(result.variables):
+        if not self._counts_elements(result, value):
             (low, high), (least, most) = result.range, signed_range(value.type)
             if low < least or high > most:
                 return self._opaque(value)
         return result
+
+    def _counts_elements(self, result: Expr, value: SSAValue) -> bool:
+        """Whether this is arithmetic on sizes and positions, which cannot overflow as data or a hash can."""
+        is_address = value.type == index or (bit_width(value.type) == 64 and is_host(result))
+        is_modest = all(abs(factor) < _LARGEST_STRIDE for factor in result.terms.values())
+        return is_address and is_modest and self._from_data.isdisjoint(result.variables)
 
     def leaf(self, value: SSAValue) -> Expr:
         """The expression for a value that is not arithmetic. Other dialects extend this."""
@@ -218,7 +224,7 @@ class IndexAnalysis(Algebra):
         if low < least or high > most:
             low, high = least, most
         result = self.variable(value, low, high, depth_of(value))
-        if depth_of(value) > 0:
+        if depth_of(value) > 0 or (value.type != index and (low, high) == (least, most)):
             self._from_data.update(result.atoms())
         return result
 

@@ -1,4 +1,7 @@
-"""The index algebra against plain integers, at every point of small boxes."""
+"""The index algebra against plain integers, at every point of small boxes.
+
+This reaches nested products and quotients of sizes, which Z3 cannot decide in `test_index_proofs.py`.
+"""
 
 import itertools
 import random
