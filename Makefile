@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint docs benchmark
+.PHONY: run test fuzz sanitize lint docs benchmark
 
 run: $(VENV)/.runs
 	$(BIN)/python examples/softmax.py
@@ -10,6 +10,12 @@ run: $(VENV)/.runs
 test: $(VENV)/.tests
 	$(BIN)/lit --succinct --verbose tests/lit
 	$(BIN)/pytest --quiet --numprocesses auto
+
+fuzz: $(VENV)/.tests
+	$(BIN)/python tests/fuzz.py --seeds 0:5000 $(ARGS)
+
+sanitize: $(VENV)/.tests
+	$(BIN)/python tests/fuzz.py --corpus --seeds 0:300 --sanitize $(ARGS)
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check

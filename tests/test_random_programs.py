@@ -27,7 +27,8 @@ def test_through_triton(seed):
 @pytest.mark.skipif(not mlir_runner.IS_INSTALLED, reason="mlir-opt-22 and mlir-runner-22 are not installed")
 @pytest.mark.parametrize("seed", range(15))
 def test_the_interpreter_against_upstream(seed):
-    check(trial_for(seed), "mlir-runner")
+    candidates = map(trial_for, range(seed, 1000, 15))
+    check(next(trial for trial in candidates if trial.literal), "mlir-runner")
 
 
 def test_the_sample_has_every_type_and_kind_of_op():

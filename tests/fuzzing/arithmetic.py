@@ -124,3 +124,27 @@ def select(write, x):
     body = [f"%y = arith.select %x0, %x1, %x2 : {x.element}"]
     result = write.pointwise(x.sizes, [condition, x, (y, y_map)], x.element, body)
     return result.holding(max(x.bound, y.bound), max(x.error, y.error))
+
+
+def hashed_mask(write, x):
+    """Keeps the elements that integer arithmetic on their positions picks. It often wraps."""
+    pick = write.choose.pick
+    t = pick(["i64", "i32", "i16", "i8"])
+    numbers = [
+        n for n in (1, 2, 3, 16, 100, -7, 25173, 1664525, 6364136223846793005) if n < 2 ** (WIDTH[t] - 1)
+    ]
+    body = []
+    for name in ("%h0", "%other"):
+        body.append(f"{name}.at = linalg.index {write.choose.integer(0, x.rank - 1)} : index")
+        body.append(f"{name} = arith.index_cast {name}.at : index to {t}")
+    for k in range(steps := write.choose.integer(1, 4)):
+        op = pick(["muli", "muli", "addi", "subi", "andi", "minsi", "maxsi", "remsi", "remui", "floordivsi"])
+        may_be_zero = op[:3] not in ("rem", "flo") and write.choose.chance(0.3)
+        operand = "%other" if may_be_zero else write.constant(pick(numbers), t)
+        body.append(f"%h{k + 1} = arith.{op} %h{k}, {operand} : {t}")
+    predicate, limit = pick(_COMPARISONS["cmpi"]), write.constant(pick([0, 1, 5]), t)
+    body += [
+        f"%kept = arith.cmpi {predicate}, %h{steps}, {limit} : {t}",
+        f"%y = arith.select %kept, %x0, {write.constant(0, x.element)} : {x.element}",
+    ]
+    return replace(write.pointwise(x.sizes, [x], x.element, body), bound=x.bound, error=x.error)

@@ -28,7 +28,7 @@ STEPS = [
     views.insert_slice, views.concat, views.pad, views.flip, views.roll, views.gather, views.triangle,
     reductions.reduce, reductions.reduce, reductions.normalize, reductions.normalize, reductions.argmax,
     reductions.log_softmax, reductions.variance, reductions.scan, reductions.scan, nests.contraction,
-    nests.window,
+    nests.window, views.scatter, arithmetic.hashed_mask,
 ]  # fmt: skip
 
 

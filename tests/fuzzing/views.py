@@ -131,6 +131,20 @@ def gather(write, x):
     return _extracted(write, x, sizes, [(ids, [f"d{k}" for k in axes])], axis, position)
 
 
+def scatter(write, x):
+    """Writes `x` into a new tensor along its first axis. Of repeated positions the last wins."""
+    if x.count == 0:
+        return None
+    rows = write.choose.pick(SIZES)
+    ids = write.argument([x.shape[0], 1], write.choose.pick(["i64", "i32"]), 0, rows - 1)
+    ids = _retyped(write, ids, [x.sizes[0], Size(1)])
+    into = write.filled(with_item(x.sizes, 0, Size(rows)), x.element, -2)
+    write.literal = False  # Upstream cannot lower this op.
+    operands = f"{x.name} into {into.name}[{ids.name}]"
+    text = f"tensor.scatter {operands} scatter_dims([0]) unique : ({x.type}, TYPE, {ids.type}) -> TYPE"
+    return write.made(text, into.sizes, replace(x, bound=max(x.bound, 2)))
+
+
 def triangle(write, x):
     """Keeps the elements on one side of a diagonal."""
     predicate = write.choose.pick(["sle", "sgt", "eq", "ne", "ult", "uge"])

@@ -84,7 +84,7 @@ class Writer:
         """Whether float data holds NaN, infinities and -0."""
         self.data_seed = choose.integer(0, 255)
         self.literal = True
-        """Whether running each body as written gives the program's meaning."""
+        """Whether upstream MLIR gives the program the same meaning."""
         self.lines, self.parameters, self.arguments, self.tensors = [], [], [], []
         self._numbers = itertools.count()
 
