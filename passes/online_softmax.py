@@ -38,6 +38,7 @@ class OnlineSoftmax(ModulePass):
     """
 
     name = "online-softmax"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

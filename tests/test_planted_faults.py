@@ -1,7 +1,6 @@
 """Each test breaks one of our own passes, and the check must blame that pass at the right op."""
 
 import re
-from collections import ChainMap
 from dataclasses import replace
 
 import pytest
@@ -113,13 +112,14 @@ def test_fallback_kernel_lost(monkeypatch):
 
 
 def test_value_reused_outside_its_region(monkeypatch):
-    class OneScope(ChainMap):
-        parents = property(lambda self: self)
+    visit = cse._Scope.visit
 
-        def new_child(self):
-            return self
+    def visit_and_remember(self, block):
+        visit(self, block)
+        for op in (op for op in block.ops if op.name == "math.exp"):
+            self._merge(op, cse.effects_of(op))
 
-    monkeypatch.setattr(cse, "ChainMap", OneScope)
+    monkeypatch.setattr(cse._Scope, "visit", visit_and_remember)
     body = """%c = arith.cmpf ogt, %v, %zero : f32
         %a = scf.if %c -> (f32) {
           %inner = math.exp %v : f32
