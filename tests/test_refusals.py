@@ -1,8 +1,10 @@
-"""Modules that verify but cannot be compiled. `mutations.py` found each kind."""
+"""Modules that verify but are senseless, and once crashed a pass. `mutations.py` found each kind."""
 
+import numpy as np
 import pytest
-from support import run_pipeline
+from support import assert_close, run_pipeline
 
+import tilewright
 from tilewright import Error, ir
 
 
@@ -53,3 +55,36 @@ def test_a_view_may_overlap_more_than_an_array_holds():
     }""")
     (view,) = (op for op in module.walk() if op.name == "pallas.view")
     assert str(view.results[0].type) == "memref<?x?xf32>"
+
+
+@pytest.mark.parametrize("language", ["triton", "pallas"])
+@pytest.mark.parametrize(
+    "op", ["arith.extsi %s : i32 to i128", "arith.addi %x, %x : tensor<4xi32>"], ids=["wide", "tensor"]
+)
+def test_an_emitter_refuses_host_arithmetic_on_other_types(language, op):
+    with pytest.raises(Error, match=r":2:1: error: cannot emit '\w+' of \S+ outside a kernel"):
+        ir.emit(ir.parse(f"func.func @f(%s: i32, %x: tensor<4xi32>) {{\n%y = {op}\nreturn }}"), language)
+
+
+def test_negative_extents_mean_no_iterations():
+    source = """func.func @f(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {
+      %m = arith.constant -8 : index
+      %depth = arith.constant 64 : index
+      %zero = arith.constant 0.0 : f32
+      %c = tix.kernel (%i < %m, %j < %m) outs(%out = %a : tensor<64x64xf32>) {
+        %sum = tix.reduce (%k < %depth) identity(%zero : f32) {
+          %x = tix.load %a[%i, %k] : tensor<64x64xf32>
+          %y = tix.load %a[%k, %j] : tensor<64x64xf32>
+          %term = arith.mulf %x, %y : f32
+          tix.yield %term : f32
+        } merge (%p, %q) {
+          %r = arith.addf %p, %q : f32
+          tix.yield %r : f32
+        }
+        tix.store %sum, %out[%i, %j] : tensor<64x64xf32>
+      }
+      return %c : tensor<64x64xf32>
+    }"""
+    a = np.ones((64, 64), np.float32)
+    for target in ("interpreter", "scalar"):
+        assert_close(tilewright.compile(source, target)(a), a)

@@ -1,10 +1,13 @@
-"""Refuses what is valid MLIR but has no lowering, in a function that is already in our dialects."""
+"""What the later passes take for granted in a function of our dialects, which the verifier does not ask."""
 
 from xdsl.dialects.func import FuncOp
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects import tix
 from tilewright.dialects.buffers import is_buffer
+from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.dialects.scalar import function_of, words
 from tilewright.dialects.structure import OUR_DIALECTS
 from tilewright.dialects.type_checks import require_lowerable
@@ -13,6 +16,20 @@ _SCALAR_OPS = words("arith.constant cf.assert scf.for scf.if scf.yield")
 
 
 def admit(function: FuncOp) -> None:
+    _refuse_what_has_no_lowering(function)
+    _zero_negative_extents(function)
+
+
+def _zero_negative_extents(function: FuncOp) -> None:
+    """Such a loop has no iterations, but passes would size buffers by it, and multiply it by others."""
+    analysis = IndexAnalysis()
+    for loop in function.walk():
+        for number, extent in enumerate(loop.extents if isinstance(loop, tix.Loop) else ()):
+            if analysis.expr(extent).range[1] < 0:
+                loop.operands[number] = Builder.ahead_of(loop).constant(0)
+
+
+def _refuse_what_has_no_lowering(function: FuncOp) -> None:
     for op in function.walk():
         values = function.args if op is function else op.results
         try:

@@ -18,7 +18,7 @@ from tilewright.lowering.pallas.body import as_tuple
 from tilewright.lowering.pallas.functions import jax_type
 from tilewright.lowering.pallas.kernel import Signature, print_kernel
 from tilewright.lowering.pallas.source import Source, name_of, unsupported
-from tilewright.lowering.triton.host_functions import host_constant, spell_on_host
+from tilewright.lowering.triton.host_functions import host_constant, require_scalars, spell_on_host
 from tilewright.lowering.triton.source import Code, Function
 
 
@@ -48,6 +48,7 @@ class LauncherPrinter:
         if len(self.function.body.blocks) != 1:
             raise error_at(self.function, "cannot emit a function of several blocks as Pallas")
         body, out = self.function.body.block, self.out
+        require_scalars(body)
         skipped = _not_on_host(body)
         for kernel in (op for op in body.ops if isinstance(op, tile.KernelOp)):
             name = f"{self.symbol}_{out.name('kernel')}"

@@ -4,9 +4,18 @@ import math
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Block
 
-from tilewright.dialects.scalar import TRANSCENDENTALS, Number, bit_width, is_float, type_name
+from tilewright.diagnostics import error_at
+from tilewright.dialects.scalar import (
+    ELEMENT_TYPES,
+    TRANSCENDENTALS,
+    Number,
+    bit_width,
+    function_of,
+    is_float,
+    type_name,
+)
 from tilewright.lowering.triton.source import ATOM, SUM, Code, fill
 
 _FLOATS = {"f16": "np.float16", "f32": "np.float32", "f64": "np.float64"}
@@ -45,6 +54,14 @@ _WRAPPED = {
 }  # fmt: skip
 _UNSIGNED = ("divui", "remui", "maxui", "minui", "shli", "shrui", "extui", "index_castui", "uitofp")
 _LOGICAL = ("andi", "ori", "xori", "select", "cmpi.eq", "cmpi.ne")
+
+
+def require_scalars(body: Block) -> None:
+    """Host code applies functions to single numbers of the supported types."""
+    for op in (op for op in body.ops if function_of(op) is not None):
+        for type_ in (*op.operand_types, *op.result_types):
+            if type_ not in ELEMENT_TYPES.values():
+                raise error_at(op, f"cannot emit '{function_of(op)}' of {type_} outside a kernel")
 
 
 def host_constant(number: Number, type_: Attribute) -> Code:

@@ -17,7 +17,7 @@ from tilewright.dialects.tile_types import Configuration
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import DTYPES
 from tilewright.lowering.triton.boxes import box_shape
-from tilewright.lowering.triton.host_functions import host_constant, spell_on_host
+from tilewright.lowering.triton.host_functions import host_constant, require_scalars, spell_on_host
 from tilewright.lowering.triton.kernel import print_kernel, unsupported
 from tilewright.lowering.triton.parameters import FAILED, parameters_of
 from tilewright.lowering.triton.source import Code, Function, Source
@@ -61,6 +61,7 @@ class LauncherPrinter:
         if len(self.function.body.blocks) != 1:
             raise error_at(self.function, "cannot emit a function of several blocks as Triton")
         body = self.function.body.block
+        require_scalars(body)
         arguments = [self._declare(argument, "arg") for argument in body.args]
         flags = [FAILED] if any(isinstance(op, tile.AssertOp) for op in body.walk()) else []
         self.out.call(f"def {self.symbol}", [*arguments, "*", *flags, 'device="cuda"'], ":")
