@@ -19,6 +19,7 @@ from tilewright.frontends.pytorch.symbols import evaluate, expression_of, is_sym
 from tilewright.frontends.pytorch.values import Context, Result, Value
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_DEEPEST_VIEW = 16
 
 
 def _describe(value: Any) -> Hashable:
@@ -36,13 +37,16 @@ class Segment:
         self.outputs: dict[Node, None] = {}
 
     def add(self, node: Node, kinds: Mapping[Node, Kind]) -> None:
-        for source in node.all_input_nodes:
-            if source not in self.nodes and isinstance(fake(source), torch.Tensor):
+        path = [(node, iter(node.all_input_nodes))]
+        while path:
+            source = next(path[-1][1], None)
+            if source is None:
+                self.nodes[path.pop()[0]] = None
+            elif source not in self.nodes and isinstance(fake(source), torch.Tensor):
                 if kinds[source] is Kind.VIEW:
-                    self.add(source, kinds)
+                    path.append((source, iter(source.all_input_nodes)))
                 else:
                     self.inputs[source] = None
-        self.nodes[node] = None
 
     def loose_symbols(self) -> list[Any]:
         """The symbols that no input has as a size."""
@@ -80,9 +84,10 @@ class _Lowering:
         self.values: dict[Node, Any] = {
             node: self._input(fake(node), tensor) for node, tensor in tensors.items()
         }
+        self.depths: dict[Node, int] = {}
         for node in segment.nodes:
             with self._located(node):
-                self.values[node] = self._lower(node)
+                self.values[node] = self._kept_shallow(node, self._lower(node))
         self.module = f.finish(*(self.values[node].tensor for node in segment.outputs))
 
     def _argument(self, example: Any) -> Tensor:
@@ -120,6 +125,16 @@ class _Lowering:
             if frames
             else self.f.located(str(node.target), 1)
         )
+
+    def _kept_shallow(self, node: Node, value: Any) -> Any:
+        """Reading a view calls the view under it, so a long chain is cut by copies, which fusion removes."""
+        if not isinstance(value, Value) or value.tensor is None:
+            depth = 1 + max((self.depths.get(source, 0) for source in node.all_input_nodes), default=0)
+            if depth > _DEEPEST_VIEW and isinstance(value, Value):
+                copy = self.f.compute(value.shape, lambda *index: value.at(index))
+                return Value(value.shape, value.dtype, copy.__getitem__)
+            self.depths[node] = depth
+        return value
 
     def _lower(self, node: Node) -> Any:
         if node.target is operator.getitem:

@@ -252,7 +252,10 @@ class _Fusion:
 
     def _join_readers(self, loads: Sequence[tix.LoadOp], only_if_large: bool = False) -> None:
         leaders: list[tix.LoadOp] = []
-        for group in [list(group) for _, group in itertools.groupby(loads, key=self.order.of)]:
+        groups = [list(group) for _, group in itertools.groupby(loads, key=self.order.of)]
+        for group in groups if len(groups) > 1 else ():
+            if self.sizes.is_full(cast(tix.KernelOp, tix.enclosing_kernel(group[0]))):
+                continue
             if only_if_large and not self._is_large_for_its_reader(group[0]):
                 continue
             load = next((load for load in group if covers(locate(load, self.analysis), self.analysis)), None)

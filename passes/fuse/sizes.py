@@ -39,5 +39,8 @@ class KernelSizes:
     def fit_together(self, first: tix.KernelOp, second: tix.KernelOp) -> bool:
         return self._sizes[first.block] + self._sizes[second.block] <= LARGEST_KERNEL
 
+    def is_full(self, kernel: tix.KernelOp) -> bool:
+        return self._sizes[kernel.block] > LARGEST_KERNEL
+
     def add(self, source: Block, target: Block) -> None:
         self._sizes[target] += self._sizes[source]
