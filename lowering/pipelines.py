@@ -35,6 +35,7 @@ class Lower(ModulePass):
     - `simdlen`: as for `legalize-simd`.
     - `layouts`: as `strides` for `set-layouts`.
     - `tma`: for `cuda`, where accesses use tensor descriptors: `auto`, `always` or `never`.
+    - `choices`: as for `apply-tuning`, which adds the tuning passes. `choices={}` only lists the candidates.
     """
 
     name = "lower"
@@ -42,12 +43,24 @@ class Lower(ModulePass):
     simdlen: int | None = None
     layouts: tuple[str, ...] = ()
     tma: Literal["auto", "always", "never"] = "auto"
+    choices: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.choices is not None and self.target == "pallas":
+            raise ValueError("the target pallas has nothing to tune")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for step in self.expand():
             step.apply(ctx, op)
 
     def expand(self) -> tuple[ModulePass, ...]:
+        if self.choices is None:
+            return self._untuned()
+        from tilewright.lowering.tuning_pipeline import with_tuning
+
+        return with_tuning(self._untuned(), self.target, self.choices)
+
+    def _untuned(self) -> tuple[ModulePass, ...]:
         return (
             LinalgToTix(),
             *([SetLayouts(self.layouts)] if any(self.layouts) else []),

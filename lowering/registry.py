@@ -60,6 +60,10 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "peel-borders": _lazy("passes.peel_borders:PeelBorders"),
     "split-ranges": _lazy("passes.split_ranges:SplitRanges"),
     "prefetch-rows": _lazy("passes.prefetch_rows:PrefetchRows"),
+    "apply-tuning": _lazy("passes.apply_tuning:ApplyTuning"),
+    "tune-cpu": _lazy("passes.tune_cpu:TuneCpu"),
+    "tune-gpu": _lazy("lowering.tune_gpu:TuneGpu"),
+    "choose-configs": _lazy("passes.choose_configs:ChooseConfigs"),
     "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
     "legalize-simd": _lazy("passes.legalize_simd:LegalizeSimd"),
 }

@@ -30,6 +30,7 @@ from tilewright.passes.bufferize import Bufferize
 from tilewright.passes.check_accesses import check_accesses_after_failures
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.decompose import Decompose
+from tilewright.passes.knobs import hand_over
 from tilewright.passes.rewriting import (
     ValueMap,
     erase,
@@ -93,6 +94,7 @@ class _KernelLowering:
         )
         grid = [(extent, self.plan.dim_of.get(axis)) for axis, extent in spread]
         kernel = self.builder.insert(tile.KernelOp(grid, [configuration]))
+        hand_over(old, kernel)
         if tile.GROUP in old.attributes and [axis for axis, _ in spread[-2:]] == list(old.axes[-2:]):
             kernel.attributes.update({tile.GROUP: old.attributes[tile.GROUP]} if len(spread) > 1 else {})
         build = self.builder.at_end(kernel.body.block)

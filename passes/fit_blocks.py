@@ -83,7 +83,7 @@ def _fit(kernel: tile.KernelOp) -> None:
         for size in lengths
     ]
     if len(choices) > 1:
-        _add_path_without_loops(_with_choices(kernel, choices, widest, extent), widest, extent)
+        _add_path_without_loops(with_configurations(kernel, choices, (widest, extent)), widest, extent)
 
 
 def _fit_dots(kernel: tile.KernelOp) -> None:
@@ -104,13 +104,13 @@ def _fit_dots(kernel: tile.KernelOp) -> None:
         freed = sum(base.sizes[dim] for dim in dims) // sum(sizes[dim] for dim in dims)
         sizes.update({dim: sizes[dim] * (4 if freed >= 4 else 2 if freed >= 2 else 1) for dim in depths})
         choices.append(Configuration(sizes, min(base.warps, DEFAULT_WARPS)))
-    _with_choices(kernel, [*choices, base], size, dynamic[0][1])
+    with_configurations(kernel, [*choices, base], (size, dynamic[0][1]))
 
 
-def _with_choices(
-    kernel: tile.KernelOp, choices: list[Configuration], size: str, extent: SSAValue
+def with_configurations(
+    kernel: tile.KernelOp, choices: list[Configuration], fit: tuple[str, SSAValue] | None
 ) -> tile.KernelOp:
-    fitted = tile.KernelOp(kernel.grid, choices, kernel.detach_region(kernel.body), (size, extent))
+    fitted = tile.KernelOp(kernel.grid, choices, kernel.detach_region(kernel.body), fit)
     fitted.location = kernel.location
     fitted.attributes.update(kernel.attributes)
     parent_block(kernel).insert_op_before(fitted, kernel)

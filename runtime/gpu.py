@@ -30,10 +30,15 @@ def load(emitted: Emitted, entry: Entry, path: Path, emulate: bool) -> Call:
         from tilewright.runtime.gpu_emulation import EmulatedProgram
 
         return EmulatedProgram(emitted, entry, path)
+    return _Program(emitted, entry, path, require_gpu())
+
+
+def require_gpu() -> Any:
+    """PyTorch, if it sees a GPU."""
     torch = require("torch")
     if not torch.cuda.is_available():
         raise Error("the target cuda needs a GPU, and PyTorch sees none; emulate=True runs without one")
-    return _Program(emitted, entry, path, torch)
+    return torch
 
 
 def require(package: str) -> Any:

@@ -2,27 +2,29 @@
 
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects.buffers import is_buffer, layout_of
 from tilewright.dialects.scalar import is_supported
 from tilewright.emitted import Emitted, Entry
 from tilewright.entry_points import choose_entry, isolate_entry
-from tilewright.errors import Error, Remark
+from tilewright.errors import Error, Location, Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, decode_text, parse_module
 from tilewright.lowering.interface import check_signature, spec_of
-from tilewright.lowering.pass_manager import run_passes
+from tilewright.lowering.pass_manager import expand_passes, run_passes
 from tilewright.lowering.registry import EMITTERS
 from tilewright.passes.simd.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.runtime.host import ISA_FEATURES
-from tilewright.translation import Request, Translation
+from tilewright.translation import Request, Translation, TunableKernel
 
 _TILE_EMITTERS = {"cuda": "triton", "pallas": "pallas"}
 # Recording warnings changes the process's filters, so only one thread may do it at a time.
@@ -67,29 +69,54 @@ def lower_and_emit(request: Request) -> Translation:
     _check_compilable(function, request.target)
     name, inputs = function.sym_name.data, function.function_type.inputs
     fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
-    with _recording, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with _recorded_remarks() as remarks:
         emitted = _lower(module, request)
-    remarks = []
-    for warning in caught:
-        if isinstance(warning.message, Remark):
-            remarks.append((warning.message.message, warning.message.location))
-        else:
-            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
     return Translation(emitted, name, fixed, tuple(remarks))
 
 
-def _lower(module: ModuleOp, request: Request) -> Emitted:
+@contextmanager
+def _recorded_remarks() -> Iterator[list[tuple[str, Location | None]]]:
+    """Keeps this thread's remarks. Other warnings, and those of other threads, are given again afterwards."""
+    thread, remarks, others = threading.get_ident(), [], list[tuple[Any, ...]]()
+
+    def record(message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any) -> None:
+        if isinstance(message, Remark) and threading.get_ident() == thread:
+            remarks.append((message.message, message.location))
+        else:
+            others.append((message, category, filename, lineno))
+
+    with _recording:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always")
+                warnings.showwarning = record  # type: ignore[assignment]
+                yield remarks
+        finally:
+            for warning in others:
+                warnings.warn_explicit(*warning)
+
+
+def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | None) -> ModulePass:
     from tilewright.lowering.pipelines import Lower
 
-    lower = Lower(
-        target=_lowering_target(module, request.target),
-        simdlen=request.simdlen,
-        layouts=request.layouts,
-        tma=request.tma,
-    )
-    run_passes(module, [lower], verify_each=False)
+    target = _lowering_target(module, request.target)
+    return Lower(target, request.simdlen, request.layouts, request.tma, choices)
+
+
+def _lower(module: ModuleOp, request: Request) -> Emitted:
+    run_passes(module, [_pipeline(module, request, request.choices or None)], verify_each=False)
     return EMITTERS[_TILE_EMITTERS.get(request.target, "cpp")]()(module)
+
+
+def list_tunable(request: Request) -> list[TunableKernel]:
+    """Lowers with the defaults, as far as the last pass that offers knobs."""
+    from tilewright.lowering.tuning_pipeline import describe_kernels
+
+    module, function = _read(request)
+    _check_compilable(function, request.target)
+    with _recorded_remarks():  # The translation makes them again.
+        described = describe_kernels(module, expand_passes([_pipeline(module, request, ())]))
+    return [TunableKernel(**fields) for fields in described]
 
 
 def _lowering_target(module: ModuleOp, target: str) -> Any:

@@ -18,6 +18,8 @@ from tilewright.translation import Request, Translation, translate
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from tilewright.tuning.tuner import TunedExecutable, Tuner
+
 TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
 TMA_MODES = ("auto", "always", "never")
 
@@ -62,6 +64,8 @@ def compile(
     simdlen: int | None = None,
     emulate: bool = False,
     tma: Literal["auto", "always", "never"] = "auto",
+    tuning: "str | os.PathLike[str] | None" = None,
+    tune: float = 0,
 ) -> Program:
     """Compiles one function of an MLIR module.
 
@@ -71,6 +75,8 @@ def compile(
     `simdlen` is a vector width in bits, where 1 or less turns SIMD off.
     `emulate` runs the emitted text on host arrays, without the hardware that it is written for.
     `tma` says where the target "cuda" uses tensor descriptors.
+    `tuning` is the path of a tuning record, whose choices replace the defaults.
+    `tune` is how many seconds a call may spend searching for what that record lacks.
     """
     if target not in TARGETS:
         raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
@@ -79,6 +85,8 @@ def compile(
     if tma not in TMA_MODES:
         raise Error(f"unknown tma setting {tma!r}: choose one of {', '.join(TMA_MODES)}")
     request = replace(request_for(source, target, entry, simdlen), tma=tma)
+    if tuning is not None or tune:
+        return _tuned_program(request, emulate, tuning, tune)
     if target == "interpreter":
         from tilewright.compiler import load_interpreted
 
@@ -95,6 +103,28 @@ def compile(
     return Program(
         translation.emitted.source, target, executable, None if translation.has_fixed_layouts else specialize
     )
+
+
+def _tuned_program(request: Request, emulate: bool, path: object, budget: object) -> Program:
+    from tilewright.tuning.tuner import Tuner
+
+    tuner = Tuner(path, budget, request, emulate)
+
+    def specialize(layouts: tuple[str, ...]) -> Executable:
+        return load_tuned(replace(request, layouts=layouts), emulate, tuner)
+
+    executable = load_tuned(request, emulate, tuner)
+    translation = executable.translation
+    for message, location in translation.remarks:
+        warnings.warn(Remark(message, location), stacklevel=3)
+    variants = None if translation.has_fixed_layouts else specialize
+    return Program(translation.emitted.source, request.target, executable, variants)
+
+
+def load_tuned(request: Request, emulate: bool, tuner: "Tuner") -> "TunedExecutable":
+    from tilewright.tuning.tuner import TunedExecutable
+
+    return TunedExecutable(request, lambda translation: _load(translation, emulate), tuner)
 
 
 def synchronize() -> None:

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,9 @@ from tilewright.emitted import Emitted, Entry, Failure, ValueSpec
 from tilewright.errors import Location
 from tilewright.runtime import cache
 from tilewright.runtime.host import best_isa
+
+Choices = Mapping[int, Mapping[str, int]]
+"""For the number of a kernel, the values of some of its knobs."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,12 @@ class Request:
     simdlen: int | None
     layouts: tuple[str, ...] = ()
     tma: Literal["auto", "always", "never"] = "auto"
+    choices: tuple[str, ...] = ()
+    """What applies of a tuning record, as `apply-tuning` takes it."""
 
     def key(self) -> str:
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
-        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), self.tma, self.source)
+        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), self.tma, ascii(self.choices), self.source)
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,57 @@ class Translation:
     @property
     def entry(self) -> Entry:
         return next(entry for entry in self.emitted.entries if entry.name == self.entry_name)
+
+
+@dataclass(frozen=True)
+class TunableKernel:
+    number: int
+    key: str
+    sizes: tuple[int | tuple[int, int | None], ...]
+    """Numbers, or where a call has them: an argument and its axis, or no axis for an `index`."""
+    knobs: Mapping[str, Sequence[int]]
+    """For each knob, the default and then the other values."""
+    work: int
+    """A rough cost, to compare with that of other kernels."""
+    location: Location | None
+
+    def sizes_in(self, arguments: Sequence[Any] | None) -> list[int] | None:
+        """`None` if some size needs the arguments, and there are none."""
+        sizes = []
+        for size in self.sizes:
+            if isinstance(size, int):
+                sizes.append(size)
+            elif arguments is None:
+                return None
+            else:
+                sizes.append(int(arguments[size[0]] if size[1] is None else arguments[size[0]].shape[size[1]]))
+        return sizes
+
+
+def spell_choices(choices: Choices) -> tuple[str, ...]:
+    triples = ((number, *pair) for number, choice in choices.items() for pair in choice.items())
+    return tuple(f"{number}:{knob}={value}" for number, knob, value in sorted(triples))
+
+
+def survey(request: Request) -> list[TunableKernel]:
+    """The kernels that have knobs. Only a miss in the cache imports xDSL."""
+    name = f"{request.key()}.survey"
+    if (found := cache.read_sealed(name)) is not None:
+        return [
+            TunableKernel(
+                **fields
+                | {
+                    "sizes": tuple(s if isinstance(s, int) else tuple(s) for s in fields["sizes"]),
+                    "location": fields["location"] and Location(*fields["location"]),
+                }
+            )
+            for fields in json.loads(found[1])
+        ]
+    from tilewright.compiler import list_tunable
+
+    kernels = list_tunable(request)
+    cache.write_sealed(name, json.dumps(list(map(asdict, kernels))).encode())
+    return kernels
 
 
 def translate(request: Request) -> Translation:

@@ -38,14 +38,18 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="compile a function of an MLIR file and run it")
     run.set_defaults(command=_run)
     _add_source_options(run, TARGETS)
-    run.add_argument(
-        "--tma", default="auto", help=f"tensor descriptors: {', '.join(TMA_MODES)} (default: auto)"
-    )
-    run.add_argument("--emulate", action="store_true", help="run the emitted code without its hardware")
-    run.add_argument("--inputs", metavar="DATA.npz", help="arguments arg0, arg1, ... (default: random ones)")
+    _add_call_options(run, "follow this tuning record")
     run.add_argument(
         "-o", dest="output", metavar="RESULTS.npz", help="save res0, res1, ... instead of printing"
     )
+    tune = commands.add_parser("tune", help="search for faster configurations, and record the winners")
+    tune.set_defaults(command=_tune)
+    _add_source_options(tune, [target for target in TARGETS if target not in ("pallas", "interpreter")])
+    _add_call_options(tune, "the record to add to (default: the file's name with .tuning)")
+    tune.add_argument(
+        "--budget", type=float, default=60, metavar="SECONDS", help="when to stop (default: 60)"
+    )
+    tune.add_argument("--again", action="store_true", help="also search the kernels that are finished")
     export = commands.add_parser("export", help="write a function as source that runs without Tilewright")
     export.set_defaults(command=_export)
     _add_source_options(export, [target for target in TARGETS if target != "interpreter"])
@@ -61,6 +65,17 @@ def _add_source_options(command: argparse.ArgumentParser, targets: Sequence[str]
     command.add_argument("--target", default="cpu", help=f"one of {', '.join(targets)} (default: cpu)")
     command.add_argument("--entry", help="the function to take (default: the only public one, or main)")
     command.add_argument("--simdlen", type=int, metavar="BITS", help="the vector width; 1 turns SIMD off")
+
+
+def _add_call_options(command: argparse.ArgumentParser, tuning: str) -> None:
+    command.add_argument(
+        "--tma", default="auto", help=f"tensor descriptors: {', '.join(TMA_MODES)} (default: auto)"
+    )
+    command.add_argument("--emulate", action="store_true", help="run the emitted code without its hardware")
+    command.add_argument(
+        "--inputs", metavar="DATA.npz", help="arguments arg0, arg1, ... (default: random ones)"
+    )
+    command.add_argument("--tuning", metavar="RECORD", help=tuning)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -96,19 +111,33 @@ def _export(options: argparse.Namespace) -> None:
     export(options)
 
 
-def _run(options: argparse.Namespace) -> None:
+def _compile(options: argparse.Namespace, tuning: str | None) -> tuple[str | Path, Program]:
     source = decode_text(sys.stdin.buffer.read(), "<stdin>") if options.file == "-" else Path(options.file)
-    program = tilewright.compile(
-        source, options.target, options.entry, options.simdlen, options.emulate, options.tma
-    )
+    settings = options.target, options.entry, options.simdlen, options.emulate, options.tma
+    return source, tilewright.compile(source, *settings, tuning=tuning)
+
+
+def _first_call(program: Program, options: argparse.Namespace) -> tuple[Arrays, Arrays]:
+    """The arguments and the results."""
     on_gpu = options.target == "cuda" and not options.emulate
     if options.inputs is None and program.entry.arguments:
-        results = _call_on_random_inputs(program, on_gpu)
-    else:
-        name, elements = program.entry.name, [spec.dtype for spec in program.entry.arguments]
-        results = _call(
-            program, read_inputs(options.inputs, name, elements) if options.inputs else [], on_gpu
-        )
+        return _call_on_random_inputs(program, on_gpu)
+    name, elements = program.entry.name, [spec.dtype for spec in program.entry.arguments]
+    arguments = read_inputs(options.inputs, name, elements) if options.inputs else []
+    return arguments, _call(program, arguments, on_gpu)
+
+
+def _tune(options: argparse.Namespace) -> None:
+    from tilewright.tools.tune import tune
+
+    source, program = _compile(options, None)
+    if options.inputs is None and any(s.shape is None or None in s.shape for s in program.entry.arguments):
+        raise Error(f"'{program.entry.name}' has dynamic sizes, so give arguments to tune for with --inputs")
+    tune(options, source, _first_call(program, options)[0])
+
+
+def _run(options: argparse.Namespace) -> None:
+    _, results = _first_call(_compile(options, options.tuning)[1], options)
     # The .npy format has no bfloat16.
     stored = [result.astype(np.float32) if result.dtype.name == "bfloat16" else result for result in results]
     if options.output is not None:
@@ -133,7 +162,7 @@ def _call(program: Program, arguments: Arrays, on_gpu: bool) -> Arrays:
     return [gpu.to_numpy(result) for result in results]
 
 
-def _call_on_random_inputs(program: Program, on_gpu: bool) -> Arrays:
+def _call_on_random_inputs(program: Program, on_gpu: bool) -> tuple[Arrays, Arrays]:
     """Only running the program tells which sizes and indices are valid, so a few guesses are tried."""
     errors = []
     for arguments in _guesses(program.entry):
@@ -144,7 +173,7 @@ def _call_on_random_inputs(program: Program, on_gpu: bool) -> Arrays:
             continue
         made = ", ".join(f"{array.dtype.name}{format_shape(array.shape)}" for array in arguments)
         print(f"tilewright: no --inputs given, so running on seeded random ones: {made}", file=sys.stderr)
-        return results
+        return arguments, results
     raise Error(f"{errors[0].message} (on random inputs: give valid ones with --inputs)", errors[0].location)
 
 

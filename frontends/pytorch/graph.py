@@ -123,7 +123,9 @@ def _compile_segments(segments: Sequence[Segment], options: Options) -> dict[Seg
                 if options.dump is not None:
                     _dump(module, Path(options.dump) / f"graph{number}_part{len(distinct)}.mlir")
                 target = "cuda" if segment.device.type == "cuda" else options.cpu
-                distinct[key] = pool.submit(tilewright.compile, module, target)
+                distinct[key] = pool.submit(
+                    tilewright.compile, module, target, tuning=options.tuning, tune=options.tune
+                )
             futures[segment] = distinct[key]
     return {segment: future.result() for segment, future in futures.items()}
 
@@ -154,8 +156,17 @@ class _Assembly:
                 self._copy(step)
 
     def _copy(self, node: Node) -> Node:
-        if node not in self.copies:
-            self.copies[node] = self._as_one_view(node) or self.graph.node_copy(node, self._copy)
+        pending = [node]
+        while pending:
+            current = pending[-1]
+            if current in self.copies:
+                pending.pop()
+            elif (view := self._as_one_view(current)) is not None:
+                self.copies[current] = view
+            elif missing := [source for source in current.all_input_nodes if source not in self.copies]:
+                pending += reversed(missing)
+            else:
+                self.copies[current] = self.graph.node_copy(current, self.copies.__getitem__)
         return self.copies[node]
 
     def _as_one_view(self, node: Node) -> Node | None:

@@ -16,6 +16,8 @@ class Options:
     dump: str | PathLike[str] | None = None
     products: Literal["auto", "vendor", "own"] = "auto"
     cpu: str = "cpu"
+    tuning: str | PathLike[str] | None = None
+    tune: float = 0
 
 
 def read_options(given: Mapping[str, Any], mode: str) -> Options:

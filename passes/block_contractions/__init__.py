@@ -23,6 +23,7 @@ from tilewright.passes.collapse_axes import Shaper
 from tilewright.passes.contractions import Contraction, contractions_in
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.isa import choose_isa
+from tilewright.passes.knobs import hand_over
 from tilewright.passes.loops import extents_of, is_scheduled, iterations, keeps_order, name_axes
 from tilewright.passes.rewriting import builder_for, erase, functions, kernels, move, replace
 from tilewright.passes.rows import nest_last_axis
@@ -45,6 +46,9 @@ class BlockContractions(ModulePass):
     Packing evaluates a factor, so it absorbs casts, padding and a convolution's windows. A constant factor is
     packed by the pass itself. The roles of `a` and `b` are exchanged where that saves packing or lanes.
     Changes the rounding of sums.
+
+    After `apply-tuning` it has the knobs `tile_rows`, `tile_lanes`, `block_rows`, `block_columns` and
+    `transposed`, and takes the best plan that has the chosen values.
 
     Options:
     - `target`, `simdlen`: as for `legalize-simd`.
@@ -109,6 +113,7 @@ class _Nest:
         kernel = self.host.insert(tix.KernelOp([write(count) for count in counts if count != 1]))
         kernel.set_lanes([1] * len(kernel.axes))
         name_axes(kernel)
+        hand_over(self.old, kernel)
         self.host = self.host.before(kernel)
         self.task = self.host.at_end(kernel.block)
 

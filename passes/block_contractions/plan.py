@@ -5,11 +5,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.dialects.scalar import byte_width
 from tilewright.passes.block_contractions.boxes import Cut, cut, round_up
 from tilewright.passes.block_contractions.factors import Factor
+from tilewright.passes.knobs import choose, chosen_for, number_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ _MOST_UNKNOWN_ROWS = 192
 """Blocks of a size known only at run time stay small enough to give middling products several tasks."""
 _MOST_COLUMNS = (16, 32, 64, 128, 192, 256, 384, 512)
 _WAKING_THREADS = 6000
+_WORTH_TRYING = 1.5
 _TRANSPOSED_RUN = 16
 _CYCLES_PER_ELEMENT = {"read": 0.35, "copy": 0.3, "transpose": 1.0, "gather": 1.6}
 
@@ -44,6 +48,18 @@ class Plan:
     rows: Cut
     columns: Cut
 
+    @property
+    def knobs(self) -> dict[str, int]:
+        """Blocks are evened out, so they go by the power of two above their size."""
+        rows, columns = (1 << (side.capacity - 1).bit_length() for side in (self.rows, self.columns))
+        return {
+            "tile_rows": self.tile_rows,
+            "block_rows": rows,
+            "block_columns": columns,
+            "tile_lanes": self.lanes,
+            "transposed": int(self.transposed),
+        }
+
 
 def depth_cut(factor: Factor, bits: int, analysis: IndexAnalysis) -> Cut:
     """It depends on the reduced extents alone, and so does the rounding of the sums."""
@@ -54,7 +70,18 @@ def depth_cut(factor: Factor, bits: int, analysis: IndexAnalysis) -> Cut:
 def choose_plan(left: Factor, right: Factor, bits: int, may_transpose: bool, analysis: IndexAnalysis) -> Plan:
     sides = [(left, right), (right, left)][: 1 + may_transpose]
     plans = (_Planner(*pair, pair[0] is right, bits, analysis).candidates() for pair in sides)
-    return min(itertools.chain(*plans), key=lambda candidate: candidate[0])[1]
+    ranked = sorted(itertools.chain(*plans), key=lambda candidate: candidate[0])
+    return ranked[0][1] if number_of(left.kernel) is None else _tuned(left.kernel, ranked)
+
+
+def _tuned(kernel: Operation, ranked: list[tuple[float, Plan]]) -> Plan:
+    """The cheapest plan that has the chosen values, of those which the estimate does not rule out."""
+    plans = [plan for cost, plan in ranked if cost <= _WORTH_TRYING * ranked[0][0]]
+    chosen, wanted = chosen_for(kernel), {}
+    for knob, default in plans[0].knobs.items():
+        if choose(kernel, knob, default, (plan.knobs[knob] for plan in plans)) == chosen.get(knob):
+            wanted[knob] = chosen[knob]
+    return max(plans, key=lambda plan: len(plan.knobs.items() & wanted.items()))
 
 
 class _Planner:

@@ -1,0 +1,49 @@
+"""`tilewright tune`: searches a program's configurations, and says what the record then holds for it."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tilewright.errors import Error
+from tilewright.program import load_tuned, request_for
+from tilewright.runtime.arrays import TorchKind
+from tilewright.runtime.dispatch import Dispatcher
+from tilewright.translation import spell_choices
+from tilewright.tuning.record import Entry
+from tilewright.tuning.tuner import Tuner
+
+
+def tune(options: argparse.Namespace, source: str | Path, arguments: Sequence[Any]) -> None:
+    if options.tuning is None and not isinstance(source, Path):
+        raise Error("name the record with --tuning, since the program comes from standard input")
+    path = options.tuning or Path(source).with_suffix(".tuning")
+    request = replace(request_for(source, options.target, options.entry, options.simdlen), tma=options.tma)
+    tuner = Tuner(path, options.budget, request, options.emulate, "all" if options.again else "unfinished")
+    executable = load_tuned(request, options.emulate, tuner)
+    if executable.device == "cuda":
+        pairs = zip(executable.entry.arguments, arguments, strict=True)
+        arguments = [x if spec.shape is None else TorchKind("cuda").from_numpy(x) for spec, x in pairs]
+    Dispatcher(executable)(*arguments)
+
+    print(f"{path}, for {tuner.device}:")
+    for kernel in executable.kernels:
+        place = f" ({kernel.location})" if kernel.location else ""
+        print(f"  kernel {kernel.number}{place}: {_describe(tuner.entry_for(kernel, arguments))}")
+    if not executable.kernels:
+        print("  no kernel has anything to tune")
+    if choices := spell_choices(executable.choices_for(arguments)):
+        given = {"target": options.target, "simdlen": options.simdlen, "choices": ",".join(choices)}
+        given |= {"tma": options.tma} if options.tma != "auto" else {}
+        spelled = " ".join(f"{name}={value}" for name, value in given.items() if value is not None)
+        print(f"for opt-tool: --pass-pipeline='lower{{{spelled}}}'")
+
+
+def _describe(entry: Entry | None) -> str:
+    if entry is None:
+        return "not searched yet"
+    text = " ".join(f"{knob}={value}" for knob, value in sorted(entry.choice.items())) or "the default"
+    if entry.choice and "speedup" in entry.notes:
+        text += f", which made the program {entry.notes['speedup']} times as fast"
+    return text + ("" if entry.notes.get("finished") else "; the search is unfinished")

@@ -1,0 +1,1 @@
+"""Searches for faster configurations of kernels, and keeps the winners in a record."""
