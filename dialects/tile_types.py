@@ -69,6 +69,7 @@ class Configuration:
             # Emitters use the name as it is, beside lower-case names of their own.
             valid = re.fullmatch(r"[A-Z][A-Z0-9_]*", name) is not None
             require(valid, f"expected an upper-case name for a block size, found {name}")
+            require(name != "FAILURES", "expected another name for a block size: emitted files use FAILURES")
 
 
 def dims_of(type_: Attribute) -> Dims:

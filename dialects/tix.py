@@ -1,6 +1,7 @@
 """The tensor-index dialect: kernels as loop nests over scalars, and the host code around them."""
 
 from collections.abc import Sequence
+from math import prod
 
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
@@ -26,6 +27,7 @@ from xdsl.traits import (
 )
 
 from tilewright.dialects.buffers import layout_of, shape_of
+from tilewright.dialects.limits import MAX_WRITTEN_SPLAT
 from tilewright.dialects.scalar import element_type, index
 from tilewright.dialects.syntax import require
 from tilewright.dialects.tix_functions import FUNCTION_OPS
@@ -135,6 +137,9 @@ class ConstantOp(IRDLOperation):
         data, result = self.value.type, self.result.type
         same = shape_of(data) == shape_of(result) and element_type(data) == element_type(result)
         require(same and layout_of(result) is None, f"data of type {data} does not fit {result}")
+        count = prod(data.get_shape())
+        fits = count <= max(MAX_WRITTEN_SPLAT, len(self.value.data.data))
+        require(fits, f"expected a splat of at most 2^26 elements, found {count}: fill a buffer in a kernel")
 
 
 TIX = Dialect(

@@ -82,7 +82,8 @@ def parse_module(
         module = parser.read_module()
     except ParseError as error:
         message = _describe_unknown(error.msg, context) if isinstance(error, UnknownNameError) else error.msg
-        if error.span.start >= len(text.rstrip()) or _ends_unclosed(text, max(error.span.start, parser.pos)):
+        wants_more = "expected" in message.lower() and not text[error.span.start :].strip()
+        if wants_more or _ends_unclosed(text, max(error.span.start, parser.pos)):
             message = f"{message.strip()} (the text ends here: if it was cut short, export or copy it again)"
         raise Error(message.strip(), Location(filename, *parser.line_and_column(error.span.start))) from None
     if verify:

@@ -1,5 +1,6 @@
 """Programs at and beyond the documented limits, sizes that overflow, and memory that is not there."""
 
+import re
 from importlib.util import find_spec
 
 import numpy as np
@@ -215,6 +216,19 @@ def test_types_that_are_refused(type_, message):
 def test_constant_sizes_above_the_limit(op, message):
     with pytest.raises(Error, match=f":3:1: error: .*{message}"):
         tilewright.compile(f"func.func @f() {{\n%n = arith.constant {2**48} : index\n{op}\nreturn }}")
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ("tix.constant dense<1> : tensor<67108865xi8> -> memref<67108865xi8>", "a splat of at most 2^26"),
+        ("arith.constant dense<1> : tensor<67108865xi4>", "a splat of at most 2^26"),
+        ("arith.constant 1 : i16777216", "an integer type of at most 16777215 bits"),
+    ],
+)
+def test_short_constants_that_would_fill_memory(op, message):
+    with pytest.raises(Error, match=rf":1:\d+: error: .*expected {re.escape(message)}"):
+        parse_module(f"%0 = {op}")
 
 
 def test_the_highest_rank_runs():

@@ -88,3 +88,25 @@ def test_negative_extents_mean_no_iterations():
     a = np.ones((64, 64), np.float32)
     for target in ("interpreter", "scalar"):
         assert_close(tilewright.compile(source, target)(a), a)
+
+
+def test_buffers_that_only_kernels_use_count_as_lowered():
+    text = """func.func @f(%x: memref<8xindex>, %n: index) {
+      tix.kernel (%i < %n) { tix.store %i, %x[%i] : memref<8xindex> }
+      return
+    }"""
+    assert ir.to_text(run_pipeline(text, "linalg-to-tix")) == ir.to_text(ir.parse(text))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        ("tix.kernel (%i < %n) lanes [1073741824]", "expected at most 4096 lanes on a CPU, found 1073741824"),
+        ("tile.kernel (%i < %n) configs [(FAILURES = 4, warps = 4)]", "emitted files use FAILURES"),
+    ],
+)
+def test_schedules_that_cannot_be_emitted(kernel, message):
+    store = "tix.store %i, %x[%i] : memref<8xindex>" if kernel.startswith("tix") else "tile.store %i, %x[%i]"
+    with pytest.raises(Error, match=f":2:1: error: .*{message}"):
+        text = f"func.func @f(%x: memref<8xindex>, %n: index) {{\n{kernel} {{ {store} }}\nreturn }}"
+        run_pipeline(text, "lower{target=avx2}")

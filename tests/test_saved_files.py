@@ -114,7 +114,8 @@ def test_a_file_cut_short_anywhere_says_so():
             ir.parse(CLEAN[:end], "in.mlir")
 
 
-def test_a_whole_file_is_not_called_cut_short():
+@pytest.mark.parametrize("text", [CLEAN.replace("%in, %in", "%in %in"), "%0 = arith.constant 300 : i8"])
+def test_a_whole_file_is_not_called_cut_short(text):
     with pytest.raises(Error) as failure:
-        ir.parse(CLEAN.replace("%in, %in", "%in %in"))
+        ir.parse(text)
     assert "cut short" not in failure.value.message

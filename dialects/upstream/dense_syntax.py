@@ -18,6 +18,7 @@ from xdsl.ir import Operation
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tilewright.dialects.limits import MAX_WRITTEN_SPLAT
 from tilewright.dialects.upstream.dense import bits_of, dense_to_numpy, dtype_of, is_splat, numpy_to_dense
 
 DenseType = RankedStructure[AnyDenseElement]
@@ -43,6 +44,9 @@ def parse_dense(parser: AttrParser, type: DenseType | None) -> Dense | None:
         parser.parse_punctuation(":", " in dense attribute")
         type = parser._parse_dense_literal_type()
     if (dtype := dtype_of(type.get_element_type())) is None:
+        # xDSL stores each element of a splat, by way of a list.
+        if literal_shape == [] and prod(type.get_shape()) > MAX_WRITTEN_SPLAT:
+            parser.raise_error(f"expected a splat of at most 2^26 elements, found {type}", position)
         return None
     if hex_string is not None:
         try:

@@ -6,13 +6,14 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, Region, TypeAttribute
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from tilewright.dialects.limits import MAX_ALIASED_PARTS, MAX_DEPTH, MAX_OPS
+from tilewright.dialects.limits import MAX_ALIASED_PARTS, MAX_DEPTH, MAX_INTEGER_WIDTH, MAX_OPS
 
 T = TypeVar("T")
 
@@ -60,6 +61,13 @@ class LimitedParser(Parser):
 
     def parse_optional_type(self) -> TypeAttribute | None:
         return self._nested(super().parse_optional_type)
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start = self._current_token.span
+        type_ = super()._parse_optional_integer_or_float_type()
+        if isinstance(type_, IntegerType) and type_.bitwidth > MAX_INTEGER_WIDTH:
+            self.raise_error(f"expected an integer type of at most {MAX_INTEGER_WIDTH} bits", start)
+        return type_
 
     def _nested(self, parse: Callable[[], T]) -> T:
         depth = self._attribute_depth = self._attribute_depth + 1

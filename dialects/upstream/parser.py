@@ -98,7 +98,7 @@ class ModuleParser(LimitedParser):
             self.raise_error("a name or message before this point is not UTF-8 text")
         except Exception as error:
             # xDSL's constructors assert, or raise whatever comes, on text that is well-formed but senseless.
-            self.raise_error(f"invalid IR before this point: {error or type(error).__name__}")
+            self.raise_error(f"invalid IR before this point: {str(error) or type(error).__name__}")
         for name in self.forward_ssa_references:
             self.raise_error(f"use of undefined value %{name}", self._undefined_values[name])
         for name, span in self._undefined_aliases.items():

@@ -60,8 +60,8 @@ class LinalgToTix(ModulePass):
 
 def _is_converted(function: FuncOp) -> bool:
     ops = list(function.body.block.ops)
-    types = [type_ for op in ops for type_ in (*op.operand_types, *op.result_types)]
-    if any(isinstance(type_, MemRefType) for type_ in types):
+    types = [type_ for op in ops for type_ in op.result_types]
+    if any(isinstance(type_, MemRefType) for type_ in (*function.function_type.inputs, *types)):
         return not any(op.name.startswith("linalg.") for op in ops)
     on_tensors = [op for op in ops[:-1] if any(map(is_buffer, (*op.operand_types, *op.result_types)))]
     boxed = all(map(is_buffer, ops[-1].operand_types))

@@ -7,9 +7,11 @@ from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, is_host
+from tilewright.dialects.limits import MAX_VECTOR_LANES
 from tilewright.lowering.schedule_cpu import ScheduleCpu
 from tilewright.lowering.tix_to_vec.loops import BODY
 from tilewright.lowering.tix_to_vec.scope import Scope
@@ -58,6 +60,9 @@ class TixToVec(ModulePass):
 
 
 def _lower_kernel(scope: Scope, kernel: tix.KernelOp) -> None:
+    for loop in kernel.walk():
+        if isinstance(loop, tix.Loop) and (lanes := max(loop.lane_counts, default=1)) > MAX_VECTOR_LANES:
+            raise error_at(loop, f"expected at most {MAX_VECTOR_LANES} lanes on a CPU, found {lanes}")
     count = product(extents_of(kernel, scope.analysis))
     parallel = scope.build.insert(
         vec.ParallelOp(scope.first_lane(count), _worth_threads(scope, kernel, count))
