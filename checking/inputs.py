@@ -1,5 +1,6 @@
 """Makes valid arguments for a function. They are seeded, so the same function always gets the same ones."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -23,6 +24,7 @@ _MOST_DYNAMIC_ELEMENTS = 1 << 19
 _MOST_ELEMENTS = 1 << 29
 _WIDEST_INDEX_RANGE = 128
 _ENOUGH_FINITE = 0.9
+_SPECIAL_VALUES = 8
 
 
 class Recipe(NamedTuple):
@@ -60,12 +62,26 @@ def generate_inputs(
             if (arguments := maker.make(sizes, style, np.random.default_rng(number))) is not None:
                 seen.add((style, sizes))
                 yield arguments
+                # Small arguments have no room for all special values at once.
+                for turn in range(1, _turns_for(sizes) if style == "special" else 0):
+                    if more := maker.make(sizes, style, np.random.default_rng([number, turn]), turn):
+                        yield more
                 break
         if seen and not function.args:
             return
     if not seen:
         assert maker.first_error is not None
         raise maker.first_error
+
+
+def _special_count(size: int) -> int:
+    """Few, so that most rows of a reduction still have an ordinary result."""
+    return min(_SPECIAL_VALUES, size // 2 + 1)
+
+
+def _turns_for(sizes: Sizes) -> int:
+    largest = max((math.prod(shape) for shape in sizes if isinstance(shape, tuple)), default=0)
+    return math.ceil(_SPECIAL_VALUES / _special_count(largest)) if largest else 1
 
 
 class _Maker:
@@ -76,9 +92,14 @@ class _Maker:
         """The arguments that give little but NaN unless they are positive, such as a variance."""
         self.first_error: Error | None = None
 
-    def make(self, sizes: Sizes, style: Style, random: np.random.Generator) -> list[Array] | None:
+    def make(
+        self, sizes: Sizes, style: Style, random: np.random.Generator, turn: int = 0
+    ) -> list[Array] | None:
         pairs = list(zip(sizes, self._dtypes, strict=True))
         drawn = [_random_argument(size, dtype, style, random) for size, dtype in pairs]
+        for number, array in enumerate(drawn if style == "special" else ()):
+            if isinstance(sizes[number], tuple) and array.size and array.dtype.kind != "b":
+                _add_special_values(array, number + turn * _special_count(array.size), random)
         tame = [_random_argument(size, dtype, "positive", random) for size, dtype in pairs]
         integers = [n for n, (size, dtype) in enumerate(pairs) if dtype.kind == "i" and type(size) is tuple]
         floats = {number for number, dtype in enumerate(self._dtypes) if _is_float(dtype)}
@@ -167,17 +188,20 @@ def _random_argument(
         return np.asarray(random.random(shape) < {"negative": 0.02, "positive": 0.98}.get(style, 0.5))
     if dtype.kind == "i":
         low, high = {"negative": (-9, 0), "positive": (1, 100)}.get(style, (-100, 100))
-        values = np.asarray(random.integers(low, high, shape), dtype)
-        special: list[float] = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, -1, 1]
+        return np.asarray(random.integers(low, high, shape), dtype)
+    normal = random.standard_normal(shape)
+    # Few distinct values make ties.
+    signed = {"negative": -np.ceil(np.abs(normal) * 4) / 4, "positive": np.abs(normal) + 0.125}
+    return np.asarray(signed.get(style, normal)).astype(dtype)
+
+
+def _add_special_values(array: Array, first: int, random: np.random.Generator) -> None:
+    special: list[float]
+    if array.dtype.kind == "i":
+        low, high = np.iinfo(array.dtype).min, np.iinfo(array.dtype).max
+        special = [low, high, 0, -1, 1, low + 1, high // 2 + 1, 2]
     else:
-        normal = random.standard_normal(shape)
-        # Few distinct values make ties.
-        signed = {"negative": -np.ceil(np.abs(normal) * 4) / 4, "positive": np.abs(normal) + 0.125}
-        values = np.asarray(signed.get(style, normal)).astype(dtype)
-        subnormal = 3 * float(limits_of(dtype).smallest_subnormal)
+        subnormal = 3 * float(limits_of(array.dtype).smallest_subnormal)
         special = [np.nan, np.inf, -np.inf, 0.0, -0.0, subnormal, 100.0, -100.0]
-    if style == "special" and values.size:
-        # Each occurs only once, so that most rows of a reduction still have an ordinary result.
-        places = random.choice(values.size, min(len(special), values.size // 2 + 1), replace=False)
-        values.reshape(-1)[places] = random.permutation(np.array(special, dtype))[: len(places)]
-    return values
+    places = random.choice(array.size, _special_count(array.size), replace=False)
+    array.reshape(-1)[places] = np.roll(np.array(special, array.dtype), -first)[: len(places)]

@@ -104,4 +104,4 @@ class LowerToy(ModulePass):
 
     def apply(self, ctx, op):
         for old in named(op, "toy.minus"):
-            Rewriter.replace_op(old, (arith.AddfOp if self.wrongly else arith.SubfOp)(*old.operands))
+            Rewriter.replace_op(old, (arith.MulfOp if self.wrongly else arith.SubfOp)(*old.operands))
