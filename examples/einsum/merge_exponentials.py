@@ -14,6 +14,7 @@ class MergeExponentials(ModulePass):
     """Rewrites `exp(a) * exp(b)` as `exp(a + b)`, where nothing else uses the factors. Changes rounding."""
 
     name = "merge-exponentials"
+    changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for product in [inner for inner in op.walk() if inner.name == "arith.mulf"]:
