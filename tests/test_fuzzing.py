@@ -118,6 +118,21 @@ def test_the_sanitizers_watch_what_the_toolchain_builds(sanitized, statement, re
 
 
 @needs_sanitizer("scalar")
+def test_a_temporary_has_no_slack_to_hide_an_access_past_its_end(sanitized):
+    trial = shifted_copy(read=1)
+    copy = """
+      %t = tix.alloc(%n) : memref<?xf32>
+      tix.kernel (%k < %n) {
+        %given = tix.load %x[%k] : memref<?xf32>
+        tix.store %given, %t[%k] : memref<?xf32>
+      }
+      %y ="""
+    text = trial.text.replace("%x[%from]", "%t[%from]").replace("%y =", copy)
+    with pytest.raises(Failure, match="heap-buffer-overflow"):
+        sanitized.call(check, replace(trial, text=text), "scalar")
+
+
+@needs_sanitizer("scalar")
 @pytest.mark.parametrize(
     ("name", "target"), [("dyn_matmul_relu", "avx2"), ("cat_pad_flip", "avx512"), ("casts", "scalar")]
 )

@@ -23,7 +23,9 @@ template <class T> class Heap {
       overflows |= __builtin_mul_overflow(bytes, size, &bytes);
     }
     if (is_empty || (!overflows && bytes < PTRDIFF_MAX - 64)) {
-      data = static_cast<T*>(aligned_alloc(64, bytes / 64 * 64 + 64));
+      // The size is exact, so that AddressSanitizer sees an access just past the end.
+      void* memory;
+      if (posix_memalign(&memory, 64, is_empty ? 1 : bytes) == 0) data = static_cast<T*>(memory);
     }
   }
   Heap(const Heap&) = delete;
