@@ -24,6 +24,15 @@ FUNCTIONS = {
 }  # fmt: skip
 F64_FUNCTIONS = {"exp": (np.exp, -750, 712), "sigmoid": (sigmoid, -750, 40), "log": (np.log, 0, 3)}
 F64_FUNCTIONS["rsqrt"] = FUNCTIONS["rsqrt"]
+# These come from the C library, in vector form where it has one.
+BORROWED = {
+    "tan": (np.tan, -100, 100), "sinh": (np.sinh, -90, 90), "cosh": (np.cosh, -90, 90),
+    "asin": (np.arcsin, -1, 1), "acos": (np.arccos, -1, 1), "atan": (np.arctan, -10, 10),
+    "asinh": (np.arcsinh, -10, 10), "acosh": (np.arccosh, 1, 10), "atanh": (np.arctanh, -1, 1),
+    "cbrt": (np.cbrt, -10, 10), "atan2": (np.arctan2, -3, 3),
+}  # fmt: skip
+F64_FUNCTIONS = {name: FUNCTIONS[name] for name in FUNCTIONS if name != "erf"} | BORROWED | F64_FUNCTIONS
+FUNCTIONS |= BORROWED | {"erfc": (np.vectorize(math.erfc), -4, 10)}
 TABLES = {"f32": FUNCTIONS, "f64": F64_FUNCTIONS}
 WIDER = {"f32": np.float64, "f64": np.longdouble}
 
@@ -37,6 +46,8 @@ def arguments_for(function, element):
     x = np.concatenate([anywhere, hard, random.uniform(low, high, count), random.normal(0, 1, count)]).astype(
         dtype
     )
+    if function == "atan2":
+        return [x, random.permutation(x)]
     if function != "powf":
         return [x]
     # Results over the whole range, where an error in the logarithm is multiplied the most.

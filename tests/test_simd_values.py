@@ -9,7 +9,9 @@ import vec_cases as cases
 from support import needs_isa
 from vec_programs import ISAS, assert_no_warnings, compiled, differences, legalized
 
+from tilewright.dialects.scalar import TRANSCENDENTALS
 from tilewright.lowering.cpp import emit_cpp
+from tilewright.passes.simd.native import VECTOR_MATH
 from tilewright.reference.interpreter import interpret
 from tilewright.runtime.toolchain import EMULATION_HEADERS, find_compiler
 
@@ -55,9 +57,16 @@ def test_compiled_code_matches_the_interpreter_and_the_emulation(make, lanes, is
     results = compiled(text, (isa, False))(*program.arguments)
     cases.check(make, lanes, results)
     emulated = program.rows_of(compiled(text, (isa, True))(*program.arguments))
-    assert not [
-        label for label, row in program.rows_of(results).items() if differences(emulated[label], row).any()
+    unequal = [
+        name for name, row in program.rows_of(results).items() if differences(emulated[name], row).any()
     ]
+    assert all(map(comes_from_the_c_library, unequal)), unequal
+
+
+def comes_from_the_c_library(label):
+    """The hardware calls libmvec for these, and the emulation libm."""
+    function, element = label.split()[:2]
+    return function in TRANSCENDENTALS and function not in VECTOR_MATH.get(element, TRANSCENDENTALS)
 
 
 @pytest.mark.parametrize("isa", ISAS)

@@ -9,6 +9,7 @@ from tilewright.dialects.scalar import definition
 from tilewright.dialects.syntax import values_of
 from tilewright.lowering.cpp import memory, vectors
 from tilewright.lowering.cpp.library import Library
+from tilewright.lowering.cpp.per_lane import per_lane
 from tilewright.lowering.cpp.registers import Operand, Vector, vector_of
 from tilewright.lowering.cpp.scalars import scalar_function
 from tilewright.lowering.cpp.shuffles import shuffle
@@ -59,7 +60,7 @@ class Expressions:
                 return scalar_function(wanted, [x.text for x in operands], self.isa, self.library)
             if wanted == ("exp", "f32", "f32") and _is_never_positive(op.operands[0]):
                 return self.library.call("exp_below_70", *operands)
-            table = vectors.per_lane if isinstance(op, vec.PerLaneOp) else vectors.vector_function
+            table = per_lane if isinstance(op, vec.PerLaneOp) else vectors.vector_function
             return table(wanted, operands, source, self.library)
         match op:
             case vec.SplatOp():

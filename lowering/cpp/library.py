@@ -64,6 +64,9 @@ class Library:
         else:
             self._used.setdefault(name, "\n".join([f"{head} {{", *(f"  {line}" for line in body), "}"]))
 
+    def declare(self, name: str, declaration: str) -> None:
+        self._used.setdefault(name, declaration)
+
     def outline(
         self, name: str, result: str, types: Sequence[str], body: str | Sequence[str], *arguments: str
     ) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from tilewright.lowering.cpp.library import Library
 from tilewright.lowering.cpp.registers import SCALAR_TYPES, Operand, Vector, call
-from tilewright.lowering.cpp.scalars import scalar_function
 from tilewright.lowering.cpp.shuffles import truncate
 from tilewright.passes.simd.native import VECTOR_MATH, Signature
 
@@ -168,22 +167,6 @@ def _convert(function: str, operand: str, source: Vector, result: Vector) -> str
     rounding = ["_MM_FROUND_TO_NEAREST_INT"] if target == "ph" else []
     verb = "cvtt" if function.startswith("fpto") else "cvt"
     return call(f"_mm{source.isa.bits}_{verb}{origin}_{target}", operand, *rounding)
-
-
-def per_lane(wanted: Signature, operands: Sequence[Operand], source: Vector, library: Library) -> str:
-    result = source.of(wanted.result)
-    lanes = [
-        f"{library.use('lane')}<{SCALAR_TYPES[source.element]}>({name}, i)" for name in "abc"[: len(operands)]
-    ]
-    body = [
-        f"{SCALAR_TYPES[result.element]} lanes[{result.register.bits // result.lane_bits}] = {{}};",
-        f"for (int i = 0; i < {source.lanes}; ++i) {{",
-        f"  lanes[i] = {scalar_function(wanted, lanes, source.isa, library)};",
-        "}",
-        f"return {library.use('from_lanes')}<{result.ctype}>(lanes);",
-    ]
-    name = f"{wanted.function}_{source.tag}" + f"_{result.element}" * (source != result) + "_per_lane"
-    return library.outline(name, result.ctype, [source.ctype] * len(operands), body, *map(str, operands))
 
 
 def splat(operand: Operand, vector: Vector) -> str:
