@@ -42,7 +42,7 @@ class SplitRanges(ModulePass):
     """Cuts an innermost loop where a guard or a piecewise index changes, so that each part runs straight.
 
     - `for j < n { if j < m {a} else {b} }` => `for j < m {a}; for j < n - m {b}`
-    - Likewise for an index such as `min(j, m)` or `abs(j - m)`, which would otherwise need a gather.
+    - Likewise for an index such as `min(j, m)`, `abs(j - m)` or `(j + m) mod n`, which would need a gather.
 
     Runs after `schedule-cpu`, on the loops that hold the lanes. The parts are simplified.
     """
@@ -92,9 +92,11 @@ def _deciding_expression(op: Operation, analysis: IndexAnalysis) -> Expr | None:
     if function.startswith("cmpi"):
         facts = analysis.comparison(op.results[0])
         return facts[0] if facts is not None and len(facts) == 1 else None
-    if function not in ("absi", "minsi", "maxsi") or op.results[0].type == i1:
+    if function not in ("absi", "minsi", "maxsi", "remsi", "remui") or op.results[0].type == i1:
         return None
     first, last = analysis.expr(op.operands[0]), analysis.expr(op.operands[-1])
+    if function.startswith("rem"):
+        return last - first - 1 if analysis.within(first, last * 2) else None
     return first if function == "absi" else first - last if function == "maxsi" else last - first
 
 
@@ -158,9 +160,11 @@ def _part(
 def _settled(op: Operation, holds: bool, build: Builder) -> SSAValue:
     if op.results[0].type == i1:
         return build.constant(holds, i1)
-    if holds or function_of(op) != "absi":
+    if holds or function_of(op) in ("minsi", "maxsi"):
         return op.operands[not holds]
-    return build.apply("subi", build.constant(0, op.results[0].type), op.operands[0])
+    if function_of(op) == "absi":
+        return build.apply("subi", build.constant(0, op.results[0].type), op.operands[0])
+    return build.apply("subi", *op.operands)
 
 
 def _known(condition: SSAValue) -> bool | None:

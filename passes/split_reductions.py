@@ -37,9 +37,11 @@ from tilewright.passes.rewriting import (
     ops_in,
     replace,
 )
-from tilewright.passes.strides import runs_down_columns
+from tilewright.passes.strides import runs_down_columns, strides_along
 
 _ALREADY_SPLIT = "split"
+_WIDEST_GROUP = 24
+_FEWEST_ROWS = 32
 _UNKNOWN_LENGTH = 2**20
 """A reduction of unknown length is planned as a long one: splitting a short one costs little."""
 
@@ -50,6 +52,8 @@ class SplitReductions(ModulePass):
 
     - `kernel(i) { reduce k }` => `kernel(i, c) { reduce k in chunk c }; kernel(i) { reduce c }`
     - The kernel's other passes over the same data become kernels of their own. All are marked `split`.
+    - On a CPU, a reduction over a narrow group of columns first reduces each column, as in a group
+      normalisation with the channels last.
     - Chunks depend on the shape and the option alone, never on the number of threads.
 
     Options:
@@ -66,7 +70,9 @@ class SplitReductions(ModulePass):
             for kernel in kernels(function):
                 if not _can_split(kernel) or contractions_in(kernel, analysis):
                     continue
-                if points := self._chunk_length(kernel, analysis):
+                if self.device == "cpu" and _reduces_groups_of_columns(kernel, analysis):
+                    _Split(kernel, None, analysis, builder.before(kernel)).run()
+                elif points := self._chunk_length(kernel, analysis):
                     _Split(kernel, points, analysis, builder.before(kernel)).run()
             remove_dead_code(function.body.block)
 
@@ -76,11 +82,28 @@ class SplitReductions(ModulePass):
         length = max(_UNKNOWN_LENGTH if length is None else length for length in lengths)
         rows = max(1, iterations(kernel, analysis))
         if runs_down_columns(kernel, analysis):
+            if self.device == "cpu" and None in lengths and len(kernel.axes) > 1:
+                return None  # Its other axes make tasks, and a short sum would pay for a second pass.
             columns = analysis.estimate(analysis.expr(kernel.extents[-1]))
             return _column_chunk(self.device, rows, columns, length)
         if None in lengths and rows >= 8:
             return None
         return _row_chunk(self.device, rows, length, len(loops))
+
+
+def _reduces_groups_of_columns(kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
+    """Whether each iteration reads a few neighbouring columns of many rows, next to the last one's."""
+    reductions = ops_in(kernel.block, tix.ReduceOp)
+    across = strides_along(kernel.axes[-1], kernel, analysis) if kernel.axes and reductions else {}
+
+    def fits(reduce: tix.ReduceOp) -> bool:
+        width = analysis.expr(reduce.extents[-1]).constant if len(reduce.axes) > 1 else None
+        if not width or width > _WIDEST_GROUP or iterations(reduce, analysis) < _FEWEST_ROWS * width:
+            return False
+        along = strides_along(reduce.axes[-1], reduce, analysis)
+        return any(step == 1 and across[access] == width for access, step in along.items())
+
+    return bool(across) and all(map(fits, reductions))
 
 
 def _power_of_two_below(number: int) -> int:
@@ -125,21 +148,29 @@ def _can_split(kernel: tix.KernelOp) -> bool:
 class _Split:
     """Moves each inner loop of a kernel, in turn, to a new kernel ahead of it."""
 
-    def __init__(self, kernel: tix.KernelOp, points: int, analysis: IndexAnalysis, build: Builder) -> None:
+    def __init__(
+        self, kernel: tix.KernelOp, points: int | None, analysis: IndexAnalysis, build: Builder
+    ) -> None:
+        """A chunk has `points` iterations, or else is one step along the last axis."""
         self.kernel = kernel
         self.points = points
         self.analysis = analysis
         self.build = build
         self.write = IndexWriter(analysis, build)
-        self.chunks_first = runs_down_columns(kernel, analysis)
+        self.chunks_first = points is not None and runs_down_columns(kernel, analysis)
 
     def run(self) -> None:
         self.kernel.attributes[_ALREADY_SPLIT] = UnitAttr()
         for loop in ops_in(self.kernel.block, tix.Loop):
-            sizes = chunk_sizes(loop, self.points, self.analysis) if isinstance(loop, tix.ReduceOp) else {}
+            sizes = self._chunk_sizes(loop) if isinstance(loop, tix.ReduceOp) else {}
             if sizes or isinstance(loop, tix.ForOp):
                 self._store_reduced_inputs(loop)
                 self._move_out(loop, sizes)
+
+    def _chunk_sizes(self, reduce: tix.ReduceOp) -> ChunkSizes:
+        if self.points is None:
+            return {len(reduce.axes) - 1: 1}
+        return chunk_sizes(reduce, self.points, self.analysis)
 
     def _new_kernel(
         self, extents: Sequence[SSAValue], destinations: Sequence[SSAValue], first_own_axis: int

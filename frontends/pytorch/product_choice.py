@@ -25,8 +25,10 @@ def is_ours_faster(node: Node) -> bool:
         return False
     weights = node.args[-1].meta["val"]
     rows, size, step = result.shape[0], weights.numel(), weights.stride(0)
-    if not all(isinstance(number, int) for number in (rows, size, step)):
+    if not isinstance(size, int) or not isinstance(step, int):
         return False
+    # The first call's number of rows stands for later ones.
+    rows = rows.node.hint if isinstance(rows, torch.SymInt) else rows
     # After a short sum, a second pass over the result costs more than the vendor's kernel can save.
     if weights.shape[0] <= _SHORT_SUM and _has_epilogue(node):
         return True

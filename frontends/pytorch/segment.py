@@ -76,6 +76,7 @@ class _Lowering:
         self.f = f = Function()
         self.device = segment.device.type
         self.symbols: dict[Any, Scalar] = {}
+        self.sizes: dict[Any, Size] = {}
         tensors = {node: self._argument(fake(node)) for node in segment.inputs}
         if not tensors:
             f.tensor("i8", [0])
@@ -110,7 +111,11 @@ class _Lowering:
         return Value(shape, example.dtype, tensor.__getitem__)
 
     def _shape(self, example: Any) -> tuple[Size, ...]:
-        return tuple(map(self._number, example.shape))
+        """Equal expressions give the same object."""
+        for size in example.shape:
+            if expression_of(size) not in self.sizes:
+                self.sizes[expression_of(size)] = self._number(size)
+        return tuple(self.sizes[expression_of(size)] for size in example.shape)
 
     def _number(self, value: Any) -> Any:
         expression = expression_of(value)

@@ -35,7 +35,23 @@ def count(shape: Sequence[Size]) -> Size:
 
 @lowers("view.default _unsafe_view squeeze unsqueeze prims.squeeze prims.split_dim prims.collapse_view")
 def _reshape(c: Context, x: Value, *_: Any) -> Value:
-    return c.view(x, lambda at: unflatten(flatten(at, c.shape), x.shape))
+    # The axes that stay are passed on, since PyTorch may know of a divisible size what we cannot prove.
+    head = _common_length(x.shape, c.shape)
+    tail = _common_length(x.shape[head:][::-1], c.shape[head:][::-1])
+    old, new = (slice(head, len(shape) - tail) for shape in (x.shape, c.shape))
+
+    def place(at: Index) -> Index:
+        return [*at[:head], *unflatten(flatten(at[new], c.shape[new]), x.shape[old]), *at[new.stop :]]
+
+    return c.view(x, place)
+
+
+def _common_length(first: Sequence[Size], second: Sequence[Size]) -> int:
+    same = [
+        a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
+        for a, b in zip(first, second, strict=False)
+    ]
+    return [*same, False].index(False)
 
 
 lowers("prims.reshape prims.collapse")(lambda c, x, *_: c.compute(_reshape(c, x).at))

@@ -127,3 +127,42 @@ func.func @keeps_a_bound_that_changes_along_the_row(%a: memref<3x40xf32>, %ids: 
   }
   return %y : memref<3x40xf32>
 }
+
+// CHECK-LABEL: @rotation(
+// CHECK: tix.for (%{{.*}} < %c33) lanes [16]
+// CHECK-NOT: arith.rem
+// CHECK: tix.for (%{{.*}} < %c7) lanes [16]
+// CHECK-NOT: arith.rem
+// CHECK: return
+func.func @rotation(%a: memref<3x40xf32>) -> memref<3x40xf32> {
+  %rows = arith.constant 3 : index
+  %shift = arith.constant 7 : index
+  %n = arith.constant 40 : index
+  %y = tix.alloc() : memref<3x40xf32>
+  tix.kernel () {
+    tix.for (%i < %rows, %j < %n) lanes [1, 16] {
+      %shifted = arith.addi %j, %shift : index
+      %k = arith.remsi %shifted, %n : index
+      %v = tix.load %a[%i, %k] : memref<3x40xf32>
+      tix.store %v, %y[%i, %j] : memref<3x40xf32>
+    }
+  }
+  return %y : memref<3x40xf32>
+}
+
+// CHECK-LABEL: @keeps_an_index_that_wraps_twice(
+// CHECK: arith.remui
+func.func @keeps_an_index_that_wraps_twice(%a: memref<3x19xf32>) -> memref<3x40xf32> {
+  %rows = arith.constant 3 : index
+  %m = arith.constant 19 : index
+  %n = arith.constant 40 : index
+  %y = tix.alloc() : memref<3x40xf32>
+  tix.kernel () {
+    tix.for (%i < %rows, %j < %n) lanes [1, 16] {
+      %k = arith.remui %j, %m : index
+      %v = tix.load %a[%i, %k] : memref<3x19xf32>
+      tix.store %v, %y[%i, %j] : memref<3x40xf32>
+    }
+  }
+  return %y : memref<3x40xf32>
+}

@@ -70,3 +70,73 @@ func.func @keeps_many_rows(%x: tensor<64x1024xf32>) -> tensor<64xf32> {
   }
   return %r : tensor<64xf32>
 }
+
+// CHECK-LABEL: @groups_of_columns(
+// CHECK: tix.empty() : tensor<8x4xf32>
+// CHECK: tix.reduce (%{{.*}} < %rows, %{{.*}} < %c1)
+// CHECK: tix.kernel
+// CHECK-NEXT: tix.reduce (%{{.*}} < %c4)
+func.func @groups_of_columns(%x: tensor<49x8x4xf32>) -> tensor<8xf32> {
+  %groups = arith.constant 8 : index
+  %rows = arith.constant 49 : index
+  %width = arith.constant 4 : index
+  %zero = arith.constant 0.0 : f32
+  %r_empty = tix.empty() : tensor<8xf32>
+  %r = tix.kernel (%g < %groups) outs(%o = %r_empty : tensor<8xf32>) {
+    %v = tix.reduce (%i < %rows, %k < %width) identity(%zero : f32) {
+      %t = tix.load %x[%i, %g, %k] : tensor<49x8x4xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%g] : tensor<8xf32>
+  }
+  return %r : tensor<8xf32>
+}
+
+// CHECK-LABEL: @keeps_groups_that_lie_apart(
+// CHECK: tix.kernel
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @keeps_groups_that_lie_apart(%x: tensor<8x49x4xf32>) -> tensor<8xf32> {
+  %groups = arith.constant 8 : index
+  %rows = arith.constant 49 : index
+  %width = arith.constant 4 : index
+  %zero = arith.constant 0.0 : f32
+  %r_empty = tix.empty() : tensor<8xf32>
+  %r = tix.kernel (%g < %groups) outs(%o = %r_empty : tensor<8xf32>) {
+    %v = tix.reduce (%i < %rows, %k < %width) identity(%zero : f32) {
+      %t = tix.load %x[%g, %i, %k] : tensor<8x49x4xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%g] : tensor<8xf32>
+  }
+  return %r : tensor<8xf32>
+}
+
+// CHECK-LABEL: @keeps_a_batch_of_columns_of_unknown_length(
+// CHECK: tix.kernel
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @keeps_a_batch_of_columns_of_unknown_length(%x: tensor<4x?x32xf32>) -> tensor<4x32xf32> {
+  %c4 = arith.constant 4 : index
+  %c32 = arith.constant 32 : index
+  %zero = arith.constant 0.0 : f32
+  %length = tix.dim %x[1] : tensor<4x?x32xf32>
+  %r_empty = tix.empty() : tensor<4x32xf32>
+  %r = tix.kernel (%i < %c4, %j < %c32) outs(%o = %r_empty : tensor<4x32xf32>) {
+    %v = tix.reduce (%k < %length) identity(%zero : f32) {
+      %t = tix.load %x[%i, %k, %j] : tensor<4x?x32xf32>
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %v, %o[%i, %j] : tensor<4x32xf32>
+  }
+  return %r : tensor<4x32xf32>
+}
