@@ -124,4 +124,5 @@ def test_a_long_chain_needs_no_recursion():
         chain(1200, lambda old, new: f"{new} = math.sin {old} : TYPE"), "lower{target=scalar}"
     )
     assert count(module, "sin") == 1200
-    assert [shape_of(op.results[0].type) for op in module.walk() if op.name == "tix.alloc"] == [(64,)]
+    # The chain is cut into three kernels, and the result's buffer serves the first of them too.
+    assert [shape_of(op.results[0].type) for op in module.walk() if op.name == "tix.alloc"] == [(64,), (64,)]

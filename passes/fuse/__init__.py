@@ -274,7 +274,7 @@ class _Fusion:
             self.sizes.fit_together(early.kernel, late.kernel),
         )
         if joined := fit and join(early, late, self.order, self.analysis, self.builder):
-            self.sizes.add(*blocks)
+            self.sizes.note_joined(*blocks)
         return joined
 
     def _is_large_for_its_reader(self, load: tix.LoadOp) -> bool:
@@ -313,7 +313,7 @@ class _Fusion:
         guards: list[Operation] = []
         for site in _distinct(sites):
             build = self.builder.before(site.anchor)
-            self.sizes.add(producer.kernel.block, cast(tix.KernelOp, tix.enclosing_kernel(site.load)).block)
+            self.sizes.note_inlined(producer.kernel, cast(tix.KernelOp, tix.enclosing_kernel(site.load)))
             hoisted = site.anchor is not site.load
             indices = (
                 list(map(IndexWriter(self.analysis, build), site.indices)) if hoisted else site.load.indices

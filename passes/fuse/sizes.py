@@ -28,13 +28,17 @@ class KernelSizes:
         self._trees = Counter[Block](self._sizes)
         """The size of each kernel with all those whose last reader it is, and theirs in turn."""
         for kernel in kernels:
-            if kernel in last_readers:
-                self._trees[last_readers[kernel].block] += self._trees[kernel.block]
+            if (reader := last_readers.get(kernel)) is not None:
+                self._trees[reader.block] += self._trees[kernel.block]
+                if self._is_side_branch(kernel):
+                    self._sizes[reader.block] += self._trees[kernel.block]
+
+    def _is_side_branch(self, kernel: tix.KernelOp) -> bool:
+        """These count for their reader from the start, so that it always has room for them."""
+        return self._trees[kernel.block] <= _SIDE_BRANCH
 
     def may_inline(self, producer: tix.KernelOp, readers: Iterable[tix.KernelOp]) -> bool:
-        """A full kernel still takes short side branches, each of which would otherwise need a buffer."""
-        is_short = self._trees[producer.block] <= _SIDE_BRANCH
-        return is_short or all(self.fit_together(producer, reader) for reader in readers)
+        return self._is_side_branch(producer) or all(self.fit_together(producer, r) for r in readers)
 
     def fit_together(self, first: tix.KernelOp, second: tix.KernelOp) -> bool:
         return self._sizes[first.block] + self._sizes[second.block] <= LARGEST_KERNEL
@@ -42,5 +46,9 @@ class KernelSizes:
     def is_full(self, kernel: tix.KernelOp) -> bool:
         return self._sizes[kernel.block] > LARGEST_KERNEL
 
-    def add(self, source: Block, target: Block) -> None:
+    def note_inlined(self, producer: tix.KernelOp, reader: tix.KernelOp) -> None:
+        if not self._is_side_branch(producer):
+            self.note_joined(producer.block, reader.block)
+
+    def note_joined(self, source: Block, target: Block) -> None:
         self._sizes[target] += self._sizes[source]
