@@ -26,7 +26,7 @@ _LARGEST_DOT_SIDE = 256
 class TuneGpu(ModulePass):
     """Adjusts the schedule of the kernels that `apply-tuning` has numbered, ahead of `tix-to-tile`.
 
-    - `B0`, `B1`, ... and `warps`: as in the `configs` of the `tile.kernel`. Sums may round differently.
+    - `B0`, `B1`, ... and `warps`: as in the `configs` of the `tile.kernel`. This changes the rounding.
     - `rows`: the lanes of the kernel's last axis, where it has one lane.
     - `stages`, `unroll` and `group`: those attributes, where the kernel or its loops have them.
     """

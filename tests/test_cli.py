@@ -109,5 +109,5 @@ def test_results_on_standard_output(tmp_path, capsysbinary):
 
 
 def test_an_internal_error_gives_no_traceback(run, monkeypatch):
-    monkeypatch.setattr(tilewright, "compile", lambda *arguments: {}["key"])
+    monkeypatch.setattr(tilewright, "compile", lambda *arguments, **options: {}["key"])
     assert run("square.mlir") == (1, "", "tilewright: internal error: KeyError: 'key'\n")

@@ -23,6 +23,7 @@ PASSES = [
     "lowering/linalg-to-tix",
     "lowering/schedule-cpu",
     "lowering/tix-to-vec",
+    "lowering/tune-gpu",
     "passes/block-contractions",
     "passes/bufferize",
     "passes/cache-rows",
@@ -43,6 +44,7 @@ PASSES = [
     "passes/simplify-math",
     "passes/split-ranges",
     "passes/split-reductions",
+    "passes/tune-cpu",
     "passes/unroll-short-axes",
     "passes/widen",
 ]

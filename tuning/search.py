@@ -57,6 +57,7 @@ class Search:
     ) -> Iterator[Outcome]:
         """Searches each group of like kernels, the costliest first. The others keep what is `known`."""
         start, pending = monotonic(), sorted(groups, key=_work_of)
+        end = start + budget
         self._choices = dict(known)
         for kernel in (kernel for group in groups for kernel in group):
             self._choices.pop(kernel.number, None)
@@ -69,9 +70,12 @@ class Search:
                 bar.n = min(budget, monotonic() - start)
                 bar.set_postfix_str(status)
 
-            while pending and (left := start + budget - monotonic()) > 0:
+            # However short the budget, each search gets somewhere.
+            while pending:
                 share = max(1 / len(pending), _work_of(pending[-1]) / sum(map(_work_of, pending)))
-                yield self._search(pending.pop(), monotonic() + left * share, show)
+                yield self._search(pending.pop(), monotonic() + (end - monotonic()) * share, show)
+                if monotonic() >= end:
+                    return
 
     def _search(
         self, group: Sequence[TunableKernel], deadline: float, show: Callable[[str], None]
