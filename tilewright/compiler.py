@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects.buffers import is_buffer, layout_of
-from tilewright.dialects.scalar import is_supported
 from tilewright.emitted import Emitted, Entry
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error, Location, Remark

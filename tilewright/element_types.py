@@ -17,5 +17,3 @@ def numpy_dtype(element: str) -> np.dtype[Any]:
         import_module("ml_dtypes")  # It teaches NumPy the name.
     dtype: np.dtype[Any] = np.dtype(DTYPE_NAMES[element])
     return dtype
-
-

@@ -43,7 +43,10 @@ class PassManager:
     """
 
     def __init__(
-        self, *steps: str | ModulePass, passes: Iterable[type[ModulePass]] = (), dialects: Iterable[Dialect] = ()
+        self,
+        *steps: str | ModulePass,
+        passes: Iterable[type[ModulePass]] = (),
+        dialects: Iterable[Dialect] = (),
     ) -> None:
         self._extensions = Extensions(passes, dialects)
         self._passes = self._resolve(steps)
@@ -72,7 +75,7 @@ class PassManager:
         verify: bool = True,
         after_pass: Callable[[ModulePass, ModuleOp], None] | None = None,
     ) -> None:
-        """Transforms `module` in place. With `verify`, invalid IR is an error that names the pass at fault."""
+        """Transforms `module` in place. With `verify`, invalid IR is an error that names its pass."""
         adopt_in_place(module, verify)
         run_passes(
             module,

@@ -33,7 +33,9 @@ class Request:
 
     def key(self) -> str:
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
-        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), self.tma, ascii(self.choices), self.source)
+        return cache.key_of(
+            _compiler_fingerprint(), best_isa(), ascii(options), self.tma, ascii(self.choices), self.source
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,9 @@ class TunableKernel:
             elif arguments is None:
                 return None
             else:
-                sizes.append(int(arguments[size[0]] if size[1] is None else arguments[size[0]].shape[size[1]]))
+                sizes.append(
+                    int(arguments[size[0]] if size[1] is None else arguments[size[0]].shape[size[1]])
+                )
         return sizes
 
 
