@@ -27,8 +27,9 @@ docs: $(VENV)/.runs
 	$(BIN)/python -m tilewright.tools.manual docs
 
 benchmark: $(VENV)/.runs
-	$(BIN)/pip install --quiet --editable '.[torch]'
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+	$(BIN)/python benchmarks/chart.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,23 +5,56 @@ Run it on an idle machine. `docs/performance.md` describes the method.
 
 import argparse
 import functools
+import importlib
 import math
-import statistics
-from collections.abc import Callable, Iterable
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from timing import TARGETS, Call, check, microseconds, prepare, print_row, tensors
+from report import MEAN, Table, add_record_option, cells, mean_cells
+from timing import TARGETS, Call, check, compiled, microseconds, prepare, tensors
 
 EXPORTED = Path(__file__).parent / "exported"
+SETS = {"usual": "workloads", "awkward": "awkward_workloads"}
+PEERS = ("eager", "Inductor", "max-autotune")
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", choices=TARGETS, default="cpu")
+    parser.add_argument("--set", choices=SETS, default="usual")
     parser.add_argument("--only", nargs="*", default=[], metavar="NAME", help="workloads or groups")
+    parser.add_argument("--mlir", action="store_true", help="call the exported files, without torch.compile")
+    parser.add_argument("--threads", type=int, help="for every contender (default: one for each core)")
+    parser.add_argument("--dynamic", action="store_true", help="also time Tilewright with dynamic shapes")
+    parser.add_argument("--tune", type=float, metavar="SECONDS", help="also time it after tuning each case")
     parser.add_argument("--no-peers", action="store_true", help="compare with a plain copy alone")
-    return parser.parse_args()
+    add_record_option(parser)
+    options = parser.parse_args()
+    if options.mlir and (options.dynamic or options.set != "usual"):
+        parser.error("only the usual set is exported, and with static shapes")
+    return options
+
+
+def ours(name: str, function: Callable[..., Any], options: argparse.Namespace, folder: str) -> dict[str, Any]:
+    import tilewright
+
+    gpu = options.target == "cuda"
+
+    def build(dynamic: bool = False, **tuning: Any) -> Callable[..., Any]:
+        if options.mlir:
+            path = EXPORTED / f"{name}.{'cuda' if gpu else 'cpu'}.mlir"
+            return tilewright.compile(path, options.target, **tuning)
+        settings = {"strict": True, "cpu": "cpu" if gpu else options.target, **tuning}
+        return compiled(function, dynamic, backend="tilewright", options=settings)
+
+    programs = {"Tilewright": build()}
+    if options.dynamic:
+        programs["dynamic"] = build(dynamic=True)
+    if options.tune:
+        programs["tuned"] = build(tuning=f"{folder}/{name}.tuning", tune=options.tune)
+    return programs
 
 
 def measure(name: str, group: str, make: Callable[..., Any], options: argparse.Namespace) -> dict[str, float]:
@@ -29,30 +62,21 @@ def measure(name: str, group: str, make: Callable[..., Any], options: argparse.N
     import torch
     from workloads import Setting
 
-    import tilewright
-
     gpu = options.target == "cuda"
     device = "cuda" if gpu else "cpu"
     torch.manual_seed(0)
     function, arguments = make(Setting(gpu, device))
-    program = tilewright.compile(EXPORTED / f"{name}.{device}.mlir", options.target)
-    check(program, function, arguments)
-
-    contenders: dict[str, Callable[..., Any]] = {"Tilewright": program}
+    with tempfile.TemporaryDirectory() as folder:
+        contenders = ours(name, function, options, folder)
+        for program in contenders.values():
+            check(program, function, arguments)
     if not options.no_peers:
-        modes = (
-            {"Inductor": None, "max-autotune": "max-autotune-no-cudagraphs"} if gpu else {"Inductor": None}
-        )
-        contenders["eager"] = function
-        for peer, mode in modes.items():
-            # Dynamo caches by code object, so each mode needs one of its own.
-            twin = type(function)(
-                function.__code__.replace(), function.__globals__, closure=function.__closure__
-            )
-            contenders[peer] = torch.compile(twin, fullgraph=True, dynamic=False, mode=mode)
+        contenders |= {"eager": function, "Inductor": compiled(function)}
+        if gpu:
+            contenders["max-autotune"] = compiled(function, mode="max-autotune-no-cudagraphs")
     calls: dict[str, Call] = {key: functools.partial(f, *arguments) for key, f in contenders.items()}
     if group != "contraction":
-        moved = sum(tensor.nbytes for tensor in (*arguments, *tensors(program(*arguments))))
+        moved = sum(tensor.nbytes for tensor in (*arguments, *tensors(function(*arguments))))
         source = torch.rand(moved // 8, device=device)
         calls["copy"] = functools.partial(torch.empty_like(source).copy_, source)
 
@@ -61,37 +85,36 @@ def measure(name: str, group: str, make: Callable[..., Any], options: argparse.N
 
 
 def ratios(times: dict[str, float]) -> dict[str, float]:
-    peers = [value for key, value in times.items() if key not in ("Tilewright", "copy")]
-    speedup = {"Speedup": min(peers) / times["Tilewright"]} if peers else {}
-    return speedup | {"Time over copy": times["Tilewright"] / times["copy"]}
-
-
-def cells(figures: Iterable[float], decimals: int) -> list[str]:
-    """A product is not bound by memory, so it has no figures for the copy."""
-    return ["" if math.isnan(figure) else f"{figure:.{decimals}f}" for figure in figures]
+    own = times["Tilewright"]
+    peers = [times[peer] for peer in PEERS if peer in times]
+    found = {"Speedup": min(peers) / own} if peers else {}
+    found["Time over copy"] = own / times["copy"]
+    return found | {
+        f"{key.title()} over default": times[key] / own for key in ("dynamic", "tuned") if key in times
+    }
 
 
 def main() -> None:
     options = parse_options()
-    prepare(options.target)
+    prepare(options.target, options.threads)
     import torch
-    from workloads import WORKLOADS
 
-    rows: list[dict[str, float]] = []
-    for name, (group, make) in WORKLOADS.items():
+    table, rows = None, []
+    for name, (group, make) in importlib.import_module(SETS[options.set]).WORKLOADS.items():
         if options.only and {name, group}.isdisjoint(options.only):
             continue
         with torch.no_grad():
             times = measure(name, group, make, options)
         rows.append(ratios(times))
-        if len(rows) == 1:
-            print_row(["Workload", *(f"{key} (µs)" for key in times), *rows[0]])
-            print_row(["---", *["---:"] * (len(times) + len(rows[0]))])
-        print_row([name, *cells(times.values(), 0), *cells(rows[-1].values(), 2)])
-    if rows:
-        columns = ([row[key] for row in rows if not math.isnan(row[key])] for key in rows[0])
-        means = [statistics.geometric_mean(column or [math.nan]) for column in columns]
-        print_row(["**Geometric mean**", *[""] * len(times), *cells(means, 2)])
+        shown = {key: value for key, value in times.items() if key not in ("dynamic", "tuned")}
+        table = table or Table(["Workload", *(f"{key} (µs)" for key in shown), *rows[0]])
+        table.add([name, *cells(shown.values(), 0), *cells(rows[-1].values(), 2)])
+    if table is None:
+        raise SystemExit(
+            f"no workload or group of the {options.set} set is named {' or '.join(options.only)}"
+        )
+    table.add([MEAN, *[""] * len(shown), *mean_cells([row[key] for row in rows] for key in rows[0])])
+    table.record(options.record, options.target == "cuda")
 
 
 if __name__ == "__main__":

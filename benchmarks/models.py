@@ -11,7 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
-from timing import microseconds, prepare, print_row
+from report import Table, add_record_option
+from timing import compiled, microseconds, prepare
 
 CONTENDERS = ("tilewright", "inductor", "eager")
 
@@ -29,15 +30,11 @@ def load(name: str, options: argparse.Namespace) -> tuple[Any, Any]:
     return model.to(options.device), inputs.to(options.device)
 
 
-def compiled(model: Any, contender: str) -> Callable[..., Any]:
-    import torch
-
+def run_by(contender: str, model: Any) -> Callable[..., Any]:
     if contender == "eager":
         return model
-    # Dynamo caches by code object, so each contender needs one of its own.
-    function = eval("lambda inputs: model(inputs)", {"model": model})
     settings = {"options": {"strict": True}} if contender == "tilewright" else {}
-    return torch.compile(function, backend=contender, fullgraph=True, dynamic=False, **settings)
+    return compiled(lambda inputs: model(inputs), backend=contender, **settings)
 
 
 def peak_bytes(call: Callable[[], Any], device: str) -> int:
@@ -76,7 +73,7 @@ def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[
     """Seconds for the first call and the peak memory of a later one, in a process of their own."""
     model, inputs = load(name, options)
     start = time.perf_counter()
-    call = functools.partial(compiled(model, contender), inputs)
+    call = functools.partial(run_by(contender, model), inputs)
     call().cpu()
     seconds = time.perf_counter() - start
     return seconds, peak_bytes(call, options.device)
@@ -87,7 +84,7 @@ def time_warm(name: str, options: argparse.Namespace) -> dict[str, float]:
     import torch
 
     model, inputs = load(name, options)
-    calls = {contender: functools.partial(compiled(model, contender), inputs) for contender in CONTENDERS}
+    calls = {contender: functools.partial(run_by(contender, model), inputs) for contender in CONTENDERS}
     expected = calls["eager"]()
     slack = 5e-3 if options.device == "cuda" else 1e-4  # cuDNN's convolutions use tf32
     torch.testing.assert_close(
@@ -106,13 +103,13 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--only", nargs="*", default=["gpt2", "bert", "llama", "resnet18"], metavar="NAME")
+    add_record_option(parser)
     options = parser.parse_args()
-    print_row(
+    table = Table(
         ["Model", "Tilewright (ms)", "Inductor (ms)", "eager (ms)", "Speedup",
          "First call (s)", "Inductor's (s)",
          "Peak memory (MB)", "Eager's (MB)"]
     )  # fmt: skip
-    print_row(["---", *["---:"] * 8])
     for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["TMPDIR"] = folder  # Inductor keeps its precompiled headers there.
@@ -124,9 +121,10 @@ def main() -> None:
             ours, *peers = in_new_process(time_warm, name, options).values()
         figures = [f"{value / 1e3:.1f}" for value in (ours, *peers)] + [f"{min(peers) / ours:.2f}"]
         figures += [f"{cold[contender][0]:.1f}" for contender in ("tilewright", "inductor")]
-        print_row(
+        table.add(
             [name, *figures, *(f"{cold[contender][1] / 1e6:.1f}" for contender in ("tilewright", "eager"))]
         )
+    table.record(options.record, options.device == "cuda")
 
 
 if __name__ == "__main__":

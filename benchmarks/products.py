@@ -2,11 +2,11 @@
 
 import argparse
 import functools
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from timing import TARGETS, check, microseconds, prepare, print_row
+from report import MEAN, Table, add_record_option, mean_cells
+from timing import TARGETS, check, microseconds, prepare
 
 MATRICES = [
     (256, 256, 256), (512, 512, 512), (1024, 1024, 1024), (2048, 2048, 2048),
@@ -22,7 +22,6 @@ class Case(NamedTuple):
     source: str
     shapes: Sequence[Sequence[int]]
     function: Callable[..., Any]
-    multiplies: int
 
 
 def tensor(shape: Sequence[int], dtype: str) -> str:
@@ -48,10 +47,10 @@ def matrix_cases(dtype: str) -> Iterator[Case]:
     for m, k, n in MATRICES:
         shapes = (m, k), (k, n), (m, n)
         source = program(shapes, dtype, "linalg.matmul")
-        yield Case(f"`a @ b`, {m} x {k} x {n}", source, shapes[:2], lambda a, b: a @ b, m * k * n)
+        yield Case(f"`a @ b`, {m} x {k} x {n}", source, shapes[:2], lambda a, b: a @ b)
         shapes = (m, k), (n, k), (m, n)
         source = program(shapes, dtype, f"linalg.matmul indexing_maps = [{maps}]")
-        yield Case(f"`a @ b.T`, {m} x {k} x {n}", source, shapes[:2], lambda a, b: a @ b.T, m * k * n)
+        yield Case(f"`a @ b.T`, {m} x {k} x {n}", source, shapes[:2], lambda a, b: a @ b.T)
 
 
 def convolution_cases(dtype: str, images: int) -> Iterator[Case]:
@@ -75,7 +74,6 @@ def convolution_cases(dtype: str, images: int) -> Iterator[Case]:
             program(shapes, dtype, f"linalg.conv_2d_nchw_fchw {{{steps}}}", first, padded),
             shapes[:2],
             functools.partial(conv2d, stride=stride, padding=pad),
-            images * filters * out * out * channels * window * window,
         )
 
 
@@ -83,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", choices=TARGETS, default="cpu")
     parser.add_argument("--only", nargs="*", default=[""], metavar="TEXT", help="parts of the cases' names")
+    add_record_option(parser)
     options = parser.parse_args()
     prepare(options.target)
     import torch
@@ -91,8 +90,7 @@ def main() -> None:
 
     gpu = options.target == "cuda"
     dtype, kind = ("bf16", {"dtype": torch.bfloat16, "device": "cuda"}) if gpu else ("f32", {})
-    print_row(["Product", "Tilewright (µs)", "PyTorch (µs)", "GFLOP/s", "Speedup"])
-    print_row(["---", *["---:"] * 4])
+    table = Table(["Product", "Tilewright (µs)", "PyTorch (µs)", "Speedup"])
     speedups = []
     for case in (*matrix_cases(dtype), *convolution_cases(dtype, 32 if gpu else 2)):
         if not any(part in case.name for part in options.only):
@@ -103,10 +101,9 @@ def main() -> None:
         calls = {str(k): functools.partial(f, *arguments) for k, f in enumerate((compiled, case.function))}
         ours, theirs = microseconds(calls, gpu).values()
         speedups.append(theirs / ours)
-        figures = (ours, theirs, 2e-3 * case.multiplies / ours)
-        print_row([case.name, *(f"{figure:.0f}" for figure in figures), f"{speedups[-1]:.2f}"])
-    if speedups:
-        print_row(["**Geometric mean**", "", "", "", f"**{statistics.geometric_mean(speedups):.2f}**"])
+        table.add([case.name, f"{ours:.0f}", f"{theirs:.0f}", f"{speedups[-1]:.2f}"])
+    table.add([MEAN, "", "", *mean_cells([speedups])])
+    table.record(options.record, gpu)
 
 
 if __name__ == "__main__":

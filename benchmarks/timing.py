@@ -1,4 +1,4 @@
-"""How every benchmark checks, times and prints. `docs/performance.md` describes the method."""
+"""How every benchmark checks and times. `docs/performance.md` describes the method."""
 
 import ctypes
 import os
@@ -12,8 +12,10 @@ ROUNDS = 7
 Call = Callable[[], object]
 
 
-def prepare(target: str) -> None:
+def prepare(target: str, threads: int | None = None) -> None:
     """Call this before importing torch."""
+    if threads is not None:
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
     if target in ("avx2", "avx512"):
         # PyTorch reads this on import, and holds both eager and Inductor to it.
         os.environ["ATEN_CPU_CAPABILITY"] = target
@@ -22,6 +24,14 @@ def prepare(target: str) -> None:
     # Freed memory stays in the heap (M_MMAP_MAX, M_TRIM_THRESHOLD), so that nobody's time is page faults.
     ctypes.CDLL(None).mallopt(-4, 0)
     ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
+
+
+def compiled(function: Any, dynamic: bool = False, **settings: Any) -> Callable[..., Any]:
+    import torch
+
+    # Dynamo caches by code object, so each contender needs one of its own.
+    twin = type(function)(function.__code__.replace(), function.__globals__, closure=function.__closure__)
+    return torch.compile(twin, fullgraph=True, dynamic=dynamic, **settings)
 
 
 def time_on_cpu(call: Call) -> float:
@@ -60,7 +70,3 @@ def microseconds(calls: Mapping[str, Call], gpu: bool) -> dict[str, float]:
     timer = time_on_gpu if gpu else time_on_cpu
     rounds = [{key: timer(call) for key, call in calls.items()} for _ in range(ROUNDS)]
     return {key: 1e6 * statistics.median(times[key] for times in rounds) for key in calls}
-
-
-def print_row(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)

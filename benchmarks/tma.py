@@ -2,20 +2,19 @@
 
 import argparse
 import functools
-import statistics
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
-from timing import check, microseconds, print_row
+from compare import EXPORTED
+from report import Table, mean_cells
+from timing import check, microseconds
 from workloads import WORKLOADS, Setting
 
 import tilewright
 from tilewright.errors import Remark
 
-EXPORTED = Path(__file__).parent / "exported"
 SETTINGS = ("never", "auto", "always")
 
 
@@ -47,17 +46,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", default=[], metavar="NAME", help="workloads or groups")
     options = parser.parse_args()
-    print_row(["Workload", *(f"`{tma}` (µs)" for tma in SETTINGS), "Descriptors, `auto` / `always`"])
-    print_row(["---", *["---:"] * 4])
+    table = Table(["Workload", *(f"`{tma}` (µs)" for tma in SETTINGS), "Descriptors, `auto` / `always`"])
     rows = []
     for name, (group, make) in WORKLOADS.items():
         if not options.only or {name, group} & set(options.only):
             programs = programs_for(name)
             rows.append(measure(programs, make))
-            print_row(row_for(name, programs, rows[-1]))
-    if rows:
-        means = (statistics.geometric_mean(row[tma] / row["never"] for row in rows) for tma in SETTINGS)
-        print_row(["**Geometric mean, over `never`**", *(f"**{mean:.2f}**" for mean in means), ""])
+            table.add(row_for(name, programs, rows[-1]))
+    means = mean_cells([row[tma] / row["never"] for row in rows] for tma in SETTINGS)
+    table.add(["**Geometric mean, over `never`**", *means, ""])
 
 
 if __name__ == "__main__":
