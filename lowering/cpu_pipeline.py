@@ -15,6 +15,7 @@ from tilewright.passes.peel_borders import PeelBorders
 from tilewright.passes.prefetch_rows import PrefetchRows
 from tilewright.passes.relax_softmax import RelaxSoftmax
 from tilewright.passes.split_ranges import SplitRanges
+from tilewright.passes.tabulate_columns import TabulateColumns
 from tilewright.passes.unroll_short_axes import UnrollShortAxes
 
 
@@ -23,6 +24,7 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
     return (
         RelaxSoftmax(),
         UnrollShortAxes(),
+        TabulateColumns(),
         LocateExtrema(),
         Bufferize(),
         BlockContractions(target, simdlen),

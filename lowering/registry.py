@@ -32,6 +32,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "merge-loops": _lazy("passes.merge_loops:MergeLoops"),
     "split-reductions": _lazy("passes.split_reductions:SplitReductions"),
     "unroll-short-axes": _lazy("passes.unroll_short_axes:UnrollShortAxes"),
+    "tabulate-columns": _lazy("passes.tabulate_columns:TabulateColumns"),
     "relax-softmax": _lazy("passes.relax_softmax:RelaxSoftmax"),
     "locate-extrema": _lazy("passes.locate_extrema:LocateExtrema"),
     "bufferize": _lazy("passes.bufferize:Bufferize"),

@@ -23,6 +23,7 @@ _SMALLEST_KERNEL = 2**17
 _LONGEST_ROW_BYTES = 2**18
 _ROWS_AHEAD = 4
 _STRIPS_AHEAD = 1
+_MOST_SKIPPED = 8
 _FOLLOWED_STREAMS = 16
 """How many rows at once a processor's own prefetcher keeps up with."""
 
@@ -34,6 +35,7 @@ class PrefetchRows(ModulePass):
     - `reduce k { x[i, k] }; reduce k { exp(x[i, k] - m) }` => the second also prefetches `x[i + 1, k]`
     - A row of a result is fetched during the pass before the one that first writes it.
     - With lanes across the columns, a walk down many rows fetches the next strip of each.
+    - `for j { x[i, ids[j]] }` fetches row `i + 1`, if the gather is likely to touch most of its cache lines.
     """
 
     name = "prefetch-rows"
@@ -48,6 +50,8 @@ class PrefetchRows(ModulePass):
                     _prefetch(kernel, analysis, builder)
                     for loop in nested_ops(kernel, tix.ForOp):
                         _prefetch_columns(loop, analysis, builder)
+                    for row in inner_loops(kernel):
+                        _prefetch_gathered_rows(kernel, row, analysis, builder)
 
 
 @dataclass
@@ -118,6 +122,34 @@ def _prefetch_columns(strips: tix.Loop, analysis: IndexAnalysis, builder: Builde
                 build = builder.before(access)
                 place = analysis.offset(access.buffer, access.indices) + _STRIPS_AHEAD * lanes
                 build.insert(tix.PrefetchOp(access.buffer, IndexWriter(analysis, build)(place)))
+
+
+def _prefetch_gathered_rows(
+    kernel: tix.KernelOp, loop: tix.Loop, analysis: IndexAnalysis, builder: Builder
+) -> None:
+    """A gather jumps about, which the processor's own prefetcher cannot follow."""
+    count = analysis.expr(loop.extents[0]).constant if len(loop.axes) == 1 else None
+    if not count or inner_loops(loop):
+        return
+    varying, seen = dependents(kernel.axes[-1], kernel), set()
+    for load, stride in strides_along(loop.axes[0], loop, analysis).items():
+        if stride is not None or not isinstance(load, tix.LoadOp) or load.source in seen:
+            continue
+        length = analysis.sizes(load.source)[-1].constant
+        if (
+            not length
+            or not count <= length <= _MOST_SKIPPED * count
+            or analysis.strides(load.source)[-1] != 1
+        ):
+            continue
+        start = analysis.offset(load.source, load.indices) - analysis.expr(load.indices[-1])
+        if (step := stride_along(start, kernel.axes[-1], varying, analysis)) is None or step == 0:
+            continue
+        if stride_along(start, loop.axes[0], dependents(loop.axes[0], loop), analysis) == 0:
+            seen.add(load.source)
+            place = start + step + analysis.expr(loop.axes[0]) * -(-length // count)
+            build = builder.before(load)
+            build.insert(tix.PrefetchOp(load.source, IndexWriter(analysis, build)(place)))
 
 
 def prefetch_strip(row: tix.Loop, down: SSAValue, analysis: IndexAnalysis, builder: Builder) -> None:

@@ -44,6 +44,7 @@ PASSES = [
     "passes/simplify-math",
     "passes/split-ranges",
     "passes/split-reductions",
+    "passes/tabulate-columns",
     "passes/tune-cpu",
     "passes/unroll-short-axes",
     "passes/widen",

@@ -88,10 +88,11 @@ def lower_store(scope: Scope, op: tix.StoreOp) -> None:
 
 
 def prefetch(scope: Scope, buffer: SSAValue, offset: Expr, level: int) -> None:
-    """Asks for each cache line that contiguous lanes from `offset` span."""
-    count = 1 if scope.lanes is None or scope.stride(offset) != 1 else scope.lanes.count
-    if scope.stride(offset) is not None:
-        for lane in range(0, count, _CACHE_LINE // byte_width(buffer.type)):
+    """Asks for each cache line that the lanes from `offset` span, if they are less than a line apart."""
+    if (stride := scope.stride(offset)) is not None:
+        line, step = _CACHE_LINE // byte_width(buffer.type), stride.constant or 0
+        span = scope.lanes.count * step if scope.lanes is not None and 0 < step < line else 1
+        for lane in range(0, span, line):
             scope.build.insert(vec.PrefetchOp(scope[buffer], scope.first_lane(offset + lane), level))
 
 
@@ -110,6 +111,8 @@ def _scattered(scope: Scope, offset: Expr, stride: Expr | None) -> tuple[SSAValu
             "muli", build.insert(vec.IotaOp(step.type, count)).result, step
         )
     shared = Expr({atoms: n for atoms, n in offset.terms.items() if scope.stride(Expr({atoms: n})) == 0})
+    if (atom := (offset - shared).atom) and isinstance(atom.source, SSAValue) and atom.source.type == i32:
+        return scope.first_lane(shared), scope[atom.source]
     offsets = build.splat(scope.all_lanes(offset - shared), count)
     if _fits_32_bits(offset - shared):
         offsets = build.apply("index_cast", offsets, to=i32)

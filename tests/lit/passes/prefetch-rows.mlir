@@ -90,3 +90,39 @@ func.func @keeps_a_walk_down_few_rows(%x: memref<8x16384xf32>) -> memref<16384xf
   }
   return %y : memref<16384xf32>
 }
+
+// CHECK-LABEL: @dense_gather(
+// CHECK: tix.prefetch %x
+// CHECK-NEXT: tix.load %x
+func.func @dense_gather(%x: memref<2048x256xf32>, %ids: memref<64xi8>) -> memref<2048x64xf32> {
+  %rows = arith.constant 2048 : index
+  %n = arith.constant 64 : index
+  %y = tix.alloc() : memref<2048x64xf32>
+  tix.kernel (%i < %rows) {
+    tix.for (%j < %n) {
+      %id = tix.load %ids[%j] : memref<64xi8>
+      %k = arith.index_castui %id : i8 to index
+      %v = tix.load %x[%i, %k] : memref<2048x256xf32>
+      tix.store %v, %y[%i, %j] : memref<2048x64xf32>
+    }
+  }
+  return %y : memref<2048x64xf32>
+}
+
+// CHECK-LABEL: @keeps_a_sparse_gather(
+// CHECK-NOT: tix.prefetch
+// CHECK: return
+func.func @keeps_a_sparse_gather(%x: memref<2048x520xf32>, %ids: memref<64xi8>) -> memref<2048x64xf32> {
+  %rows = arith.constant 2048 : index
+  %n = arith.constant 64 : index
+  %y = tix.alloc() : memref<2048x64xf32>
+  tix.kernel (%i < %rows) {
+    tix.for (%j < %n) {
+      %id = tix.load %ids[%j] : memref<64xi8>
+      %k = arith.index_castui %id : i8 to index
+      %v = tix.load %x[%i, %k] : memref<2048x520xf32>
+      tix.store %v, %y[%i, %j] : memref<2048x64xf32>
+    }
+  }
+  return %y : memref<2048x64xf32>
+}
