@@ -52,6 +52,7 @@ class Canonicalize(ModulePass):
     - `truncf(1e-5 : f64)` => `1e-5 : f32`; `x * 1.0`, `x + -0.0`, `max(x, -inf)` => `x`, but not `x + 0.0`.
     - `x / 4.0` => `x * 0.25`, for powers of two only.
     - `extf(tix.narrow(x))` => `x`, the one rule that changes rounding; `extf(truncf(x))` stays.
+    - `sitofp(extui(x))` => `uitofp(x)`, and likewise for `extsi`.
     - `select` and `scf.if` on a constant => one side. A load from `tix.empty` => 0.
     """
 
@@ -92,6 +93,8 @@ def _fold(function: str, arguments: Sequence[SSAValue], result: SSAValue, build:
         if numbers[0] is not None or arguments[1] is arguments[2]:
             return arguments[1 if numbers[0] else 2]
         return arguments[0] if numbers[1:] == [1, 0] and bit_width(result.type) == 1 else None
+    if function == "sitofp" and (extension := definition(arguments[0]))[0] in ("extsi", "extui"):
+        return build.apply("sitofp" if extension[0] == "extsi" else "uitofp", *extension[1], to=result.type)
     if len(arguments) == 1:
         return _undo(function, arguments[0], result)
     if len(arguments) != 2:

@@ -30,6 +30,13 @@ def truncate(operand: str, source: Vector, result: Vector) -> str:
     """The low bits of each lane."""
     step, size = source.lane_bits // 8, result.lane_bits // 8
     origins = [lane * step + byte for lane in range(source.lanes) for byte in range(size)]
+    half = len(origins) // 2
+    if source.bits == source.isa.bits == 256 and size < 4 and half % 4 == 0:
+        # Bytes move only within the halves of a register, so each half is packed and then the words move.
+        gap = [-1] * (16 - half)
+        packed = [*origins[:half], *gap, *origins[half:], *gap]
+        operand = move_bytes([operand], source.register, packed, source.register, 256)
+        origins = [*range(half), *range(16, 16 + half)]
     return move_bytes([operand], source.register, origins, result.register, source.isa.bits)
 
 

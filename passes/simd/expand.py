@@ -17,6 +17,7 @@ from tilewright.dialects.scalar import (
     Number,
     bit_width,
     constant_of,
+    definition,
     element_type,
     function_of,
     signed_range,
@@ -55,6 +56,13 @@ def uniform_constant(value: SSAValue) -> Number | None:
     if isinstance(value, OpResult) and isinstance(value.op, vec.SplatOp):
         value = value.op.value
     return constant_of(value)
+
+
+def _just_rounded(half: SSAValue) -> SSAValue | None:
+    """The 32-bit lanes that `half` was packed from, which spare unpacking it again."""
+    function, arguments = definition(half)
+    function, arguments = definition(arguments[0]) if function == "bitcast" else (None, ())
+    return arguments[0] if function == "trunci" and bit_width(arguments[0].type) == 32 else None
 
 
 def expand_functions(function: FuncOp, isa: Isa) -> None:
@@ -206,7 +214,7 @@ class _Expander:
         if target == "f64":
             return self.cast("extf", self.cast("extf", x, "f32"), "f64")
         if source == "bf16":
-            bits = self.cast("extui", self.cast("bitcast", x, "i16"), "i32")
+            bits = _just_rounded(x) or self.cast("extui", self.cast("bitcast", x, "i16"), "i32")
             return self.cast("bitcast", self.apply("shli", bits, 16), "f32")
         bits = self.cast("bitcast", x, "i32")
         is_odd = self.apply("andi", self.apply("shrui", bits, 16), 1)

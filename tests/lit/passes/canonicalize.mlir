@@ -53,3 +53,17 @@ func.func @keeps_an_explicit_rounding(%x: f32) -> f32 {
   %r = arith.extf %0 : bf16 to f32
   return %r : f32
 }
+
+// CHECK-LABEL: @converts_from_the_narrow_integer(
+// CHECK-NEXT: arith.uitofp %x : i8 to f32
+// CHECK-NEXT: arith.sitofp %x : i8 to f32
+// CHECK-NEXT: arith.uitofp %flag : i1 to f32
+func.func @converts_from_the_narrow_integer(%x: i8, %flag: i1) -> (f32, f32, f32) {
+  %unsigned = arith.extui %x : i8 to i64
+  %0 = arith.sitofp %unsigned : i64 to f32
+  %signed = arith.extsi %x : i8 to i64
+  %1 = arith.sitofp %signed : i64 to f32
+  %bit = arith.extui %flag : i1 to i64
+  %2 = arith.sitofp %bit : i64 to f32
+  return %0, %1, %2 : f32, f32, f32
+}
