@@ -251,8 +251,9 @@ class _Scheduler:
         accumulators += len(carried) == 1
         unroll = 1 if cost > 60 or accumulators > 4 else 4 if 0 < accumulators <= 2 else 2
         count = register * unroll
-        # Lanes that never straddle a guard's boundary all take the same side.
-        for op in loop.block.walk():
+        # Lanes that never straddle a guard's boundary all take the same side. In a window it moves.
+        in_windows = {op for inner in inner_loops(loop) for op in inner.walk()}
+        for op in (op for op in loop.block.walk() if op not in in_windows):
             facts = analysis.comparison(op.results[0]) if (function_of(op) or "").startswith("cmpi") else None
             if facts and analysis.expr(loop.axes[-1]).variables <= facts[0].variables:
                 edge = abs(facts[0].terms.get((), 0))

@@ -29,6 +29,7 @@ from tilewright.passes.rewriting import builder_for, erase, is_inside, kernels, 
 from tilewright.passes.strides import Access, executions, strides_along
 
 _FAR = 2**40
+_NEGLIGIBLE = 16
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class CollapseAxes(ModulePass):
 
     - `kernel(i) { for j {...} }` => `kernel(i, j) {...}` when nothing else in it loops or stores.
     - `(k < 12) { x[k mod 4] }` => `(a < 3, b < 4) { x[b] }`, so that no offset needs a division.
-    - Axes are sorted by falling stride, that of the stores first.
+    - Axes are sorted by falling stride, that of the stores first. Small inputs do not count.
     - `(i < m, j < n)` => `(k < m * n)` when every offset has the form `(i * n + j) * stride + rest`.
     - A `tix.scan` keeps its axis, and the axes around a `tix.scatter` without a combiner keep their order.
     """
@@ -130,6 +131,9 @@ class Shaper:
     def _distance(self, strides: dict[Access, Expr | None]) -> tuple[int, int]:
         """Sorts by the accesses that run most often, and among those by the stores."""
         analysis = self.analysis
+        sizes = {a: analysis.estimate(product(analysis.sizes(a.buffer))) for a in strides if strides[a] != 0}
+        # An input much smaller than the rest, such as a filter, stays in the cache in any order.
+        least = max(sizes.values(), default=0) // _NEGLIGIBLE
         distances = [
             (
                 -executions(access, analysis),
@@ -137,7 +141,7 @@ class Shaper:
                 _FAR if stride is None else abs(analysis.estimate(stride)),
             )
             for access, stride in strides.items()
-            if stride != 0
+            if stride != 0 and (sizes[access] >= least or not isinstance(access, tix.LoadOp))
         ]
         return (min(distances)[2], max(distance for *_, distance in distances)) if distances else (_FAR, _FAR)
 

@@ -108,3 +108,29 @@ func.func @keeps_the_order_of_a_plain_scatter(%x: tensor<4xf32>, %ids: tensor<4x
   }
   return %y : tensor<4xf32>
 }
+
+// The channels stay outside the rows, although the filter's stride along them is the shorter.
+// CHECK-LABEL: @keeps_the_order_of_the_image_beside_a_small_filter(
+// CHECK: tix.kernel (%c < %c5, %i < %c4, %j < %c30)
+func.func @keeps_the_order_of_the_image_beside_a_small_filter(%x: tensor<5x5x32xf32>, %w: tensor<5x3xf32>) -> tensor<5x4x30xf32> {
+  %c3 = arith.constant 3 : index
+  %c4 = arith.constant 4 : index
+  %c5 = arith.constant 5 : index
+  %c30 = arith.constant 30 : index
+  %zero = arith.constant 0.0 : f32
+  %empty = tix.empty() : tensor<5x4x30xf32>
+  %y = tix.kernel (%c < %c5, %i < %c4, %j < %c30) outs(%o = %empty : tensor<5x4x30xf32>) {
+    %sum = tix.reduce (%k < %c3) identity(%zero : f32) {
+      %column = arith.addi %j, %k : index
+      %pixel = tix.load %x[%c, %i, %column] : tensor<5x5x32xf32>
+      %weight = tix.load %w[%c, %k] : tensor<5x3xf32>
+      %term = arith.addf %pixel, %weight : f32
+      tix.yield %term : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %sum, %o[%c, %i, %j] : tensor<5x4x30xf32>
+  }
+  return %y : tensor<5x4x30xf32>
+}
