@@ -152,6 +152,38 @@ def test_sizes_that_are_computed_through_floats(mode):
         assert_like_eager(compiled, function, [torch.randn(shape)])
 
 
+REARRANGEMENTS = {
+    "reflect": lambda x: F.pad(x * 2, (3, 0, -1, 2), mode="reflect"),
+    "replicate": lambda x: F.pad(x * 2, (-2, 40, 1, 2), mode="replicate"),
+    "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2) + 1,
+    # On a CPU, eager keeps a rolled tensor channels-last, which tracing does not know.
+    "roll": lambda x: (x * 2).roll((-3, 45, 1), (2, -1, 2)).contiguous(),
+    "columns": lambda x: x[..., torch.arange(-5, 30) % 7 - 3],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "dynamic", "memory_format"),
+    [(name, True, torch.contiguous_format) for name in REARRANGEMENTS]
+    + [(name, False, torch.channels_last) for name in REARRANGEMENTS],
+)
+def test_rearrangements(name, dynamic, memory_format):
+    compiled = strict(REARRANGEMENTS[name], dynamic)
+    for shape in [(2, 8, 5, 37), (3, 12, 4, 9)][: 1 + dynamic]:
+        x = torch.randn(shape).contiguous(memory_format=memory_format)
+        assert_like_eager(compiled, REARRANGEMENTS[name], [x])
+
+
+@pytest.mark.parametrize(("window", "is_ours"), [(3, True), (7, False)])
+def test_small_depthwise_convolutions_are_ours(window, is_ours, tmp_path):
+    def function(x, w):
+        return F.conv2d(x, w, padding=1, groups=5).relu()
+
+    inputs = [torch.randint(-3, 4, shape).float() for shape in ((2, 5, 9, 56), (5, 1, window, window))]
+    assert_like_eager(strict(function, dump=tmp_path), function, inputs)
+    assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == is_ours
+
+
 @on_each_device
 def test_autocast(device):
     model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(device)

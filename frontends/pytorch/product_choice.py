@@ -1,13 +1,16 @@
 """When a matrix product or a convolution is faster in our kernels than in the vendor's."""
 
+import math
 from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 _FEW_ROWS = range(2, 129)
 _LARGE_WEIGHTS = 2**17
 _SHORT_SUM = 1024
+_SMALL_WINDOW = 25
 _RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 
 
@@ -18,10 +21,11 @@ def is_ours_faster(node: Node) -> bool:
         return False
     if result.dtype in (torch.float16, torch.bfloat16):
         return not _has_vendor_kernels(result.dtype)
-    if result.dtype != torch.float32 or node.target not in (
-        torch.ops.aten.mm.default,
-        torch.ops.aten.addmm.default,
-    ):
+    if result.dtype != torch.float32:
+        return False
+    if node.target is torch.ops.aten.convolution.default:
+        return _is_small_depthwise(result, node.args[1].meta["val"], node.args[-1])
+    if node.target not in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
         return False
     weights = node.args[-1].meta["val"]
     rows, size, step = result.shape[0], weights.numel(), weights.stride(0)
@@ -34,6 +38,17 @@ def is_ours_faster(node: Node) -> bool:
         return True
     # The vendor repacks all the weights of a linear layer in each call. We read them in place.
     return rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+
+
+def _is_small_depthwise(result: Any, weights: Any, groups: object) -> bool:
+    """With the channels first, the vendor spends most of its time changing the layout."""
+    filters, channels, *window = weights.shape
+    if not all(isinstance(size, int) for size in (*weights.shape, *result.shape[2:])):
+        return False
+    is_depthwise = channels == 1 and groups == filters > 1
+    return (
+        is_depthwise and math.prod(window) <= _SMALL_WINDOW and statically_known_true(result.stride(-1) == 1)
+    )
 
 
 def _has_epilogue(node: Node) -> bool:

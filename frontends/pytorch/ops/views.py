@@ -1,7 +1,7 @@
 """Ops that move no data, or only rearrange it: each is arithmetic on indices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -145,6 +145,16 @@ def _flip(c: Context, x: Value, dims: Sequence[int]) -> Value:
     return c.compute(lambda at: x.at([x.shape[k] - 1 - i if k in axes else i for k, i in enumerate(at)]))
 
 
+@lowers("roll", when=lambda x, shifts, dims: len(dims) == len(shifts))
+def _roll(c: Context, x: Value, shifts: Sequence[Size], dims: Sequence[int]) -> Value:
+    def element(at: Index) -> Scalar:
+        for shift, axis in zip(shifts, map(x.axis, dims), strict=True):
+            at = replaced(at, axis, (at[axis] + -shift % x.shape[axis]) % x.shape[axis]) if at else at
+        return x.at(at)
+
+    return c.compute(element)
+
+
 @lowers("repeat")
 def _repeat(c: Context, x: Value, _: Any) -> Value:
     added = len(c.shape) - x.rank
@@ -188,6 +198,38 @@ def _pad(c: Context, x: Value, pads: Sequence[Size], value: Number) -> Value:
         fill, source = number(c.f, value, c.dtype), [i - padded.get(k, 0) for k, i in enumerate(at)]
         inside = within(c, [source[k] for k in padded], [x.shape[k] for k in padded])
         return fill if x.is_empty else c.f.choose(inside, lambda: x.at(source), lambda: fill)
+
+    return c.compute(element)
+
+
+def _pad_from_inside(c: Context, x: Value, pads: Sequence[Size], fold: Callable[[Size, Size], Size]) -> Value:
+    """`fold` takes a position and the last one of its axis to a position on that axis."""
+    before = {x.rank - 1 - k: pad for k, pad in enumerate(pads[::2])}
+    return c.compute(
+        lambda at: x.at([fold(i - before[k], x.shape[k] - 1) if k in before else i for k, i in enumerate(at)])
+    )
+
+
+@lowers("replication_pad1d replication_pad2d replication_pad3d")
+def _replication_pad(c: Context, x: Value, pads: Sequence[Size]) -> Value:
+    return _pad_from_inside(c, x, pads, lambda i, last: _smaller(_larger(i, 0), last))
+
+
+@lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
+def _reflection_pad(c: Context, x: Value, pads: Sequence[Size]) -> Value:
+    def reflect(i: Size, last: Size) -> Size:
+        return _larger(_smaller(_larger(i, -i), 2 * last - i), 0)
+
+    return _pad_from_inside(c, x, pads, lambda i, last: _smaller(reflect(i, last), last))
+
+
+@lowers("pixel_shuffle")
+def _pixel_shuffle(c: Context, x: Value, factor: int) -> Value:
+    # PyTorch's decomposition turns the factor into a quotient of sizes, where those are dynamic.
+    def element(at: Index) -> Scalar:
+        *batch, channel, row, column = at
+        plane = (channel * factor + row % factor) * factor + column % factor
+        return x.at([*batch, plane, row // factor, column // factor])
 
     return c.compute(element)
 
