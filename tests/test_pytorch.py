@@ -199,7 +199,8 @@ def test_autocast(device):
 @pytest.mark.parametrize("products", ["own", "vendor"])
 def test_products_and_convolutions_either_way(products, device, tmp_path):
     def function(x, w, b, image, filters):
-        return F.linear(x, w, b).relu() @ w, F.conv2d(image, filters, b[:6], 2, 1, groups=2).sigmoid()
+        pixels = F.conv2d(image, filters, b[:6], 2, 1, groups=2).sigmoid()
+        return F.linear(x, w, b).relu() @ w, (w.t() @ b).relu(), pixels
 
     shapes = (2, 19, 33), (21, 33), (21,), (2, 4, 11, 13), (6, 2, 3, 3)
     inputs = [torch.randint(-3, 4, shape, device=device).float() for shape in shapes]

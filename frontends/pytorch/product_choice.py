@@ -25,6 +25,8 @@ def is_ours_faster(node: Node) -> bool:
         return False
     if node.target is torch.ops.aten.convolution.default:
         return _is_small_depthwise(result, node.args[1].meta["val"], node.args[-1])
+    if node.target is torch.ops.aten.mv.default:
+        return _has_epilogue(node)
     if node.target not in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
         return False
     weights = node.args[-1].meta["val"]

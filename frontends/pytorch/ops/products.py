@@ -32,6 +32,12 @@ def _product(c: Context, a: Value, b: Value) -> Value:
     return c.compute(lambda at: _inner_product(c, a, b, at))
 
 
+@lowers("mv.default")
+def _product_with_vector(c: Context, a: Value, x: Value) -> Value:
+    column = Value((*x.shape, 1), x.dtype, lambda at: x.at(at[:1]))
+    return c.compute(lambda at: _inner_product(c, a, column, [*at, 0]))
+
+
 @lowers("addmm.default baddbmm.default")
 def _product_plus(c: Context, bias: Value, a: Value, b: Value, beta: Number, alpha: Number) -> Value:
     def element(at: Index) -> Scalar:

@@ -145,11 +145,16 @@ def _flip(c: Context, x: Value, dims: Sequence[int]) -> Value:
     return c.compute(lambda at: x.at([x.shape[k] - 1 - i if k in axes else i for k, i in enumerate(at)]))
 
 
-@lowers("roll", when=lambda x, shifts, dims: len(dims) == len(shifts))
+@lowers("roll")
 def _roll(c: Context, x: Value, shifts: Sequence[Size], dims: Sequence[int]) -> Value:
+    def source(position: Size, shift: Size, size: Size) -> Size:
+        return (position + -shift % size) % size
+
     def element(at: Index) -> Scalar:
+        if not dims or not at:
+            return x.at(unflatten(source(flatten(at, x.shape), shifts[0], count(x.shape)), x.shape))
         for shift, axis in zip(shifts, map(x.axis, dims), strict=True):
-            at = replaced(at, axis, (at[axis] + -shift % x.shape[axis]) % x.shape[axis]) if at else at
+            at = replaced(at, axis, source(at[axis], shift, x.shape[axis]))
         return x.at(at)
 
     return c.compute(element)
