@@ -9,7 +9,7 @@ run: $(VENV)/.runs
 
 test: $(VENV)/.tests
 	$(BIN)/lit --succinct --verbose tests/lit
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 fuzz: $(VENV)/.tests
 	$(BIN)/python tests/fuzz.py --seeds 0:5000 $(ARGS)
