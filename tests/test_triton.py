@@ -12,6 +12,7 @@ import tile_programs as programs
 from support import assert_close, corpus_cases, run_pipeline
 from tile_programs import normal
 from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device, to_gpu
+from tuning_support import centered, entries_in, small_integers
 
 import tilewright
 from tilewright.frontends.printer import print_module
@@ -249,3 +250,11 @@ def test_a_missing_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(tilewright.Error, match="needs a GPU"):
         tilewright.compile(programs.square(1, 2), target="cuda")
+
+
+@needs_gpu
+def test_a_search_on_a_gpu_keeps_the_values(tmp_path):
+    x, record = small_integers(512, 600), tmp_path / "centered.tuning"
+    tuned = tilewright.compile(centered(512, 600), "cuda", tuning=record, tune=2)
+    np.testing.assert_array_equal(tuned(to_gpu(x)).cpu(), x - x.sum(1, keepdims=True))
+    assert "emulated" not in entries_in(record)[0]["device"]

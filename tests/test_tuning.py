@@ -20,7 +20,7 @@ from tilewright.program import request_for
 from tilewright.runtime.dispatch import Dispatcher
 from tilewright.tools import cli
 from tilewright.translation import survey, translate
-from tilewright.tuning import search
+from tilewright.tuning import judging, search
 from tilewright.tuning.judging import agree, speedup
 
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
@@ -259,5 +259,14 @@ def test_only_a_win_beyond_noise_counts():
         ([10**6], [10**6 + 1], "i", False),
     ],
 )
-def test_which_results_agree(expected, found, dtype, verdict):
-    assert agree([np.array(expected, dtype)], [np.array(found, dtype)]) == verdict
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_which_results_agree(expected, found, dtype, verdict, library):
+    convert = pytest.importorskip(library).asarray
+    assert agree([convert(np.array(expected, dtype))], [convert(np.array(found, dtype))]) == verdict
+
+
+def test_every_piece_of_a_large_result_is_compared(monkeypatch):
+    monkeypatch.setattr(judging, "_PIECE", 4)
+    expected = np.ones((3, 5), np.float32)
+    assert agree([expected], [expected + 1e-6])
+    assert not any(agree([expected], [expected + wrong.reshape(3, 5)]) for wrong in np.eye(15, dtype="f"))

@@ -130,11 +130,11 @@ class Search:
     def _trial(self, translation: Translation) -> Trial:
         return Trial(translation, self._load(translation).bind(self._kind, self._arguments), self._arguments)
 
-    def _results_of(self, trial: Trial) -> list[Any]:
+    def _results_of(self, trial: Trial) -> Sequence[Any]:
         results = trial()
         if self._request.target == "cuda":
             synchronize()
-        return [self._kind.to_numpy(result) for result in results]
+        return results
 
 
 def _work_of(group: Sequence[TunableKernel]) -> int:
