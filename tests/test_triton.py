@@ -15,6 +15,7 @@ from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_dev
 from tuning_support import centered, entries_in, small_integers
 
 import tilewright
+from tilewright.builder import Function
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.pipelines import Lower
@@ -123,6 +124,21 @@ def test_offsets_beyond_32_bits():
     for shape in (x.shape, (None, None)):
         y = tilewright.compile(programs.add_row(*shape, "bf16"), target="cuda")(x, x[0])
         assert (y[:-1] == 2).all() and (y[-1] == 3).all()
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", ["i8", "i16"])
+@pytest.mark.parametrize("width", [16, 8192], ids=["mask of lanes", "one mask for all lanes"])
+def test_negative_padding_of_narrow_integers(device, dtype, width, tmp_path):
+    f = Function()
+    x = f.tensor(dtype, [63, width])
+    module = f.finish(
+        f.compute([64, width], lambda i, j: f.choose(i < 63, lambda: x[i, j], lambda: f.scalar(-7, dtype)))
+    )
+    (kernel,) = compile_for_sm90(lowered(print_module(module)), tmp_path / "kernels.py")
+    assert "0xfffffffffffffff9" not in kernel.asm["ptx"]
+    rows = np.ones((63, width), dtype.replace("i", "int"))
+    assert_close(compile_for(device, module)(rows), np.pad(rows, [(0, 1), (0, 0)], constant_values=-7))
 
 
 @on_each_device

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, f32, i1, i32
+from xdsl.dialects.builtin import IntegerAttr, f32, i1, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -227,12 +227,16 @@ class _Printer:
 
     def _print_load(self, op: tile.Load) -> None:
         arguments = [self._pointer(op), *self._mask(op)]
-        if op.fill is not None:
+        name, selected = self.declare(op.result), []
+        if op.mask is not None and op.fill is not None and _is_misread_as_other(op.fill):
+            selected = [self.text(op.mask, op.dims), name, self.text(op.fill)]
+        elif op.fill is not None:
             number = constant_of(op.fill)
             bare = constant(number, element_type(op.fill.type)) if number is not None else None
             arguments.append(f"other={(bare.literal or bare.code).text if bare else self.text(op.fill)}")
-        arguments += _eviction(op)
-        self.out.call(f"{self.declare(op.result)} = tl.load", arguments)
+        self.out.call(f"{name} = tl.load", [*arguments, *_eviction(op)])
+        if selected:
+            self.out.call(f"{name} = tl.where", selected)
 
     def _print_store(self, op: tile.Store) -> None:
         arguments = [self._pointer(op), self.text(op.value, op.dims), *self._mask(op)]
@@ -337,6 +341,12 @@ class _Printer:
                 with self.out.indented():
                     self.print_ops(region.block.ops)
                     self._assign(names, terminator(region.block).operands)
+
+
+def _is_misread_as_other(value: SSAValue) -> bool:
+    """Triton 3.6 packs a negative i8 or i16 into a vector with its sign over the neighbouring lanes."""
+    number = integer_of(value)
+    return element_type(value.type) in (i8, i16) and (number is None or number < 0)
 
 
 def _eviction(op: tile.Load | tile.Store) -> list[str]:
