@@ -142,6 +142,25 @@ def test_negative_padding_of_narrow_integers(device, dtype, width, tmp_path):
 
 
 @on_each_device
+def test_a_remainder_beside_its_quotient(device, tmp_path):
+    text = """
+    func.func @main(%x: tensor<31x15xi32>, %rows: tensor<4x15xi32>) -> tensor<48x47xi32> {
+      %zero = arith.constant 0 : i32
+      %y = tensor.insert_slice %rows into %x[8, 0] [4, 15] [5, 1] : tensor<4x15xi32> into tensor<31x15xi32>
+      %z = tensor.pad %y low[16, 16] high[1, 16] { ^bb0(%i: index, %j: index): tensor.yield %zero : i32 }
+          : tensor<31x15xi32> to tensor<48x47xi32>
+      return %z : tensor<48x47xi32>
+    }"""
+    (kernel,) = compile_for_sm90(lowered(text), tmp_path / "kernels.py")
+    low, high = (re.findall(rf"mul\.{half}\.[su]64.*?, (-?\d+);", kernel.asm["ptx"]) for half in ("lo", "hi"))
+    assert high and set(high).isdisjoint(low)
+    x, rows = (np.arange(n * 15, dtype=np.int32).reshape(n, 15) * n for n in (31, 4))
+    expected = x.copy()
+    expected[8:28:5] = rows
+    assert_close(compile_for(device, text)(x, rows), np.pad(expected, [(16, 1), (16, 16)]))
+
+
+@on_each_device
 def test_approximate_erf_keeps_its_bounds(device):
     text = """
     func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
