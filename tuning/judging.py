@@ -39,7 +39,7 @@ def _is_close(old: Any, new: Any) -> bool:
     # The median, since a few huge values, such as those of a mask, must not excuse all others.
     sample = widen(old[:: len(old) // _PIECE | 1])
     sizes = abs(sample[library.isfinite(sample) & (sample != 0)])
-    slack = share * float(library.median(sizes)) if len(sizes) else 0.0
+    slack = share * float(library.quantile(sizes, 0.5)) if len(sizes) else 0.0
     pieces = (slice(start, start + _PIECE) for start in range(0, len(old), _PIECE))
     return all(
         library.allclose(widen(new[piece]), widen(old[piece]), rtol=share, atol=slack, equal_nan=True)
