@@ -10,6 +10,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
@@ -92,6 +93,10 @@ class _KernelLowering:
         configuration = Configuration(
             self.plan.sizes, warps.value.data if isinstance(warps, IntegerAttr) else DEFAULT_WARPS
         )
+        try:
+            configuration.verify()
+        except VerifyException as error:
+            raise error_at(old, str(error)) from None
         grid = [(extent, self.plan.dim_of.get(axis)) for axis, extent in spread]
         kernel = self.builder.insert(tile.KernelOp(grid, [configuration]))
         hand_over(old, kernel)

@@ -31,7 +31,7 @@ class Widen(ModulePass):
 
     - `addf(a, b) : bf16` => `tix.narrow(addf(extf a, extf b))`, whose rounding fusion may then skip.
     - A value that reaches a comparison, a maximum or an integer is always rounded, with `truncf`, so that
-      all of its users agree on it. Explicit casts stay as they are.
+      all of its users agree on it. Explicit casts stay as they are, and so do functions in `tile`.
     """
 
     name = "widen"
@@ -39,6 +39,8 @@ class Widen(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            if any(inner.name == "tile.kernel" for inner in function.walk()):
+                continue
             if any(is_half(type_) for inner in function.walk() for type_ in inner.result_types):
                 _Widening(function).run()
 

@@ -110,3 +110,28 @@ def test_schedules_that_cannot_be_emitted(kernel, message):
     with pytest.raises(Error, match=f":2:1: error: .*{message}"):
         text = f"func.func @f(%x: memref<8xindex>, %n: index) {{\n{kernel} {{ {store} }}\nreturn }}"
         run_pipeline(text, "lower{target=avx2}")
+
+
+@pytest.mark.parametrize("warps", [0, 3])
+def test_warps_that_no_kernel_can_have(warps):
+    text = f"""func.func @f(%x: memref<8xindex>, %n: index) {{
+      tix.kernel (%i < %n) lanes [8] attributes {{warps = {warps}}} {{
+        tix.store %i, %x[%i] : memref<8xindex>
+      }}
+      return
+    }}"""
+    with pytest.raises(Error, match=f":2:7: error: expected a power of two for warps, found {warps}"):
+        run_pipeline(text, "lower{target=cuda}")
+
+
+def test_half_precision_blocks_are_not_widened():
+    text = """func.func @f(%x: memref<8xf16>, %n: index) {
+      tile.kernel () configs [(B0 = 8, warps = 1)] {
+        %i = tile.lanes : !tile.block<B0 x index>
+        %v = tile.load %x[%i] : !tile.block<B0 x f16>
+        %w = tile.apply mulf(%v, %v) : !tile.block<B0 x f16>
+        tile.store %w, %x[%i]
+      }
+      return
+    }"""
+    assert ir.to_text(run_pipeline(text, "widen")) == ir.to_text(ir.parse(text))
