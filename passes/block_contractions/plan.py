@@ -150,4 +150,4 @@ class _Planner:
         task += rows * (columns * self.finish + 20)
         tasks = self.batch * self._estimate([*plan.rows.counts, *plan.columns.counts])
         few, many = (-(-tasks // cores) * task + _WAKING_THREADS * (tasks > 1) for cores in (2, 16))
-        return float(few * many**0.08)
+        return float(few * many**0.12)
