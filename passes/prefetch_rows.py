@@ -21,6 +21,7 @@ from tilewright.passes.strides import Access, dependents, stride_along, strides_
 _SMALLEST_KERNEL = 2**17
 """With fewer iterations than this, the data is likely to be in a near cache already."""
 _LONGEST_ROW_BYTES = 2**18
+_LONG_ROW = 256
 _ROWS_AHEAD = 4
 _STRIPS_AHEAD = 1
 _MOST_SKIPPED = 8
@@ -47,11 +48,18 @@ class PrefetchRows(ModulePass):
                 if kernel.results or not kernel.axes or nested_ops(kernel, tix.PrefetchOp):
                     continue
                 if work_of(kernel, analysis) >= _SMALLEST_KERNEL:
-                    _prefetch(kernel, analysis, builder)
+                    nested = (loop for loop in inner_loops(kernel) if _runs_over_long_rows(loop, analysis))
+                    for rows in (kernel, *nested):
+                        _prefetch(rows, analysis, builder)
                     for loop in nested_ops(kernel, tix.ForOp):
                         _prefetch_columns(loop, analysis, builder)
                     for row in inner_loops(kernel):
                         _prefetch_gathered_rows(kernel, row, analysis, builder)
+
+
+def _runs_over_long_rows(loop: tix.Loop, analysis: IndexAnalysis) -> bool:
+    longest = max((work_of(inner, analysis) for inner in inner_loops(loop)), default=0)
+    return isinstance(loop, tix.ForOp) and set(loop.lane_counts) == {1} and longest >= _LONG_ROW
 
 
 @dataclass
@@ -88,13 +96,15 @@ def _describe(outer: tix.Loop, analysis: IndexAnalysis) -> _Pass:
     return _Pass(loop, work_of(outer, analysis), price(outer, analysis), rows)
 
 
-def _prefetch(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> None:
-    passes = [row_pass for loop in inner_loops(kernel) if (row_pass := _describe(loop, analysis)).rows]
-    varying, seen = dependents(kernel.axes[-1], kernel), set()
+def _prefetch(rows: tix.Loop, analysis: IndexAnalysis, builder: Builder) -> None:
+    if all(isinstance(loop, tix.ForOp) for loop in inner_loops(rows)):
+        return  # These are the parts of one pass.
+    passes = [row_pass for loop in inner_loops(rows) if (row_pass := _describe(loop, analysis)).rows]
+    varying, seen = dependents(rows.axes[-1], rows), set()
     for number, first in enumerate(passes):
         others = [other for other in passes if other is not first and other.length == first.length]
         for access, (start, _) in first.rows.items():
-            step = stride_along(start, kernel.axes[-1], varying, analysis)
+            step = stride_along(start, rows.axes[-1], varying, analysis)
             if not others or access.buffer in seen or step is None or step == 0:
                 continue
             seen.add(access.buffer)

@@ -1,6 +1,7 @@
 """Row passes and column sums of one matrix in one read, as in the backward pass of a normalisation."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
@@ -14,7 +15,7 @@ from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.scalar import byte_width
 from tilewright.passes.axis_dependence import AxisDependence
-from tilewright.passes.chunks import reduction_like
+from tilewright.passes.chunks import reduction_like, restrict_to_chunk
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.loops import extents_of, inner_loops, name_axes, new_tensor, unscheduled_functions
 from tilewright.passes.rewriting import (
@@ -35,6 +36,7 @@ from tilewright.passes.schedule_gpu import WARPS
 _ROW_LENGTHS = (256, 8192)
 _PROGRAMS = 512
 _FEWEST_ROWS = 8
+_FEWEST_TASKS = 16
 _STAGES = 3
 _SHARED_BYTES = 2**16
 _STEP = 4096
@@ -50,23 +52,35 @@ class ShareRows(ModulePass):
       kernel merges the parts.
 
     The new kernel gets lanes for a whole row, so `r` is computed once. The rows must fit in registers.
+
+    Options:
+    - `device`: with `cpu` the result is `kernel(c) { for i in chunk c { ... }; for j { reduce i { g } } }`,
+      whose second read finds the chunk in the cache. That keeps the rounding.
     """
 
     name = "share-rows"
     changes_rounding = True
+    device: Literal["cpu", "gpu"] = "gpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             by_rows = [kernel for kernel in kernels(function) if _is_row_kernel(kernel, analysis)]
             for columns in kernels(function):
+                if self.device == "cpu" and not _has_enough_chunks(columns, analysis):
+                    continue
                 for rows in by_rows if columns.parent is not None else ():
                     chunk = _chunk_of(columns, rows, analysis)
                     if chunk and _read_the_same(rows, columns, chunk, analysis) and _can_move(rows, columns):
                         by_rows.remove(rows)
-                        _share(rows, columns, chunk, analysis, builder.before(columns))
+                        share = _share_cache if self.device == "cpu" else _share_registers
+                        share(rows, columns, chunk, analysis, builder.before(columns))
                         break
             remove_dead_code(function.body.block)
+
+
+def _has_enough_chunks(columns: tix.KernelOp, analysis: IndexAnalysis) -> bool:
+    return bool(columns.axes) and analysis.expr(columns.extents[0]).range[1] >= _FEWEST_TASKS
 
 
 def _is_row_kernel(kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
@@ -120,7 +134,27 @@ def _can_move(rows: tix.KernelOp, columns: tix.KernelOp) -> bool:
     return passed.isdisjoint(inputs_of(rows)) and not any(op.name == "cf.assert" for op in ops[there:here])
 
 
-def _share(
+def _share_cache(
+    rows: tix.KernelOp, columns: tix.KernelOp, chunk: int, analysis: IndexAnalysis, build: Builder
+) -> None:
+    kernel = build.insert(tix.KernelOp(columns.extents[:1], [*rows.destinations, *columns.destinations]))
+    name_axes(kernel)
+    body = build.at_end(kernel.block)
+    down, across = (body.insert(tix.ForOp([extent])) for extent in (rows.extents[0], columns.extents[1]))
+    copies: ValueMap = dict(zip([*rows.outs, *columns.outs], kernel.outs, strict=True))
+    copies.update(
+        {rows.axes[0]: down.axes[0], columns.axes[0]: kernel.axes[0], columns.axes[1]: across.axes[0]}
+    )
+    for old, loop in ((rows, down), (columns, across)):
+        name_axes(loop)
+        clone(old.block.ops, body.at_end(loop.block), copies)
+    restrict_to_chunk(down, {0: chunk}, kernel.axes, analysis, build)
+    count = len(rows.results)
+    replace(rows, kernel.results[:count])
+    replace(columns, kernel.results[count:])
+
+
+def _share_registers(
     rows: tix.KernelOp, columns: tix.KernelOp, chunk: int, analysis: IndexAnalysis, build: Builder
 ) -> None:
     (reduce,), last = ops_in(columns.block, tix.ReduceOp), inner_loops(rows)[-1]

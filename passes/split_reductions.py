@@ -85,7 +85,7 @@ class SplitReductions(ModulePass):
             if self.device == "cpu" and None in lengths and len(kernel.axes) > 1:
                 return None  # Its other axes make tasks, and a short sum would pay for a second pass.
             columns = analysis.estimate(analysis.expr(kernel.extents[-1]))
-            return _column_chunk(self.device, rows, columns, length)
+            return _column_chunk(self.device, rows, columns, length, len(loops))
         if None in lengths and rows >= 8:
             return None
         return _row_chunk(self.device, rows, length, len(loops))
@@ -119,10 +119,12 @@ def _row_chunk(device: str, rows: int, length: int, passes: int) -> int | None:
     return min(65536, max(8192, _power_of_two_below(rows * length // 1024)))
 
 
-def _column_chunk(device: str, outputs: int, columns: int, length: int) -> int | None:
+def _column_chunk(device: str, outputs: int, columns: int, length: int, passes: int) -> int | None:
     if device == "cpu":
         # A walk down long columns visits a new page at every step; short chunks keep few of them in use.
-        points = max(32, _power_of_two_below(16384 // max(1, columns)))
+        # Several passes, such as those of a variance, leave several partial results for each chunk.
+        fewest = 128 if passes > 1 and length >= 512 else 32
+        points = max(fewest, _power_of_two_below(16384 // max(1, columns)))
         return points if length >= 4 * points and outputs * length >= 65536 else None
     programs = -(-outputs // 128)
     if programs >= 1024 or length < 512:

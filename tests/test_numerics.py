@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import assert_close, corpus_cases, has_isa
+from tile_programs import column_variance, normal, rows_and_columns
 
 import tilewright
 
@@ -141,3 +142,27 @@ def test_a_broadcast_decided_at_run_time_is_no_gather(target):
     assert "gather" not in program.source
     with pytest.raises(tilewright.Error, match="out of range"):
         program(x[:2], x)
+
+
+@pytest.mark.parametrize("target", ["scalar", "avx2", "avx512"])
+@pytest.mark.parametrize("rows", [1024, 1025])
+def test_a_column_variance_in_one_read_is_stable_on_a_cpu(target, rows):
+    x, text = normal(rows, 130), column_variance(rows, 130)
+    x[:, 1] += 1000
+    x[0, 2], x[:, 3], x[5, 4], x[-1, 5], x[7, 7] = 1e4, 0.25, np.nan, np.inf, 1e30
+    x[:, 6] += np.arange(rows)
+    program = build(text, target)
+    assert_close(program(x), build(text, "interpreter")(x), 2e-5, 1e-9)
+    assert kernels_reading("arg0", program) == 1
+
+
+@pytest.mark.parametrize(("rows", "kernels"), [(1024, 1), (1031, 1), (320, 2)])
+def test_row_and_column_sums_share_a_read_if_enough_tasks_remain(rows, kernels):
+    x, y = normal(rows, 300), normal(rows, 300, seed=1)
+    program = build(rows_and_columns(rows, 300), "avx2")
+    assert_close(program(x, y), (x - (x * y).sum(1, keepdims=True), (x * y).sum(0)), 1e-5, 1e-4)
+    assert kernels_reading("arg0", program) == kernels
+
+
+def kernels_reading(argument, program):
+    return sum(argument in line for line in program.source.splitlines() if "tw::parallel(" in line)

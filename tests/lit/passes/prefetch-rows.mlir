@@ -43,6 +43,27 @@ func.func @keeps_one_pass_to_the_hardware(%x: memref<128x1024xf32>) -> memref<12
   return %y : memref<128x1024xf32>
 }
 
+// CHECK-LABEL: @keeps_the_parts_of_one_pass(
+// CHECK-NOT: tix.prefetch
+// CHECK: return
+func.func @keeps_the_parts_of_one_pass(%x: memref<128x1024xf32>) -> memref<128x1024xf32> {
+  %rows = arith.constant 128 : index
+  %half = arith.constant 512 : index
+  %y = tix.alloc() : memref<128x1024xf32>
+  tix.kernel (%i < %rows) {
+    tix.for (%j < %half) {
+      %v = tix.load %x[%i, %j] : memref<128x1024xf32>
+      tix.store %v, %y[%i, %j] : memref<128x1024xf32>
+    }
+    tix.for (%j < %half) {
+      %k = arith.addi %half, %j : index
+      %v = tix.load %x[%i, %j] : memref<128x1024xf32>
+      tix.store %v, %y[%i, %k] : memref<128x1024xf32>
+    }
+  }
+  return %y : memref<128x1024xf32>
+}
+
 // CHECK-LABEL: @a_walk_down_many_rows(
 // CHECK: tix.reduce
 // CHECK: tix.prefetch %x
