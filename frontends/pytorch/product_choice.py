@@ -11,14 +11,17 @@ _FEW_ROWS = range(2, 129)
 _LARGE_WEIGHTS = 2**17
 _SHORT_SUM = 1024
 _SMALL_WINDOW = 25
+_ALIGNED_HALVES = 8
+_MATRIX_PRODUCTS = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
 _RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 
 
 def is_ours_faster(node: Node) -> bool:
-    """On a GPU the vendor's kernel followed by our epilogue was never slower by enough to matter."""
     result = node.meta["val"]
-    if not isinstance(result, torch.Tensor) or result.device.type != "cpu":
+    if not isinstance(result, torch.Tensor):
         return False
+    if result.device.type != "cpu":
+        return _is_short_on_tensor_cores(node) and _has_epilogue(node)
     if result.dtype in (torch.float16, torch.bfloat16):
         return not _has_vendor_kernels(result.dtype)
     if result.dtype != torch.float32:
@@ -27,7 +30,7 @@ def is_ours_faster(node: Node) -> bool:
         return _is_small_depthwise(result, node.args[1].meta["val"], node.args[-1])
     if node.target is torch.ops.aten.mv.default:
         return _has_epilogue(node)
-    if node.target not in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+    if node.target not in _MATRIX_PRODUCTS:
         return False
     weights = node.args[-1].meta["val"]
     rows, size, step = result.shape[0], weights.numel(), weights.stride(0)
@@ -40,6 +43,16 @@ def is_ours_faster(node: Node) -> bool:
         return True
     # The vendor repacks all the weights of a linear layer in each call. We read them in place.
     return rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+
+
+def _is_short_on_tensor_cores(node: Node) -> bool:
+    """After a long sum, or on rows that are not aligned, the vendor gains more than an epilogue costs."""
+    if node.target not in _MATRIX_PRODUCTS or node.meta["val"].dtype not in (torch.float16, torch.bfloat16):
+        return False
+    left, right = (factor.meta["val"] for factor in node.args[-2:])
+    sizes = [*right.shape, *(step for factor in (left, right) for step in factor.stride())]
+    is_aligned = all(isinstance(n, int) and (n == 1 or n % _ALIGNED_HALVES == 0) for n in sizes)
+    return is_aligned and min(right.shape) > 1 and right.shape[0] <= _SHORT_SUM
 
 
 def _is_small_depthwise(result: Any, weights: Any, groups: object) -> bool:
