@@ -208,6 +208,52 @@ def test_products_and_convolutions_either_way(products, device, tmp_path):
     assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == (products == "own")
 
 
+@needs_gpu
+@pytest.mark.parametrize(("depth", "is_ours"), [(64, True), (63, False), (2048, False)])
+def test_a_short_aligned_product_takes_its_epilogue_on_a_gpu(depth, is_ours, tmp_path):
+    def function(x, w):
+        return F.linear(x, w).relu()
+
+    inputs = [torch.randint(-1, 2, (rows, depth), device="cuda").half() for rows in (50, 72)]
+    assert_like_eager(strict(function, dump=tmp_path), function, inputs)
+    assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == is_ours
+
+
+@pytest.mark.parametrize(
+    ("function", "needs_grad", "is_direct"),
+    [
+        (lambda x: (x * 2, x.t().exp().reshape(-1)), False, True),
+        (lambda x: (x * 2, x[1:]), False, False),
+        (lambda x: x.add_(1).sum(), False, False),
+        (lambda x: (x @ x.t()).detach(), True, False),
+    ],
+    ids=["fresh results", "a view of an input", "a mutation", "gradients are on"],
+)
+def test_only_a_plain_inference_graph_skips_the_wrappers(function, needs_grad, is_direct):
+    compiled, x, files = strict(function), torch.randn(3, 4, requires_grad=needs_grad), set()
+    assert_like_eager(compiled, function, [x])
+    sys.setprofile(lambda frame, *_: files.add(os.path.basename(frame.f_code.co_filename)))
+    try:
+        results = compiled(x)
+    finally:
+        sys.setprofile(None)
+    assert ("runtime_wrappers.py" not in files) == is_direct
+    assert not any(result.requires_grad for result in tree_leaves(results))
+
+
+def test_a_size_that_varies_stays_dynamic_past_a_graph_break():
+    def function(x):
+        y = x * 2
+        torch._dynamo.graph_break()
+        return y + 1
+
+    counter = CompileCounterWithBackend("tilewright")
+    for size in (5, 9):
+        torch._dynamo.mark_dynamic(x := torch.randn(size), 0)
+        torch.testing.assert_close(torch.compile(function, backend=counter)(x), x * 2 + 1)
+    assert counter.frame_count == 2
+
+
 def test_an_op_without_a_lowering_runs_in_eager_and_is_logged_once(caplog):
     def function(x):
         return torch.special.bessel_y1(torch.special.bessel_y1(x.abs() + 1).exp()) * 2

@@ -8,6 +8,7 @@ from functorch.compile import min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 
 from tilewright.frontends.pytorch.decompositions import decompositions
+from tilewright.frontends.pytorch.direct_call import direct_call, needs_other_modes
 from tilewright.frontends.pytorch.graph import compile_graph
 from tilewright.frontends.pytorch.options import read_options
 
@@ -20,9 +21,17 @@ def backend(
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="tilewright")` calls. `docs/pytorch.md` lists the options."""
     compiler = functools.partial(compile_graph, options=read_options(options or {}, mode))
+    shortcuts = []
+
+    def compile_for_inference(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+        call = compiler(lowered, inputs)
+        shortcuts.append(direct_call(module, example_inputs, lowered, call))
+        return call
+
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=compiler,
+        inference_compiler=compiler if needs_other_modes(example_inputs) else compile_for_inference,
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
     )(module, example_inputs)
-    return compiled
+    return next(filter(None, shortcuts), compiled)

@@ -1,0 +1,74 @@
+"""Calls an inference graph without AOTAutograd's wrappers, where they would have nothing to do.
+
+They cost 10 to 20 microseconds, which is a tenth of many kernels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._functorch._aot_autograd import runtime_wrappers
+from torch._guards import TracingContext
+from torch._subclasses import FakeTensor
+from torch.fx import GraphModule, Node
+
+_PLAIN_INPUTS = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
+_FRESH_OUTPUTS = ("non_alias", "unsafe_view_alias")
+# Tells Dynamo which sizes of a result vary. PyTorch 2.11 has the second name.
+_mark_dynamic: Any = getattr(runtime_wrappers, "mark_dynamo_propagated_dynamic_indices", None) or getattr(
+    runtime_wrappers, "maybe_mark_dynamic_helper", None
+)
+
+
+def needs_other_modes(inputs: Sequence[Any]) -> bool:
+    """Whether the wrappers would turn off autocast or gradients. Dynamo guards all that this depends on."""
+    records_gradients = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inputs)
+    return bool(records_gradients or torch._C._is_any_autocast_enabled())
+
+
+def direct_call(
+    traced: GraphModule, inputs: Sequence[Any], lowered: GraphModule, call: Callable[[list[Any]], Any]
+) -> Callable[..., Any] | None:
+    """Stands for `traced`, if AOTAutograd made `lowered` of it with the same signature.
+
+    Call this while AOTAutograd compiles `lowered`.
+    """
+    context = TracingContext.get()
+    facts = context.fw_metadata
+    if context.fakify_first_call or not _has_plain_signature(traced, inputs, lowered) or _has_effects(facts):
+        return None
+    varying = [
+        (number, info.dynamic_dims) for number, info in enumerate(facts.output_info) if info.dynamic_dims
+    ]
+    if varying and _mark_dynamic is None:
+        return None
+
+    def run(*arguments: Any) -> Any:
+        results = call(list(arguments))
+        for number, axes in varying:
+            _mark_dynamic(results[number], axes)
+        return results
+
+    return run
+
+
+def _has_plain_signature(traced: GraphModule, inputs: Sequence[Any], lowered: GraphModule) -> bool:
+    results, lowered_results = (module.graph.output_node().args[0] for module in (traced, lowered))
+    examples = (node.meta.get("example_value") if isinstance(node, Node) else None for node in results)
+    return (
+        len(inputs) == len(lowered.graph.find_nodes(op="placeholder"))
+        and len(results) == len(lowered_results)
+        and all(type(value) in _PLAIN_INPUTS for value in inputs)
+        and all(type(example) is FakeTensor for example in examples)
+    )
+
+
+def _has_effects(facts: Any) -> bool:
+    """Whether the wrappers must mutate inputs, rebuild views or change global state."""
+    return (
+        any(info.mutates_data or info.mutates_metadata for info in facts.input_info)
+        or any(info.output_type.name not in _FRESH_OUTPUTS for info in facts.output_info)
+        or facts.grad_enabled_mutation is not None
+        or bool(facts.tokens)
+        or facts.is_rng_op_functionalized
+    )
