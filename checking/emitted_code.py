@@ -52,7 +52,7 @@ def venue_of(emitted: Emitted) -> Venue:
         return Venue("GPU", find_spec("torch") is None or not import_module("torch").cuda.is_available())
     if emitted.language == "pallas":
         return Venue("TPU", import_module("jax").default_backend() != "tpu")
-    return Venue(f"{emitted.isa} CPU", emitted.isa not in host_isas())
+    return Venue("CPU" if emitted.isa == "scalar" else f"{emitted.isa} CPU", emitted.isa not in host_isas())
 
 
 def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequence[Array]], list[Array]]:

@@ -2,11 +2,13 @@
 
 import re
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from fuzzing import mlir_runner
 from fuzzing.check import check
 from fuzzing.programs import SMALL, trial_for
+from fuzzing.trial import Trial
 
 from tilewright.element_types import DTYPE_NAMES
 
@@ -44,3 +46,8 @@ def test_the_sample_has_every_type_and_kind_of_op():
 
 def test_a_seed_names_one_program():
     assert trial_for(3) == trial_for(3) != trial_for(4)
+
+
+def test_buffers_on_the_stack_outlive_a_kernel_that_gcc_misjudges():
+    """g++ 12 took the last kernel for one that reads nothing, and freed the stack before calling it."""
+    check(Trial.load(Path(__file__).parent / "found" / "stack_freed_early"), "scalar")

@@ -41,6 +41,13 @@ _GCC_NOISE = """\
 #endif"""
 _OPENMP_HEADER = "#ifdef _OPENMP\n#include <omp.h>\n#endif"
 _INLINE_MACRO = "#define TW_INLINE [[gnu::always_inline]] static inline"
+_KERNEL_MACRO = """\
+// GCC may write an address as an offset from null, and then tell the caller that a kernel reads nothing.
+#if __has_attribute(noipa)
+#define TW_KERNEL [[gnu::noipa]] static
+#else
+#define TW_KERNEL [[gnu::noinline]] static
+#endif"""
 
 
 def emit_cpp(module: ModuleOp) -> Emitted:
@@ -70,6 +77,7 @@ def emit_cpp(module: ModuleOp) -> Emitted:
         "\n".join(f"#include <{header}>" for header in headers),
         _OPENMP_HEADER * ("parallel" in unit.library),
         _INLINE_MACRO * ("TW_INLINE" in helpers),
+        _KERNEL_MACRO,
         helpers,
         *unit.definitions,
     ]

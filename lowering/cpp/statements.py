@@ -237,7 +237,7 @@ class Statements:
         kernel.line("}")
         self.code = outer
         parameters: list[Variable | str] = ["int64_t begin", "int64_t end", *kernel.captures]
-        self.unit.definitions.append(kernel.function(f"[[gnu::noinline]] static int {name}", parameters))
+        self.unit.definitions.append(kernel.function(f"TW_KERNEL int {name}", parameters))
         captured, tasks = [outer.read(variable) for variable in kernel.captures], self.operand(op.count)
         if integer_of(op.threaded) == 0:
             launch = call(name, 0, tasks, *captured)

@@ -14,7 +14,7 @@
 // CHECK: return 1;
 // CHECK-NEXT: result_sizes[0] =
 
-// CHECK: static int tw_scaled_kernel0(
+// CHECK: TW_KERNEL int tw_scaled_kernel0(
 // CHECK: float* __restrict arg0
 // ZMM: const __m512 [[X:v[0-9]+]] = _mm512_maskz_loadu_ps([[M:v[0-9]+]], arg0 + [[AT:v[0-9]+]]);
 // ZMM-NEXT: const __m512 [[E:v[0-9]+]] = tw::exp([[X]]);
