@@ -137,7 +137,9 @@ class _Row:
         pieces = [(Expr.of(0), start, uniform), (start, stop, set(self.limits)), (stop, extent, uniform)]
         for first, end, true in pieces if start != stop else [(Expr.of(0), extent, uniform)]:
             if first != end:
-                self._copy(first, end, true, build)
+                # A length that is not known may be short, and what fills no whole step runs under masks.
+                lanes = granule if extent.constant is None else loop.lane_counts[-1]
+                self._copy(first, end, true, build).set_lanes([lanes])
         if clear:
             move([loop], otherwise)
             build.end_scf()
@@ -145,7 +147,7 @@ class _Row:
         else:
             erase(loop)
 
-    def _copy(self, start: Expr, stop: Expr, true: set[SSAValue], build: Builder) -> None:
+    def _copy(self, start: Expr, stop: Expr, true: set[SSAValue], build: Builder) -> tix.ForOp:
         write, copies = IndexWriter(self.analysis, build), ValueMap()
         first, length = write(start), write(stop - start)
         (loop,) = clone([self.loop], build, copies)
@@ -158,8 +160,8 @@ class _Row:
             else:
                 take_branch(twin, True)
         reindex(loop, [length], lambda build, axes: [build.apply("addi", first, axes[0])], build)
-        loop.set_lanes(self.loop.lane_counts)
         remove_dead_code(loop.block)
+        return loop
 
 
 def _all(build: Builder, conditions: list[SSAValue]) -> SSAValue:

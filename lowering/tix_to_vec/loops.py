@@ -221,6 +221,8 @@ class _Tiled(_Vectorized):
         super().__init__(scope, loop)
         analysis, self.row_axis = scope.analysis, loop.axes[-2]
         row_varying, local = dependents(self.row_axis, loop), {r for op in loop.block.ops for r in op.results}
+        # This is 1 for rows of up to two strips and otherwise 0, which may be known only at run time.
+        is_short = analysis.minimum(analysis.maximum(-self.extent + 2 * _STRIP + 1, Expr.of(0)), Expr.of(1))
         self.transposed: dict[tix.LoadOp, tuple[Expr, Expr]] = {}
         """The offset of each such load, and its stride along the last axis."""
         self.streams: list[tuple[SSAValue, Expr]] = []
@@ -232,7 +234,7 @@ class _Tiled(_Vectorized):
             if along is None or down is None or any(atom.source in local for atom in offset.variables):
                 continue
             if along == 1 and down != 0:
-                ahead = down * self.count if self.extent.range[1] <= 2 * _STRIP else Expr.of(2 * _STRIP)
+                ahead = is_short * (down * self.count - 2 * _STRIP) + 2 * _STRIP
                 self.streams.append((access.buffer, offset + ahead))
             elif along not in (0, 1) and down == 1 and isinstance(access, tix.LoadOp):
                 self.transposed[access] = offset, along
@@ -289,7 +291,7 @@ class _Tiled(_Vectorized):
             corner = at(scope, constant(0), column)
             for load, (offset, stride) in self.transposed.items():
                 for lane in range(size):
-                    prefetch(corner, load.source, offset + stride * lane + (2 * size - 1), level=2)
+                    prefetch(corner, load.source, offset + stride * lane + (2 * size - 1), level=1)
                 source = scope[load.source], corner.first_lane(offset), corner.first_lane(stride)
                 corner.build.insert(vec.TransposeOp(size, source, (staged[load], column, constant(_STRIP))))
             return []
