@@ -1,6 +1,5 @@
 """Interprets a module after each pass, and blames the first pass that changes what it computes."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from tilewright.diagnostics import location_of
 from tilewright.dtypes import Array
 from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error, Location
-from tilewright.frontends.plugins import failure_in
+from tilewright.frontends.plugins import failure_in, failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pass_manager import InvalidIR, expand_passes, run_passes
 from tilewright.lowering.registry import EMITTERS
@@ -78,8 +77,7 @@ class Checker:
         except (Error, BrokenPipeError):
             raise
         except Exception as error:
-            file = getattr(sys.modules.get(type(pass_).__module__), "__file__", None)
-            failure = failure_in(error, f"pass '{pass_.name}' failed", file)
+            failure = failure_of(pass_, error)
             raise Fault(failure.message, failure.location, "crash", Case(self._snapshot, (pass_,))) from error
         self._passes += 1
         if (text := print_module(self._module, debuginfo=True)) != self._text:

@@ -85,6 +85,12 @@ def failure_in(error: Exception, what: str, file: str | None) -> Error:
     )
 
 
+def failure_of(pass_: ModulePass, error: Exception) -> Error:
+    """An exception from a pass, located in the file that defines the pass."""
+    file = getattr(sys.modules.get(type(pass_).__module__), "__file__", None)
+    return failure_in(error, f"pass '{pass_.name}' failed", file)
+
+
 def _is_pass(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, ModulePass) and hasattr(value, "name")
 

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.errors import Error, Remark
-from tilewright.frontends.plugins import failure_in
+from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
 from tilewright.lowering.pass_manager import expand_passes, run_passes
@@ -71,9 +71,9 @@ def _blaming(pass_: ModulePass) -> Iterator[None]:
     except (Error, BrokenPipeError):
         raise
     except Exception as error:
-        if (home := sys.modules[type(pass_).__module__]).__name__.startswith("tilewright."):
+        if type(pass_).__module__.startswith("tilewright."):
             raise
-        raise failure_in(error, f"pass '{pass_.name}' failed", home.__file__) from None
+        raise failure_of(pass_, error) from None
 
 
 class _Run:

@@ -1,7 +1,6 @@
 """Runs the passes, and keeps what each one did and said."""
 
 import copy
-import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.scalar import element_type, function_of, index
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Error, Location, Remark
-from tilewright.frontends.plugins import failure_in
+from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pass_manager import expand_passes, run_passes
 from tilewright.lowering.pipeline_syntax import format_pass
@@ -88,8 +87,7 @@ def _failure_of(pass_: ModulePass, module: ModuleOp, context: Context) -> Error 
     except Error as error:
         return error
     except Exception as error:
-        file = getattr(sys.modules.get(type(pass_).__module__), "__file__", None)
-        return failure_in(error, f"pass '{pass_.name}' failed", file)
+        return failure_of(pass_, error)
     return None
 
 

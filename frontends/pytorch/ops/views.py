@@ -215,17 +215,21 @@ def _pad_from_inside(c: Context, x: Value, pads: Sequence[Size], fold: Callable[
     )
 
 
+def _clamped(position: Size, last: Size) -> Size:
+    return _smaller(_larger(position, 0), last)
+
+
 @lowers("replication_pad1d replication_pad2d replication_pad3d")
 def _replication_pad(c: Context, x: Value, pads: Sequence[Size]) -> Value:
-    return _pad_from_inside(c, x, pads, lambda i, last: _smaller(_larger(i, 0), last))
+    return _pad_from_inside(c, x, pads, _clamped)
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
 def _reflection_pad(c: Context, x: Value, pads: Sequence[Size]) -> Value:
-    def reflect(i: Size, last: Size) -> Size:
-        return _larger(_smaller(_larger(i, -i), 2 * last - i), 0)
-
-    return _pad_from_inside(c, x, pads, lambda i, last: _smaller(reflect(i, last), last))
+    # The clamp changes no position, but proves the read in range.
+    return _pad_from_inside(
+        c, x, pads, lambda i, last: _clamped(_smaller(_larger(i, -i), 2 * last - i), last)
+    )
 
 
 @lowers("pixel_shuffle")
