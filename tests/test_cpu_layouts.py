@@ -49,3 +49,19 @@ def test_results_match_eager(function, dynamic):
     inputs = [special_rows() if function is softmaxes else torch.randn(2, 3, 41)]
     for x in inputs + [torch.randn(2, 700, 9), torch.randn(3, 2, 4999)] * dynamic:
         torch.testing.assert_close(compiled(x), function(x), equal_nan=True)
+
+
+def transposes(a, b):
+    several = a + b.t() + b.double().flip(0).t() + b.roll(1, 0).t()
+    return a - b.t(), several, a.half() * b.half().t(), (b > 0).t().contiguous()
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "lengths"), [(False, [41]), (False, [1100]), (True, [3, 16, 256, 257, 512, 529, 1100])]
+)
+def test_transposes_of_rows_around_the_width_of_a_strip(dynamic, lengths):
+    torch._dynamo.reset()
+    compiled = torch.compile(transposes, backend="tilewright", dynamic=dynamic, options={"strict": True})
+    for length in lengths:
+        a, b = torch.randint(-9, 9, (35, length)).float(), torch.randint(-9, 9, (length, 35)).float()
+        torch.testing.assert_close(compiled(a, b), transposes(a, b), rtol=0, atol=0)

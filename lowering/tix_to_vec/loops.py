@@ -9,7 +9,6 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix, vec
 from tilewright.dialects.buffers import memref_type
-from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import definition, integer_of
 from tilewright.lowering.schedule_cpu import can_vectorize
@@ -17,23 +16,22 @@ from tilewright.lowering.tix_to_vec.body import BodyLowering
 from tilewright.lowering.tix_to_vec.memory import prefetch
 from tilewright.lowering.tix_to_vec.prefixes import first_carries
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
-from tilewright.passes.loops import accesses, has_scatter
+from tilewright.lowering.tix_to_vec.strips import LARGEST_TILE, Strips
+from tilewright.passes.loops import has_scatter
 from tilewright.passes.rewriting import ops_in, terminator
-from tilewright.passes.strides import dependents, stride_along
+from tilewright.passes.strides import dependents
 
 Values = Sequence[SSAValue]
 _DYNAMIC_TAIL_LANES = 16
 _UNROLLED_POINTS = 9
 _UNROLLED_OPS = 400
-_STRIP = 64
-"""How many columns are transposed before any is used."""
 
 
 def lower_loop(scope: Scope, loop: tix.Loop) -> Values:
     counts = loop.lane_counts
     if scope.lanes is not None or not counts or counts[-1] == 1 or not can_vectorize(loop.axes[-1], loop):
         return _Serial(scope, loop).run()
-    square = len(counts) > 1 and counts[-2] == counts[-1] <= _STRIP
+    square = len(counts) > 1 and counts[-2] == counts[-1] <= LARGEST_TILE
     if isinstance(loop, tix.ForOp) and square and not has_scatter(loop):
         return _Tiled(scope, loop).run()
     return (_VectorizedScan if isinstance(loop, tix.ScanOp) else _Vectorized)(scope, loop).run()
@@ -212,32 +210,11 @@ class _VectorizedScan(_Vectorized):
 
 
 class _Tiled(_Vectorized):
-    """Tiles over the last two axes. Loads that run across them are transposed in registers first.
-
-    Hardware prefetchers lose track of so many short streams, so each tile asks for what later ones need.
-    """
+    """Tiles over the last two axes. Loads that run across them are transposed in registers first."""
 
     def __init__(self, scope: Scope, loop: tix.Loop) -> None:
         super().__init__(scope, loop)
-        analysis, self.row_axis = scope.analysis, loop.axes[-2]
-        row_varying, local = dependents(self.row_axis, loop), {r for op in loop.block.ops for r in op.results}
-        # This is 1 for rows of up to two strips and otherwise 0, which may be known only at run time.
-        is_short = analysis.minimum(analysis.maximum(-self.extent + 2 * _STRIP + 1, Expr.of(0)), Expr.of(1))
-        self.transposed: dict[tix.LoadOp, tuple[Expr, Expr]] = {}
-        """The offset of each such load, and its stride along the last axis."""
-        self.streams: list[tuple[SSAValue, Expr]] = []
-        """For each contiguous access, its buffer and an offset that a later tile has."""
-        for access in [access for access in accesses(loop) if access.parent is loop.block]:
-            offset = analysis.offset(access.buffer, access.indices)
-            along = stride_along(offset, self.axis, self.varying, analysis)
-            down = stride_along(offset, self.row_axis, row_varying, analysis)
-            if along is None or down is None or any(atom.source in local for atom in offset.variables):
-                continue
-            if along == 1 and down != 0:
-                ahead = is_short * (down * self.count - 2 * _STRIP) + 2 * _STRIP
-                self.streams.append((access.buffer, offset + ahead))
-            elif along not in (0, 1) and down == 1 and isinstance(access, tix.LoadOp):
-                self.transposed[access] = offset, along
+        self.row_axis, self.strips = loop.axes[-2], Strips(loop, scope.analysis)
 
     def run(self) -> Values:
         return self.nest(self.scope.inside(), self.loop.axes[:-2], [], self.tiles)
@@ -251,11 +228,10 @@ class _Tiled(_Vectorized):
         def strips(scope: Scope, top: SSAValue, _: Values) -> Values:
             def strip(inner: Scope, left: SSAValue, _: Values) -> Values:
                 remaining = inner.build.apply("subi", whole_columns, left)
-                return self.strip(
-                    inner, top, left, inner.build.apply("minsi", remaining, scope.build.constant(_STRIP))
-                )
+                width = inner.build.apply("minsi", remaining, scope.build.constant(self.strips.width))
+                return self.strip(inner, top, left, width)
 
-            return _repeat(scope, zero, whole_columns, _STRIP, [], strip)
+            return _repeat(scope, zero, whole_columns, self.strips.width, [], strip)
 
         def right_edge(scope: Scope, row: SSAValue, _: Values) -> Values:
             scope.values[self.row_axis] = row
@@ -275,10 +251,10 @@ class _Tiled(_Vectorized):
 
     def strip(self, scope: Scope, top: SSAValue, left: SSAValue, width: SSAValue) -> Values:
         """A few tiles side by side: first all of their transposes, and then the body row by row."""
-        constant, size = scope.build.constant, self.count
+        constant, size, pitch = scope.build.constant, self.count, self.strips.pitch
         staged = {
-            load: scope.build.insert(tix.AllocOp(memref_type(load.result.type, [size * _STRIP]))).result
-            for load in self.transposed
+            load: scope.build.insert(tix.AllocOp(memref_type(load.result.type, [size * pitch]))).result
+            for load in self.strips.transposed
         }
 
         def at(scope: Scope, row: SSAValue, column: SSAValue) -> Scope:
@@ -289,22 +265,22 @@ class _Tiled(_Vectorized):
 
         def transpose(scope: Scope, column: SSAValue, _: Values) -> Values:
             corner = at(scope, constant(0), column)
-            for load, (offset, stride) in self.transposed.items():
+            for load, (offset, stride, ahead) in self.strips.transposed.items():
                 for lane in range(size):
-                    prefetch(corner, load.source, offset + stride * lane + (2 * size - 1), level=1)
+                    prefetch(corner, load.source, ahead + stride * lane)
                 source = scope[load.source], corner.first_lane(offset), corner.first_lane(stride)
-                corner.build.insert(vec.TransposeOp(size, source, (staged[load], column, constant(_STRIP))))
+                corner.build.insert(vec.TransposeOp(size, source, (staged[load], column, constant(pitch))))
             return []
 
         def row(scope: Scope, number: SSAValue, _: Values) -> Values:
             def vector(scope: Scope, column: SSAValue, _: Values) -> Values:
                 inner = at(scope, number, column)
-                start = inner.build.apply("addi", inner.build.apply("muli", number, constant(_STRIP)), column)
+                start = inner.build.apply("addi", inner.build.apply("muli", number, constant(pitch)), column)
                 for load, tile in staged.items():
                     type_ = vec.vector_type(load.result.type, size)
                     inner.values[load.result] = inner.build.insert(vec.LoadOp(tile, start, type_)).result
-                for buffer, offset in self.streams:
-                    prefetch(inner, buffer, offset, level=1)
+                for buffer, offset in self.strips.streams:
+                    prefetch(inner, buffer, offset)
                 return BODY.block(inner, self.loop.block)
 
             return _repeat(scope, constant(0), width, size, [], vector)
