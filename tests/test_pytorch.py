@@ -174,6 +174,53 @@ def test_rearrangements(name, dynamic, memory_format):
         assert_like_eager(compiled, REARRANGEMENTS[name], [x])
 
 
+def views_of_all_kinds(x, scaled):
+    left, right = x.chunk(2, -1)
+    scaled.split([3, 5], 1)[1].mul_(2)
+    computed = (
+        left * right,
+        left @ right.t(),
+        x.unsafe_split(4)[1] + 1,
+        x.unbind(1)[2] + x.narrow(1, 2, 1).t(),
+    )
+    by_strides = x.as_strided((3, 3), (2, 1)) + 1, x.as_strided((8, 6), (6, 1)) + 1
+    return right, *computed, *by_strides, x.as_strided_scatter(left[:2, :2], (2, 2), (8, 2)) + 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_later_inputs_may_start_elsewhere_in_their_storage(dynamic):
+    compiled = torch.compile(views_of_all_kinds, backend="tilewright", dynamic=dynamic)
+    batches, ours = torch.randn(2, 3, 6, 8)
+    theirs = ours.clone()
+    for k in range(3):
+        actual, expected = compiled(batches[k], ours[k]), views_of_all_kinds(batches[k], theirs[k])
+        torch.testing.assert_close((actual, ours), (expected, theirs))
+
+
+def test_a_split_by_sizes_from_data():
+    def function(x, sizes):
+        return [part.sum(0) for part in x.split(sizes.tolist())]
+
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        compiled = torch.compile(function, backend="tilewright", fullgraph=True)
+        for x, sizes in zip(torch.randn(2, 7, 3), torch.tensor([[2, 5], [7, 0]]), strict=True):
+            torch.testing.assert_close(compiled(x, sizes), function(x, sizes))
+
+
+@pytest.mark.parametrize(
+    ("function", "programs"),
+    [
+        (lambda x: torch.mul(*x.exp().chunk(2, 1)), 1),
+        (lambda x: F.group_norm(x, 2, x[0, :, 0]).relu(), 1),
+        (lambda x: x.exp().as_strided((6, 10), (10, 1)) + 1, 1),
+        (lambda x: x.exp().as_strided((6, 10), (1, 6)) + 1, 2),
+    ],
+)
+def test_only_a_view_by_other_strides_cuts_a_graph(function, programs, tmp_path):
+    assert_like_eager(strict(function, dump=tmp_path), function, [torch.randn(2, 6, 5)])
+    assert len(list(tmp_path.iterdir())) == programs
+
+
 @pytest.mark.parametrize(("window", "is_ours"), [(3, True), (7, False)])
 def test_small_depthwise_convolutions_are_ours(window, is_ours, tmp_path):
     def function(x, w):

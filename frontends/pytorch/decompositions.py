@@ -1,11 +1,13 @@
 """Which of PyTorch's own decompositions run ahead of the lowerings."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
 from tilewright.frontends.pytorch.dtypes import ELEMENTS
@@ -16,7 +18,7 @@ _KEPT_WHOLE = (
     "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta",
     "special_ndtri", "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp",
     "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
-    "tril_indices", "triu_indices", "lift",
+    "tril_indices", "triu_indices", "lift", "as_strided_scatter",
 )  # fmt: skip
 _OVER_LISTS: dict[str, Callable[..., Any]] = {
     **{
@@ -35,6 +37,7 @@ _OVER_LISTS: dict[str, Callable[..., Any]] = {
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {op: rule for op, rule in decomposition_table.items() if _is_wanted(op)}
+    table[torch.ops.aten.split_with_sizes.default] = _split
     for name, function in _OVER_LISTS.items():
         overloads = getattr(torch.ops.aten, f"_foreach_{name}")
         for op in (getattr(overloads, overload) for overload in overloads.overloads()):
@@ -45,6 +48,14 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             ):
                 table[op] = functools.partial(_for_each, function)
     return {op: _where_it_helps(op, rule) for op, rule in table.items()}
+
+
+def _split(x: Any, sizes: Sequence[Any], dim: int = 0) -> Any:
+    """PyTorch's own rule fixes where `x` starts in its storage, which a later call may change."""
+    if free_unbacked_symbols([x, *sizes]):
+        return NotImplemented
+    edges = itertools.accumulate(sizes, initial=0)
+    return [torch.ops.aten.slice(x, dim, start, end) for start, end in itertools.pairwise(edges)]
 
 
 def _for_each(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> list[Any]:
