@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     StringAttr,
     TensorType,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, BlockArgument, SSAValue
 from xdsl.irdl import (
@@ -235,19 +236,22 @@ Access = LoadOp | StoreOp | ScatterOp
 class PrefetchOp(IRDLOperation):
     """Says that an element will be accessed soon. It changes no value, and may be out of range.
 
-    `offset` counts elements from the start of the buffer.
+    `offset` counts elements from the start of the buffer. `imminent` asks for the nearest cache, for an
+    access that is only a few steps away.
 
         tix.prefetch %x[%offset] : memref<4x8xf32>
+        tix.prefetch %x[%offset] imminent : memref<4x8xf32>
     """
 
     name = "tix.prefetch"
     buffer = operand_def(MemRefType)
     offset = operand_def(IndexType)
+    imminent = opt_prop_def(UnitAttr)
     traits = traits_def(WarmsCache())
-    assembly_format = "$buffer `[` $offset `]` attr-dict `:` type($buffer)"
+    assembly_format = "$buffer `[` $offset `]` (`imminent` $imminent^)? attr-dict `:` type($buffer)"
 
-    def __init__(self, buffer: SSAValue, offset: SSAValue) -> None:
-        super().__init__(operands=[buffer, offset])
+    def __init__(self, buffer: SSAValue, offset: SSAValue, imminent: bool = False) -> None:
+        super().__init__(operands=[buffer, offset], properties={"imminent": UnitAttr() if imminent else None})
 
 
 @irdl_op_definition

@@ -54,7 +54,7 @@ class BodyLowering:
         if isinstance(op, tix.PrefixOp):
             return lower_prefix(scope, op)
         if isinstance(op, tix.PrefetchOp):
-            prefetch(scope, op.buffer, scope.analysis.expr(op.offset))
+            prefetch(scope, op.buffer, scope.analysis.expr(op.offset), op.imminent is not None)
             return []
         if isinstance(op, tix.CheckOp):
             _require(scope, build.apply("cmpi.ult", scope[op.position], scope[op.bound]), op.message.data)

@@ -14,8 +14,6 @@ from tilewright.passes.strides import SHUFFLED_STRIDES
 
 _WIDEST_VECTOR = 256
 _CACHE_LINE = 64
-_PREFETCH_LEVEL = 2
-"""The first cache takes few misses at once, and rows a power of two apart evict each other from it."""
 
 
 def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
@@ -89,15 +87,15 @@ def lower_store(scope: Scope, op: tix.StoreOp) -> None:
         build.insert(vec.ScatterOp(value, target, *_scattered(scope, offset, stride), scope.mask))
 
 
-def prefetch(scope: Scope, buffer: SSAValue, offset: Expr) -> None:
+def prefetch(scope: Scope, buffer: SSAValue, offset: Expr, imminent: bool = False) -> None:
     """Asks for each cache line that the lanes from `offset` span, if they are less than a line apart."""
+    # The first cache takes few misses at once, and rows a power of two apart evict each other from it.
+    level = 1 if imminent else 2
     if (stride := scope.stride(offset)) is not None:
         line, step = _CACHE_LINE // byte_width(buffer.type), stride.constant or 0
         span = scope.lanes.count * step if scope.lanes is not None and 0 < step < line else 1
         for lane in range(0, span, line):
-            scope.build.insert(
-                vec.PrefetchOp(scope[buffer], scope.first_lane(offset + lane), _PREFETCH_LEVEL)
-            )
+            scope.build.insert(vec.PrefetchOp(scope[buffer], scope.first_lane(offset + lane), level))
 
 
 def _reversed(scope: Scope, vector: SSAValue) -> SSAValue:

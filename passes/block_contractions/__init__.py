@@ -198,6 +198,7 @@ class _Nest:
             # Packing would otherwise wait on memory for longer than these sums take.
             panels[1].prefetch_next_chunk(inside, step, strip * lanes, group, groups)
         shared = right(inside, step, column)
+        panels[1].prefetch_packed(inside, shared)
         # Each broadcast is used before the next is made, since compilers keep this order and would spill.
         inside.end_scf(
             [

@@ -25,6 +25,8 @@ from tilewright.passes.rewriting import backward_slice
 Reader = Callable[[Builder, Expr, Expr], SSAValue]
 """Gives the element at a step of the sum and a row or column, both numbered within their boxes."""
 _CACHE_LINE = 64
+_FIRST_CACHE = 2**15
+_STEPS_AHEAD = 4
 
 
 def open_loop(
@@ -83,6 +85,18 @@ class Panel:
         )
         for number in range(count):
             self._prefetch(build, ahead, first, (share * count + number) * line)
+
+    def prefetch_packed(self, build: Builder, element: SSAValue) -> None:
+        """Asks for what follows this packed element by a few steps, if it comes from the second cache.
+
+        A step that reads several lines gains nothing by it.
+        """
+        load, analysis, width = cast(tix.LoadOp, element.owner), self.analysis, byte_width(element.type)
+        panel_bytes = self.depth.cut.capacity * self.own.cut.capacity * width
+        if panel_bytes > _FIRST_CACHE and self.multiple * width <= _CACHE_LINE:
+            row = analysis.sizes(load.source)[-1]
+            ahead = analysis.offset(load.source, load.indices) + row * _STEPS_AHEAD
+            build.insert(tix.PrefetchOp(load.source, IndexWriter(analysis, build)(ahead), imminent=True))
 
     def _prefetch(self, build: Builder, step: Expr, own: Expr, further: Expr) -> None:
         element = self.in_place()(build, step, own)

@@ -188,3 +188,17 @@ func.func @scatter_of_rows(%x: tensor<4x256xf32>, %ids: tensor<4xindex>) -> tens
   }
   return %y : tensor<4x256xf32>
 }
+
+// CHECK-LABEL: @only_an_imminent_prefetch_fills_the_first_cache(
+// CHECK: vec.prefetch %x{{.*}} level 1
+// CHECK: vec.prefetch %y{{.*}} level 2
+func.func @only_an_imminent_prefetch_fills_the_first_cache(%x: memref<64xf32>, %y: memref<64xf32>) {
+  %c64 = arith.constant 64 : index
+  tix.kernel (%i < %c64) {
+    tix.prefetch %x[%i] imminent : memref<64xf32>
+    tix.prefetch %y[%i] : memref<64xf32>
+    %v = tix.load %x[%i] : memref<64xf32>
+    tix.store %v, %y[%i] : memref<64xf32>
+  }
+  return
+}

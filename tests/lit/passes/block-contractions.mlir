@@ -7,6 +7,7 @@
 // CHECK: tix.for {{.*}} lanes [16]
 // CHECK: scf.for {{.*}} iter_args
 // CHECK: tix.load %packed
+// CHECK-NOT: imminent
 // CHECK: tix.load %a
 // CHECK-COUNT-6: math.fma
 // CHECK: tix.load %sums
@@ -31,6 +32,33 @@ func.func @chunks_of_a_long_sum(%a: memref<12x260xf32>, %b: memref<260x32xf32>) 
     tix.store %negated, %c[%i, %j] : memref<12x32xf32>
   }
   return %c : memref<12x32xf32>
+}
+
+// CHECK-LABEL: @a_large_panel_is_prefetched(
+// CHECK: scf.for {{.*}} iter_args
+// CHECK: tix.load %packed
+// CHECK: tix.prefetch %packed{{.*}} imminent
+// CHECK: math.fma
+func.func @a_large_panel_is_prefetched(%a: memref<192x256xf32>, %b: memref<256x512xf32>) -> memref<192x512xf32> {
+  %m = arith.constant 192 : index
+  %depth = arith.constant 256 : index
+  %n = arith.constant 512 : index
+  %zero = arith.constant 0.0 : f32
+  %c = tix.alloc() : memref<192x512xf32>
+  tix.kernel (%i < %m, %j < %n) {
+    %sum = tix.reduce (%k < %depth) identity(%zero : f32) {
+      %x = tix.load %a[%i, %k] : memref<192x256xf32>
+      %y = tix.load %b[%k, %j] : memref<256x512xf32>
+      %term = arith.mulf %x, %y : f32
+      tix.yield %term : f32
+    } merge (%p, %q) {
+      %r = arith.addf %p, %q : f32
+      tix.yield %r : f32
+    }
+    %negated = arith.negf %sum : f32
+    tix.store %negated, %c[%i, %j] : memref<192x512xf32>
+  }
+  return %c : memref<192x512xf32>
 }
 
 // CHECK-LABEL: @a_transposed_left_factor_is_packed(
