@@ -3,9 +3,11 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from importlib.machinery import SourceFileLoader
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from xdsl.context import Context
@@ -14,7 +16,15 @@ from xdsl.passes import ModulePass
 
 from tilewright.errors import Error, Location
 from tilewright.frontends.reader import make_context
+from tilewright.frontends.text import read_text
 from tilewright.lowering.registry import PASSES
+
+
+class _PluginLoader(SourceFileLoader):
+    """Reads the file as any other of the user's. Python applies a coding comment to the bytes."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(read_text(self.path).encode(errors="surrogateescape"), self.path)
 
 
 class Extensions:
@@ -52,6 +62,8 @@ class Extensions:
         spec = spec_from_file_location(name, path)
         if spec is None or spec.loader is None or not Path(path).is_file():
             raise Error(f"cannot load the plugin '{path}': expected a Python file")
+        if isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _PluginLoader(name, spec.loader.path)
         # Dataclasses look their module up by name.
         module = sys.modules[name] = module_from_spec(spec)
         try:

@@ -1,5 +1,6 @@
 """Reads MLIR text, or a module made with stock xDSL, into IR that the passes can trust."""
 
+import re
 from functools import partial
 from importlib import import_module
 
@@ -18,7 +19,7 @@ from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
-from tilewright.frontends.text import decode_text, normalize, read_text
+from tilewright.frontends.text import decode_text, normalize, read_text, undecoded_byte
 from tilewright.passes.verify import verify as verify_module
 
 __all__ = [
@@ -27,6 +28,9 @@ __all__ = [
 ]  # fmt: skip
 
 OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
+
+_BYTECODE_MAGIC = decode_text(b"ML\xefR", "")
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//[^\n]*+)')
 
 _FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'
 _FROM_STABLEHLO = "lower it first with stablehlo-opt --stablehlo-legalize-to-linalg"
@@ -78,6 +82,8 @@ def parse_module(
     context = context or make_context()
     text = normalize(text)
     parser = ModuleParser(context, text, filename, first_line)
+    if (found := _not_text(text)) is not None:
+        raise Error(found[1], Location(filename, *parser.line_and_column(found[0])))
     try:
         module = parser.read_module()
     except ParseError as error:
@@ -89,6 +95,15 @@ def parse_module(
     if verify:
         verify_module(module)
     return module
+
+
+def _not_text(text: str) -> tuple[int, str] | None:
+    """The place of a byte that was not decoded, outside comments, and what to do about it."""
+    if text.startswith(_BYTECODE_MAGIC):
+        return 0, "this is MLIR bytecode: convert it to text with 'mlir-opt in.mlirbc -o out.mlir'"
+    if undecoded_byte(text) is None:
+        return None
+    return undecoded_byte(_STRING_OR_COMMENT.sub(lambda part: " " * len(part[1] or "") or part[0], text))
 
 
 def _ends_unclosed(text: str, position: int) -> bool:

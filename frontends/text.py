@@ -1,16 +1,17 @@
-"""Turns a file's bytes into MLIR text. It imports no xDSL."""
+"""Turns the bytes of any user's file into text. It imports no xDSL."""
 
-import codecs
+import json
 import os
+import re
 from pathlib import Path
 
 from tilewright.errors import Error, Location
 
-_BYTECODE_MAGIC = b"ML\xefR"
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of an MLIR file, without a byte order mark and with "\\n" line ends."""
+    """The text of a file, without a byte order mark and with "\\n" line ends."""
     try:
         data = Path(path).read_bytes()
     except OSError as error:
@@ -19,17 +20,19 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def decode_text(data: bytes, filename: str) -> str:
-    """As `read_text`, for bytes that are already read."""
-    if data.startswith(_BYTECODE_MAGIC):
-        message = "this is MLIR bytecode: convert it to text with 'mlir-opt in.mlirbc -o out.mlir'"
-        raise Error(message, Location(filename, 1, 1))
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    """UTF-8, UTF-16 or UTF-32. A byte of another encoding is kept, since it does no harm in a comment."""
     try:
-        return normalize(data.decode(encoding))
+        return normalize(data.decode(json.detect_encoding(data), "surrogateescape"))
     except UnicodeDecodeError as error:
-        lines = normalize(data[: error.start].decode(encoding, "replace")).split("\n")
-        message = f"invalid byte 0x{data[error.start]:02X}: save the file as UTF-8 text"
-        raise Error(message, Location(filename, len(lines), len(lines[-1]) + 1)) from None
+        problem = f"invalid {error.encoding.upper()} at byte {error.start} ({error.reason})"
+        raise Error(f"{problem}: save the file as UTF-8 text", Location(filename, 1, 1)) from None
+
+
+def undecoded_byte(text: str) -> tuple[int, str] | None:
+    """Where `decode_text` first kept a byte, and a message about it."""
+    if text.isascii() or (match := _UNDECODED.search(text)) is None:
+        return None
+    return match.start(), f"invalid byte 0x{ord(match[0]) & 0xFF:02X}: save the file as UTF-8 text"
 
 
 def normalize(text: str) -> str:

@@ -149,14 +149,14 @@ def test_files_as_editors_save_them(tmp_path, data):
     [
         (None, "cannot read '.*in.mlir': No such file"),
         (b"ML\xefR\x0d", "in.mlir:1:1: error: this is MLIR bytecode"),
-        (b"\n// caf\xe9\n", "in.mlir:2:7: error: invalid byte 0xE9: save the file as UTF-8"),
+        (b'\n"//caf\xe9\n', "in.mlir:2:7: error: invalid byte 0xE9: save the file as UTF-8"),
     ],
 )
 def test_unreadable_files(tmp_path, data, message):
     if data is not None:
         (tmp_path / "in.mlir").write_bytes(data)
     with pytest.raises(Error, match=message):
-        read_text(tmp_path / "in.mlir")
+        parse_module(read_text(tmp_path / "in.mlir"), "in.mlir")
 
 
 def test_an_empty_file_is_an_empty_module():

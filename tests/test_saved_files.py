@@ -30,6 +30,9 @@ FORMS = {
     "cr": ("// a comment\n" + CLEAN).replace("\n", "\r").encode(),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "latin-1 comments": CLEAN.replace("\n", ' // "größe\n').encode("latin-1"),
     "tabs": CLEAN.replace(" ", "\t").encode(),
     "no last newline": CLEAN.rstrip().encode(),
     "ends in a comment": (CLEAN + "// the end").encode(),
@@ -82,8 +85,12 @@ def test_awkward_paths(capfdbinary, name):
     ("data", "place", "advice"),
     [
         (b"ML\xefR\x0dMLIR22\0", "1:1", "this is MLIR bytecode: convert it to text with 'mlir-opt"),
-        (b"\n// caf\xe9\n" + CLEAN.encode(), "2:7", "invalid byte 0xE9: save the file as UTF-8"),
-        (CLEAN.encode("utf-16-be"), "1:1", "unexpected character U+0000"),
+        (
+            CLEAN.replace("@square", '@"//é"').encode("latin-1"),
+            "3:17",
+            "invalid byte 0xE9: save the file as UTF-8",
+        ),
+        (CLEAN.encode("utf-16")[:-1], "1:1", "(truncated data): save the file as UTF-8"),
         (CLEAN.replace("  func", "\xa0 func").encode(), "3:1", "U+00A0 NO-BREAK SPACE: outside strings"),
         (CLEAN.replace('"parallel"', "“parallel”").encode(), "4:74", "U+201C LEFT DOUBLE QUOTATION MARK"),
         (
@@ -94,7 +101,7 @@ def test_awkward_paths(capfdbinary, name):
         (CLEAN.replace("linalg.generic", "tm_tensor.scan").encode(), "4:10", "lower it to linalg and scf"),
         (CLEAN.replace("tensor<3xi32>", "!torch.vtensor<[3],si32>").encode(), "3:25", '"linalg-on-tensors"'),
     ],
-    ids=["bytecode", "latin-1", "bare utf-16", "nbsp", "quotes", "stablehlo", "tm_tensor", "torch"],
+    ids=["bytecode", "latin-1", "half a character", "nbsp", "quotes", "stablehlo", "tm_tensor", "torch"],
 )
 def test_what_cannot_be_read_says_where_and_what_to_do(capsys, monkeypatch, path, data, place, advice):
     Path("in.mlir").write_bytes(data)
@@ -103,6 +110,22 @@ def test_what_cannot_be_read_says_where_and_what_to_do(capsys, monkeypatch, path
         status, (output, errors) = command(), capsys.readouterr()
         assert (status, output) == (1, "")
         assert f":{place}: error: " in errors and advice in errors
+
+
+@pytest.mark.parametrize(
+    ("first_line", "encoding"), [("", "utf-8-sig"), ("", "utf-16"), ("# coding: latin-1", "latin-1")]
+)
+def test_a_plugin_may_be_saved_in_any_form(capsys, first_line, encoding):
+    plugin = f"""{first_line}
+from xdsl.passes import ModulePass
+class Greet(ModulePass):
+    name = "greet"
+    def apply(self, ctx, op): print("größe")
+"""
+    Path("plugin.py").write_text(plugin, encoding, newline="\r\n")
+    Path("in.mlir").write_text(CLEAN)
+    assert opt_tool.main(["in.mlir", "--load-plugin", "plugin.py", "--greet", "-o", os.devnull]) == 0
+    assert capsys.readouterr() == ("größe\n", "")
 
 
 def test_a_file_cut_short_anywhere_says_so():

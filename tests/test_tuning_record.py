@@ -68,11 +68,24 @@ def test_unknown_fields_and_other_writers_entries_are_kept(path):
     assert json.loads(path.read_text().splitlines()[0])["owner"] == "us"
 
 
-def test_records_may_be_joined_and_saved_by_any_editor(path):
-    text = f"{HEADER}{entry('a')}\n\n{HEADER}{entry('b')}"
-    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_records_may_be_joined_and_saved_by_any_editor(path, encoding):
+    parts = f"{HEADER}{entry('a')}\n\n", f"{HEADER}{entry('b')}"
+    path.write_bytes(b"".join(part.replace("\n", "\r\n").encode(encoding) for part in parts))
     record = Record(path)
     assert (record.damage, record.entries_of("a"), record.entries_of("b")) == ([], [entry("a")], [entry("b")])
+    record.save([entry("c")])
+    assert [fields["kernel"] for fields in entries_in(path)] == ["a", "b", "c"]
+
+
+def test_a_note_in_another_encoding_costs_only_its_line(path):
+    noted = str(entry("b", by="Rene")).replace("Rene", "René")
+    path.write_text(f"{HEADER}{entry('a')}\n{noted}\n", "latin-1")
+    record = Record(path)
+    assert record.entries_of("a") == [entry("a")]
+    assert list(map(str, record.damage)) == [
+        f"{path}:3:1: error: damaged tuning entry: invalid byte 0xE9: save the file as UTF-8 text"
+    ]
 
 
 @pytest.mark.parametrize(

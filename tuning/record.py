@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.errors import Error, Location
+from tilewright.frontends.text import decode_text, undecoded_byte
 
 FORMAT, VERSION = "tilewright-tuning", 1
 Range = tuple[int, int]
@@ -61,12 +62,14 @@ class Record:
         """One error for each line that is not an entry."""
         self._entries: dict[str, dict[object, Entry]] = {}
         try:
-            lines = path.read_bytes().splitlines()
+            data = path.read_bytes()
         except (OSError, ValueError) as error:
             if not (may_be_missing and isinstance(error, FileNotFoundError)):
                 reason = error.strerror if isinstance(error, OSError) else error
                 raise Error(f"cannot read the tuning record '{path}': {reason}") from None
-            lines = []
+            data = b""
+        # Records that were joined end to end may each start with a byte order mark.
+        lines = [line.removeprefix("\ufeff") for line in decode_text(data, str(path)).split("\n")]
         placed = [(Location(str(path), n, 1), line) for n, line in enumerate(lines, 1) if line.strip()]
         self._header = _read_header(*placed[0]) if placed else {"format": FORMAT, "version": VERSION}
         for location, line in placed[1:]:
@@ -111,20 +114,23 @@ class Record:
         return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _parse(line: bytes) -> Any:
+def _parse(line: str) -> Any:
+    if (found := undecoded_byte(line)) is not None:
+        raise ValueError(found[1])
     try:
-        return json.loads(line.decode("utf-8-sig"))
+        return json.loads(line)
     except (ValueError, RecursionError):
         raise ValueError("expected a JSON object on one line") from None
 
 
-def _read_header(location: Location, line: bytes) -> dict[str, Any]:
+def _read_header(location: Location, line: str) -> dict[str, Any]:
     header = None
     with suppress(ValueError):
         header = _parse(line)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         expected = json.dumps({"format": FORMAT, "version": VERSION})
-        raise Error(f"this is not a tuning record, whose first line is {expected}", location)
+        cause = "" if (found := undecoded_byte(line)) is None else f" ({found[1]})"
+        raise Error(f"this is not a tuning record, whose first line is {expected}{cause}", location)
     if header.get("version") != VERSION:
         found = json.dumps(header.get("version"))
         raise Error(
