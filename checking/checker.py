@@ -57,7 +57,7 @@ class Checker:
 
     def __init__(self, module: ModuleOp, inputs: Sequence[Array] | None = None) -> None:
         self._module, self._inputs = module, inputs
-        self._text, self._snapshot = print_module(module, debuginfo=True), module.clone()
+        self._text, self._snapshot = _whole_text(module), module.clone()
         self._names = _public_names(module) if inputs is None else [choose_entry(module, None).sym_name.data]
         self._subjects: dict[str, Subject] = {}
         self._unchecked: dict[str, list[ModulePass]] = {}
@@ -80,7 +80,7 @@ class Checker:
             failure = failure_of(pass_, error)
             raise Fault(failure.message, failure.location, "crash", Case(self._snapshot, (pass_,))) from error
         self._passes += 1
-        if (text := print_module(self._module, debuginfo=True)) != self._text:
+        if (text := _whole_text(self._module)) != self._text:
             self._changes += 1
             self._text, self._snapshot = text, self._module.clone()
             for name in self._subjects:
@@ -200,6 +200,11 @@ def check_passes(
         with checker.watching(pass_):
             run_passes(module, [pass_], verify_each=True, context=context)
     return checker.finish(language)
+
+
+def _whole_text(module: ModuleOp) -> str:
+    """The custom form leaves out the body of a named linalg op, which a pass can change all the same."""
+    return print_module(module, generic=True, debuginfo=True)
 
 
 def _public_names(module: ModuleOp) -> list[str]:

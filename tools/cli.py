@@ -24,6 +24,7 @@ from tilewright.tools.data_files import read_inputs
 from tilewright.tools.debugging_commands import add_debugging_commands
 from tilewright.tools.interrupts import dying_on_interrupt
 from tilewright.tools.output import write_output
+from tilewright.tools.protection import protect_inputs
 
 Arrays = list[NDArray[Any]]
 
@@ -137,11 +138,12 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
+    protect_inputs(options.output, source=options.file, inputs=options.inputs, tuning=options.tuning)
     _, results = _first_call(_compile(options, options.tuning)[1], options)
     # The .npy format has no bfloat16.
     stored = [result.astype(np.float32) if result.dtype.name == "bfloat16" else result for result in results]
     if options.output is not None:
-        _write_results(Path(options.output), stored)
+        _write_results(options.output, stored)
         return
     for number, (result, shown) in enumerate(zip(results, stored, strict=True)):
         print(f"res{number}: {result.dtype.name}{format_shape(result.shape)}\n{shown}")
@@ -203,11 +205,11 @@ def _random_array(generator: np.random.Generator, spec: ValueSpec, size: int, bo
         raise Error(f"cannot allocate an input of shape {format_shape(shape)}") from None
 
 
-def _write_results(path: Path, results: Arrays) -> None:
+def _write_results(path: str, results: Arrays) -> None:
     archive = io.BytesIO()
     named: dict[str, Any] = {f"res{number}": result for number, result in enumerate(results)}
     np.savez(archive, **named)
-    write_output(str(path), archive.getvalue())
+    write_output(path, archive.getvalue())
 
 
 if __name__ == "__main__":

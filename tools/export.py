@@ -16,6 +16,7 @@ from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.pipeline_syntax import parse_pass
 from tilewright.lowering.registry import EMITTERS
 from tilewright.tools.output import write_output
+from tilewright.tools.protection import protect_inputs, protect_unless_generated
 
 _LANGUAGES = {"cuda": "triton", "pallas": "pallas"}
 _SUFFIXES = (".cpp", ".cc", ".h", ".py")
@@ -23,12 +24,17 @@ _SUFFIXES = (".cpp", ".cc", ".h", ".py")
 
 def export(options: argparse.Namespace) -> None:
     default = "kernel" if options.file == "-" else Path(options.file).stem
-    stem = Path(options.output or default)
-    if stem.is_dir() or (options.output or "").endswith("/"):
-        stem /= default
-    stem = stem.with_suffix("") if stem.suffix in _SUFFIXES else stem
+    named = Path(options.output or ".")
+    if named.is_dir() or options.output.endswith("/"):
+        stem = named / default
+    else:
+        stem = named.with_suffix("") if named.suffix in _SUFFIXES else named
     emitted = _emit(options, stem.name)
     files = {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {".py": emitted.source}
+    for path in (f"{stem}{suffix}" for suffix in files):
+        protect_inputs(path, source=options.file)
+        if Path(path) != named:
+            protect_unless_generated(path)
     try:
         stem.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

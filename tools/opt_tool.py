@@ -22,6 +22,7 @@ from tilewright.lowering.registry import EMITTERS
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
 from tilewright.tools.opt_arguments import Arguments, parse_arguments
 from tilewright.tools.output import write_output
+from tilewright.tools.protection import protect_inputs
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----[ \t]*(?:\n|\Z)", re.MULTILINE)
 _INTERRUPTED = 130
@@ -88,6 +89,10 @@ class _Run:
     def process_input(self) -> bool:
         """Returns whether every part of the input succeeded."""
         arguments, start = self._arguments, perf_counter()
+        # A part that fails as expected prints nothing, so it would be lost.
+        keeps_program = arguments.emit is None and not arguments.verify_diagnostics
+        source = None if keeps_program else arguments.input
+        protect_inputs(arguments.output, source=source, inputs=arguments.inputs, plugins=arguments.plugins)
         if arguments.dump_pass_pipeline:
             print(format_pipeline(self._passes), file=sys.stderr)
         if arguments.input == "-":

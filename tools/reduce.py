@@ -1,6 +1,7 @@
 """`tilewright reduce`: shrinks a module and a pipeline that fail, and writes them as a lit test."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from tilewright.lowering.pipeline_syntax import parse_pipeline
 from tilewright.lowering.registry import EMITTERS
 from tilewright.tools.data_files import inputs_for
 from tilewright.tools.output import write_output
+from tilewright.tools.protection import protect_inputs
 from tilewright.tools.source_files import read_module
 
 
 def reduce(options: argparse.Namespace) -> None:
     if options.emit is not None and options.emit not in EMITTERS:
         raise Error(f"--emit={options.emit} is not supported; the choices are: {', '.join(EMITTERS)}")
+    protect_inputs(options.output, inputs=options.inputs, plugins=options.load_plugin)
     extensions = Extensions()
     for plugin in options.load_plugin:
         extensions.load_file(plugin)
@@ -25,7 +28,10 @@ def reduce(options: argparse.Namespace) -> None:
     module = read_module(options.file, extensions.context())
     inputs = inputs_for(module, options.inputs)
     case, message = reduce_case(module, passes, inputs, options.emit, extensions.context, _report)
-    data = Path("reduced.npz" if options.output == "-" else f"{options.output.removesuffix('.mlir')}.npz")
+    is_stream = options.output == "-" or (
+        os.path.exists(options.output) and not os.path.isfile(options.output)
+    )
+    data = Path("reduced.npz" if is_stream else f"{options.output.removesuffix('.mlir')}.npz")
     if case.arguments is not None:
         data = _unused_name(data)
         write_output(str(data), archive_of(case.arguments))
@@ -37,7 +43,7 @@ def reduce(options: argparse.Namespace) -> None:
 
 def _unused_name(path: Path) -> Path:
     """The user has not named this file, so it must replace none, least of all their inputs."""
-    while path.exists():
+    while os.path.lexists(path):
         path = path.with_stem(f"{path.stem}-reduced")
     return path
 

@@ -13,10 +13,12 @@ from tilewright.tools.explain.history import record_history
 from tilewright.tools.explain.kernels import describe_kernels
 from tilewright.tools.explain.page import render
 from tilewright.tools.output import write_output
+from tilewright.tools.protection import protect_inputs
 from tilewright.tools.source_files import read_module
 
 
 def explain(options: argparse.Namespace) -> None:
+    protect_inputs(options.output, source=options.file, inputs=options.inputs, plugins=options.load_plugin)
     extensions = Extensions()
     for plugin in options.load_plugin:
         extensions.load_file(plugin)
