@@ -59,11 +59,15 @@ def simplifications(function: FuncOp) -> Iterator[Edit]:
                 yield partial(_make_constant, place, result.index)
 
 
+def static_sizes(module: ModuleOp) -> list[int]:
+    values = [v for op in module.walk() for v in (*op.results, *op.operands) if is_buffer(v.type)]
+    return [size for value in values for size in shape_of(value.type) if size]
+
+
 def smaller_texts(module: ModuleOp) -> Iterator[str]:
     """The module's text with one static size lowered, wherever that number stands for a size."""
-    values = [v for op in module.walk() for v in (*op.results, *op.operands) if is_buffer(v.type)]
     text = print_module(module)
-    for size in sorted({n for value in values for n in shape_of(value.type) if n}, reverse=True):
+    for size in sorted(set(static_sizes(module)), reverse=True):
         in_shapes = rf"(?:(?<=<)|(?<=[\d?]x)){size}(?=x)"
         in_numbers = rf"(?<=[ \[]){size}(?= : index|[,\]])"
         for smaller in dict.fromkeys(n for n in (2, 3, 5, 9, 17, size // 2) if 1 < n < size):

@@ -1,10 +1,11 @@
 """Shrinks a module and a pipeline for as long as the same pass fails on them in the same way."""
 
 import re
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -14,12 +15,23 @@ from xdsl.passes import ModulePass
 from tilewright.checking import edits
 from tilewright.checking.checker import Case, Checker, Fault
 from tilewright.checking.emitted_code import language_of
+from tilewright.checking.time_limit import OutOfTime, time_limit
 from tilewright.dtypes import Array
 from tilewright.entry_points import functions_of, isolate_entry
 from tilewright.errors import Error, Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pass_manager import expand_passes, run_passes
+
+# An edit can make a loop endless, in the program or in a pass. A try gets a multiple of the first run's time.
+_TRY_FACTOR, _LEAST_TRY_SECONDS = 10, 5.0
+_SECONDS_BETWEEN_REPORTS = 10
+
+Ending = Literal["finished", "out of budget", "interrupted"]
+
+
+class _OutOfBudget(Exception):
+    pass
 
 
 class Failure(NamedTuple):
@@ -43,17 +55,26 @@ def reduce_case(
     language: str | None,
     context: Callable[[], Context],
     report: Callable[[str], None],
-) -> tuple[Case, str]:
-    """The smallest case found, and its error message. `report` hears of progress."""
+    budget: float,
+) -> tuple[Case, str, Ending]:
+    """The smallest case found within `budget` seconds or until Ctrl-C, and its error message."""
+    deadline, start = time.monotonic() + budget, time.process_time()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Remark)
         case = Case(module, tuple(expand_passes(passes)), None, inputs, language)
         if (failure := _failure_of(case, context(), unchecked=0)) is None:
             raise Error("there is nothing to reduce: every pass keeps the program's results")
         report(f"found: {failure.message}")
-        reducer = _Reducer(case, failure, context, report)
-        reducer.run()
-    return reducer.case, reducer.message
+        try_seconds = max(_LEAST_TRY_SECONDS, _TRY_FACTOR * (time.process_time() - start))
+        reducer = _Reducer(case, failure, context, _Progress(report, deadline, try_seconds))
+        ending: Ending = "finished"
+        try:
+            reducer.run()
+        except _OutOfBudget:
+            ending = "out of budget"
+        except KeyboardInterrupt:
+            ending = "interrupted"
+    return reducer.case, reducer.message, ending
 
 
 def _failure_of(case: Case, context: Context, unchecked: int) -> Failure | None:
@@ -85,11 +106,29 @@ def _without_details(message: str) -> str:
     return re.sub(r"<.*>|%[\w$.]+|0x[0-9a-f]+|\d+", "", message)
 
 
+class _Progress:
+    """Counts the tries, reports on them, and ends them."""
+
+    def __init__(self, report: Callable[[str], None], deadline: float, try_seconds: float) -> None:
+        self.try_seconds = try_seconds
+        self._report, self._deadline = report, deadline
+        self._tries, self._size, self._reported_at = 0, "", 0.0
+
+    def before_try(self, best: Case) -> None:
+        size, now = f"{op_count(best.module)} ops, {len(best.passes)} passes", time.monotonic()
+        if now >= self._deadline:
+            raise _OutOfBudget
+        if size != self._size or now - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
+            self._report(f"{size} after {self._tries} tries")
+            self._size, self._reported_at = size, now
+        self._tries += 1
+
+
 class _Reducer:
     def __init__(
-        self, case: Case, failure: Failure, context: Callable[[], Context], report: Callable[[str], None]
+        self, case: Case, failure: Failure, context: Callable[[], Context], progress: _Progress
     ) -> None:
-        self._context, self._report, self._failure = context, report, failure
+        self._context, self._progress, self._failure = context, progress, failure
         self.case = replace(case, passes=case.passes[: failure.length], language=None)
         self.message = failure.message
         if failure.is_emitter:
@@ -108,28 +147,35 @@ class _Reducer:
                 self.case, module=self._after(self.case.passes[:earlier]), passes=self.case.passes[earlier:]
             )
         ):
-            self._shrink()
-            if op_count(self.case.module) > op_count(whole[0].module) + earlier:
-                self.case, self.message = whole
+            try:
+                self._shrink()
+            finally:
+                if op_count(self.case.module) > op_count(whole[0].module) + earlier:
+                    self.case, self.message = whole
 
     def _after(self, passes: Sequence[ModulePass]) -> ModuleOp:
         module = self.case.module.clone()
         run_passes(module, passes, verify_each=False, context=self._context())
         return module
 
-    def _attempt(self, case: Case, text: str | None = None) -> bool:
+    def _attempt(self, case: Case, text: str | None = None, must_shrink: bool = False) -> bool:
         """Adopts the case if it fails alike. It goes through text, as the finished test will."""
+        self._progress.before_try(self.case)
         try:
             context = self._context()
             module = parse_module(text or print_module(case.module), "<reduced>", context=context)
+            # Reading undoes an edit of what the text only implies, such as the body of a named linalg op.
+            if must_shrink and _weight(module) >= _weight(self.case.module):
+                return False
             case = replace(case, module=module)
             unchecked = len(case.passes) - (not self._failure.is_emitter)
             # The last pass alone is checked at first, since most attempts end there.
             for skipped in dict.fromkeys((unchecked, 0)):
-                failure = _failure_of(case, context, skipped)
+                with time_limit(self._progress.try_seconds):
+                    failure = _failure_of(case, context, skipped)
                 if failure is None or failure.kind != self._failure.kind:
                     return False
-        except Exception:
+        except (Exception, OutOfTime):
             # An edit may leave invalid IR, or meet another fault than ours.
             return False
         assert failure is not None
@@ -147,13 +193,12 @@ class _Reducer:
     def _shrink(self) -> None:
         size = None
         while size != (size := (op_count(self.case.module), len(self.case.passes))):
-            self._report(f"{size[0]} ops, {size[1]} passes")
             for family in (edits.cuts_at_the_end, edits.cuts_at_the_start):
                 self._apply_all(family)
             self._drop_passes()
             self._apply_all(edits.simplifications)
         while self.case.arguments is None and any(
-            self._attempt(self.case, text) for text in edits.smaller_texts(self.case.module)
+            self._attempt(self.case, text, must_shrink=True) for text in edits.smaller_texts(self.case.module)
         ):
             pass
 
@@ -174,14 +219,15 @@ class _Reducer:
             tried = 0
             while (function := functions_of(self.case.module).get(name)) and len(function.body.blocks) == 1:
                 for edit in list(family(function))[tried:]:
-                    if (case := self._edited(name, edit)) is not None and self._attempt(case):
+                    if (case := self._edited(name, edit)) is not None and self._attempt(
+                        case, must_shrink=True
+                    ):
                         break
                     tried += 1
                 else:
                     break
 
     def _edited(self, name: str, edit: edits.Edit) -> Case | None:
-        """`None` unless the result is simpler, which is what makes the search end."""
         module, arguments = self.case.module.clone(), self.case.arguments
         function = functions_of(module)[name]
         edit(function)
@@ -190,10 +236,10 @@ class _Reducer:
             if arguments is not None and max(kept, default=-1) >= len(arguments):
                 return None
             arguments = None if arguments is None else [arguments[number] for number in kept]
-        if _weight(module) >= _weight(self.case.module):
-            return None
         return replace(self.case, module=module, arguments=arguments)
 
 
-def _weight(module: ModuleOp) -> tuple[int, int]:
-    return op_count(module), sum(len(op.operands) for op in module.walk())
+def _weight(module: ModuleOp) -> tuple[int, int, int]:
+    """It falls with each edit that is adopted, which is what makes the search end."""
+    operands = sum(len(op.operands) for op in module.walk())
+    return op_count(module), operands, sum(edits.static_sizes(module))

@@ -58,6 +58,15 @@ class ClampAtThousand(ModulePass):
 
 
 @dataclass(frozen=True)
+class DropNans(ModulePass):
+    name = "drop-nans"
+
+    def apply(self, ctx, op):
+        for old in named(op, "arith.maximumf"):
+            Rewriter.replace_op(old, arith.MaxnumfOp(*old.operands))
+
+
+@dataclass(frozen=True)
 class CrashOnExp(ModulePass):
     name = "crash-on-exp"
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -13,8 +14,9 @@ import numpy as np
 import pytest
 from support import CORPUS
 
+from tilewright.checking import reducer
 from tilewright.checking.reducer import op_count
-from tilewright.frontends.reader import parse_module
+from tilewright.frontends.reader import make_context, parse_module
 from tilewright.lowering.tix_to_vec import memory
 from tilewright.tools.cli import main
 
@@ -72,6 +74,53 @@ def test_crashes_and_invalid_ir(reduce, name, op, saying):
     assert op in names_in(text) and op_count(parse_module(text)) <= 5
 
 
+@pytest.mark.parametrize("pipeline", ["drop-nans", "linalg-to-tix,drop-nans"])
+def test_a_fault_in_the_body_that_a_named_op_implies(reduce, capsys, pipeline):
+    text = reduce(CORPUS / "dyn_conv2d_relu_pool.mlir", pipeline)
+    assert "Found: pass 'drop-nans' changed" in text and "linalg.conv" not in text
+    progress = capsys.readouterr().err
+    assert "1 passes after" in progress and "so far" not in progress
+
+
+def test_a_try_that_never_ends_is_dropped(monkeypatch):
+    apply, endless = faulty_passes.CrashOnExp.apply, []
+
+    def hang_once(self, context, module):
+        if "arith.divf" not in [op.name for op in module.walk()] and not endless:
+            endless.append(module)
+            while True:
+                pass
+        apply(self, context, module)
+
+    monkeypatch.setattr(reducer, "_TRY_FACTOR", 0)
+    monkeypatch.setattr(reducer, "_LEAST_TRY_SECONDS", 1)
+    monkeypatch.setattr(faulty_passes.CrashOnExp, "apply", hang_once)
+    case, _, ending = reducer.reduce_case(
+        parse_module(SOFTMAX.read_text()), [faulty_passes.CrashOnExp()], None, None, make_context, print, 600
+    )
+    assert endless and ending == "finished" and "arith.divf" not in [op.name for op in case.module.walk()]
+
+
+def test_ctrl_c_writes_the_best_case_so_far(tmp_path, monkeypatch):
+    sizes, output = [], tmp_path / "out.mlir"
+
+    def interrupt_once_smaller(line):
+        sizes.extend(map(int, re.findall(r"^(\d+) ops", line)))
+        if "tries" in line and sizes[-1] < sizes[0]:
+            signal.default_int_handler(signal.SIGINT, None)
+
+    monkeypatch.setattr("tilewright.tools.reduce._report", interrupt_once_smaller)
+    flags = ["--load-plugin", faulty_passes.__file__, "-p", "crash-on-exp", "-o", str(output)]
+    assert main(["reduce", str(SOFTMAX), *flags]) == 130
+    assert op_count(parse_module(output.read_text())) == sizes[-1] < sizes[0]
+    assert "math.exp" in names_in(output.read_text())
+
+
+def test_the_budget_ends_the_search(reduce, capsys):
+    text = reduce(SOFTMAX, "crash-on-exp", "--budget", 1e-9)
+    assert names_in(text) == names_in(SOFTMAX.read_text()) and "out of budget" in capsys.readouterr().err
+
+
 def test_a_fault_in_a_late_pass_of_ours(reduce, monkeypatch):
     monkeypatch.setattr(memory, "_reversed", lambda scope, vector: vector)
     text = reduce(CORPUS / "cat_pad_flip.mlir", "linalg-to-tix,fuse,cse,tix-to-vec")
@@ -100,6 +149,7 @@ def test_inputs_that_alone_show_the_fault_stay_with_the_test(reduce, tmp_path, m
     [
         (["-p", "cse"], "there is nothing to reduce"),
         (["-p", "fuze"], "fuse"),
+        (["--budget", "nan"], "a positive number of seconds"),
         (["--emit", "cobol"], "the choices are"),
     ],
 )

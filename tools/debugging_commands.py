@@ -13,6 +13,9 @@ def add_debugging_commands(commands: Any) -> None:
     reduce.add_argument(
         "-p", "--pass-pipeline", metavar="PIPELINE", default="lower", help="as for opt-tool (default: lower)"
     )
+    reduce.add_argument(
+        "--budget", type=float, default=600, metavar="SECONDS", help="when to stop (default: 600)"
+    )
     reduce.add_argument("-o", dest="output", default="-", metavar="TEST.mlir", help="(default: -)")
 
     explain = _add_command(commands, "explain", "write an HTML page on what each pass did, and why")

@@ -21,7 +21,7 @@ def protect_inputs(
     tuning: str | None = None,
     plugins: Sequence[str] = (),
 ) -> None:
-    """Refuses an output that is one of these files, under whatever name. A source of "-" is standard input."""
+    """Refuses an output that is one of these files, under any name. A source of "-" is standard input."""
     written = None if output == "-" else _status(output)
     if written is None or not stat.S_ISREG(written.st_mode):
         return

@@ -20,6 +20,8 @@ from tilewright.tools.source_files import read_module
 def reduce(options: argparse.Namespace) -> None:
     if options.emit is not None and options.emit not in EMITTERS:
         raise Error(f"--emit={options.emit} is not supported; the choices are: {', '.join(EMITTERS)}")
+    if not options.budget > 0:
+        raise Error(f"expected a positive number of seconds as --budget, found {options.budget}")
     protect_inputs(options.output, inputs=options.inputs, plugins=options.load_plugin)
     extensions = Extensions()
     for plugin in options.load_plugin:
@@ -27,7 +29,9 @@ def reduce(options: argparse.Namespace) -> None:
     passes = parse_pipeline(options.pass_pipeline, extensions.passes)
     module = read_module(options.file, extensions.context())
     inputs = inputs_for(module, options.inputs)
-    case, message = reduce_case(module, passes, inputs, options.emit, extensions.context, _report)
+    case, message, ending = reduce_case(
+        module, passes, inputs, options.emit, extensions.context, _report, options.budget
+    )
     is_stream = options.output == "-" or (
         os.path.exists(options.output) and not os.path.isfile(options.output)
     )
@@ -39,6 +43,10 @@ def reduce(options: argparse.Namespace) -> None:
     text = lit_test(case, message, options.load_plugin, data.name, locations=False)
     write_output(options.output, text.encode(errors="backslashreplace"))
     _report(f"reduced {op_count(module)} ops to {op_count(case.module)}")
+    if ending != "finished":
+        _report(f"{ending}, so this is the smallest case so far; reduce it again to go on")
+    if ending == "interrupted":
+        raise KeyboardInterrupt
 
 
 def _unused_name(path: Path) -> Path:
