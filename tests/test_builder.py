@@ -45,6 +45,18 @@ def test_softmax_becomes_one_kernel():
 
 
 @TARGETS
+def test_a_position_can_be_checked_against_a_slice(target):
+    f = Function()
+    table, ids = f.tensor("f32", [8]), f.tensor("i32", [2])
+    module = f.finish(f.compute([2], lambda i: table[f.checked(ids[i], 3) + 2]))
+    values = RNG.random(8, np.float32)
+    assert_close(run(module, target, values, np.int32([2, 0])), values[[4, 2]])
+    for bad in (-1, 3):
+        with pytest.raises(tilewright.Error, match="index out of range for size 3"):
+            run(module, target, values, np.int32([0, bad]))
+
+
+@TARGETS
 def test_a_gather_is_checked_at_the_line_that_reads(target):
     f = Function()
     table, ids = f.tensor("f32", [None, 4]), f.tensor("i32", [None])

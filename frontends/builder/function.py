@@ -119,6 +119,12 @@ class Function:
             if site.body is None:
                 site.analysis.assume(value)
 
+    def checked(self, position: Scalar, size: Size) -> Scalar:
+        """`position` as an `index`, behind the check that a read along an axis of `size` would get."""
+        site = self._site
+        body, place = site.inside_kernel("checking a position"), value_of(site, position.to("index"), "index")
+        return Scalar(site, body.checked(place, expression_of(site, size)))
+
     def compute(self, shape: Sequence[Size], body: Callable[..., Scalar]) -> Tensor:
         """The tensor whose element at `(i, j, ...)` is `body(i, j, ...)`."""
         return self.compute_all(shape, lambda *at: [body(*at)])[0]
