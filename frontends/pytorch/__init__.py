@@ -7,7 +7,7 @@ from typing import Any
 from functorch.compile import min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 
-from tilewright.frontends.pytorch.decompositions import decompositions
+from tilewright.frontends.pytorch.decompositions import tracing
 from tilewright.frontends.pytorch.direct_call import direct_call, needs_other_modes
 from tilewright.frontends.pytorch.graph import compile_graph
 from tilewright.frontends.pytorch.options import read_options
@@ -28,10 +28,10 @@ def backend(
         shortcuts.append(direct_call(module, example_inputs, lowered, call))
         return call
 
-    compiled: Callable[..., Any] = aot_autograd(
-        fw_compiler=compiler,
-        inference_compiler=compiler if needs_other_modes(example_inputs) else compile_for_inference,
-        decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
-    )(module, example_inputs)
+    with tracing(min_cut_rematerialization_partition) as traced:
+        compiled: Callable[..., Any] = aot_autograd(
+            fw_compiler=compiler,
+            inference_compiler=compiler if needs_other_modes(example_inputs) else compile_for_inference,
+            **traced,
+        )(module, example_inputs)
     return next(filter(None, shortcuts), compiled)

@@ -1,16 +1,30 @@
 """Lowerings of the ops that remain after PyTorch's decompositions."""
 
-from tilewright.frontends.pytorch.ops import indexing, pointwise, reductions, sorting, views, windows
+from tilewright.frontends.pytorch.ops import (
+    indexing,
+    losses,
+    pointwise,
+    reductions,
+    resizing,
+    sampling,
+    sorting,
+    views,
+    windows,
+)
 from tilewright.frontends.pytorch.ops.products import is_vendor
-from tilewright.frontends.pytorch.ops.registry import bind, rule_for
+from tilewright.frontends.pytorch.ops.registry import bind, lowered_ops, rule_for
 
 __all__ = [
     "bind",
     "indexing",
     "is_vendor",
+    "losses",
+    "lowered_ops",
     "pointwise",
     "reductions",
+    "resizing",
     "rule_for",
+    "sampling",
     "sorting",
     "views",
     "windows",

@@ -1,10 +1,15 @@
-"""Reads and writes at positions that come from data. Each position is checked when the program runs."""
+"""Reads and writes at positions that come from data. Each position is checked when the program runs.
 
+The check is against the operand's own size: a view would pass a bad position on to its base.
+"""
+
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._prims_common import suggest_memory_format
 
 from tilewright.builder import Scalar, Size, Update, maximum, where
 from tilewright.frontends.pytorch.dtypes import Number, working
@@ -24,29 +29,35 @@ _COMBINERS = {
 }
 
 
-def _wrapped(c: Context, position: Scalar, size: Size) -> Scalar:
+def _from_end(c: Context, position: Scalar, size: Size) -> Scalar:
     position = position.to("i64")
-    return where(position < 0, position + c.f.scalar(size, "i64"), position)
+    return c.f.checked(where(position < 0, position + c.f.scalar(size, "i64"), position), size)
 
 
 @lowers("embedding")
 def _embedding(c: Context, table: Value, ids: Value, *_: Any) -> Value:
-    return c.compute(lambda at: table.at([ids.at(at[:-1]).to("index"), at[-1]]))
+    return c.compute(lambda at: table.at([c.f.checked(ids.at(at[:-1]), table.shape[0]), at[-1]]))
 
 
 def _position(ids: Value, at: Index) -> Scalar:
     return ids.at(at[: ids.rank] if at else [0] * ids.rank).to("index")
 
 
+def _moved(c: Context, x: Value, at: Index, dim: int, position: Scalar) -> Index:
+    """The index into `x` that is `at`, but for `position` along one axis."""
+    position = c.f.checked(position, x.shape[x.axis(dim)] if x.rank else 1)
+    return replaced((at or [0])[: x.rank], x.axis(dim), position)
+
+
 @lowers("index_select")
 def _index_select(c: Context, x: Value, dim: int, ids: Value) -> Value:
     axis = x.axis(dim)
-    return c.compute(lambda at: x.at(replaced(at, axis, _position(ids, at[axis : axis + 1]))))
+    return c.compute(lambda at: x.at(_moved(c, x, at, dim, _position(ids, at[axis : axis + 1]))))
 
 
 @lowers("gather")
 def _gather(c: Context, x: Value, dim: int, ids: Value, **_: Any) -> Value:
-    return c.compute(lambda at: x.at(replaced((at or [0])[: x.rank], x.axis(dim), _position(ids, at))))
+    return c.compute(lambda at: x.at(_moved(c, x, at, dim, _position(ids, at))))
 
 
 def _advanced(
@@ -65,7 +76,7 @@ def _advanced(
     def place(at: Index) -> Index:
         own, rest = at[start : start + len(shape)], iter([*at[:start], *at[start + len(shape) :]])
         return [
-            _wrapped(c, given[axis].broadcast(own), size).to("index") if axis in given else next(rest)
+            _from_end(c, given[axis].broadcast(own), size) if axis in given else next(rest)
             for axis, size in enumerate(x.shape)
         ]
 
@@ -110,22 +121,15 @@ def _take(c: Context, x: Value, ids: Value) -> Value:
     size = count(x.shape)
 
     def element(at: Index) -> Scalar:
-        return x.at(unflatten(_flat_position(c, ids.at(at), size), x.shape))
+        return x.at(unflatten(_from_end(c, ids.at(at), size), x.shape))
 
     return c.compute(element)
-
-
-def _flat_position(c: Context, position: Scalar, size: Size) -> Scalar:
-    offset = _wrapped(c, position, size).to("index")
-    # A tensor of rank 0 has no axis whose check would catch a bad position.
-    c.f.require((offset >= 0) & (offset < size), "index out of range")
-    return offset
 
 
 @lowers("put")
 def _put(c: Context, x: Value, ids: Value, source: Value, accumulate: bool) -> Value:
     def update(at: Index) -> Update:
-        offset = _flat_position(c, ids.at(at), count(x.shape))
+        offset = _from_end(c, ids.at(at), count(x.shape))
         return Update(unflatten(offset, x.shape), source.at(unflatten(flatten(at, ids.shape), source.shape)))
 
     return c.scatter(x.at, ids.shape, update, "sum" if accumulate else None)
@@ -136,12 +140,16 @@ def _masked_scatter(c: Context, x: Value, mask: Value, source: Value) -> Value:
     def is_set(position: Size) -> Scalar:
         return mask.get(unflatten(position, c.shape), torch.bool).to("i64")
 
+    def untouched(at: Index) -> Scalar:
+        c.f.require(~mask.get(at, torch.bool), "index out of range")
+        return x.broadcast(at)
+
     if x.is_empty or source.is_empty:
-        return c.compute(x.broadcast)
+        return c.compute(untouched)
     taken = c.f.scan("sum", [count(c.shape)], 0, is_set)
 
     def next_of_source(at: Index) -> Scalar:
-        position = _flat_position(c, taken[flatten(at, c.shape)] - 1, count(source.shape))
+        position = _from_end(c, taken[flatten(at, c.shape)] - 1, count(source.shape))
         return source.at(unflatten(position, source.shape))
 
     return c.compute(
@@ -202,7 +210,7 @@ def _scatter(
     include_self: bool = True,
 ) -> Value:
     def place(at: Index) -> Index:
-        return replaced((at or [0])[: x.rank], x.axis(dim), _position(ids, at))
+        return _moved(c, x, at, dim, _position(ids, at))
 
     def term(at: Index) -> Scalar:
         return (
@@ -215,13 +223,70 @@ def _scatter(
 lowers("scatter_add")(lambda c, x, dim, ids, source: _scatter(c, x, dim, ids, source, "sum"))
 
 
-@lowers("index_reduce")
-def _index_reduce(
-    c: Context, x: Value, dim: int, ids: Value, source: Value, reduce: str, include_self: bool
+def _update_slices(
+    c: Context,
+    x: Value,
+    dim: int,
+    ids: Value,
+    term: Callable[[Index], Scalar],
+    reduce: str | None = None,
+    include_self: bool = True,
 ) -> Value:
+    """Updates the slices of `x` that `ids` names. A negative one is an error."""
     axis = x.axis(dim)
+    extents = [*x.shape[:axis], count(ids.shape), *x.shape[axis + 1 :]]
 
     def place(at: Index) -> Index:
-        return replaced(at, axis, _position(ids, at[axis : axis + 1]))[: x.rank]
+        return _moved(c, x, at, dim, _position(ids, at[axis : axis + 1]))
 
-    return _scatter_reduce(c, x, source.shape, place, source.at, reduce, include_self)
+    return _scatter_reduce(c, x, extents, place, term, reduce, include_self)
+
+
+@lowers("index_reduce index_copy.default")
+def _index_reduce(
+    c: Context,
+    x: Value,
+    dim: int,
+    ids: Value,
+    source: Value,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Value:
+    return _update_slices(c, x, dim, ids, source.broadcast, reduce, include_self)
+
+
+@lowers("index_add.default")
+def _index_add(c: Context, x: Value, dim: int, ids: Value, source: Value, alpha: Number) -> Value:
+    def term(at: Index) -> Scalar:
+        value, factor = source.get(at), c.get(alpha, at, c.dtype)
+        return value & factor if c.dtype == torch.bool else value * factor
+
+    return _update_slices(
+        c, x, dim, ids, source.get if isinstance(alpha, int) and alpha == 1 else term, "sum"
+    )
+
+
+@lowers("index_fill.int_Scalar index_fill.int_Tensor")
+def _index_fill(c: Context, x: Value, dim: int, ids: Value, value: Value | Number) -> Value:
+    size = x.shape[x.axis(dim)] if x.rank else 1
+    from_start = Value(ids.shape, torch.int64, lambda at: _from_end(c, ids.at(at), size))
+    return _update_slices(c, x, dim, from_start, lambda at: c.get(value, at, c.dtype))
+
+
+def _unpool(rank: int, c: Context, x: Value, ids: Value, *_: Any) -> Value:
+    image = c.shape[-rank:]
+
+    def update(at: Index) -> Update:
+        offset = c.f.checked(ids.at(at), count(image))
+        return Update([*at[:-rank], *unflatten(offset, image)], x.at(at))
+
+    return c.scatter(lambda at: c.get(0, at, c.dtype), x.shape, update)
+
+
+def _is_channels_first(x: Any, *_: Any) -> bool:
+    """Tracing does not know that eager keeps an unpooled image channels-last."""
+    return bool(suggest_memory_format(x) == torch.contiguous_format)
+
+
+for _rank in (2, 3):
+    lowers(f"max_unpool{_rank}d", when=_is_channels_first)(functools.partial(_unpool, _rank))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright.builder import Scalar, Size
-from tilewright.frontends.pytorch.dtypes import Number
 from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.ops.views import within
 from tilewright.frontends.pytorch.ops.windows import per_axis
@@ -38,12 +37,16 @@ def _product_with_vector(c: Context, a: Value, x: Value) -> Value:
     return c.compute(lambda at: _inner_product(c, a, column, [*at, 0]))
 
 
-@lowers("addmm.default baddbmm.default")
-def _product_plus(c: Context, bias: Value, a: Value, b: Value, beta: Number, alpha: Number) -> Value:
+def _has_plain_factors(*_: Any, beta: Any, alpha: Any) -> bool:
+    """Whether a product times 0 is still read depends on the vendor's kernel, so that one decides."""
+    return isinstance(beta, int | float) and isinstance(alpha, int | float) and alpha != 0
+
+
+@lowers("addmm.default baddbmm.default", when=_has_plain_factors)
+def _product_plus(c: Context, bias: Value, a: Value, b: Value, beta: float, alpha: float) -> Value:
     def element(at: Index) -> Scalar:
         product = _inner_product(c, a, b, at) * c.get(alpha, at, c.dtype)
-        ignores_bias = isinstance(beta, int | float) and beta == 0
-        return product if ignores_bias else product + bias.get(at) * c.get(beta, at, c.dtype)
+        return product if beta == 0 else product + bias.get(at) * c.get(beta, at, c.dtype)
 
     return c.compute(element)
 

@@ -1,8 +1,11 @@
 """The table from PyTorch's ops to their lowerings."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+import torch
 
 Lower = Callable[..., Any]
 LowerT = TypeVar("LowerT", bound=Lower)
@@ -32,6 +35,15 @@ def lowers(names: str, when: Callable[..., Any] | None = None) -> Callable[[Lowe
 
 def rule_for(op: Any) -> Rule | None:
     return RULES.get(str(op)) or RULES.get(str(getattr(op, "overloadpacket", "")))
+
+
+@functools.cache
+def lowered_ops() -> list[Any]:
+    """Every overload of ATen that has a rule."""
+    names = sorted({name.split(".")[1] for name in RULES if name.startswith("aten.")})
+    packets = [getattr(torch.ops.aten, name) for name in names if hasattr(torch.ops.aten, name)]
+    overloads = [getattr(packet, overload) for packet in packets for overload in packet.overloads()]
+    return [op for op in overloads if rule_for(op) is not None]
 
 
 def bind(op: Any, arguments: Any, keywords: Any) -> tuple[list[Any], dict[str, Any]]:

@@ -1,11 +1,11 @@
-"""Sorting and searching. Short rows are ranked by counting, which vectorises; long ones run in eager."""
+"""Sorting and searching. Short rows are sorted by counting, which vectorises, and long ones in eager."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from tilewright.builder import Scalar, Size, apply, where
+from tilewright.builder import Scalar, Size, apply, maximum, minimum, where
 from tilewright.frontends.pytorch.dtypes import Number
 from tilewright.frontends.pytorch.ops.pointwise import common_type
 from tilewright.frontends.pytorch.ops.reductions import Reduced
@@ -13,11 +13,11 @@ from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.values import Context, Index, Value, plain, replaced
 
 _LONGEST_ROW = 64
-_LONGEST_SEARCH = 256
+_SEARCH_STEPS = 31
 
 
-def _is_short(x: Any, dim: int, most: int = _LONGEST_ROW) -> bool:
-    return bool(x.dim() == 0 or (isinstance(x.shape[dim], int) and x.shape[dim] <= most))
+def _is_short(x: Any, dim: int) -> bool:
+    return bool(x.dim() == 0 or (isinstance(x.shape[dim], int) and x.shape[dim] <= _LONGEST_ROW))
 
 
 def _is_less(a: Scalar, b: Scalar) -> Scalar:
@@ -87,23 +87,25 @@ def _kth(c: Context, x: Value, k: Size, dim: int, _: bool) -> list[Value]:
     return _ranked(c, x, dim, False, lambda at: (reduced.source(at, [0] * len(reduced.axes)), k - 1))
 
 
-def _can_search(rows: Any, _: Any, sorter: Any = None, **__: Any) -> bool:
-    return sorter is None and _is_short(rows, -1, _LONGEST_SEARCH)
-
-
-@lowers("searchsorted", when=_can_search)
+@lowers("searchsorted", when=lambda *_, sorter, **__: sorter is None)
 def _search(
     c: Context, rows: Value, x: Value | Number, right: bool, side: str | None = None, **_: Any
 ) -> Value:
-    dtype = common_type(rows, x)
+    """By halving as eager does, which shows in a row that has a NaN or is not in order."""
+    dtype, length = common_type(rows, x), rows.shape[-1]
 
     def position(at: Index) -> Scalar:
         goal, row = c.get(x, at, dtype), at[: rows.rank - 1]
-
-        def is_before(k: Scalar) -> Scalar:
-            bound = rows.get([*row, k], dtype)
-            return (~(bound > goal if right or side == "right" else bound >= goal)).to("i32")
-
-        return c.f.scalar(0, "i32") if rows.is_empty else c.f.reduce("sum", rows.shape[-1:], is_before)
+        c.f.require(c.f.scalar(length, "index") < 2**_SEARCH_STEPS, "a row is too long to search")
+        low, high = c.f.scalar(0, "i32"), c.f.scalar(length, "i32")
+        for _ in range(length.bit_length() if isinstance(length, int) else _SEARCH_STEPS):
+            middle = low + apply("shrui", high - low, 1)
+            bound = rows.get([*row, minimum(maximum(middle.to("index"), 0), length - 1)], dtype)
+            is_after = (low < high) & ~(bound > goal if right or side == "right" else bound >= goal)
+            low, high = where(is_after, middle + 1, low), where(is_after, high, middle)
+        return low
 
     return c.compute(position)
+
+
+lowers("bucketize")(lambda c, x, boundaries, right, **_: _search(c, boundaries, x, right))

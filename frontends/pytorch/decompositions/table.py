@@ -1,4 +1,4 @@
-"""Which of PyTorch's own decompositions run ahead of the lowerings."""
+"""The decompositions that run ahead of the lowerings: PyTorch's own, but for those that differ from eager."""
 
 import functools
 import itertools
@@ -10,6 +10,7 @@ from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
+from tilewright.frontends.pytorch.decompositions import losses
 from tilewright.frontends.pytorch.dtypes import ELEMENTS
 from tilewright.frontends.pytorch.ops import is_vendor, rule_for
 
@@ -18,7 +19,7 @@ _KEPT_WHOLE = (
     "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta",
     "special_ndtri", "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp",
     "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
-    "tril_indices", "triu_indices", "lift", "as_strided_scatter",
+    "tril_indices", "triu_indices", "lift", "as_strided_scatter", "upsample_", "_upsample_",
 )  # fmt: skip
 _OVER_LISTS: dict[str, Callable[..., Any]] = {
     **{
@@ -37,7 +38,7 @@ _OVER_LISTS: dict[str, Callable[..., Any]] = {
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {op: rule for op, rule in decomposition_table.items() if _is_wanted(op)}
-    table[torch.ops.aten.split_with_sizes.default] = _split
+    table |= _ours()
     for name, function in _OVER_LISTS.items():
         overloads = getattr(torch.ops.aten, f"_foreach_{name}")
         for op in (getattr(overloads, overload) for overload in overloads.overloads()):
@@ -47,7 +48,21 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
                 "aten._foreach_addcdiv.Tensor",
             ):
                 table[op] = functools.partial(_for_each, function)
-    return {op: _where_it_helps(op, rule) for op, rule in table.items()}
+    return {op: _where_it_helps(rule) for op, rule in table.items()}
+
+
+def _ours() -> dict[Any, Callable[..., Any]]:
+    aten = torch.ops.aten
+    likelihoods = aten.nll_loss_forward.default, aten.nll_loss2d_forward.default
+    return {
+        aten.split_with_sizes.default: _split,
+        aten.multi_margin_loss.default: losses.multi_margin,
+        aten.multilabel_margin_loss_forward.default: losses.multilabel_margin,
+        **{op: functools.partial(losses.likelihood, op) for op in likelihoods},
+        aten.nll_loss_backward.default: losses.likelihood_gradient,
+        aten.nll_loss2d_backward.default: losses.likelihood_gradient,
+        aten.smooth_l1_loss_backward.default: losses.smooth_l1_gradient,
+    }
 
 
 def _split(x: Any, sizes: Sequence[Any], dim: int = 0) -> Any:
@@ -75,11 +90,8 @@ def _is_wanted(op: Any) -> bool:
     return rule_for(op) is None and not is_vendor(op)
 
 
-def _where_it_helps(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+def _where_it_helps(rule: Callable[..., Any]) -> Callable[..., Any]:
     def decompose(*arguments: Any, **keywords: Any) -> Any:
-        # Tracing does not know that eager keeps this op's result channels-last.
-        if "max_unpool" in op.name() and not arguments[0].is_contiguous():
-            return NotImplemented
         # An op on other types, such as complex numbers, is better run in eager whole than in pieces.
         for leaf in tree_leaves((arguments, keywords)):
             dtype = leaf.dtype if isinstance(leaf, torch.Tensor) else leaf
