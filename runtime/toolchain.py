@@ -2,11 +2,13 @@
 
 import functools
 import os
+import re
 import shlex
 import shutil
+import threading
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +31,8 @@ int threads() {
 }
 """
 _SHOWN_ERROR_LINES = 20
+# By the macro that holds the major version. clang++ also defines that of g++.
+_OLDEST_COMPILERS = {"__clang_major__": ("clang++", 10), "__GNUC__": ("g++", 9)}
 
 
 @dataclass(frozen=True)
@@ -88,15 +92,32 @@ def build(source: str, isa: str, emulate: bool = False, also: Callable[[], None]
         path = found[0]
         also()
     else:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(1) as pool:
-            other_work = pool.submit(also)
+        with _meanwhile(also):
             path = cache.write_sealed(name, _link(compiler, flags, setting, text))
-        other_work.result()
     if not threaded:
         warnings.warn(f"'{compiler}' has no OpenMP, so kernels run on one thread", stacklevel=2)
     return path
+
+
+@contextmanager
+def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
+    """A `ThreadPoolExecutor` would refuse the work once the main thread has ended."""
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if errors:
+        raise errors[0]
 
 
 def _link(compiler: Compiler, flags: Sequence[str], setting: str, text: bytes) -> bytes:
@@ -107,11 +128,30 @@ def _link(compiler: Compiler, flags: Sequence[str], setting: str, text: bytes) -
             return compile_file(
                 compiler, [*flags, "-shared", "-include", str(precompiled.with_suffix(""))], text
             )
-    library = compile_file(compiler, [*flags, "-shared"], text)
+    try:
+        library = compile_file(compiler, [*flags, "-shared"], text)
+    except _BuildError:
+        _refuse_if_too_old(compiler)
+        raise
     if precompiled is not None:
         with suppress(OSError):
             precompiled.unlink()  # It was what failed.
     return library
+
+
+def _refuse_if_too_old(compiler: Compiler) -> None:
+    try:
+        macros = compile_file(compiler, ["-E", "-dM"], b"").decode(errors="replace")
+    except _BuildError:
+        return
+    for macro, (family, oldest) in _OLDEST_COMPILERS.items():
+        if (version := re.search(rf"#define {macro} (\d+)", macros)) is not None:
+            if int(version[1]) < oldest:
+                raise Error(
+                    f"the C++ compiler '{compiler}' is too old: it is {family} {version[1]}, and Tilewright "
+                    f"needs {family} {oldest} or later; install a newer one, and name it in CXX"
+                ) from None
+            return
 
 
 _unable_to_precompile: set[str] = set()

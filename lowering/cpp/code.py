@@ -24,7 +24,8 @@ class Code:
     def __init__(self) -> None:
         self.captures: dict[Variable, None] = {}
         """The variables of enclosing functions that this one reads, in order of first use."""
-        self.stack_bytes = 0
+        self.prologue: list[str] = []
+        """Lines that go ahead of all others."""
         self._lines: list[tuple[int, str, Variable | None]] = []
         self._depth = 1
 
@@ -58,4 +59,4 @@ class Code:
             "  " * depth + (variable.declared(text) if variable else text)
             for depth, text, variable in self._lines
         ]
-        return "\n".join([opening, *body, "  return 0;", "}"])
+        return "\n".join([opening, *(f"  {line}" for line in self.prologue), *body, "  return 0;", "}"])

@@ -15,6 +15,7 @@ from tilewright.dialects.scalar import function_of, index
 from tilewright.emitted import Emitted
 from tilewright.lowering.cpp.code import Variable
 from tilewright.lowering.cpp.library import Library
+from tilewright.lowering.cpp.old_compilers import missing_intrinsics
 from tilewright.lowering.cpp.registers import call
 from tilewright.lowering.cpp.statements import Extent, Statements, Unit
 from tilewright.lowering.interface import entries_of
@@ -70,11 +71,13 @@ def emit_cpp(module: ModuleOp) -> Emitted:
         _INTERFACE,
         *(f"//   {code}: {json.dumps(failure.message)}" for code, failure in enumerate(failures, 1)),
     ]
-    headers = ["immintrin.h"] * bool(isa.bits) + ["stdint.h"] + ["stdlib.h"] * ("Heap" in unit.library)
+    allocates = "Heap" in unit.library or "Scratch" in unit.library
+    headers = ["immintrin.h"] * bool(isa.bits) + ["stdint.h"] + ["stdlib.h"] * allocates
     sections = [
         "\n".join(heading),
         _GCC_NOISE * bool(isa.bits),
         "\n".join(f"#include <{header}>" for header in headers),
+        missing_intrinsics("\n".join([helpers, *unit.definitions])),
         _OPENMP_HEADER * ("parallel" in unit.library),
         _INLINE_MACRO * ("TW_INLINE" in helpers),
         _KERNEL_MACRO,

@@ -17,6 +17,7 @@ from tilewright.lowering.cpp import vectors
 from tilewright.lowering.cpp.code import Code, Variable
 from tilewright.lowering.cpp.constants import constant_data
 from tilewright.lowering.cpp.expressions import Expressions, is_absorbed
+from tilewright.lowering.cpp.frames import Frame
 from tilewright.lowering.cpp.legality import is_legal
 from tilewright.lowering.cpp.library import Library
 from tilewright.lowering.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call, vector_of
@@ -26,8 +27,6 @@ from tilewright.passes.isa import Isa
 from tilewright.passes.simd.expand import uniform_constant
 from tilewright.passes.simd.native import Signature, machine_type
 
-_LARGEST_HOST_BUFFER = 64 << 10
-_LARGEST_STACK_FRAME = 512 << 10
 _MOST_UNROLLED = 64
 
 Extent = int | SSAValue | Variable
@@ -50,7 +49,8 @@ class Statements:
     def __init__(self, unit: Unit, symbol: str) -> None:
         self.unit = unit
         self.symbol = symbol
-        self.code = self._host_code = Code()
+        self.code = Code()
+        self._frame = Frame(self.code, unit.library, is_kernel=False)
         self.variables: dict[SSAValue, Variable] = {}
         self.sizes: dict[SSAValue, list[Extent]] = {}
         self.strides: dict[SSAValue, list[Extent]] = {}
@@ -155,21 +155,19 @@ class Statements:
         shape, variable = shape_of(op.result.type), self._variable(op.result, is_unaliased=True)
         element, length = variable.ctype[:-1], max(1, prod(size or 0 for size in shape))
         size = length * byte_width(op.result.type)
-        if None not in shape and size <= self._stack_room():
-            self.code.stack_bytes += size
+        if None not in shape and self._frame.take_stack(size):
             is_never_loaded = all(isinstance(use.operation, vec.StoreOp) for use in op.result.uses)
             attribute = "[[maybe_unused]] " * is_never_loaded
             self.code.line(f"{attribute}alignas(64) {element} {variable.name}[{length}];")
+            return
+        if None not in shape and (address := self._frame.take_scratch(size)) is not None:
+            pointer = variable.ctype
+            self.code.line(f"{pointer} const __restrict {variable.name} = ({pointer})({address});", variable)
             return
         sizes, heap = ", ".join(map(self.extent, self.sizes[op.result] or [1])), f"{variable.name}_heap"
         self.code.line(f"const {self.unit.library.use('Heap')}<{element}> {heap}({{{sizes}}});")
         self.code.line(f"{variable.ctype} const __restrict {variable.name} = {heap}.data;")
         self.code.line(f"if (!{self.code.read(variable)}) return -1;")
-
-    def _stack_room(self) -> int:
-        """A kernel's scratch stays mapped and cached on the stack. Its caller's frame takes less."""
-        room = _LARGEST_STACK_FRAME - self.code.stack_bytes
-        return min(room, _LARGEST_HOST_BUFFER) if self.code is self._host_code else room
 
     def _body(self, block: Block, carried: Sequence[Variable]) -> None:
         *ops, terminator = block.ops
@@ -224,9 +222,9 @@ class Statements:
 
     def _parallel(self, op: vec.ParallelOp) -> None:
         """The body becomes a function of a run of tasks, where `restrict` holds and a failure can return."""
-        outer, kernel = self.code, Code()
+        outer, outer_frame, kernel = self.code, self._frame, Code()
         name = f"{self.symbol}_kernel{next(self._kernels)}"
-        self.code = kernel
+        self.code, self._frame = kernel, Frame(kernel, self.unit.library, is_kernel=True)
         task = self._variable(op.body.block.args[0]).name
         # A task's buffers start undefined, so one of each serves the whole run.
         buffers = [inner for inner in op.body.block.ops if isinstance(inner, tix.AllocOp) and not inner.sizes]
@@ -235,7 +233,7 @@ class Statements:
         with kernel.indented():
             self.emit(inner for inner in op.body.block.ops if inner not in buffers)
         kernel.line("}")
-        self.code = outer
+        self.code, self._frame = outer, outer_frame
         parameters: list[Variable | str] = ["int64_t begin", "int64_t end", *kernel.captures]
         self.unit.definitions.append(kernel.function(f"TW_KERNEL int {name}", parameters))
         captured, tasks = [outer.read(variable) for variable in kernel.captures], self.operand(op.count)

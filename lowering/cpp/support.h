@@ -33,6 +33,20 @@ template <class T> class Heap {
   T* data = nullptr;
 };
 
+// One block for a function's larger buffers. malloc gives a thread the same block at each call, still mapped
+// and cached, which posix_memalign does not.
+class Scratch {
+ public:
+  explicit Scratch(size_t bytes) : memory(static_cast<char*>(malloc(bytes + 63))) {}
+  Scratch(const Scratch&) = delete;
+  ~Scratch() { free(memory); }
+  // If it sees this sum, clang gives each prefetch in a loop a counter of its own.
+  [[gnu::noinline, gnu::assume_aligned(64)]] void* at(size_t offset) const {
+    return memory + (-uintptr_t(memory) & 63) + offset;
+  }
+  char* const memory;
+};
+
 // Gives each thread one run of tasks. A run stops at its first failure, and the earliest run's code wins,
 // so the outcome is that of a serial loop.
 template <class Kernel> static inline int parallel(int64_t count, bool threaded, Kernel kernel) {
