@@ -310,7 +310,11 @@ class Algebra:
             related = not fact.variables.isdisjoint(value.variables)
             if any(_prove(value - fact * scale) for scale in scales or ([1] if related else [])):
                 return True
-        return False
+        # A fact about `x` bounds `x floordiv d` only on the scale of `x`.
+        quotients = (atom for atom in value.atoms() if atom.kind == "floordiv")
+        divisors = {divisor for atom in quotients if (divisor := atom.arguments[1]).range[0] >= 1}
+        related_facts = [fact for fact in facts if not fact.variables.isdisjoint(value.variables)]
+        return any(_prove((value + 1) * d - 1 - fact) for d in divisors for fact in related_facts)
 
 
 def _prove(goal: Expr) -> bool:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
 from tilewright.dialects.effects import Effects, effects_of, may_alias
 from tilewright.dialects.index_analysis import IndexAnalysis
 from tilewright.dialects.scalar import function_of
@@ -20,7 +21,7 @@ class Hoist(ModulePass):
 
     - `for j { a = f(i); g(a, j) }` => `a = f(i); for j { g(a, j) }`
     - A load moves if nothing in the loop may overwrite it, and it is in range or the loop is sure to run.
-    - A `tix.check` moves, so an index is checked once per row, even when the row is empty.
+    - A `tix.check` moves, so an index is checked once per row. Ahead of an empty loop it checks a valid one.
     """
 
     name = "hoist"
@@ -35,7 +36,24 @@ class Hoist(ModulePass):
                 for inner in list(loop.block.ops):
                     invariant = not any(is_inside(value, loop) for value in inputs_of(inner))
                     if invariant and _may_leave(inner, loop, effects, analysis):
+                        if isinstance(inner, tix.CheckOp):
+                            _pass_unless_entered(inner, loop, analysis, builder.before(loop))
                         move([inner], builder.before(loop))
+
+
+def _doubtful_extents(loop: tix.Loop, analysis: IndexAnalysis) -> list[SSAValue]:
+    """Those that may leave the loop empty."""
+    return [extent for extent in loop.extents if not analysis.nonnegative(analysis.expr(extent) - 1)]
+
+
+def _pass_unless_entered(check: tix.CheckOp, loop: tix.Loop, analysis: IndexAnalysis, build: Builder) -> None:
+    for extent in _doubtful_extents(loop, analysis):
+        entered = build.apply("cmpi.sgt", extent, build.constant(0))
+        check.operands[0] = build.apply("select", entered, check.position, build.constant(0))
+        if not analysis.nonnegative(analysis.expr(check.bound) - 1):
+            check.operands[1] = build.apply("select", entered, check.bound, build.constant(1))
+            # What was proved from the old bound now holds only inside the loop.
+            analysis.forget(loop)
 
 
 def _may_leave(op: Operation, loop: tix.Loop, loop_effects: Effects, analysis: IndexAnalysis) -> bool:
@@ -48,4 +66,4 @@ def _may_leave(op: Operation, loop: tix.Loop, loop_effects: Effects, analysis: I
         return False
     if isinstance(op, tix.LoadOp) and analysis.in_range(op):
         return True
-    return all(analysis.nonnegative(analysis.expr(extent) - 1) for extent in loop.extents)
+    return not _doubtful_extents(loop, analysis)

@@ -59,6 +59,7 @@ ALGEBRA_RULES = [
     ("x - x // 4 * 4", "rest * divisor + divisor - 1)", "rest * divisor + divisor)"),
     ("n - t * 4", "+ 1 if rising else dividend", "+ 1 if rising else dividend - 1"),
     ("(s + 4) * (l - 3)", "if not rising and not holds(-slope):", "if False:"),
+    ("2 - x // 8 if 23 - x", "(value + 1) * d - 1 - fact)", "(value + 2) * d - 1 - fact)"),
     ("x * 2 - y * 2 if x - y - 1", "_prove(value - fact * scale)", "_prove(value - fact * scale + 1)"),
 ]
 ANALYSIS_RULES = [

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
 from tilewright.builder import Function, Scalar, Size, Tensor
@@ -101,6 +102,8 @@ class _Lowering:
         for size, actual in zip(example.shape, tensor.shape, strict=True):
             if isinstance(actual, Scalar) and is_symbol(size):
                 self.symbols.setdefault(expression_of(size), actual)
+            if isinstance(actual, Scalar) and statically_known_true(size >= 1):
+                self.f.require(actual >= 1, "an input is empty, and was not when it was traced")
         return tensor
 
     def _input(self, example: Any, tensor: Tensor) -> Value:

@@ -60,3 +60,24 @@ func.func @prefix_of_an_invariant_stays(%x: tensor<4x40xf32>) -> tensor<4x40xf32
   }
   return %y : tensor<4x40xf32>
 }
+
+// CHECK-LABEL: @an_empty_row_checks_nothing(
+// CHECK: %[[RUNS:.*]] = arith.cmpi sgt, %n,
+// CHECK-NEXT: %[[ROW:.*]] = arith.select %[[RUNS]], %i,
+// CHECK-NEXT: %[[BOUND:.*]] = arith.select %[[RUNS]], %rows,
+// CHECK-NEXT: tix.check %[[ROW]] < %[[BOUND]]
+// CHECK-NEXT: tix.for
+// CHECK-NEXT: tix.load
+func.func @an_empty_row_checks_nothing(%x: tensor<?xf32>, %n: index) -> tensor<4x?xf32> {
+  %c4 = arith.constant 4 : index
+  %rows = tix.dim %x[0] : tensor<?xf32>
+  %r_empty = tix.empty(%n) : tensor<4x?xf32>
+  %r = tix.kernel (%i < %c4) outs(%o = %r_empty : tensor<4x?xf32>) {
+    tix.for (%j < %n) {
+      %row = tix.check %i < %rows, "bad row"
+      %v = tix.load %x[%row] : tensor<?xf32>
+      tix.store %v, %o[%i, %j] : tensor<4x?xf32>
+    }
+  }
+  return %r : tensor<4x?xf32>
+}
