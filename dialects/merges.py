@@ -37,6 +37,10 @@ def combiner_of(merge: Block, position: int) -> str | None:
     return function if function in COMBINERS and set(arguments) == own else None
 
 
+def is_running_product(prefix: tix.PrefixOp) -> bool:
+    return len(prefix.results) == 1 and combiner_of(prefix.merge.block, 0) == "mulf"
+
+
 def beats(build: Builder, extremum: str, first: SSAValue, second: SSAValue) -> SSAValue:
     """Whether `first` is strictly more extreme than `second`, a NaN being the most extreme."""
     if not is_float(first.type):

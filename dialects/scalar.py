@@ -112,6 +112,12 @@ def definition(value: SSAValue) -> tuple[str | None, tuple[SSAValue, ...]]:
     return None, ()
 
 
+def is_only_widened(half: SSAValue) -> bool:
+    """Whether every use extends it to f32. Only then can they all skip its rounding, and so still agree."""
+    users = (use.operation for use in half.uses)
+    return all(function_of(op) == "extf" and element_type(op.results[0].type) == f32 for op in users)
+
+
 def constant_of(value: SSAValue) -> Number | None:
     """The value of a scalar constant: integers signed, and `i1` as 0 or 1."""
     if not isinstance(value, OpResult) or value.op.name != "arith.constant":

@@ -150,9 +150,10 @@ class ScatterOp(IRDLOperation):
     The indices must be in range: `tix.check` guards those that come from data. An element that no
     iteration names keeps the value that it has in the destination.
 
-    With a combiner the element becomes `combiner(element, value)`, rounded to its type. The updates of one
-    element may come in any order. The combiners are `addf`, `mulf`, `maximumf`, `minimumf`, `maxnumf`,
-    `minnumf`, `addi`, `muli`, `maxsi`, `minsi`, `maxui`, `minui`, `andi`, `ori` and `xori`.
+    With a combiner the element becomes `combiner(element, value)`. The updates of one element may come in
+    any order, and `widen` accumulates f16 and bf16 tensors in f32. The combiners are `addf`, `mulf`,
+    `maximumf`, `minimumf`, `maxnumf`, `minnumf`, `addi`, `muli`, `maxsi`, `minsi`, `maxui`, `minui`, `andi`,
+    `ori` and `xori`.
 
     Without one the value replaces the element, and on every target the last iteration wins: last in the
     row-major order of the axes of all loops around the op, the kernel's first. So that there is such an

@@ -16,7 +16,6 @@ from tilewright.passes.infer_masks import InferMasks
 from tilewright.passes.merge_loops import MergeLoops
 from tilewright.passes.narrow_indices import NarrowIndices
 from tilewright.passes.online_softmax import OnlineSoftmax
-from tilewright.passes.relax_precision import RelaxPrecision
 from tilewright.passes.schedule_dots import ScheduleDots
 from tilewright.passes.schedule_gpu import ScheduleGPU
 from tilewright.passes.share_moments import ShareMoments
@@ -52,5 +51,4 @@ def lowering(tma: Literal["auto", "always", "never"] = "auto") -> tuple[ModulePa
         CSE(),
         NarrowIndices(),
         CSE(),
-        RelaxPrecision(),
     )

@@ -17,6 +17,7 @@ from tilewright.passes.form_scans import FormScans
 from tilewright.passes.fuse import Fuse
 from tilewright.passes.hoist import Hoist
 from tilewright.passes.merge_loops import MergeLoops
+from tilewright.passes.relax_precision import RelaxPrecision
 from tilewright.passes.set_layouts import SetLayouts
 from tilewright.passes.simplify_indices import SimplifyIndices
 from tilewright.passes.simplify_math import SimplifyMath
@@ -67,12 +68,13 @@ class Lower(ModulePass):
             FormScans(),
             Widen(),
             Decompose(),
+            SimplifyMath(),
+            *([RelaxPrecision()] if self.target == "cuda" else []),
             Fuse(),
             SimplifyIndices(),
             Canonicalize(),
             Hoist(),
             CSE(),
-            SimplifyMath(),
             CollapseAxes(),
             MergeLoops(),
             *(

@@ -12,7 +12,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.effects import is_allocation
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
-from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.merges import combiner_of, is_running_product
 from tilewright.dialects.scalar import byte_width, function_of, is_float
 from tilewright.passes.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
 from tilewright.passes.collisions import independent_axes, lanes_differ
@@ -67,6 +67,7 @@ class ScheduleCpu(ModulePass):
     - `kernel(i < 1000000)` => `kernel(c) { for j in chunk c }`: a kernel's own axes are its tasks.
     - A loop that has lanes keeps them, and so do the loops around it.
     - A long float sum => a sum of short sums, which changes rounding, for the better.
+    - A running float product takes no lanes along itself: its factors could overflow in groups.
     - A scan down many columns => strips of them, walked row by row with the carries in a buffer.
     - Iterations of a scatter that may name one element stay in one task, in their order. The tasks of a
       scatter of rows are strips of columns. Both kinds of strip prefetch a few rows ahead.
@@ -95,6 +96,8 @@ def _obstacle_to_lanes(axis: SSAValue, loop: tix.Loop) -> str | None:
     if any(map(keeps_order, inner_loops(loop))):
         # Lanes in step would put a later lane's early iterations ahead of an earlier lane's late ones.
         return "an inner loop scatters, and must keep its order"
+    if any(map(is_running_product, ops_in(loop.block, tix.PrefixOp))):
+        return "its factors could overflow in groups, where the running product does not"
     varying = dependents(axis, loop)
     for op in nested_ops(loop, Operation):
         bounds = op.extents if isinstance(op, tix.Loop) else op.operands[:3] if op.name == "scf.for" else ()

@@ -16,6 +16,7 @@ from tilewright.dialects.builder import Builder
 from tilewright.dialects.merges import COMBINERS, IDEMPOTENT, identity_of
 from tilewright.dialects.scalar import (
     ELEMENT_TYPES,
+    TRANSCENDENTALS,
     Number,
     bit_width,
     constant_of,
@@ -23,6 +24,7 @@ from tilewright.dialects.scalar import (
     function_of,
     integer_of,
     is_float,
+    is_only_widened,
     wrap,
 )
 from tilewright.passes.dead_code import remove_dead_code
@@ -34,6 +36,7 @@ _RIGHT_IDENTITIES: dict[str, Number] = {
     "subf": 0.0, "divf": 1.0, "subi": 0, "shli": 0, "shrsi": 0, "shrui": 0,
     "divsi": 1, "divui": 1, "floordivsi": 1,
 }  # fmt: skip
+_INEXACT = TRANSCENDENTALS | {"rsqrt"}
 _ABSORBING = {"muli": 0, "andi": 0, "ori": -1}
 _UNDOES = {
     "truncf": ("extf",),
@@ -51,7 +54,9 @@ class Canonicalize(ModulePass):
 
     - `truncf(1e-5 : f64)` => `1e-5 : f32`; `x * 1.0`, `x + -0.0`, `max(x, -inf)` => `x`, but not `x + 0.0`.
     - `x / 4.0` => `x * 0.25`, for powers of two only.
-    - `extf(tix.narrow(x))` => `x`, the one rule that changes rounding; `extf(truncf(x))` stays.
+    - `extf(tix.narrow(x))` => `x`, if nothing else uses the rounded value. This is the one rule that changes
+      rounding; `extf(truncf(x))` stays.
+    - A math function of a constant stays, since a target's own may differ from ours in the last bit.
     - `sitofp(extui(x))` => `uitofp(x)`, and likewise for `extsi`.
     - `select` and `scf.if` on a constant => one side. A load from `tix.empty` => 0.
     """
@@ -85,7 +90,7 @@ def _simplify(op: Operation, build: Builder) -> None:
 
 def _fold(function: str, arguments: Sequence[SSAValue], result: SSAValue, build: Builder) -> SSAValue | None:
     numbers = [constant_of(argument) for argument in arguments]
-    if None not in numbers:
+    if None not in numbers and function not in _INEXACT:
         arrays = [np.array(n, dtype_of(a.type)) for n, a in zip(numbers, arguments, strict=True)]
         folded = evaluate(function, arrays, dtype_of(result.type))
         return build.constant(float(folded) if is_float(result.type) else int(folded), result.type)
@@ -131,6 +136,8 @@ def _is(number: Number | None, expected: Number | None, like: SSAValue) -> bool:
 def _undo(function: str, argument: SSAValue, result: SSAValue) -> SSAValue | None:
     inner, sources = definition(argument)
     if inner is None or sources[0].type != result.type:
+        return None
+    if inner == "narrow" and not is_only_widened(argument):
         return None
     lossless = function == inner == "index_cast" and bit_width(argument.type) >= bit_width(result.type)
     return sources[0] if lossless or inner in _UNDOES.get(function, ()) else None

@@ -15,9 +15,9 @@ Values = Sequence[SSAValue]
 
 
 def carried_types(prefix: tix.PrefixOp) -> list[Attribute]:
-    """An f32 sum is carried in f64, as in eager PyTorch, so that its errors do not add up along the scan."""
+    """An f32 sum or product is carried in f64, as in eager PyTorch, so that its errors do not add up."""
     return [
-        f64 if type_ == f32 and combiner_of(prefix.merge.block, k) == "addf" else type_
+        f64 if type_ == f32 and combiner_of(prefix.merge.block, k) in ("addf", "mulf") else type_
         for k, type_ in enumerate(prefix.result_types)
     ]
 
@@ -55,11 +55,12 @@ def advanced(
     prefix: tix.PrefixOp, carry: Values, later: Values, totals: Values, build: Builder
 ) -> list[SSAValue]:
     """The carry after the values `later`. `totals` is their merge with the rounded carry."""
+    merges = [cast(str, combiner_of(prefix.merge.block, k)) for k in range(len(carry))]
     return [
         total
         if element_type(old.type) == element_type(total.type)
-        else build.apply("addf", old, build.apply("extf", value, to=old.type))
-        for old, value, total in zip(carry, later, totals, strict=True)
+        else build.apply(merge, old, build.apply("extf", value, to=f64))
+        for merge, old, value, total in zip(merges, carry, later, totals, strict=True)
     ]
 
 

@@ -28,6 +28,7 @@ class LegalizeSimd(ModulePass):
         load mask (vec.mask 11) : 32 lanes     => a plain load, a load of 3 lanes and two zero registers
         maxsi(a, b) : vector<4xi64>            => select(a > b, a, b)
         divsi(a, b) : vector<4xi64>            => vec.per_lane "divsi"
+        exp : f32                              => one lane of exp : vector<8xf32>, for the same bits
 
     With SIMD off every lane becomes a scalar, and a masked access an `scf.if`.
     `rsqrt` may become a root and a division, which changes rounding.

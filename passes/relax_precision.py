@@ -1,4 +1,4 @@
-"""Cheaper division, square roots and `erf` where the stored type cannot show the difference."""
+"""A cheaper `erf` inside ops whose results are half precision."""
 
 from dataclasses import dataclass
 
@@ -8,35 +8,33 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
-from tilewright.dialects.scalar import ROUNDINGS, element_type, function_of, is_float, is_half
+from tilewright.dialects.scalar import ROUNDINGS, function_of, is_float, is_half
+from tilewright.passes.loops import unscheduled_functions
+from tilewright.passes.rewriting import kernels
 
 _DISCONTINUOUS = ROUNDINGS | {"remf", "bitcast"}
 
 
 @dataclass(frozen=True)
 class RelaxPrecision(ModulePass):
-    """Lets an f32 division or square root be off by 2 ulp if its result only ends up as f16 or bf16.
+    """Lets an f32 `erf` on a GPU be off by 2e-7, and by 3e-5 of its value, if its kernel makes a half of it.
 
-    - `narrow(divf(%a, %b) * %c)` => `narrow(divf(%a, %b) {approximate} * %c)`
-    - `erf` likewise, which may then be off by 2e-7, and by 3e-5 of its value.
+    - `narrow(erf(%a) * %c)` => `narrow(erf(%a) {approximate} * %c)`
 
     This changes rounding. A result that is compared, rounded to an integer, reduced or stored as f32 stays.
+    `lower` runs it ahead of `fuse`, so that the choice follows an op into every kernel.
     """
 
     name = "relax-precision"
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in tile.kernels_in(op):
+        for kernel in (kernel for function in unscheduled_functions(op) for kernel in kernels(function)):
             exact: set[SSAValue] = set()
-            for inner in reversed(list(kernel.walk())):
+            for inner in kernel.walk(reverse=True):
                 function = function_of(inner)
-                smooth = isinstance(inner, tile.Rearrangement) or (
-                    function is not None
-                    and function not in _DISCONTINUOUS
-                    and is_float(inner.results[0].type)
-                )
+                smooth = function not in (None, *_DISCONTINUOUS) and is_float(inner.results[0].type)
                 if not smooth or (inner.results[0] in exact and not is_half(inner.results[0].type)):
                     exact.update(inner.operands)
-                elif function in ("divf", "sqrt", "erf") and element_type(inner.results[0].type) == f32:
+                elif function == "erf" and inner.results[0].type == f32:
                     inner.attributes[tile.APPROXIMATE] = UnitAttr()

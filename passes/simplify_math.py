@@ -3,26 +3,17 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f32
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.builder import Builder
-from tilewright.dialects.merges import combiner_of
 from tilewright.dialects.scalar import constant_of, definition, function_of
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.rewriting import (
-    backward_slice,
-    builder_for,
-    defining_block,
-    functions,
-    is_inside,
-    replace,
-)
+from tilewright.passes.rewriting import builder_for, functions, replace
 
 _EXTREME = 2.0**100
-_RESCALE = 2.0**32
 
 
 @dataclass(frozen=True)
@@ -31,8 +22,9 @@ class SimplifyMath(ModulePass):
 
     - `1 / (1 + exp(-x))` => `sigmoid(x)`, and `x / (1 + exp(-x))` => `x * sigmoid(x)`.
     - `1 + tanh(x)` => `2 * sigmoid(2 * x)`, which also loses no digits near -1. A factor 0.5 cancels the 2.
-    - In a loop, an f32 `x / s` => a product with one reciprocal, if `s` comes from a sum outside the loop and
-      so has no fixed rounding anyway.
+
+    `lower` runs it ahead of `fuse`, where a kernel is one op of the source. An op then has the same value in
+    every kernel that it lands in.
     """
 
     name = "simplify-math"
@@ -96,33 +88,7 @@ def _quotient(op: Operation, build: Builder) -> SSAValue | None:
     x = _argument(exponent, "negf")
     if exponent is not None and constant_of(dividend) == 1.0:
         return build.apply("sigmoid", x or build.apply("negf", exponent))
-    if x is dividend:
-        return build.apply("mulf", x, build.apply("sigmoid", x))
-    loop = op.parent_op()
-    if divisor.type != f32 or not isinstance(loop, tix.ForOp | tix.ReduceOp) or is_inside(divisor, loop):
-        return None
-    if not _comes_from_sum(divisor):
-        return None
-    # The reciprocal of a tiny or huge divisor would leave the normal range, so both sides are rescaled.
-    outside = build.before(loop)
-    size, scale = outside.apply("absf", divisor), outside.constant(1.0, f32)
-    for comparison, power in (("cmpf.olt", -1), ("cmpf.ogt", 1)):
-        extreme = outside.apply(comparison, size, outside.constant(_EXTREME**power, f32))
-        scale = outside.apply("select", extreme, outside.constant(_RESCALE**-power, f32), scale)
-    reciprocal = outside.apply("divf", outside.constant(1.0, f32), outside.apply("mulf", divisor, scale))
-    return build.apply("mulf", build.apply("mulf", dividend, scale), reciprocal)
-
-
-def _comes_from_sum(value: SSAValue) -> bool:
-    inputs = (
-        v for op in backward_slice([value], defining_block(value)) if not op.regions for v in op.operands
-    )
-    return any(
-        isinstance(v, OpResult)
-        and isinstance(v.op, tix.ReduceOp)
-        and combiner_of(v.op.merge.block, v.index) == "addf"
-        for v in (value, *inputs)
-    )
+    return build.apply("mulf", x, build.apply("sigmoid", x)) if x is dividend else None
 
 
 _RULES = {"addf": _sum, "mulf": _product, "divf": _quotient}

@@ -11,12 +11,23 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import is_buffer
+from tilewright.dialects.buffers import is_buffer, shape_of, tensor_type
 from tilewright.dialects.builder import Builder
+from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.merges import combiner_of
-from tilewright.dialects.scalar import ROUNDINGS, bit_width, constant_of, definition, function_of, is_half
+from tilewright.dialects.scalar import (
+    ROUNDINGS,
+    bit_width,
+    constant_of,
+    definition,
+    element_type,
+    function_of,
+    is_half,
+    is_only_widened,
+)
 from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.rewriting import builder_for, functions, replace, terminator
+from tilewright.passes.loops import name_axes
+from tilewright.passes.rewriting import builder_for, functions, kernels, replace, terminator
 
 _DATA_MOVEMENT = frozenset(("select", "bitcast", "extf", "truncf", "narrow"))
 _DISCONTINUOUS = ROUNDINGS | {"cmpf", "fptosi", "fptoui", "bitcast", "remf"}
@@ -27,9 +38,10 @@ _VALUE_PRESERVING = frozenset(
 
 @dataclass(frozen=True)
 class Widen(ModulePass):
-    """Computes f16 and bf16 arithmetic, reductions and scans in f32. Changes rounding, for the better.
+    """Computes f16 and bf16 arithmetic, reductions, scans and scatters in f32. Changes rounding.
 
     - `addf(a, b) : bf16` => `tix.narrow(addf(extf a, extf b))`, whose rounding fusion may then skip.
+    - `scatter addf` or `mulf` into a bf16 tensor => the same into an f32 copy, which is rounded once.
     - A value that reaches a comparison, a maximum or an integer is always rounded, with `truncf`, so that
       all of its users agree on it. Explicit casts stay as they are, and so do functions in `tile`.
     """
@@ -69,6 +81,26 @@ def _values_that_must_round(function: FuncOp) -> set[SSAValue]:
     return rounded
 
 
+def _accumulates_halves(out: SSAValue) -> bool:
+    users = [use.operation for use in out.uses]
+    sums = any(isinstance(op, tix.ScatterOp) and op.combiner in ("addf", "mulf") for op in users)
+    return sums and is_half(out.type)
+
+
+def _converted(
+    tensor: SSAValue, cast_: str, element: Attribute, analysis: IndexAnalysis, build: Builder
+) -> SSAValue:
+    sizes, shape = list(map(IndexWriter(analysis, build), analysis.sizes(tensor))), shape_of(tensor.type)
+    dynamic = [size for size, static in zip(sizes, shape, strict=True) if static is None]
+    empty = build.insert(tix.EmptyOp(tensor_type(element, shape), dynamic)).result
+    kernel = build.insert(tix.KernelOp(sizes, [empty]))
+    name_axes(kernel)
+    body = build.at_end(kernel.block)
+    value = body.apply(cast_, body.insert(tix.LoadOp(tensor, kernel.axes)).result, to=element)
+    body.insert(tix.StoreOp(value, kernel.outs[0], kernel.axes))
+    return kernel.results[0]
+
+
 class _Widening:
     def __init__(self, function: FuncOp) -> None:
         self.function = function
@@ -76,6 +108,10 @@ class _Widening:
         self.must_round = _values_that_must_round(function)
 
     def run(self) -> None:
+        for kernel in kernels(self.function):
+            for number in range(len(kernel.results)):
+                if _accumulates_halves(kernel.outs[number]):
+                    self._widen_target(kernel, number)
         merging = [op for op in self.function.walk() if isinstance(op, tix.ReduceOp | tix.PrefixOp)]
         for reduce in merging:
             self._widen_accumulators(reduce)
@@ -88,12 +124,12 @@ class _Widening:
                 self._widen(op, name)
         for reduce in merging:
             self._drop_round_trips(reduce)
+        for op in [op for op in self.function.walk() if function_of(op) == "narrow"]:
+            for use in list(op.results[0].uses) if is_only_widened(op.results[0]) else ():
+                replace(use.operation, op.operands)
         remove_dead_code(self.function.body.block)
 
     def _wide(self, value: SSAValue, user: Operation) -> SSAValue:
-        function, arguments = definition(value)
-        if function == "narrow":
-            return arguments[0]
         return self.builder.before(user).apply("extf", value, to=f32) if is_half(value.type) else value
 
     def _narrow(
@@ -132,6 +168,20 @@ class _Widening:
             self._retype(reduce.results[k], following, reduce.results[k] in self.must_round)
             for argument in merge.args[k::count]:
                 self._retype(argument, self.builder.before(merge.first_op), must_round=False)
+
+    def _widen_target(self, kernel: tix.KernelOp, number: int) -> None:
+        """Scatters into an f32 copy of one destination, and rounds that afterwards."""
+        narrow, analysis = kernel.results[number], IndexAnalysis()
+        half, rounding = element_type(narrow.type), "truncf" if narrow in self.must_round else "narrow"
+        start = _converted(kernel.destinations[number], "extf", f32, analysis, self.builder.before(kernel))
+        kernel.operands[len(kernel.extents) + number] = start
+        for use in Rewriter.replace_value_with_new_type(kernel.outs[number], start.type).uses:
+            use.operation.operands[0] = self._wide(use.operation.operands[0], use.operation)
+        wide = Rewriter.replace_value_with_new_type(narrow, start.type)
+        users = list(wide.uses)
+        result = _converted(wide, rounding, half, analysis, self.builder.after(kernel))
+        for use in users:
+            use.operation.operands[use.index] = result
 
     def _retype(self, value: SSAValue, build: Builder, must_round: bool) -> None:
         half = value.type

@@ -7,7 +7,9 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dtypes import Array
+from tilewright.dialects.merges import is_running_product
+from tilewright.dialects.scalar import is_half
+from tilewright.dtypes import Array, DType
 from tilewright.reference.functions import implementation
 from tilewright.reference.machine import Machine
 from tilewright.reference.memory import Buffer
@@ -27,15 +29,32 @@ def prefix(machine: Machine, op: tix.PrefixOp, operands: list[Value]) -> list[Va
         return [value.broadcast(later[0].data.shape) for value in merged]
 
     values = [value.broadcast(domain) for value in operands[1 : 1 + count]]
+    start = machine.so_far[op] if axis.flat[0] else operands[1 + count :]
+    if is_running_product(op):
+        product = _multiplied_in_order(start[0], values[0])
+        machine.so_far[op] = _rows([product], -1)
+        return [_as_type(product, values[0].data.dtype)]
     distance = 1
     while distance < domain[0]:
         merged = merge(_rows(values, slice(-distance)), _rows(values, slice(distance, None)))
         done = _rows(values, slice(distance))
         values = [combine(np.concat, pair) for pair in zip(done, merged, strict=True)]
         distance *= 2
-    values = merge(machine.so_far[op] if axis.flat[0] else operands[1 + count :], values)
+    values = merge(start, values)
     machine.so_far[op] = _rows(values, -1)
     return values
+
+
+def _as_type(value: Value, dtype: DType) -> Value:
+    return Value(value.data.astype(dtype), value.poison)
+
+
+def _multiplied_in_order(start: Value, factors: Value) -> Value:
+    """In f64, and not in groups, which could overflow where the running product does not."""
+    first = start.broadcast(factors.data.shape[1:]).rearranged(lambda x: x[None])
+    row = combine(np.concat, [_as_type(value, np.dtype(np.float64)) for value in (first, factors)])
+    poison = None if row.poison is None else np.logical_or.accumulate(row.poison)[1:]
+    return Value(np.cumprod(row.data, 0)[1:], poison)
 
 
 class _Updates(NamedTuple):
@@ -82,8 +101,11 @@ def settle_scatters(machine: Machine, kernel: tix.KernelOp) -> None:
         if op.combiner is None:
             (value,) = _rows([value], last)
         else:
+            dtype = value.data.dtype
+            wide = np.dtype(np.float32) if is_half(op.value.type) else dtype
+            old, value = _as_type(targets[0].read(named, None), wide), _as_type(value, wide)
             merge = _binary(op.combiner, value)
-            value = merge(targets[0].read(named, None), *_rows([_running(places, value, merge)], last))
+            value = _as_type(merge(old, *_rows([_running(places, value, merge)], last)), dtype)
         targets[0].write(named, value, None)
 
 

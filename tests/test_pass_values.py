@@ -38,6 +38,7 @@ PASSES = [
     "passes/merge-loops",
     "passes/peel-borders",
     "passes/prefetch-rows",
+    "passes/relax-precision",
     "passes/relax-softmax",
     "passes/set-layouts",
     "passes/simplify-indices",

@@ -12,8 +12,10 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
+from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr, product
 from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.scalar import definition, is_only_widened
 from tilewright.passes.dead_code import remove_dead_code
 from tilewright.passes.decisions import explainer
 from tilewright.passes.fuse import refusals as why
@@ -39,6 +41,7 @@ from tilewright.passes.rewriting import (
     clone,
     earlier,
     erase,
+    is_inside,
     kernels,
     move,
     nested_ops,
@@ -70,6 +73,8 @@ class Fuse(ModulePass):
     - A scatter takes its producers but joins no other kernel. It takes no contraction, and without a
       combiner nothing that loops.
     - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
+    - An op keeps one value. A `tix.narrow` that one reader needs rounded => `truncf` for all, and a float
+      sum, whose order is open, is not repeated in several kernels.
     - A kernel stops growing at about 512 arithmetic ops.
     """
 
@@ -201,6 +206,7 @@ class _Fusion:
                 self.require(paid + producer.cost <= _CHEAP, why.TOO_COSTLY, paid + producer.cost, _CHEAP)
                 and self.require(len(copies) <= _MAX_COPIES, why.TOO_MANY_COPIES, len(copies), _MAX_COPIES)
                 and self.require(producer.kernel not in self.products.operands, why.FEEDS_CONTRACTION)
+                and self.require(not producer.regroups or len(copies) + escapes == 1, why.OPEN_ORDER)
             ):
                 return False
         self._inline(producer, sites, producer.cost if repeats else 0)
@@ -311,6 +317,7 @@ class _Fusion:
         elements: dict[tuple[Block, tuple[Expr, ...]], list[SSAValue]] = {}
         paid = max(self.repeated_work.get(site.load, 0) for site in sites) + repeated_work
         guards: list[Operation] = []
+        rounded = _seen_rounded(producer, sites)
         for site in _distinct(sites):
             build = self.builder.before(site.anchor)
             self.sizes.note_inlined(producer.kernel, cast(tix.KernelOp, tix.enclosing_kernel(site.load)))
@@ -326,6 +333,8 @@ class _Fusion:
                 for load in (op for op in copy.walk() if isinstance(op, tix.LoadOp)):
                     self.load_numbers[load] = next(self.serials)
                     self.repeated_work[load] = paid
+            for value in rounded:
+                mapping[value] = _always_rounding(mapping[value], build)
             values = elements[_key(site)] = [mapping.get(value, value) for value in producer.values]
             if stores is not None and _key(stores[0]) == _key(site):
                 for value, out in zip(values, stores[1], strict=True):
@@ -343,6 +352,24 @@ def _disturbs_scatter(producer: Producer, sites: Sequence[Site]) -> bool:
     """Loops in a body get it blocked or peeled, which the order of a plain scatter would not survive."""
     loops = producer.heavy or bool(inner_loops(producer.kernel))
     return loops and any(map(keeps_order, {site.kernel for site in sites}))
+
+
+def _seen_rounded(producer: Producer, sites: Sequence[Site]) -> list[SSAValue]:
+    """The optional roundings among its values that stay in memory, or that some reader cannot skip."""
+    inlined = {site.load for site in sites if is_only_widened(site.load.result)}
+    seen = (
+        value
+        for value, result in zip(producer.values, producer.kernel.results, strict=True)
+        if definition(value)[0] == "narrow" and not inlined.issuperset(use.operation for use in result.uses)
+    )
+    return [value for value in dict.fromkeys(seen) if is_inside(value, producer.kernel)]
+
+
+def _always_rounding(narrowed: SSAValue, build: Builder) -> SSAValue:
+    op = cast(Operation, narrowed.owner)
+    rounded = build.before(op).apply("truncf", *op.operands, to=narrowed.type)
+    replace(op, [rounded])
+    return rounded
 
 
 def _key(site: Site) -> tuple[Block, tuple[Expr, ...]]:

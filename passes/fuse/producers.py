@@ -8,9 +8,11 @@ from tilewright.dialects import tix
 from tilewright.dialects.effects import effects_of
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
+from tilewright.dialects.merges import combiner_of
+from tilewright.dialects.scalar import is_float
 from tilewright.passes.costs import price
 from tilewright.passes.loops import accesses, inner_loops, work_of
-from tilewright.passes.rewriting import ops_in
+from tilewright.passes.rewriting import nested_ops, ops_in
 
 _SHORT_REDUCTION = 8
 
@@ -34,6 +36,15 @@ class Producer:
     def is_view(self) -> bool:
         """Whether inlining it replaces a load by at most one other."""
         return self.cost <= 0 and not any(op.regions for op in self.ops)
+
+    @property
+    def regroups(self) -> bool:
+        """Whether its value depends on the order in which a schedule takes some terms."""
+        return any(
+            is_float(result.type) and combiner_of(reduce.merge.block, result.index) in ("addf", "mulf")
+            for reduce in nested_ops(self.kernel, tix.ReduceOp)
+            for result in reduce.results
+        )
 
 
 def as_producer(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Producer | None:

@@ -4,6 +4,7 @@ The rules hold for scalars and for vectors of any length, and may use functions 
 """
 
 import math
+from collections.abc import Sequence
 
 from xdsl.dialects.builtin import VectorType
 from xdsl.dialects.func import FuncOp
@@ -14,6 +15,7 @@ from tilewright.dialects.builder import Builder, result_element
 from tilewright.dialects.scalar import (
     DIVISIONS,
     ELEMENT_TYPES,
+    TRANSCENDENTALS,
     Number,
     bit_width,
     constant_of,
@@ -72,11 +74,21 @@ def expand_functions(function: FuncOp, isa: Isa) -> None:
         if name is None or wanted is None or isinstance(op, vec.PerLaneOp):
             continue
         result = op.results[0]
+        if isa.bits and name in TRANSCENDENTALS and not vec.lanes_of(result.type):
+            replace(op, [_in_one_lane(name, op.operands, isa, builder.before(op))])
+            continue
         expander = _Expander(builder.before(op), isa, vec.lanes_of(result.type))
         if name == "select" and expander.lanes and not isinstance(op.operands[0].type, VectorType):
             op.operands[0] = expander.builder.splat(op.operands[0], expander.lanes)
         if not expander.has(wanted):
             replace(op, [expander.expand(wanted, list(op.operands), element_type(result.type))])
+
+
+def _in_one_lane(function: str, scalars: Sequence[SSAValue], isa: Isa, builder: Builder) -> SSAValue:
+    """libm would round otherwise than the vector code, which the same op may get in another kernel."""
+    lanes = isa.bits // bit_width(scalars[0].type)
+    vector = _Expander(builder, isa, lanes).apply(function, *(builder.splat(x, lanes) for x in scalars))
+    return builder.insert(vec.ExtractOp(vector, 0)).result
 
 
 class _Expander:

@@ -373,3 +373,23 @@ func.func @keeps_a_scatter_ahead_of_its_reader(%x: tensor<4x40xf32>, %ids: tenso
   }
   return %y : tensor<4x40xf32>
 }
+
+// CHECK-LABEL: @rounds_what_it_also_returns(
+// CHECK: %[[ROUNDED:.*]] = arith.truncf
+// CHECK: arith.extf %[[ROUNDED]]
+func.func @rounds_what_it_also_returns(%x: tensor<40xf32>) -> (tensor<40xbf16>, tensor<40xf32>) {
+  %c40 = arith.constant 40 : index
+  %a_empty = tix.empty() : tensor<40xbf16>
+  %a = tix.kernel (%i < %c40) outs(%o = %a_empty : tensor<40xbf16>) {
+    %v = tix.load %x[%i] : tensor<40xf32>
+    %h = tix.narrow %v : f32 to bf16
+    tix.store %h, %o[%i] : tensor<40xbf16>
+  }
+  %b_empty = tix.empty() : tensor<40xf32>
+  %b = tix.kernel (%i < %c40) outs(%o = %b_empty : tensor<40xf32>) {
+    %h = tix.load %a[%i] : tensor<40xbf16>
+    %v = arith.extf %h : bf16 to f32
+    tix.store %v, %o[%i] : tensor<40xf32>
+  }
+  return %a, %b : tensor<40xbf16>, tensor<40xf32>
+}

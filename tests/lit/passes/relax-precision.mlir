@@ -1,23 +1,32 @@
-// RUN: opt-tool %s --pass-pipeline=relax-precision | filecheck %s
+// RUN: opt-tool %s --relax-precision | filecheck %s
 
-// CHECK-LABEL: @by_use
-// CHECK: %halved = tile.apply divf(%v, %v) {approximate} :
-// CHECK: %error = tile.apply erf(%halved) {approximate} :
-// CHECK: %stored = tile.apply divf(%v, %v) :
-// CHECK: %floored = tile.apply sqrt(%v) :
-func.func @by_use(%x: memref<8xf32>, %y: memref<8xbf16>) {
-  tile.kernel () configs [(A = 8, warps = 1)] {
-    %i = tile.lanes : !tile.block<A x index>
-    %v = tile.load %x[%i] : !tile.block<A x f32>
-    %halved = tile.apply divf(%v, %v) : !tile.block<A x f32>
-    %error = tile.apply erf(%halved) : !tile.block<A x f32>
-    %stored = tile.apply divf(%v, %v) : !tile.block<A x f32>
-    %floored = tile.apply sqrt(%v) : !tile.block<A x f32>
-    %whole = tile.apply floor(%floored) : !tile.block<A x f32>
-    %all = tile.apply fma(%error, %stored, %whole) : !tile.block<A x f32>
-    %half = tile.apply narrow(%all) : !tile.block<A x bf16>
-    tile.store %half, %y[%i]
-    tile.store %stored, %x[%i]
+// CHECK-LABEL: @only_rounded(
+// CHECK: math.erf %{{.*}} {approximate} : f32
+// CHECK-NEXT: arith.divf %{{[a-z0-9]+}}, %v : f32
+func.func @only_rounded(%x: tensor<8xf32>) -> tensor<8xbf16> {
+  %c8 = arith.constant 8 : index
+  %r_empty = tix.empty() : tensor<8xbf16>
+  %r = tix.kernel (%j < %c8) outs(%o = %r_empty : tensor<8xbf16>) {
+    %v = tix.load %x[%j] : tensor<8xf32>
+    %error = math.erf %v : f32
+    %share = arith.divf %error, %v : f32
+    %half = tix.narrow %share : f32 to bf16
+    tix.store %half, %o[%j] : tensor<8xbf16>
   }
-  return
+  return %r : tensor<8xbf16>
+}
+
+// CHECK-LABEL: @keeps_a_result_that_is_floored(
+// CHECK: math.erf %v : f32
+func.func @keeps_a_result_that_is_floored(%x: tensor<8xf32>) -> tensor<8xbf16> {
+  %c8 = arith.constant 8 : index
+  %r_empty = tix.empty() : tensor<8xbf16>
+  %r = tix.kernel (%j < %c8) outs(%o = %r_empty : tensor<8xbf16>) {
+    %v = tix.load %x[%j] : tensor<8xf32>
+    %error = math.erf %v : f32
+    %whole = math.floor %error : f32
+    %half = tix.narrow %whole : f32 to bf16
+    tix.store %half, %o[%j] : tensor<8xbf16>
+  }
+  return %r : tensor<8xbf16>
 }

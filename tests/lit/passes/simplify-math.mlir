@@ -41,12 +41,11 @@ func.func @tanh_gate(%x: tensor<40xf32>) -> tensor<40xf32> {
   return %r : tensor<40xf32>
 }
 
-// CHECK-LABEL: @division_by_a_sum(
+// A product with the reciprocal would put 41 / 41 below 1.
+// CHECK-LABEL: @keeps_division_by_a_sum(
+// CHECK: tix.for
 // CHECK: arith.divf
-// CHECK-NEXT: tix.for
-// CHECK-NOT: arith.divf
-// CHECK: return
-func.func @division_by_a_sum(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+func.func @keeps_division_by_a_sum(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
   %c4 = arith.constant 4 : index
   %c40 = arith.constant 40 : index
   %zero = arith.constant 0.0 : f32
@@ -57,32 +56,6 @@ func.func @division_by_a_sum(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
       tix.yield %t : f32
     } merge (%a, %b) {
       %m = arith.addf %a, %b : f32
-      tix.yield %m : f32
-    }
-    tix.for (%j < %c40) {
-      %e = tix.load %x[%i, %j] : tensor<4x40xf32>
-      %v = arith.divf %e, %s : f32
-      tix.store %v, %o[%i, %j] : tensor<4x40xf32>
-    }
-  }
-  return %r : tensor<4x40xf32>
-}
-
-// The largest element must give exactly 1.
-// CHECK-LABEL: @keeps_division_by_a_maximum(
-// CHECK: tix.for
-// CHECK: arith.divf
-func.func @keeps_division_by_a_maximum(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
-  %c4 = arith.constant 4 : index
-  %c40 = arith.constant 40 : index
-  %ninf = arith.constant 0xFF800000 : f32
-  %r_empty = tix.empty() : tensor<4x40xf32>
-  %r = tix.kernel (%i < %c4) outs(%o = %r_empty : tensor<4x40xf32>) {
-    %s = tix.reduce (%k < %c40) identity(%ninf : f32) {
-      %t = tix.load %x[%i, %k] : tensor<4x40xf32>
-      tix.yield %t : f32
-    } merge (%a, %b) {
-      %m = arith.maximumf %a, %b : f32
       tix.yield %m : f32
     }
     tix.for (%j < %c40) {

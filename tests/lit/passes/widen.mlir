@@ -74,3 +74,40 @@ func.func @running_sum(%x: tensor<4x40xbf16>) -> tensor<4x40xbf16> {
   }
   return %y : tensor<4x40xbf16>
 }
+
+// CHECK-LABEL: @stored_value_is_rounded_for_all(
+// CHECK: %[[SUM:.*]] = tix.narrow
+// CHECK-NEXT: arith.extf %[[SUM]]
+func.func @stored_value_is_rounded_for_all(%x: bf16, %y: bf16) -> (bf16, bf16) {
+  %sum = arith.addf %x, %y : bf16
+  %r = math.exp %sum : bf16
+  return %sum, %r : bf16, bf16
+}
+
+// CHECK-LABEL: @scattered_sum(
+// CHECK: arith.extf
+// CHECK: tix.scatter addf {{.*}} : tensor<?xf32>
+// CHECK: tix.narrow
+func.func @scattered_sum(%start: tensor<?xbf16>, %x: tensor<40xbf16>) -> tensor<?xbf16> {
+  %c0 = arith.constant 0 : index
+  %c40 = arith.constant 40 : index
+  %n = tix.dim %start[0] : tensor<?xbf16>
+  %r = tix.kernel (%i < %c40) outs(%o = %start : tensor<?xbf16>) {
+    %v = tix.load %x[%i] : tensor<40xbf16>
+    %first = tix.check %c0 < %n, "empty"
+    tix.scatter addf %v, %o[%first] : tensor<?xbf16>
+  }
+  return %r : tensor<?xbf16>
+}
+
+// CHECK-LABEL: @keeps_a_scattered_maximum(
+// CHECK: tix.scatter maximumf {{.*}} : tensor<4xbf16>
+func.func @keeps_a_scattered_maximum(%start: tensor<4xbf16>, %x: tensor<40xbf16>) -> tensor<4xbf16> {
+  %c0 = arith.constant 0 : index
+  %c40 = arith.constant 40 : index
+  %r = tix.kernel (%i < %c40) outs(%o = %start : tensor<4xbf16>) {
+    %v = tix.load %x[%i] : tensor<40xbf16>
+    tix.scatter maximumf %v, %o[%c0] : tensor<4xbf16>
+  }
+  return %r : tensor<4xbf16>
+}
