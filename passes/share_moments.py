@@ -42,6 +42,7 @@ class ShareMoments(ModulePass):
     """Moves a chunk's sum of squared deviations into the kernel that sums that chunk. Changes rounding.
 
     - `sum((x - m)^2)` => `m2 + n * (mean - m)^2`, where the chunk's own `mean` and `m2` do not need `m`.
+    - `sum(x - m)` in the same reduction => `n * (mean - m)`.
 
     Both come from sums of `x - pivot`, the pivot being the mean of the chunk's first 32 elements, so they
     lose at most 5 bits to cancellation however far the data lies from 0.
@@ -74,13 +75,14 @@ class _Squares:
 
 def _squared_deviations(reduce: tix.ReduceOp, analysis: IndexAnalysis) -> _Squares | None:
     kernel = reduce.parent_op()
-    plain = len(reduce.results) == len(reduce.axes) == 1 and combiner_of(reduce.merge.block, 0) == "addf"
+    combiners = {combiner_of(reduce.merge.block, k) for k in range(len(reduce.results))}
+    plain = len(reduce.axes) == 1 and combiners == {"addf"}
     if not plain or not isinstance(kernel, tix.KernelOp) or not effects_of(reduce).removable:
         return None
-    function, factors = definition(terminator(reduce.block).operands[0])
-    function, sides = (
-        definition(factors[0]) if function == "mulf" and factors[0] is factors[1] else (None, ())
-    )
+    square, *others = terminator(reduce.block).operands
+    function, factors = definition(square)
+    is_square = function == "mulf" and len({*factors, *others}) == 1
+    function, sides = definition(factors[0]) if is_square else (None, ())
     low, high = analysis.expr(reduce.extents[0]).range
     if function != "subf" or is_inside(sides[1], reduce) or high > _LONGEST_CHUNK:
         return None
@@ -166,4 +168,6 @@ def _share(squares: _Squares, earlier: tix.KernelOp, analysis: IndexAnalysis, bu
         "select", overflowed, second, build.apply("maximumf", own, build.constant(0.0, own.type))
     )
     apart = build.apply("addf", build.apply("subf", pivot, squares.centre), shift)
-    replace(squares.reduce, [build.apply("fma", build.apply("mulf", apart, apart), count, own)])
+    total = build.apply("fma", build.apply("mulf", apart, apart), count, own)
+    deviations = [build.apply("mulf", apart, count) for _ in squares.reduce.results[1:]]
+    replace(squares.reduce, [total, *deviations])

@@ -17,6 +17,11 @@ import tilewright
 from tilewright.tools import cli, opt_tool
 
 F = torch.nn.functional
+PARTLY_IN_EAGER = (
+    "gradient_of_column_updates_in_place",
+    "loop_that_may_not_run",
+    "random_draws_are_made_once_each",
+)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="this machine has no NVIDIA GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
@@ -39,9 +44,12 @@ def layout(tensor, inputs):
 
 
 def assert_like_eager(compiled, function, inputs, **tolerance):
-    """Values, dtypes, strides, aliasing, and what becomes of the inputs."""
     ours, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
-    actual, expected = compiled(*ours), function(*theirs)
+    assert_alike(compiled(*ours), ours, function(*theirs), theirs, **tolerance)
+
+
+def assert_alike(actual, ours, expected, theirs, **tolerance):
+    """Values, dtypes, strides, aliasing, and what becomes of the inputs."""
     torch.testing.assert_close((actual, ours), (expected, theirs), equal_nan=True, **tolerance)
     ours, theirs = ([x for x in side if torch.is_tensor(x)] for side in (ours, theirs))
     assert [layout(t, ours) for t in tree_leaves(actual)] == [
@@ -52,17 +60,29 @@ def assert_like_eager(compiled, function, inputs, **tolerance):
 @on_each_device
 @pytest.mark.parametrize("name", pitfalls.CASES)
 def test_pitfall(name, device):
-    function, first, settings = pitfalls.CASES[name]()
-    compiled = strict(function, settings.get("dynamic", False))
-    for inputs in (first, *settings.get("more_inputs", ())):
-        inputs = [x.to(device) for x in inputs]
+    def input_sets():
+        _, first, settings = pitfalls.CASES[name]()
+        return [[x.to(device) for x in inputs] for inputs in (first, *settings.get("more_inputs", ()))]
+
+    function, _, settings = pitfalls.CASES[name]()
+    if device == "cuda" and {"raises", "cpu_only"} & settings.keys():
+        pytest.skip("eager does otherwise on a GPU, or its error ends the CUDA context")
+    is_strict = not settings.get("lenient") and name not in PARTLY_IN_EAGER
+    compiled = strict(function, settings.get("dynamic", False), strict=is_strict)
+    tolerance = {key: settings[key] for key in ("rtol", "atol") if key in settings}
+    for ours, theirs in zip(input_sets(), input_sets(), strict=True):
         if settings.get("raises"):
-            with pytest.raises(tilewright.Error, match=r"pitfalls\.py:\d+:1: error: index out of range"):
-                compiled(*inputs), tilewright.synchronize()
-        else:
-            assert_like_eager(
-                compiled, function, inputs, **{k: settings[k] for k in ("rtol", "atol") if k in settings}
-            )
+            with pytest.raises(
+                (tilewright.Error, torch._dynamo.exc.BackendCompilerFailed),
+                match=r"pitfalls\.py:\d+:1: error|overflow",
+            ):
+                compiled(*ours)
+            continue
+        actual, expected = compiled(*ours), function(*theirs)
+        assert_alike(actual, ours, expected, theirs, **tolerance)
+        if settings.get("backward"):
+            gradients = [torch.autograd.grad(y.sum(), xs) for y, xs in ((actual, ours), (expected, theirs))]
+            torch.testing.assert_close(*gradients, **tolerance)
 
 
 @on_each_device

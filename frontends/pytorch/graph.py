@@ -1,7 +1,6 @@
 """Cuts an ATen graph into segments around the calls that stay with PyTorch, and joins it up again."""
 
 import itertools
-import logging
 import operator
 import os
 from collections.abc import Callable, Hashable, Sequence
@@ -17,12 +16,11 @@ from tilewright.frontends.pytorch.layouts import memory_order
 from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake, fills_its_storage
 from tilewright.frontends.pytorch.ops import is_vendor
 from tilewright.frontends.pytorch.options import Options
+from tilewright.frontends.pytorch.reports import report_eager
 from tilewright.frontends.pytorch.segment import Segment
 from tilewright.frontends.pytorch.symbols import expression_of, is_symbol
 from tilewright.ir import to_text
 
-_log = logging.getLogger("tilewright")
-_logged: set[str] = set()
 _graph_numbers = itertools.count()
 _FRESH_AND_ROW_MAJOR = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default)
 
@@ -54,7 +52,7 @@ class _Plan:
         for node in graph.nodes:
             self.kinds[node] = classify(node, self.kinds, self.symbols, options)
             if self.kinds[node] is Kind.EAGER:
-                _report(node, options.strict)
+                report_eager(f"{node.target} has no lowering for these arguments", options.strict)
             self._place(node)
         self._mark_outputs()
 
@@ -99,17 +97,6 @@ class _Plan:
         for node, segment in self._owners.items():
             if node in seen:
                 segment.outputs[node] = None
-
-
-def _report(node: Node, strict: bool) -> None:
-    name = str(node.target)
-    if strict:
-        raise tilewright.Error(
-            f"{name} has no lowering for these arguments, and `strict` forbids running it in eager"
-        )
-    if name not in _logged:
-        _logged.add(name)
-        _log.warning("%s has no lowering for these arguments, and runs in eager", name)
 
 
 def _compile_segments(segments: Sequence[Segment], options: Options) -> dict[Segment, tilewright.Program]:

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -27,6 +28,10 @@ def _describe(value: Any) -> Hashable:
     if isinstance(value, torch.Tensor):
         return value.dtype, value.device, str(value.shape), str(value.stride())
     return tuple(map(_describe, value)) if isinstance(value, list | tuple) else repr(value)
+
+
+def _origin(node: Node) -> Any:
+    return node.meta.get("original_aten")
 
 
 class Segment:
@@ -64,7 +69,10 @@ class Segment:
         def name(node: Node) -> str:
             return f"%{numbers[node]}" if node in numbers else repr(fake(node))
 
-        steps = [(n.target, repr(map_arg((n.args, n.kwargs), name)), _describe(fake(n))) for n in self.nodes]
+        steps = [
+            (n.target, _origin(n), repr(map_arg((n.args, n.kwargs), name)), _describe(fake(n)))
+            for n in self.nodes
+        ]
         return self.device, _describe([fake(n) for n in self.inputs]), *steps, *map(name, self.outputs)
 
     def build(self) -> Any:
@@ -149,10 +157,12 @@ class _Lowering:
             return self.values[node.args[0]][node.args[1]]
 
         def value(source: Node) -> Any:
-            return self.values[source] if source in self.values else self._number(fake(source))
+            if source not in self.values:
+                return self._number(fake(source))
+            return replace(self.values[source], is_on_cpu=fake(source).device.type == "cpu")
 
         arguments, keywords = bind(node.target, map_arg(node.args, value), map_arg(node.kwargs, value))
         results = [Result(self._shape(t), t.dtype, memory_order(t)) for t in tree_leaves(fake(node))]
         rule = rule_for(node.target)
         assert rule is not None
-        return rule.lower(Context(self.f, results, self.device), *arguments, **keywords)
+        return rule.lower(Context(self.f, results, self.device, _origin(node)), *arguments, **keywords)

@@ -26,6 +26,7 @@ class Value:
     at: Callable[[Index], Scalar]
     tensor: Tensor | None = None
     """What holds it, with its axes in memory order, unless it is a view."""
+    is_on_cpu: bool = False
 
     @property
     def rank(self) -> int:
@@ -78,16 +79,20 @@ def replaced(index: Index, axis: int, position: Size) -> list[Size]:
 class Context:
     """One op being lowered. Kernels are built in the memory order that eager's results have."""
 
-    def __init__(self, f: Function, results: Sequence[Any], device: str) -> None:
+    def __init__(self, f: Function, results: Sequence[Any], device: str, origin: Any = None) -> None:
         self.f = f
         self.results: Sequence[Result] = results
         self.device = device
+        self.origin = origin
+        """The op that this one was decomposed from, or itself."""
         self.shape, self.dtype = self.results[0].shape, self.results[0].dtype
 
     def get(self, operand: Value | Number, index: Index, dtype: DType) -> Scalar:
+        """In the working type. A number wraps round to an integer type, but is not rounded to a half."""
         if isinstance(operand, Value):
             return operand.get(index, dtype)
-        return number(self.f, operand, working(dtype))
+        exact = working(dtype) if dtype.is_floating_point else dtype
+        return cast(number(self.f, operand, exact), exact, working(dtype))
 
     def view(self, base: Value, place: Callable[[Index], Index]) -> Value:
         return Value(self.shape, self.dtype, lambda index: base.at(place(index)))

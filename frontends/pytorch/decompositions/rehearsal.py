@@ -25,6 +25,7 @@ _SMALL_SIZE = 8
 _MOST_ELEMENTS = 2**22
 # Tracing checks some of these in full. The others trust their caller, and might stray outside a blank.
 _NOT_REHEARSED = ("backward", "unsafe", "strided", "empty", "convolution", "cudnn", "miopen")
+_FILLS = (torch.ops.aten.full.default, torch.ops.aten.scalar_tensor.default)
 
 
 class _UnknownError(Exception):
@@ -125,9 +126,23 @@ def _describe(op: Any, arguments: Any, keywords: Any) -> _Call:
     given = {**{p.name: value for p, value in zip(parameters, arguments, strict=False)}, **keywords}
     sizes = {p.name for p in parameters if "int" in str(p.type)}
     call = _Call(op, tuple((name, described(value, name in sizes)) for name, value in given.items()))
-    if not any(isinstance(leaf, _Blank) for leaf in call.leaves()):
+    dtypes = {leaf.dtype for leaf in call.leaves() if isinstance(leaf, _Blank)}
+    if not dtypes and op not in _FILLS:
         raise _UnknownError
+    for parameter in parameters:
+        if "number" in str(parameter.type):
+            _guard_range(given.get(parameter.name), dtypes | {given.get("dtype")})
     return call
+
+
+def _guard_range(number: Any, dtypes: set[Any]) -> None:
+    """A later call in which a symbolic number no longer fits a type is traced, and so rehearsed, again."""
+    for dtype in dtypes.intersection(ELEMENTS) - {torch.bool} if isinstance(number, SYMBOLIC) else ():
+        limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+        if limits.max < 2**32 and not isinstance(number, torch.SymBool):
+            # Each decision adds a guard. Bytes also take negative numbers down to -255.
+            for edge in {int(limits.min), int(limits.max) + 1, -int(limits.max)}:
+                bool(number >= edge)
 
 
 def _shrunk(call: _Call) -> _Call:
@@ -147,7 +162,9 @@ def _shrunk(call: _Call) -> _Call:
 
 
 def _is_affordable(call: _Call) -> bool:
-    return sum(math.prod(leaf.shape) for leaf in call.leaves() if isinstance(leaf, _Blank)) <= _MOST_ELEMENTS
+    shapes = [leaf.shape for leaf in call.leaves() if isinstance(leaf, _Blank)]
+    shapes = shapes or [tuple(x.value for x in call.leaves() if isinstance(x, _Number) and x.is_size)]
+    return sum(map(math.prod, shapes)) <= _MOST_ELEMENTS
 
 
 def _confirmed_complaint(call: _Call) -> str | None:
@@ -156,7 +173,7 @@ def _confirmed_complaint(call: _Call) -> str | None:
         return None
     if _is_affordable(call):
         return _complaint(call)
-    return complaint if "not implemented for" in complaint else None
+    return complaint if "not implemented for" in complaint or "without overflow" in complaint else None
 
 
 def _complaint(call: _Call) -> str | None:

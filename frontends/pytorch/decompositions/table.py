@@ -10,7 +10,7 @@ from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from tilewright.frontends.pytorch.decompositions import losses
+from tilewright.frontends.pytorch.decompositions import formulas, losses
 from tilewright.frontends.pytorch.dtypes import ELEMENTS
 from tilewright.frontends.pytorch.ops import is_vendor, rule_for
 
@@ -56,6 +56,8 @@ def _ours() -> dict[Any, Callable[..., Any]]:
     likelihoods = aten.nll_loss_forward.default, aten.nll_loss2d_forward.default
     return {
         aten.split_with_sizes.default: _split,
+        aten._softmax.default: formulas.softmax,
+        aten.roll.default: formulas.roll,
         aten.multi_margin_loss.default: losses.multi_margin,
         aten.multilabel_margin_loss_forward.default: losses.multilabel_margin,
         **{op: functools.partial(losses.likelihood, op) for op in likelihoods},

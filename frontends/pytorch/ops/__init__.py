@@ -3,6 +3,7 @@
 from tilewright.frontends.pytorch.ops import (
     indexing,
     losses,
+    moments,
     pointwise,
     reductions,
     resizing,
@@ -20,6 +21,7 @@ __all__ = [
     "is_vendor",
     "losses",
     "lowered_ops",
+    "moments",
     "pointwise",
     "reductions",
     "resizing",

@@ -15,10 +15,29 @@ from tilewright.frontends.pytorch.values import Context, Index, Value
 
 Operand = Value | Number
 Formula = Callable[..., Scalar]
+_SMALL_POWERS = range(-8, 9)
 
 
 def _with_prims(names: str) -> str:
     return " ".join(f"{name} prims.{name}" for name in names.split())
+
+
+def _rounded(c: Context, x: Operand, at: Index, dtype: DType) -> Scalar:
+    """An operand as `dtype` holds it, in the working type."""
+    value = c.get(x, at, dtype)
+    if isinstance(x, Value) or not dtype.is_floating_point:
+        return value
+    return cast(cast(value, working(dtype), dtype), dtype, working(dtype))
+
+
+def _operand(
+    c: Context, x: Operand, at: Index, wide_on_cpu: bool = False, wide_on_gpu: bool = False
+) -> Scalar:
+    """Beside a half tensor, some of eager's kernels take a number or a 0-d CPU tensor without rounding it."""
+    is_number = not isinstance(x, Value) or (x.rank == 0 and x.is_on_cpu)
+    if is_number and c.dtype.is_floating_point and (wide_on_cpu if c.device == "cpu" else wide_on_gpu):
+        return c.get(x, at, working(c.dtype))
+    return _rounded(c, x, at, c.dtype)
 
 
 def elementwise(names: str) -> Callable[[Formula], Formula]:
@@ -28,7 +47,7 @@ def elementwise(names: str) -> Callable[[Formula], Formula]:
         @lowers(names)
         def lower(c: Context, *operands: Operand | None, **options: Any) -> Value:
             return c.compute(
-                lambda at: formula(*(x if x is None else c.get(x, at, c.dtype) for x in operands), **options)
+                lambda at: formula(*(x if x is None else _operand(c, x, at) for x in operands), **options)
             )
 
         return formula
@@ -71,15 +90,21 @@ def _times(x: Scalar, y: Scalar) -> Scalar:
     return x & y if x.dtype == "i1" else x * y
 
 
-elementwise(_with_prims("mul"))(_times)
+@lowers(_with_prims("mul"))
+def _product(c: Context, x: Operand, y: Operand) -> Value:
+    return c.compute(
+        lambda at: _times(
+            _operand(c, x, at, wide_on_gpu=True), _operand(c, y, at, wide_on_cpu=True, wide_on_gpu=True)
+        )
+    )
 
 
 def _sum_or_difference(subtracts: bool) -> Callable[..., Value]:
     def lower(c: Context, x: Operand, y: Operand, alpha: Number = 1) -> Value:
         def element(at: Index) -> Scalar:
-            left, right = c.get(x, at, c.dtype), c.get(y, at, c.dtype)
+            left, right = (_operand(c, side, at, wide_on_gpu=True) for side in (x, y))
             if not isinstance(alpha, int | float) or alpha != 1:
-                right = _times(right, c.get(alpha, at, c.dtype))
+                right = _times(right, _operand(c, alpha, at, wide_on_gpu=True))
             return left - right if subtracts else left | right if left.dtype == "i1" else left + right
 
         return c.compute(element)
@@ -118,8 +143,10 @@ def _truncated_quotient(x: Scalar, y: Scalar) -> Scalar:
 
 def _divide(c: Context, formula: Formula, x: Operand, y: Operand) -> Value:
     def element(at: Index) -> Scalar:
-        dividend, divisor = c.get(x, at, c.dtype), c.get(y, at, c.dtype)
-        if not divisor.is_float and c.device == "cpu" and not (isinstance(y, int) and y):
+        is_quotient = formula not in (_floored_remainder, _truncated_remainder)
+        dividend = _operand(c, x, at, wide_on_gpu=formula is operator.truediv)
+        divisor = _operand(c, y, at, wide_on_cpu=is_quotient, wide_on_gpu=is_quotient)
+        if not divisor.is_float and c.device == "cpu":
             c.f.require(divisor != 0, "ZeroDivisionError")
         return formula(dividend, divisor)
 
@@ -143,11 +170,17 @@ lowers(_with_prims("fmod"))(lambda c, x, y: _divide(c, _truncated_remainder, x, 
     when=lambda x, y: torch.bool not in (getattr(x, "dtype", None), getattr(y, "dtype", None)),
 )
 def _power(c: Context, x: Operand, y: Operand) -> Value:
+    def exponent(at: Index) -> Scalar:
+        # A whole exponent that is plainly a constant becomes a product.
+        return (
+            c.get(y, at, c.dtype) if isinstance(y, int | float) and y in _SMALL_POWERS else _operand(c, y, at)
+        )
+
     def element(at: Index) -> Scalar:
-        base = c.get(x, at, c.dtype)
+        base = _operand(c, x, at)
         if isinstance(y, float) and abs(y) == 0.5:
             return apply("sqrt" if y > 0 else "rsqrt", base)
-        return apply("powf" if base.is_float else "ipowi", base, c.get(y, at, c.dtype))
+        return apply("powf" if base.is_float else "ipowi", base, exponent(at))
 
     return c.compute(element)
 
@@ -223,13 +256,7 @@ def common_type(*operands: Operand) -> DType:
 
 def _compare(relation: Formula, c: Context, x: Operand, y: Operand) -> Value:
     dtype = common_type(x, y)
-
-    def side(operand: Operand, at: Index) -> Scalar:
-        if isinstance(operand, Value):
-            return operand.get(at, dtype)
-        return cast(number(c.f, operand, dtype), dtype, working(dtype))
-
-    return c.compute(lambda at: relation(side(x, at), side(y, at)))
+    return c.compute(lambda at: relation(_rounded(c, x, at, dtype), _rounded(c, y, at, dtype)))
 
 
 for _name in ["eq", "ne", "lt", "le", "gt", "ge"]:

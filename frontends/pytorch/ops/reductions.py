@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from tilewright.builder import Merge, Scalar, Size, apply, maximum, minimum, where
-from tilewright.frontends.pytorch.dtypes import ELEMENTS, Number, working
+from tilewright.frontends.pytorch.dtypes import ELEMENTS, working
 from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.ops.views import count, unflatten
-from tilewright.frontends.pytorch.values import Context, Index, Value, is_zero, plain
+from tilewright.frontends.pytorch.values import Context, Index, Value, is_zero
 
 Dims = int | Sequence[int] | None
 
@@ -27,6 +27,7 @@ class Reduced:
         named = {x.axis(dim) for dim in dims or ()}
         self.axes = [axis for axis in range(x.rank) if everything or axis in named]
         self.extents = [x.shape[axis] for axis in self.axes]
+        self.size = count(self.extents)
 
     def source(self, at: Index, steps: Index) -> list[Size]:
         """The index into the tensor, given one into the result and one along the reduced axes."""
@@ -42,7 +43,7 @@ class Reduced:
         return self.c.f.reduce(how, self.extents, lambda *steps: term(self.source(at, steps)))
 
     def count(self, like: Scalar) -> Scalar:
-        return self.c.f.scalar(count(self.extents), like.dtype)
+        return self.c.f.scalar(self.size, like.dtype)
 
 
 def _fold(
@@ -63,39 +64,14 @@ for _names, _how, _all in (
     lowers(_names)(functools.partial(_fold, _how, _all))
 
 
-def _average(reduced: Reduced, at: Index) -> Scalar:
+def average(reduced: Reduced, at: Index) -> Scalar:
     total = reduced.reduce("sum", at, lambda source: reduced.x.get(source, working(reduced.c.dtype)))
     return total / reduced.count(total)
 
 
 @lowers("mean")
 def _mean(c: Context, x: Value, dims: Dims = None, *_: Any, **__: Any) -> Value:
-    return c.compute(functools.partial(_average, Reduced(c, x, dims)))
-
-
-def _moments(reduced: Reduced, correction: Number | None) -> tuple[Value, Value]:
-    """The variance, in two passes so that a large mean costs no digits, and the mean in the working type."""
-    c = reduced.c
-    mean = c.compute(functools.partial(_average, reduced), plain(c.shape, c.dtype))
-
-    def variance(at: Index) -> Scalar:
-        total = reduced.reduce("sum", at, lambda source: (d := reduced.x.get(source) - mean.at(at)) * d)
-        return total / maximum(
-            reduced.count(total) - c.get(1 if correction is None else correction, at, c.dtype), 0
-        )
-
-    return c.compute(variance), mean
-
-
-@lowers("var.correction var_mean.correction")
-def _variance(c: Context, x: Value, dims: Dims, correction: Number | None, **_: Any) -> Value | list[Value]:
-    variance, mean = _moments(Reduced(c, x, dims), correction)
-    return variance if len(c.results) == 1 else [variance, c.compute(mean.at, c.results[1])]
-
-
-@lowers("prims.var")
-def _prims_variance(c: Context, x: Value, dims: Dims, correction: Number | None, **_: Any) -> Value:
-    return _moments(Reduced(c, x, dims, empty_means_all=False), correction)[0]
+    return c.compute(functools.partial(average, Reduced(c, x, dims)))
 
 
 @lowers("_cdist_forward")
@@ -120,7 +96,7 @@ def _position(how: str, reduced: Reduced, at: Index) -> Scalar:
         element = reduced.x.get(reduced.source(at, unflatten(step, reduced.extents)))
         return element.to("i8") if element.dtype == "i1" else element
 
-    return reduced.c.f.arg_reduce(how, count(reduced.extents), term)[1]
+    return reduced.c.f.arg_reduce(how, reduced.size, term)[1]
 
 
 def _locate(how: str, c: Context, x: Value, dim: int | None, *_: Any) -> Value | list[Value]:

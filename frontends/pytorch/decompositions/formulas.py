@@ -1,0 +1,30 @@
+"""Decompositions of our own, where PyTorch's round otherwise than eager or give another layout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._prims_common import suggest_memory_format
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+from tilewright.frontends.pytorch.dtypes import working
+
+
+def softmax(x: Any, dim: int, half_to_float: bool) -> Any:
+    """With a reciprocal, as in eager's CPU kernel. The sum lies between 1 and the length of the row."""
+    if not x.dtype.is_floating_point or x.dtype.itemsize == 1 or guard_or_false(x.numel() == 0):
+        return NotImplemented
+    wide = x.contiguous().to(working(x.dtype))
+    powers = (wide - wide.amax(dim, keepdim=True)).exp()
+    shares = powers * powers.sum(dim, keepdim=True).reciprocal()
+    return shares if half_to_float else shares.to(x.dtype)
+
+
+def roll(x: Any, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
+    """Eager's CPU kernel concatenates, which keeps the channels last."""
+    if x.device.type != "cpu" or not dims or suggest_memory_format(x) == torch.contiguous_format:
+        return NotImplemented
+    for shift, dim in zip(shifts, dims, strict=True):
+        start = -shift % x.shape[dim]
+        x = torch.cat([x.narrow(dim, start, x.shape[dim] - start), x.narrow(dim, 0, start)], dim)
+    return x

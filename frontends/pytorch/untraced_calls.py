@@ -1,0 +1,93 @@
+"""Calls that the traced graph would get wrong, and that Dynamo does not guard against. Those run in eager."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.fx import GraphModule
+
+from tilewright.frontends.pytorch.reports import report_eager
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+def flaws_of_tracing(forward: GraphModule) -> list[str]:
+    """Why a traced forward graph does not do what its source does."""
+    # A write to windows is traced as their gradient, which zeroes the elements that no window covers.
+    origins = {node.meta.get("original_aten") for node in forward.graph.nodes}
+    return ["a write through unfold has no lowering"] * (torch.ops.aten.unfold_backward.default in origins)
+
+
+def guarded(
+    compiled: Callable[..., Any],
+    eager: GraphModule,
+    inputs: Sequence[Any],
+    mutated: Collection[int],
+    strict: bool,
+) -> Callable[..., Any]:
+    """`compiled` was traced on `inputs`, and writes to those whose numbers are in `mutated`."""
+    traced = _overlaps(inputs, mutated)
+    # Tracing turns a write into a fresh tensor, without whatever lay around and between its elements.
+    addressed = mutated if _addresses_storage(eager) else ()
+
+    def call(*arguments: Any) -> Any:
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
+            report_eager("a graph has no lowering for forward-mode tangents", strict)
+        elif mutated and ((overlaps := _overlaps(arguments, mutated)) != traced or None in overlaps):
+            report_eager("a graph has no lowering for this overlap of the inputs that it mutates", strict)
+        elif addressed and not all(_is_its_storage(arguments[number]) for number in addressed):
+            report_eager("as_strided has no lowering beside a write to an input that is a view", strict)
+        else:
+            return compiled(*arguments)
+        return eager(*arguments)
+
+    return call
+
+
+def _has_tangent(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
+
+def _addresses_storage(module: GraphModule) -> bool:
+    graphs = (inner.graph for inner in module.modules() if isinstance(inner, GraphModule))
+    return any("as_strided" in str(node.target) for graph in graphs for node in graph.nodes)
+
+
+def _is_its_storage(value: Any) -> bool:
+    return type(value) not in _PLAIN or value.nbytes == value.untyped_storage().nbytes()
+
+
+def _overlaps(arguments: Sequence[Any], mutated: Collection[int]) -> set[Hashable]:
+    """How each pair lies that may share an element which is written; `None` if tracing cannot see that."""
+    spans = sorted(
+        (start := x.data_ptr(), start + _reach(x), number)
+        for number, x in enumerate(arguments if mutated else ())
+        if type(x) in _PLAIN and x.layout is torch.strided
+    )
+    found: set[Hashable] = set()
+    open_spans: list[tuple[int, int]] = []
+    for start, end, number in spans:
+        if start == end or not start:
+            continue
+        open_spans = [span for span in open_spans if span[0] > start]
+        for _, other in open_spans:
+            if number in mutated or other in mutated:
+                found.add(_placement(arguments, other, number))
+        open_spans.append((end, number))
+    return found
+
+
+def _reach(tensor: Any) -> int:
+    """The bytes from its first element to beyond its last."""
+    if tensor.is_contiguous():
+        return int(tensor.nbytes)
+    steps = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((steps + 1) * tensor.itemsize)
+
+
+def _placement(arguments: Sequence[Any], *numbers: int) -> Hashable:
+    first, second = pair = [arguments[number] for number in numbers]
+    if not torch._C._is_alias_of(first, second):
+        return None
+    return numbers, *((x.storage_offset(), x.shape, x.stride()) for x in pair)

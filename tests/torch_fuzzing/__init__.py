@@ -1,0 +1,1 @@
+"""Random programs of several PyTorch ops, on which the backend must agree with eager."""
