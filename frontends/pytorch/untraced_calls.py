@@ -15,8 +15,8 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 def flaws_of_tracing(forward: GraphModule) -> list[str]:
     """Why a traced forward graph does not do what its source does."""
     # A write to windows is traced as their gradient, which zeroes the elements that no window covers.
-    origins = {node.meta.get("original_aten") for node in forward.graph.nodes}
-    return ["a write through unfold has no lowering"] * (torch.ops.aten.unfold_backward.default in origins)
+    writes = forward.graph.find_nodes(op="call_function", target=torch.ops.aten.unfold_backward.default)
+    return ["a write through unfold has no lowering"] if writes else []
 
 
 def guarded(

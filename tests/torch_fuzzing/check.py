@@ -1,4 +1,4 @@
-"""Compares the backend with eager on one program: values, gradients, errors, layouts and the inputs afterwards."""
+"""Compares the backend with eager on one program: values, gradients, errors, layouts and inputs."""
 
 import logging
 import warnings
@@ -113,7 +113,8 @@ def _compare(label, got, want, noisy, floor):
     if wrong.any():
         at = tuple(wrong.nonzero()[0].tolist())
         raise Mismatch(
-            f"{label} is {got[at].item()} at {list(at)}, not {want[at].item()} ({int(wrong.sum())} of {wrong.numel()} differ)"
+            f"{label} is {got[at].item()} at {list(at)}, not {want[at].item()} "
+            f"({int(wrong.sum())} of {wrong.numel()} differ)"
         )
 
 

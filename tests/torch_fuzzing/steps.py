@@ -88,9 +88,9 @@ def discrete(w):
     w.add(
         _pick(
             w,
-            f"""{x} // {y}; {x} % {y}; {x}.fmod({y}); {x} > {y}; {x} == {y}; {x} & {y}; {x} ^ {y}; {x}.floor();
-            {x}.round(); {x}.sign(); {x}.argmax({a}); {x}.argmin(); {x}.max({a}).indices; {x}.any({a});
-            {x}.nan_to_num(0, 9, -9).clamp(0, 100).to(torch.{w.rng.choice(OTHERS)})""",
+            f"""{x} // {y}; {x} % {y}; {x}.fmod({y}); {x} > {y}; {x} == {y}; {x} & {y}; {x} ^ {y};
+            {x}.floor(); {x}.round(); {x}.sign(); {x}.argmax({a}); {x}.argmin(); {x}.max({a}).indices;
+            {x}.any({a}); {x}.nan_to_num(0, 9, -9).clamp(0, 100).to(torch.{w.rng.choice(OTHERS)})""",
         ),
         "rounded",
     )
@@ -103,8 +103,9 @@ def cast(w):
 
 def function(w):
     x = w.tensor()
-    text = f"""{x}.tanh(); {x}.sigmoid(); ({x}.abs() + 1).log(); {x}.clamp(max=5).exp(); F.silu({x}); F.gelu({x});
-        {x}.abs().sqrt(); {x}.atan(); 1 / (1 + (-{x}.clamp(-9, 9)).exp()); ({x}.abs() + 0.5).rsqrt()"""
+    text = f"""{x}.tanh(); {x}.sigmoid(); ({x}.abs() + 1).log(); {x}.clamp(max=5).exp(); F.silu({x});
+        F.gelu({x}); {x}.abs().sqrt(); {x}.atan();
+        1 / (1 + (-{x}.clamp(-9, 9)).exp()); ({x}.abs() + 0.5).rsqrt()"""
     w.add(_pick(w, text), "function")
 
 

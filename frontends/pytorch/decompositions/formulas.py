@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
 from torch._prims_common import suggest_memory_format
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
@@ -28,3 +29,10 @@ def roll(x: Any, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
         start = -shift % x.shape[dim]
         x = torch.cat([x.narrow(dim, start, x.shape[dim] - start), x.narrow(dim, 0, start)], dim)
     return x
+
+
+def window_gradient(*arguments: Any) -> Any:
+    """Outside a backward pass it stands for a write through `unfold`, and stays whole to be found as that."""
+    if torch._C._current_autograd_node() is None:
+        return NotImplemented
+    return decomposition_table[torch.ops.aten.unfold_backward.default](*arguments)

@@ -58,6 +58,7 @@ def _ours() -> dict[Any, Callable[..., Any]]:
         aten.split_with_sizes.default: _split,
         aten._softmax.default: formulas.softmax,
         aten.roll.default: formulas.roll,
+        aten.unfold_backward.default: formulas.window_gradient,
         aten.multi_margin_loss.default: losses.multi_margin,
         aten.multilabel_margin_loss_forward.default: losses.multilabel_margin,
         **{op: functools.partial(losses.likelihood, op) for op in likelihoods},
