@@ -18,7 +18,6 @@ from typing import Any
 from tilewright.dialects.limits import MAX_PROGRAMS
 from tilewright.emitted import Emitted, Entry, Failure
 from tilewright.errors import Error
-from tilewright.runtime.gpu_ptx import mending_options
 
 Call = Callable[..., tuple[Any, ...]]
 
@@ -182,9 +181,8 @@ class _CachedKernel:
                 raise copy.copy(self._too_large[key])
             else:
                 sizes = [named[name] for name in self._function.arg_names[len(arguments) :]]
-                options = mending_options(self._function.warmup(*arguments, grid=grid, **named).asm["ptx"])
                 try:
-                    self._compiled[key] = self._function[grid](*arguments, **named, **options), sizes
+                    self._compiled[key] = self._function[grid](*arguments, **named), sizes
                 except require("triton").OutOfResources as error:
                     self._too_large[key] = copy.copy(error)
                     raise

@@ -108,7 +108,11 @@ _LIBRARY: dict[str, Callable[..., Any]] = {
 _LIBDEVICE = SimpleNamespace(**{name: _library_function(compute) for name, compute in _LIBRARY.items()})
 
 
-_INSTRUCTIONS = {"ex2.approx.ftz.f32": _library_function(lambda x: np.where(x < -126, 0, np.exp2(x)))}
+_INSTRUCTIONS: dict[str, Callable[..., Any]] = {
+    "ex2.approx.ftz.f32": _library_function(lambda x: np.where(x < -126, 0, np.exp2(x))),
+    "mov.b32": lambda: _tensor(0, tl.int32),
+    "add.s32": lambda a, b: a + b,
+}
 
 
 def _assembly(text: str, constraints: str, arguments: Sequence[Any], *options: Any) -> Any:

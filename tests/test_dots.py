@@ -1,16 +1,13 @@
 """Contractions through `tile.dot` and Triton."""
 
-import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-import triton
 from dot_programs import arguments_for, contraction
 from support import assert_close, run_pipeline
 from tile_programs import normal
-from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device, to_gpu
+from triton_support import compile_ahead, compile_for, needs_gpu, on_each_device
 
 import tilewright
 from tilewright.dialects import tile
@@ -19,7 +16,6 @@ from tilewright.lowering.pass_manager import run_passes
 from tilewright.lowering.pipelines import Lower
 from tilewright.lowering.triton import emit_triton
 from tilewright.reference.interpreter import interpret
-from tilewright.runtime.gpu_ptx import mending_options
 
 MATMUL, LINEAR = "m,k;k,n;m,n", "m,k;n,k;m,n"
 NCHW, NHWC = "b,c,2*h+y,2*w+x;o,c,y,x;b,o,h,w", "b,h+2*y,w+2*x,c;y,x,c,o;b,h,w,o"
@@ -187,37 +183,6 @@ def test_large_tiles_on_a_gpu(type_, sizes):
     assert np.array_equal(result, x.astype(np.float64) @ w.astype(np.float64))
 
 
-# With Triton 3.6, LLVM computes the guards of this convolution in pairs of 16 bits.
-STRIDED = contraction(NCHW, {"b": 64, "o": 512, "h": 14, "w": 14, "c": 256, "y": 3, "x": 3}, BF16, pad=1)
-
-
-@needs_gpu
-def test_a_large_strided_convolution_on_a_gpu():
-    import torch
-
-    x, w = arguments_for(*STRIDED)
-    expected = torch.conv2d(*(to_gpu(a).double() for a in (x, w)), stride=2, padding=1)
-    assert np.array_equal(compile_for("gpu", STRIDED[0])(x, w)[0], expected.cpu().numpy())
-
-
-def test_packed_additions_are_assembled_by_halves(tmp_path):
-    (tmp_path / "kernel.ptx").write_text("""
-    .version 8.0
-    .target sm_90a
-    .address_size 64
-    .visible .entry decrement(.param .u64 p) {
-      .reg .b16 %h; .reg .b32 %r<3>; .reg .b64 %p;
-      ld.param.u64 %p, [p]; ld.global.b32 %r0, [%p]; mov.b32 %r1, 65535;
-      add.s16x2 %r2, %r0, %r1;
-      mov.b32 {%h, _}, %r2; st.global.b16 [%p], %h; ret;
-    }""")
-    mended, tools = mending_options((tmp_path / "kernel.ptx").read_text())["ir_override"], triton.knobs.nvidia
-    subprocess.run([tools.ptxas.path, "-arch=sm_90a", mended, "-o", tmp_path / "kernel.cubin"], check=True)
-    code = subprocess.check_output([tools.nvdisasm.path, tmp_path / "kernel.cubin"], text=True)
-    assert "16x2" not in code and re.search(r"ADD.*(-0x1|0xffff)", code)
-    assert mending_options("add.s16 %h0, %h1, %h2;") == {}
-
-
 @pytest.mark.parametrize(
     ("program", "instruction"),
     [
@@ -230,8 +195,8 @@ def test_packed_additions_are_assembled_by_halves(tmp_path):
     ],
     ids=["linear", "dynamic", "convolution", "i8", "f64", "f32"],
 )
-def test_products_compile_for_sm90_with_pipelined_loads(program, instruction, tmp_path):
-    (kernel,) = compile_for_sm90(lowered(program[0]), tmp_path / "kernels.py", program[1], capability=(8, 0))
+def test_products_compile_ahead_with_pipelined_loads(program, instruction, tmp_path):
+    (kernel,) = compile_ahead(lowered(program[0]), tmp_path / "kernels.py", program[1], capability=(8, 0))
     ptx = kernel.asm["ptx"]
     assert instruction in ptx and "cp.async.cg" in ptx and "ld.global" not in ptx and "tf32" not in ptx
     assert kernel.metadata.shared <= 99 * 1024

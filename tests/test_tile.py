@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import assert_close, corpus_cases, run_pipeline
 from tile_programs import normal
-from triton_support import compile_for, compile_for_sm90, on_each_device
+from triton_support import compile_ahead, compile_for, on_each_device
 
 from tilewright import Error
 from tilewright.diagnostics import Remark, location_of
@@ -118,7 +118,7 @@ def test_lanes_never_change_the_meaning(device, counts):
 def test_control_flow_compiles_for_sm90(counts, tmp_path):
     module = with_lanes(CONTROL_FLOW, counts)
     run_passes(module, gpu_pipeline.lowering(), verify_each=False)
-    assert len(compile_for_sm90(emit_triton(module), tmp_path / "kernels.py")) == 2
+    assert len(compile_ahead(emit_triton(module), tmp_path / "kernels.py")) == 2
 
 
 def test_an_axis_that_decides_a_trip_count_keeps_one_lane():

@@ -10,7 +10,7 @@ from dot_programs import arguments_for, contraction
 from support import assert_close, corpus_cases, run_pipeline
 from tile_programs import Matrix, add_row, normal, softmax, square
 from tma_programs import tiled, without_pointers
-from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device, to_gpu
+from triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
 
 import tilewright
 from tilewright.dialects import tile
@@ -257,13 +257,13 @@ def copies_in(kernel):
     ids=["pointwise", "softmax", "dynamic", "split", "product"],
 )
 def test_always_gives_bulk_copies_on_sm90(text, shapes, tmp_path):
-    (kernel,) = compile_for_sm90(emit_triton(run_pipeline(text, ALWAYS)), tmp_path / "kernels.py", shapes)
+    (kernel,) = compile_ahead(emit_triton(run_pipeline(text, ALWAYS)), tmp_path / "kernels.py", shapes)
     assert copies_in(kernel) == [True, True] and "ld.global" not in kernel.asm["ptx"]
 
 
 def test_an_older_gpu_gets_pointers(tmp_path):
     emitted = emit_triton(run_pipeline(square(300, 1000), ALWAYS))
-    (kernel,) = compile_for_sm90(emitted, tmp_path / "kernels.py", capability=(8, 0))
+    (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py", capability=(8, 0))
     assert copies_in(kernel) == [False, False]
 
 
@@ -293,7 +293,7 @@ def test_auto_decides_dynamic_products_at_launch(tmp_path):
         run_pipeline(contraction(LINEAR, dict.fromkeys("mnk", 8), BF16, "mnk")[0], "lower{target=cuda}")
     )
     for size, expected in ((128, False), (4096, True)):
-        (kernel,) = compile_for_sm90(emitted, tmp_path / "kernels.py", [(size, size)] * 2)
+        (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py", [(size, size)] * 2)
         assert copies_in(kernel)[0] == expected and "wgmma" in kernel.asm["ptx"]
         assert kernel.metadata.shared <= 227 * 1024
 
@@ -302,7 +302,7 @@ def test_auto_decides_dynamic_products_at_launch(tmp_path):
 def test_wide_tiles_fit_the_shared_memory_of_hopper(type_, tmp_path):
     text, _ = contraction(MATMUL, {"m": 4099, "n": 4104, "k": 2056}, ("bf16", "bf16", type_))
     emitted = emit_triton(run_pipeline(text, "lower{target=cuda}"))
-    (kernel,) = compile_for_sm90(emitted, tmp_path / "kernels.py")
+    (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py")
     assert "B1=256" in emitted.source and copies_in(kernel) == [True, type_ == "bf16"]
     assert kernel.metadata.shared <= 227 * 1024
 

@@ -11,7 +11,7 @@ import pytest
 import tile_programs as programs
 from support import assert_close, corpus_cases, run_pipeline
 from tile_programs import normal
-from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device, to_gpu
+from triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
 from tuning_support import centered, entries_in, small_integers
 
 import tilewright
@@ -135,29 +135,10 @@ def test_negative_padding_of_narrow_integers(device, dtype, width, tmp_path):
     module = f.finish(
         f.compute([64, width], lambda i, j: f.choose(i < 63, lambda: x[i, j], lambda: f.scalar(-7, dtype)))
     )
-    (kernel,) = compile_for_sm90(lowered(print_module(module)), tmp_path / "kernels.py")
+    (kernel,) = compile_ahead(lowered(print_module(module)), tmp_path / "kernels.py")
     assert "0xfffffffffffffff9" not in kernel.asm["ptx"]
     rows = np.ones((63, width), dtype.replace("i", "int"))
     assert_close(compile_for(device, module)(rows), np.pad(rows, [(0, 1), (0, 0)], constant_values=-7))
-
-
-@on_each_device
-def test_a_remainder_beside_its_quotient(device, tmp_path):
-    text = """
-    func.func @main(%x: tensor<31x15xi32>, %rows: tensor<4x15xi32>) -> tensor<48x47xi32> {
-      %zero = arith.constant 0 : i32
-      %y = tensor.insert_slice %rows into %x[8, 0] [4, 15] [5, 1] : tensor<4x15xi32> into tensor<31x15xi32>
-      %z = tensor.pad %y low[16, 16] high[1, 16] { ^bb0(%i: index, %j: index): tensor.yield %zero : i32 }
-          : tensor<31x15xi32> to tensor<48x47xi32>
-      return %z : tensor<48x47xi32>
-    }"""
-    (kernel,) = compile_for_sm90(lowered(text), tmp_path / "kernels.py")
-    low, high = (re.findall(rf"mul\.{half}\.[su]64.*?, (-?\d+);", kernel.asm["ptx"]) for half in ("lo", "hi"))
-    assert high and set(high).isdisjoint(low)
-    x, rows = (np.arange(n * 15, dtype=np.int32).reshape(n, 15) * n for n in (31, 4))
-    expected = x.copy()
-    expected[8:28:5] = rows
-    assert_close(compile_for(device, text)(x, rows), np.pad(expected, [(16, 1), (16, 16)]))
 
 
 @on_each_device
@@ -246,8 +227,8 @@ def test_resuming_from_printed_ir_emits_the_same_text(text):
     ],
     ids=["rows", "dynamic", "odd", "online", "dynamic softmax", "argmax", "moments", "rows and columns"],
 )
-def test_kernels_compile_for_sm90_with_16_byte_loads(text, shapes, tmp_path):
-    first, *_ = compile_for_sm90(lowered(text), tmp_path / "kernels.py", shapes)
+def test_kernels_compile_ahead_with_16_byte_loads(text, shapes, tmp_path):
+    first, *_ = compile_ahead(lowered(text), tmp_path / "kernels.py", shapes)
     assert re.search(r"ld\.global\S*\.v4\.b32|cp\.async\.cg\S*global.*0x10", first.asm["ptx"])
 
 
@@ -257,7 +238,7 @@ def test_kernels_compile_for_sm90_with_16_byte_loads(text, shapes, tmp_path):
 def test_corpus_compiles_for_sm90_after_emulation(case, tmp_path):
     arguments, _ = next(case.samples())
     compile_for("emulated", case.path, entry=case.entry)(*arguments)
-    kernels = compile_for_sm90(lowered(case.text), tmp_path / "kernels.py", [a.shape for a in arguments])
+    kernels = compile_ahead(lowered(case.text), tmp_path / "kernels.py", [a.shape for a in arguments])
     assert kernels and all(kernel.asm["cubin"] for kernel in kernels)
 
 

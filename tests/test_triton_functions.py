@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import assert_close, run_pipeline
-from triton_support import compile_for, compile_for_sm90, on_each_device
+from triton_support import compile_ahead, compile_for, on_each_device
 
 from tilewright.dialects.scalar import DIVISIONS, OP_NAMES, PREDICATES, ROUNDINGS, TRANSCENDENTALS
 from tilewright.dtypes import DTYPES
@@ -149,13 +149,13 @@ def test_bf16_rounds_to_nearest_even(device):
 
 
 @pytest.mark.parametrize("type_", ["i1", "i8", "i64", "bf16", "f32", "f64"])
-def test_functions_compile_for_sm90(type_, tmp_path):
+def test_functions_compile_ahead(type_, tmp_path):
     lines = float_lines(type_) if type_ in FLOATS else integer_lines(type_)
     lines += transcendental_lines(type_) if type_ in ("f32", "f64") else []
     emitted = emit_triton(
         run_pipeline(program(type_, lines).replace("[256]", "[32]"), "tix-to-tile,tile-to-pointers")
     )
-    (kernel,) = compile_for_sm90(emitted, tmp_path / "kernels.py", [(32,), (32,)])
+    (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py", [(32,), (32,)])
     assert ".target sm_90" in kernel.asm["ptx"]
 
 

@@ -6,7 +6,7 @@ import scan_programs as programs
 from dot_programs import arguments_for, contraction
 from support import assert_close, corpus_cases, run_pipeline
 from tile_programs import normal
-from triton_support import compile_for, compile_for_sm90, needs_gpu, on_each_device
+from triton_support import compile_ahead, compile_for, needs_gpu, on_each_device
 
 import tilewright
 from tilewright.frontends.printer import print_module
@@ -247,7 +247,7 @@ def test_depthwise_convolutions_unroll_their_windows(device, spec, edge):
     ],
     ids=["rows", "columns", "add", "keys", "last wins", "in turn", "pooling"],
 )
-def test_kernels_compile_for_sm90(text, shapes, tmp_path):
+def test_kernels_compile_ahead(text, shapes, tmp_path):
     emitted = emit_triton(run_pipeline(text, "lower{target=cuda}"))
-    kernels = compile_for_sm90(emitted, tmp_path / "kernels.py", shapes)
+    kernels = compile_ahead(emitted, tmp_path / "kernels.py", shapes)
     assert kernels and all(kernel.asm["cubin"] for kernel in kernels)

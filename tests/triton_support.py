@@ -11,9 +11,7 @@ from triton.backends.compiler import GPUTarget
 import tilewright
 from tilewright.dtypes import DTYPES
 from tilewright.runtime import gpu
-from tilewright.runtime.gpu_ptx import mending_options
 
-_SM90 = GPUTarget("cuda", 90, 32)
 _POINTEES = {"i1": "u1", "index": "i64", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
 
 needs_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is None, reason="this machine has no NVIDIA GPU")
@@ -84,8 +82,8 @@ def _type_of(argument):
 class _Compiler:
     """Stands in for a kernel, and compiles it for the arguments of each launch."""
 
-    def __init__(self, function, compiled):
-        self.function, self.compiled = function, compiled
+    def __init__(self, function, arch, compiled):
+        self.function, self.target, self.compiled = function, GPUTarget("cuda", arch, 32), compiled
 
     def __getitem__(self, grid):
         return self.compile
@@ -100,23 +98,23 @@ class _Compiler:
         ]
         facts = {(n,): [["tt.divisibility", 16]] for n in aligned}
         source = triton.compiler.ASTSource(self.function, signature, sizes, facts)
-        kernel = triton.compile(source, target=_SM90, options=named)
-        if options := mending_options(kernel.asm["ptx"]):
-            kernel = triton.compile(source, target=_SM90, options={**named, **options})
-        self.compiled.append(kernel)
+        self.compiled.append(triton.compile(source, target=self.target, options=named))
 
 
-def compile_for_sm90(emitted, path, shapes=None, capability=(9, 0)):
-    """The compiled kernel of each launch that the first entry makes for arguments of these shapes."""
+def compile_ahead(emitted, path, shapes=None, arch=90, capability=None):
+    """The compiled kernel of each launch that the first entry makes for arguments of these shapes.
+
+    `capability` is what the launcher is told of the device, if that is not `arch`.
+    """
     path.write_text(emitted.source)
     dtypes = {dtype.name: name for name, dtype in DTYPES.items()}
     torch = SimpleNamespace(empty=_Tensor, frombuffer=lambda data, dtype: _Tensor((), dtype), **dtypes)
-    torch.cuda = SimpleNamespace(get_device_capability=lambda device: capability)
+    torch.cuda = SimpleNamespace(get_device_capability=lambda device: capability or divmod(arch, 10))
     tools = SimpleNamespace(tensor_descriptor=SimpleNamespace(TensorDescriptor=_describe))
     scope = gpu.execute(emitted, path, {"torch": torch, "triton.tools": tools})
     compiled, entry = [], emitted.entries[0]
     for name in gpu.kernel_names(scope, entry):
-        scope[name] = _Compiler(scope[name], compiled)
+        scope[name] = _Compiler(scope[name], arch, compiled)
     shapes = shapes or [spec.shape for spec in entry.arguments]
     arguments = [_Tensor(shape, spec.dtype) for shape, spec in zip(shapes, entry.arguments, strict=True)]
     flags = {"failed": _Tensor((), "i8")} if gpu.takes_flags(scope[entry.symbol]) else {}

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import f32, i1, i8
+from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 from xdsl.ir import Attribute
 
 from tilewright.dialects.scalar import (
@@ -85,6 +85,12 @@ _F32 = {
 }
 _APPROXIMATE_F32 = {"divf": "/", "sqrt": "tl.sqrt({0})", "exp": "exp_flushed({0})", "erf": "erf_rough({0})"}
 _BY_SAFE_CONSTANT = {"divsi": "//", "remsi": "%", "shli": "<<", "shrsi": ">>"}
+# Truncation counts, since LLVM would move it ahead of the additions that feed it.
+_NARROW_SUMS = {
+    "addi": "narrow_sum({0}, {1}, {t})",
+    "subi": "narrow_sum({0}, -{1}.to(tl.int32), {t})",
+    **dict.fromkeys(("trunci", "index_cast", "index_castui"), "narrow_sum({0}, tl.full((), 0, {t}), {t})"),
+}
 _LOGICAL = ("andi", "ori", "xori", "select", "cmpi.eq", "cmpi.ne")
 _UNSIGNED = ("extui", "index_castui", "uitofp", "divui", "remui", "maxui", "minui", "shrui", "shli")
 
@@ -148,6 +154,14 @@ def spell(function: str, operands: Sequence[Operand], result: Attribute, approxi
         return code and fill("{0}.to({t})", [code], t=triton_type(result))
     if function in ("index_cast", "index_castui", "bitcast") and triton_type(source) == triton_type(result):
         return operands[0].code
+    if function in _NARROW_SUMS and result in (i8, i16):
+        return fill(_NARROW_SUMS[function], [x.code for x in operands], t=triton_type(result))
+    if source in (i8, i16) and function.startswith("cmpi"):
+        # LLVM would turn two bounds into one, with a narrow addition.
+        extension = "extui" if function.startswith("cmpi.u") else "extsi"
+        return spell(function, [Operand(_extended(extension, x, i32), i32) for x in operands], result, False)
+    if source in (i8, i16) and function in ("extsi", "extui", "index_cast", "index_castui"):
+        return _extended(function, operands[0], result)
     template = _FUNCTIONS[function]
     if source == f32:
         template = {**_F32, **(_APPROXIMATE_F32 if approximate else {})}.get(function, template)
@@ -161,7 +175,16 @@ def spell(function: str, operands: Sequence[Operand], result: Attribute, approxi
     literals &= any(x.literal is None for x in operands)
     codes = [x.literal if literals and x.literal is not None else x.code for x in operands]
     bits = bit_width(source)
+    if function in ("divsi", "remsi") and isinstance(count, int) and count > 0 and count.bit_count() > 1:
+        code = fill(template, [fill("hidden({0})", [operands[0].code]), codes[1]])
+        return fill("hidden({0})", [code]) if function == "remsi" and bits == 64 else code
     return fill(template, codes, t=triton_type(result), u=f"tl.uint{bits}", bits=bits)
+
+
+def _extended(function: str, value: Operand, type_: Attribute) -> Code:
+    """An i8 or i16 in a wider type, which LLVM cannot narrow again."""
+    code = fill(_FUNCTIONS[function], [value.code], t=triton_type(type_), u=f"tl.uint{bit_width(value.type)}")
+    return code if value.number is not None else fill("hidden({0})", [code])
 
 
 def _through_bytes(function: str, operands: Sequence[Operand], result: Attribute) -> Code | None:

@@ -83,18 +83,37 @@ def in_bands(program, rows, columns, group):
     rest = inside - first * columns
     return program // (rows * columns), first + rest % height, rest // height
 ''',
+    "hidden": '''
+@triton.jit
+def hidden(x):
+    """x plus a zero that only the assembler sees through, which steers LLVM clear of two faults in ptxas.
+
+    Arithmetic of known range would be narrowed to 16 bits, and ptxas 12.8 and 12.9 can drop the
+    constant of an `add.s16x2`. A 64-bit remainder that is compared with 0 would become the low half of
+    the product whose high half is the quotient, and ptxas 12.8 can mix the two up.
+    """
+    zero = tl.inline_asm_elementwise("mov.b32 $0, 0;", "=r", [], tl.int32, True, 1) & 0x100000
+    return x + tl.multiple_of(zero.to(x.dtype), 0x100000)
+''',
+    "narrow_sum": '''
+@triton.jit
+def narrow_sum(a, b, dtype: tl.constexpr):
+    """a + b in 8 or 16 bits, which LLVM would pack in pairs: ptxas can drop the constant of `add.s16x2`."""
+    terms = a.to(tl.int32), b.to(tl.int32)
+    return tl.inline_asm_elementwise("add.s32 $0, $1, $2;", "=r,r,r", terms, tl.int32, True, 1).to(dtype)
+''',
     "remsi": '''
 @triton.jit
 def remsi(a, b):
     """x % 0 is 0."""
-    return a % tl.where((b == 0) | (b == -1), 1, b)
+    return hidden(hidden(a) % tl.where((b == 0) | (b == -1), 1, b))
 ''',
     "divsi": '''
 @triton.jit
 def divsi(a, b):
     """x / 0 is 0, and x / -1 wraps."""
     special = (b == 0) | (b == -1)
-    return tl.where(special, a * b, a // tl.where(special, 1, b))
+    return tl.where(special, a * b, hidden(a) // tl.where(special, 1, b))
 ''',
     "floordivsi": """
 @triton.jit
@@ -106,12 +125,12 @@ def floordivsi(a, b):
 @triton.jit
 def remui(a, b):
     """x % 0 is 0."""
-    return a % tl.where(b == 0, 1, b)
+    return hidden(hidden(a) % tl.where(b == 0, 1, b))
 ''',
     "divui": '''
 @triton.jit
 def divui(a, b):
     """x / 0 is 0."""
-    return tl.where(b == 0, 0, a // tl.where(b == 0, 1, b))
+    return tl.where(b == 0, 0, hidden(a) // tl.where(b == 0, 1, b))
 ''',
 }
