@@ -1,6 +1,7 @@
 """Configurations for kernels whose rows have a length that is known only at run time."""
 
 import math
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -10,7 +11,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
-from tilewright.dialects.scalar import constant_of
+from tilewright.dialects.scalar import byte_width, constant_of
 from tilewright.dialects.tile_builder import TileBuilder
 from tilewright.dialects.tile_reductions import DOT_LANES
 from tilewright.dialects.tile_types import Configuration, dims_of
@@ -102,9 +103,18 @@ def _fit_dots(kernel: tile.KernelOp) -> None:
         sizes = {**base.sizes, **narrow, size: rows}
         # The shared memory that a smaller tile frees goes to longer steps along the sum.
         freed = sum(base.sizes[dim] for dim in dims) // sum(sizes[dim] for dim in dims)
+        freed = min(freed, _bytes_loaded(kernel, base.sizes, depths) // _bytes_loaded(kernel, sizes, depths))
         sizes.update({dim: sizes[dim] * (4 if freed >= 4 else 2 if freed >= 2 else 1) for dim in depths})
         choices.append(Configuration(sizes, min(base.warps, DEFAULT_WARPS)))
     with_configurations(kernel, [*choices, base], (size, dynamic[0][1]))
+
+
+def _bytes_loaded(kernel: tile.KernelOp, sizes: Mapping[str, int], depths: Set[str]) -> int:
+    """By one step of each sum, and at least 1."""
+    loads = (load for load in nested_ops(kernel, tile.Load) if not depths.isdisjoint(load.dims))
+    return (
+        sum(byte_width(load.result.type) * math.prod(sizes[dim] for dim in load.dims) for load in loads) or 1
+    )
 
 
 def with_configurations(

@@ -38,7 +38,7 @@ from tilewright.passes.rewriting import (
     replace,
 )
 from tilewright.passes.scatter_conflicts import takes_turns
-from tilewright.passes.schedule_gpu import DEFAULT_WARPS, WARPS
+from tilewright.passes.schedule_gpu import DEFAULT_WARPS, WARPS, widest_lane
 from tilewright.passes.strides import is_contiguous, strides_along
 
 _GROUP = 16
@@ -60,6 +60,7 @@ class ScheduleDots(ModulePass):
     - `kernel(n, o, h, w) { reduce(c, y, x) }` => `kernel(batch..., rows, columns) { reduce(k) }`, where each
       group of axes is flattened into one. So a convolution is a matrix product that gathers one factor.
     - The tile is the largest that still fills a GPU. The kernel gets `warps` and a `group`, the sum `stages`.
+    - A factor of many loads, such as a concatenation => fewer stages and shorter steps, to fit shared memory.
     - An operand of a large product whose layout is slow, such as an NCHW image => a transposed copy of it.
     - Few tiles and a long sum => one kernel for partial sums over chunks, and one that adds them in a fixed
       order and runs the epilogue. This changes rounding.
@@ -124,6 +125,9 @@ class _Scheduler:
         extents = extents_of(self.kernel, self.analysis)
         depths = [self._depth(reduce) for reduce in self.sums]
         operands = [_operands(reduce) for reduce in self.sums]
+        rows, columns = (
+            {self.kernel.axes[k] for k in side} for side in (self.first.rows, self.first.columns)
+        )
         return Product(
             batch=max(1, self.analysis.estimate(product(extents[axis] for axis in self.first.batch))),
             rows=self._size(self.first.rows),
@@ -132,6 +136,9 @@ class _Scheduler:
             width=max(map(_loaded_width, self.sums)),
             totals=sum(max(1, byte_width(reduce.results[0].type) // 4) for reduce in self.sums),
             tensor_cores=all(pair is not None and pair[0].type != f32 for pair in operands),
+            widest=widest_lane(
+                self.kernel, AxisDependence(self.kernel), lambda axes: bool(axes & rows and axes & columns)
+            ),
         )
 
     def run(self) -> None:
@@ -236,7 +243,7 @@ class _Scheduler:
         for loop in nested_ops(kernel, tix.Loop):
             lanes = [1] * len(loop.axes)
             if isinstance(loop, tix.ReduceOp) and loop in sums:
-                lanes = [self._schedule_sum(loop, block)]
+                lanes = [self._schedule_sum(loop, block, _bytes_loaded(loop, kernel, dependence))]
             elif (
                 lanes
                 and not nested_ops(loop, tix.Loop)
@@ -245,12 +252,12 @@ class _Scheduler:
                 lanes[-1] = 1 if loop.axes[-1] in dependence.uniform else _ONE_SIDED_LANES
             loop.set_lanes(lanes)
 
-    def _schedule_sum(self, reduce: tix.ReduceOp, block: Tile) -> int:
+    def _schedule_sum(self, reduce: tix.ReduceOp, block: Tile, loaded: int) -> int:
         if (operands := _operands(reduce)) is None:
             reduce.attributes[tile.UNROLL] = IntegerAttr(_RANK_ONE_UNROLL, i64)
             return 1
         least = least_depth(operands[0].type)
-        lanes, stages = pipeline_for(block, _loaded_width(reduce), self._depth(reduce), least)
+        lanes, stages = pipeline_for(block, _loaded_width(reduce), self._depth(reduce), least, loaded)
         reduce.attributes[tile.STAGES] = IntegerAttr(stages, i64)
         return lanes
 
@@ -262,6 +269,15 @@ def _operands(reduce: tix.ReduceOp) -> tuple[SSAValue, ...] | None:
         loads = nested_ops(reduce, tix.LoadOp)
         return operands if all(load.result.type == f64 for load in loads) else None
     return operands
+
+
+def _bytes_loaded(reduce: tix.ReduceOp, kernel: tix.KernelOp, dependence: AxisDependence) -> int:
+    """By one program, for one term of the sum."""
+    lanes = dict[SSAValue, int](zip(kernel.axes, kernel.lane_counts, strict=True))
+    return sum(
+        byte_width(load.result.type) * math.prod(lanes.get(axis, 1) for axis in dependence.of(load.results))
+        for load in nested_ops(reduce, tix.LoadOp)
+    )
 
 
 def _loaded_width(reduce: tix.ReduceOp) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -15,8 +15,8 @@ from tilewright.dialects import tile, tix
 from tilewright.dialects.builder import Builder
 from tilewright.dialects.index_algebra import Expr
 from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import byte_width
-from tilewright.passes.axis_dependence import AxisDependence
+from tilewright.dialects.scalar import byte_width, is_float
+from tilewright.passes.axis_dependence import Axes, AxisDependence
 from tilewright.passes.flatten import flatten
 from tilewright.passes.gpu_windows import trips_of, windows_in
 from tilewright.passes.loops import accesses, extents_of, has_scatter, inner_loops, is_scheduled, keep_axes
@@ -32,6 +32,10 @@ VECTOR_BYTES = 16
 """The widest access that one thread can make."""
 REGISTER_ROW = 16384
 """The longest row that a program keeps in registers."""
+SHARED_BYTES = 99 * 1024
+"""The least shared memory that a program has on a GPU which can load ahead, as on sm_86 and sm_89."""
+BLOCK_BYTES = 64 * 1024
+"""Triton may move a whole block between threads through shared memory, of which sm_75 has this much."""
 
 _WARP = 32
 _ENOUGH_PROGRAMS = 512
@@ -70,7 +74,7 @@ class ScheduleGPU(ModulePass):
       Long reductions below it step down a narrow strip of columns, and short ones are unrolled.
     - If it is a nested axis => the whole row when that fits in registers, and otherwise long steps.
       Short rows share a program.
-    - Tiles shrink while there are too few programs to fill a GPU.
+    - Tiles shrink while there are too few programs to fill a GPU. No block takes more than 64 KiB.
     - A window, whose axes only shift the kernel's, gets no lanes and is unrolled. If it slides along
       rows, the axes of a plane become one.
     - A few long scans => the totals of chunks, a scan of those, and then each chunk from its start.
@@ -104,6 +108,20 @@ def lanes_for(extent: int, budget: int) -> int:
     while lanes > _WARP and -(-extent // lanes) * lanes > extent * 1.2:
         lanes //= 2
     return lanes
+
+
+def widest_lane(kernel: tix.KernelOp, dependence: AxisDependence, counts: Callable[[Axes], bool]) -> int:
+    """The bytes of the widest value whose axes count, and at least 4.
+
+    Integers that come from the axes alone are left out, since Triton recomputes them where it needs them.
+    """
+    data: set[SSAValue] = set()
+    for op in kernel.walk():
+        is_data = isinstance(op, tix.LoadOp) or not data.isdisjoint(op.operands)
+        values = [op.value] if isinstance(op, tix.StoreOp | tix.ScatterOp) else []
+        values += [result for result in op.results if is_data or is_float(result.type)]
+        data.update(value for value in values if counts(dependence.of([value])))
+    return max([4, *(byte_width(value.type) for value in data)])
 
 
 def _flatten_planes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> tuple[list[Operation], bool]:
@@ -148,6 +166,10 @@ class _Scheduler:
         self.uniform = self.dependence.uniform | (self.dependence.of(branches) - set(self.traffic))
         self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
         self.vector = VECTOR_BYTES // self.width
+        nested = self.extents.keys() - set(kernel.axes)
+        self.most_lanes = BLOCK_BYTES // widest_lane(
+            kernel, self.dependence, lambda axes: bool(axes & nested)
+        )
 
     def _footprint(self, access: Access) -> int:
         """The bytes that an access reaches, not counting repeats."""
@@ -293,7 +315,7 @@ class _Scheduler:
         # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
         # A scan stores as it goes, which unrolled loads cannot pass, so it takes longer steps instead.
         vectors = _COLUMN_SCAN_VECTORS if nested_ops(self.kernel, tix.ScanOp) else 1
-        budget = _COLUMN_THREADS * self.vector * vectors
+        budget = min(_COLUMN_THREADS * self.vector * vectors, self.most_lanes // 2)
         for loop in inner_loops(self.kernel):
             step = max(1, budget // self.lanes[first])
             self._schedule_nest(loop, 2 * step, step)
@@ -311,11 +333,13 @@ class _Scheduler:
             length is not None and length % self.vector == 0 and self.lanes[first] == _WARP * self.vector
         )
         busy = self._programs() >= 2 * _ENOUGH_PROGRAMS
-        return plain and aligned and busy and any(len(loop.results) > 1 for loop in loops)
+        loaded = sum(byte_width(load.result.type) for load in nested_ops(self.kernel, tix.LoadOp))
+        fits = loaded * self.lanes[first] * _COLUMN_UNROLL <= SHARED_BYTES
+        return plain and aligned and busy and fits and any(len(loop.results) > 1 for loop in loops)
 
     def _schedule_rows(self) -> int:
         for loop in inner_loops(self.kernel):
-            self._schedule_nest(loop, REGISTER_ROW, _ROW_STEP)
+            self._schedule_nest(loop, min(REGISTER_ROW, self.most_lanes), _ROW_STEP)
         self._fill(self.kernel, _ROW_TILE)
         self._spread(_SMALLEST_TILE)
         # A long row that is read again stays in the cache only if few are in flight, each with many warps.
