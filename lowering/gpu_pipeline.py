@@ -20,12 +20,14 @@ from tilewright.passes.schedule_dots import ScheduleDots
 from tilewright.passes.schedule_gpu import ScheduleGPU
 from tilewright.passes.share_moments import ShareMoments
 from tilewright.passes.share_rows import ShareRows
+from tilewright.passes.stabilize_scatters import StabilizeScatters
 from tilewright.passes.tile_to_pointers import TileToPointers
 
 
-def schedule() -> tuple[ModulePass, ...]:
+def schedule(deterministic: bool = False) -> tuple[ModulePass, ...]:
     """Runs on fused `tix` on tensors, before `bufferize`."""
     return (
+        *([StabilizeScatters()] if deterministic else []),
         ShareMoments(),
         CSE(),
         MergeLoops(),

@@ -37,6 +37,7 @@ class Lower(ModulePass):
     - `layouts`: as `strides` for `set-layouts`.
     - `tma`: for `cuda`, where accesses use tensor descriptors: `auto`, `always` or `never`.
     - `choices`: as for `apply-tuning`, which adds the tuning passes. `choices={}` only lists the candidates.
+    - `deterministic`: for `cuda`, adds `stabilize-scatters`.
     """
 
     name = "lower"
@@ -45,6 +46,7 @@ class Lower(ModulePass):
     layouts: tuple[str, ...] = ()
     tma: Literal["auto", "always", "never"] = "auto"
     choices: tuple[str, ...] | None = None
+    deterministic: bool = False
 
     def __post_init__(self) -> None:
         if self.choices is not None and self.target == "pallas":
@@ -92,7 +94,7 @@ class Lower(ModulePass):
     def _for_gpu(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering import gpu_pipeline
 
-        return *gpu_pipeline.schedule(), Bufferize(), *gpu_pipeline.lowering(self.tma)
+        return *gpu_pipeline.schedule(self.deterministic), Bufferize(), *gpu_pipeline.lowering(self.tma)
 
     def _for_pallas(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering import pallas_pipeline

@@ -36,6 +36,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "relax-softmax": _lazy("passes.relax_softmax:RelaxSoftmax"),
     "locate-extrema": _lazy("passes.locate_extrema:LocateExtrema"),
     "bufferize": _lazy("passes.bufferize:Bufferize"),
+    "stabilize-scatters": _lazy("passes.stabilize_scatters:StabilizeScatters"),
     "share-moments": _lazy("passes.share_moments:ShareMoments"),
     "online-softmax": _lazy("passes.online_softmax:OnlineSoftmax"),
     "group-argmax": _lazy("passes.group_argmax:GroupArgmax"),

@@ -79,7 +79,7 @@ def _elect_winners(
     host = builder.before(kernel)
     write = IndexWriter(analysis, host)
     sizes = analysis.sizes(scatter.target)
-    nobody = _filled(new_tensor(mine, [sizes[k] for k in kept], write), -1, analysis, host)
+    nobody = filled(new_tensor(mine, [sizes[k] for k in kept], write), -1, analysis, host)
     once = {axis: write(analysis.minimum(extents[axis], Expr.of(1))) for axis in whole}
     copies: ValueMap = {}
     (first,) = clone([kernel], host, copies)
@@ -101,16 +101,17 @@ def _elect_winners(
     erase(scatter)
 
 
-def _filled(empty: SSAValue, number: int, analysis: IndexAnalysis, build: Builder) -> SSAValue:
-    return _generate(empty, lambda *_: build.constant(number, element_type(empty.type)), analysis, build)
+def filled(empty: SSAValue, number: int, analysis: IndexAnalysis, build: Builder) -> SSAValue:
+    return generate(empty, lambda *_: build.constant(number, element_type(empty.type)), analysis, build)
 
 
-def _generate(
+def generate(
     empty: SSAValue,
     element: Callable[[Builder, Sequence[SSAValue]], SSAValue],
     analysis: IndexAnalysis,
     build: Builder,
 ) -> SSAValue:
+    """A tensor in the place of `empty`, from a kernel that computes each element from its indices."""
     write = IndexWriter(analysis, build)
     kernel = build.insert(tix.KernelOp([write(size) for size in analysis.sizes(empty)], [empty]))
     name_axes(kernel)
@@ -128,7 +129,7 @@ def _scatter_keys(
     destination, host = kernel.destinations[position], builder.before(kernel)
     write = IndexWriter(analysis, host)
     empty, decoded = (new_tensor(like, sizes, write) for like in (host.constant(0, keys.type), scatter.value))
-    encoded = _generate(
+    encoded = generate(
         empty, lambda b, at: keys.encode(b, b.insert(tix.LoadOp(destination, at)).result), analysis, host
     )
     kernel = add_outputs(kernel, [encoded], builder)
@@ -138,7 +139,7 @@ def _scatter_keys(
             tix.ScatterOp(keys.encode(build, old.value), kernel.outs[-1], old.indices, keys.combiner)
         )
         erase(old)
-    result = _generate(
+    result = generate(
         decoded,
         lambda b, at: keys.decode(b, b.insert(tix.LoadOp(kernel.results[-1], at)).result),
         analysis,
