@@ -62,7 +62,7 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
     if emitted.language == "cpp":
         executable = CpuExecutable(emitted, entry, venue.is_emulated)
     elif emitted.language == "triton":
-        launcher = gpu.load(emitted, entry, file_of(emitted), venue.is_emulated)
+        launcher = gpu.load(emitted, entry, file_of(emitted), venue.is_emulated, "flag")
         executable = FunctionExecutable(entry, launcher, "cpu" if venue.is_emulated else "cuda")
     else:
         from tilewright.runtime.pallas import PallasFunction

@@ -377,7 +377,7 @@ class CheckOp(TileOp):
 
 @irdl_op_definition
 class AssertOp(TileOp):
-    """Fails the call unless `condition` holds in every active lane of `mask`. The kernel runs on.
+    """Fails the call unless `condition` holds in every active lane of `mask`. The kernel may run on.
 
     tile.assert %in_range mask %m, "index out of range"
     """

@@ -1,14 +1,8 @@
-"""Runs emitted Triton on a GPU, or under emulation.
-
-A kernel cannot raise, so a failed check sets a flag in pinned host memory, which the host reads without
-waiting for the GPU. `synchronize` raises for it, and so does the first call of the same program that starts
-after the kernel has finished.
-"""
+"""Runs emitted Triton on a GPU, or under emulation."""
 
 import builtins
 import copy
 import re
-import threading
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -18,23 +12,26 @@ from typing import Any
 from tilewright.dialects.limits import MAX_PROGRAMS
 from tilewright.emitted import Emitted, Entry, Failure
 from tilewright.errors import Error
+from tilewright.runtime.gpu_devices import check_torch_device, refuse_rocm
+from tilewright.runtime.gpu_failures import Flags, OnFailure, raise_if_trapped, synchronize, used_devices
 
 Call = Callable[..., tuple[Any, ...]]
 
 
-def load(emitted: Emitted, entry: Entry, path: Path, emulate: bool) -> Call:
+def load(emitted: Emitted, entry: Entry, path: Path, emulate: bool, on_failure: OnFailure) -> Call:
     """A callable for checked arguments. `path` holds the source, since Triton reads kernels from files."""
     require("triton")
     if emulate:
         from tilewright.runtime.gpu_emulation import EmulatedProgram
 
         return EmulatedProgram(emitted, entry, path)
-    return _Program(emitted, entry, path, require_gpu())
+    return _Program(emitted, entry, path, on_failure, require_gpu())
 
 
 def require_gpu() -> Any:
     """PyTorch, if it sees a GPU."""
     torch = require("torch")
+    refuse_rocm(torch.version.hip is not None)
     if not torch.cuda.is_available():
         raise Error("the target cuda needs a GPU, and PyTorch sees none; emulate=True runs without one")
     return torch
@@ -91,50 +88,26 @@ def check_grid(grid: tuple[int]) -> None:
         )
 
 
-def synchronize() -> None:
-    """Waits for all compiled programs on the GPU, and raises `tilewright.Error` if one has failed a check."""
-    for device in list(_devices):
-        require("torch").cuda.synchronize(device)
-    errors = [error for flags in list(_flags) if (error := flags.take()) is not None]
-    if errors:
-        raise errors[0]
-
-
-class _Flags:
-    def __init__(self, failures: tuple[Failure, ...], torch: Any) -> None:
-        self.failures = failures
-        self.tensor = torch.zeros(len(failures), dtype=torch.int8, device="cpu", pin_memory=True)
-        self.bytes = memoryview(self.tensor.numpy())
-        self.clear = memoryview(bytes(len(failures))).cast("b")
-        self._lock = threading.Lock()
-
-    def take(self) -> Error | None:
-        """The first failed check, since later ones may only follow from it. Resets the flags."""
-        with self._lock:
-            first = next((self.failures[n] for n, flag in enumerate(self.bytes) if flag), None)
-            self.bytes[:] = self.clear
-        return None if first is None else error_for(first)
-
-
-# Flags outlive their program: a kernel that is still running may write to them.
-_flags: list[_Flags] = []
-_devices: set[int] = set()
-
-
 class _Program:
-    def __init__(self, emitted: Emitted, entry: Entry, path: Path, torch: Any) -> None:
+    def __init__(self, emitted: Emitted, entry: Entry, path: Path, on_failure: OnFailure, torch: Any) -> None:
         scope = execute(emitted, path)
         for name in kernel_names(scope, entry):
             scope[name] = _CachedKernel(scope[name], torch.cuda.current_device)
+        self._torch = torch
         self._cuda = torch.cuda
         self._device = torch.device
+        self._emitted = emitted
         self._launcher = scope[entry.symbol]
-        self._failures = emitted.failures
         self._check_failed = scope.get("CheckFailed", ())
         self._tensor = next((n for n, spec in enumerate(entry.arguments) if spec.shape is not None), None)
-        self._flags = _Flags(emitted.failures, torch) if takes_flags(self._launcher) else None
-        self._options = {"failed": self._flags.tensor} if self._flags else {}
-        _flags.extend([self._flags] if self._flags else [])
+        self._fit_devices: set[int] = set()
+        self._flags: Flags | None = None
+        self._options = {}
+        if takes_flags(self._launcher):
+            self._flags = flags = Flags(emitted.failures, on_failure == "trap", torch)
+            # The file's own flags would know no locations.
+            scope["trap_flags"] = lambda: flags.tensor
+            self._options = {} if flags.traps else {"failed": flags.tensor}
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         if self._flags is not None and self._flags.bytes != self._flags.clear:
@@ -144,12 +117,21 @@ class _Program:
         if device.index != current:
             with self._cuda.device(device):
                 return self(*arguments)
-        _devices.add(current)
+        if current not in self._fit_devices:
+            check_torch_device(self._emitted, self._torch, current)
+            used_devices.add(current)
+            self._fit_devices.add(current)
         try:
             return self._launcher(*arguments, device=device, **self._options)  # type: ignore[no-any-return]
         except self._check_failed as failure:
-            raise error_for(self._failures[failure.check]) from None
+            raise error_for(self._emitted.failures[failure.check]) from None
+        except require("triton").OutOfResources as error:
+            raise Error(
+                f"a kernel needs more {error.name} than {self._cuda.get_device_name(current)} has, "
+                f"{error.required} against {error.limit}: give it fewer lanes, stages or warps"
+            ) from None
         except (MemoryError, RuntimeError, TypeError, ValueError) as error:
+            raise_if_trapped(error)
             if (described := allocation_error(error, self._launcher)) is None:
                 raise
             raise described from error

@@ -1,7 +1,7 @@
 """What calls from JAX share, on any target: checks of traced arguments, and reports of failed checks.
 
-A traced computation cannot raise. Its flags go to the host only when one is set, and the error waits
-there for `tilewright.synchronize`.
+Inside a traced computation the flags go to the host only when one is set. The callback then raises, so that
+JAX fails the computation, and the located error also waits for `tilewright.synchronize`.
 """
 
 import sys
@@ -30,6 +30,7 @@ from tilewright.runtime.layouts import fits, row_major
 Traceable = Callable[..., tuple[Sequence[Any], Any]]
 """Takes checked arguments. Gives the results, and one flag per check or `None` if kernels hold none."""
 
+_FAILED = "a Tilewright kernel failed a check"
 _pending: list[Failure] = []
 
 
@@ -48,7 +49,12 @@ def is_jax_array(value: object) -> bool:
 def raise_pending() -> None:
     """Waits for JAX's callbacks, and raises the first check that has failed in a traced call."""
     if (jax := sys.modules.get("jax")) is not None:
-        jax.effects_barrier()
+        try:
+            jax.effects_barrier()
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            # JAX repeats the error of its last computation with a callback until there is another.
+            if _FAILED not in str(error):
+                raise
     if _pending:
         failure = _pending.pop()
         raise Error(failure.message, failure.location)
@@ -90,7 +96,7 @@ class JaxFunction:
         if flags is None or not self._checks:
             return results  # type: ignore[no-any-return]
         if isinstance(flags, jax.core.Tracer):
-            jax.lax.cond(flags.any(), lambda: jax.debug.callback(self._record, flags), lambda: None)
+            jax.lax.cond(flags.any(), lambda: jax.debug.callback(self._report, flags), lambda: None)
         elif (failure := self._first_failure(flags)) is not None:
             raise Error(failure.message, failure.location)
         return results  # type: ignore[no-any-return]
@@ -99,9 +105,10 @@ class JaxFunction:
         """Later ones may only follow from it."""
         return next((self._failures[int(number)] for number in np.flatnonzero(np.asarray(flags))), None)
 
-    def _record(self, flags: Any) -> None:
-        if not _pending and (failure := self._first_failure(flags)) is not None:
-            _pending.append(failure)
+    def _report(self, flags: Any) -> None:
+        if (failure := self._first_failure(flags)) is not None:
+            _pending[:] = _pending or [failure]
+            raise Error(f"{failure.message} ({_FAILED})", failure.location)
 
     def _checked(self, number: int, value: Any) -> Any:
         entry, spec = self.entry, self.entry.arguments[number]

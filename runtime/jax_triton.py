@@ -16,6 +16,7 @@ from tilewright.dtypes import DTYPES, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import cache, gpu
+from tilewright.runtime.gpu_devices import check_jax_device
 from tilewright.runtime.jax_calls import JaxFunction, is_jax_array, require
 from tilewright.runtime.layouts import row_major
 
@@ -135,6 +136,8 @@ class _TracedLauncher:
 
     def __init__(self, emitted: Emitted, entry: Entry, path: Path) -> None:
         triton_call = _import_jax_triton().triton_call
+        if (device := require("jax", "jax").devices()[0]).platform == "gpu":
+            check_jax_device(emitted, device)
         scope = gpu.execute(emitted, path, {"torch": _TORCH})
         for name in gpu.kernel_names(scope, entry):
             scope[name] = _Kernel(name, scope, triton_call)

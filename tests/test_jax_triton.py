@@ -155,9 +155,11 @@ def test_failed_checks(jax_device):
         unpermute(gains, bad_map, probs)
 
     jitted = jax.jit(unpermute)
-    jitted(gains, bad_map, probs).block_until_ready()
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"moe_routing.mlir:\d+:\d+: .*row out of range"):
+        np.asarray(jitted(gains, bad_map, probs))
     with pytest.raises(tilewright.Error, match=r"moe_routing.mlir:\d+:\d+: .*row out of range"):
         tilewright.synchronize()
+    tilewright.synchronize()
     expected = (gains[row_map, 0] * probs * (row_map >= 0)).sum(1, keepdims=True)
     assert_close(jitted(gains, row_map, probs), expected, 1e-5, 1e-5)
 

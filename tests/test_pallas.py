@@ -144,7 +144,8 @@ def test_routing_matches_autograd_and_reports_a_bad_row():
     row_map[4, 1] = -2
     with pytest.raises(tilewright.Error, match=r"moe_routing.mlir:\d+:\d+: error: row out of range"):
         emulated(routing_example.SOURCE, "unpermute")(gains, row_map, probs)
-    jax.jit(routing[1])(gains, row_map, probs).block_until_ready()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="row out of range"):
+        np.asarray(jax.jit(routing[1])(gains, row_map, probs))
     with pytest.raises(tilewright.Error, match="row out of range"):
         tilewright.synchronize()
 

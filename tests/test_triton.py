@@ -90,20 +90,6 @@ def test_a_bad_index_raises_and_is_never_used(device, text):
 
 
 @needs_gpu
-def test_a_failed_check_raises_once_at_a_later_call():
-    import torch
-
-    program = tilewright.compile(GATHER, target="cuda")
-    table, ids = to_gpu(normal(3, 4)), to_gpu(np.array([0, 1, 2, 2, 0]))
-    program(table, ids + 1)
-    torch.cuda.synchronize()
-    with pytest.raises(tilewright.Error, match="no such row"):
-        program(table, ids)
-    assert torch.equal(program(table, ids), table[ids])
-    tilewright.synchronize()
-
-
-@needs_gpu
 def test_launches_follow_the_stream_and_the_alignment_of_each_call():
     import torch
 
@@ -190,7 +176,16 @@ def test_the_grid_has_one_dimension_and_offsets_are_wide_where_they_must_be():
 
 def test_parameters_are_inputs_then_sizes_then_outputs_then_block_sizes():
     signature = re.search(r"def tw_main_kernel0\((.*?)\):", lowered(GATHER).source, re.S)[1]
-    assert re.findall(r"(\w+)(?:: [\w.]+)?", signature) == ["in0", "in1", "n0", "out0", "failed", "B0", "B1"]
+    assert re.findall(r"(\w+)(?:: [\w.]+)?", signature) == [
+        "in0",
+        "in1",
+        "n0",
+        "out0",
+        "failed",
+        "trap",
+        "B0",
+        "B1",
+    ]
 
 
 def test_repeated_squaring_stays_linear():

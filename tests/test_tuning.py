@@ -224,7 +224,7 @@ def test_a_knob_changes_the_code_and_keeps_the_values(name):
     for knob, value in every if os.environ.get("TILEWRIGHT_ALL_CANDIDATES") else few:
         made = translate(replace(request, choices=(f"0:{knob}={value}",)))
         assert (made.emitted.source != default, made.remarks) == (True, ()), knob
-        run = Dispatcher(program._load(made, emulate=not has_isa(target)))
+        run = Dispatcher(program._load(made, emulate=not has_isa(target), on_failure="flag"))
         np.testing.assert_array_equal(run(*arguments), expected, err_msg=knob)
     ir.PassManager(f"lower{{target={target} choices={{}}}}").run(listed := module.clone(), verify=False)
     assert ir.emit(listed, "triton" if target == "cuda" else "cpp") == default

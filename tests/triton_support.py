@@ -40,6 +40,7 @@ def _from_gpu(tensor):
 
 def compile_for(device, source, **options):
     """A function from NumPy arrays to a tuple of them, which raises at once if a check fails."""
+    options = {"on_failure": "flag", **options}
     program = tilewright.compile(source, target="cuda", emulate=device == "emulated", **options)
 
     def call(*arguments):
@@ -116,7 +117,8 @@ def compile_ahead(emitted, path, shapes=None, arch=90, capability=None):
     for name in gpu.kernel_names(scope, entry):
         scope[name] = _Compiler(scope[name], arch, compiled)
     shapes = shapes or [spec.shape for spec in entry.arguments]
-    arguments = [_Tensor(shape, spec.dtype) for shape, spec in zip(shapes, entry.arguments, strict=True)]
-    flags = {"failed": _Tensor((), "i8")} if gpu.takes_flags(scope[entry.symbol]) else {}
-    scope[entry.symbol](*arguments, **flags)
+    pairs = zip(shapes, entry.arguments, strict=True)
+    arguments = [shape if spec.shape is None else _Tensor(shape, spec.dtype) for shape, spec in pairs]
+    scope["trap_flags"] = lambda: _Tensor((), "i8")
+    scope[entry.symbol](*arguments)
     return compiled

@@ -99,7 +99,7 @@ def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | Non
     from tilewright.lowering.pipelines import Lower
 
     target = _lowering_target(module, request.target)
-    return Lower(target, request.simdlen, request.layouts, request.tma, choices)
+    return Lower(target, request.simdlen, request.layouts, request.tma, choices, request.deterministic)
 
 
 def _lower(module: ModuleOp, request: Request) -> Emitted:

@@ -27,6 +27,16 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Need:
+    """Something that emitted Triton uses, and that not every supported GPU has."""
+
+    feature: str
+    """In the plural."""
+    capability: int
+    location: Location | None
+
+
+@dataclass(frozen=True)
 class Entry:
     """One public function."""
 
@@ -51,3 +61,6 @@ class Emitted:
     """For Pallas: the ops that do not lower for a TPU."""
     needs_x64: bool = False
     """For Pallas: whether it uses 64-bit types."""
+    needs: tuple[Need, ...] = ()
+    has_float_atomics: bool = False
+    """For Triton: whether results may differ from run to run."""

@@ -11,7 +11,10 @@ from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.runtime import cache
 from tilewright.runtime.cpu import CpuExecutable
+from tilewright.runtime.determinism import SwitchedExecutable
 from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
+from tilewright.runtime.gpu_failures import OnFailure
+from tilewright.runtime.gpu_failures import synchronize as wait_for_gpu
 from tilewright.runtime.jax_calls import is_jax_array, raise_pending
 from tilewright.translation import Request, Translation, translate
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
 TMA_MODES = ("auto", "always", "never")
+FAILURE_MODES = ("trap", "flag")
 
 
 class Program(Dispatcher):
@@ -66,6 +70,7 @@ def compile(
     tma: Literal["auto", "always", "never"] = "auto",
     tuning: "str | os.PathLike[str] | None" = None,
     tune: float = 0,
+    on_failure: OnFailure = "trap",
 ) -> Program:
     """Compiles one function of an MLIR module.
 
@@ -77,6 +82,8 @@ def compile(
     `tma` says where the target "cuda" uses tensor descriptors.
     `tuning` is the path of a tuning record, whose choices replace the defaults.
     `tune` is how many seconds a call may spend searching for what that record lacks.
+    `on_failure` is what a check that fails in a GPU kernel does. "trap" ends the CUDA context, as in PyTorch,
+    so that no result can be read. With "flag" the kernel runs on, and `synchronize` raises.
     """
     if target not in TARGETS:
         raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
@@ -84,53 +91,58 @@ def compile(
         raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
     if tma not in TMA_MODES:
         raise Error(f"unknown tma setting {tma!r}: choose one of {', '.join(TMA_MODES)}")
+    if on_failure not in FAILURE_MODES:
+        raise Error(f"unknown on_failure setting {on_failure!r}: choose one of {', '.join(FAILURE_MODES)}")
     request = replace(request_for(source, target, entry, simdlen), tma=tma)
     if tuning is not None or tune:
-        return _tuned_program(request, emulate, tuning, tune)
-    if target == "interpreter":
+        from tilewright.tuning.tuner import Tuner
+
+        tuner: Tuner | None = Tuner(tuning, tune, request, emulate)
+    elif target == "interpreter":
         from tilewright.compiler import load_interpreted
 
         text, interpreted = load_interpreted(request)
         return Program(text, target, interpreted)
+    elif target == "pallas":
+        return _PallasProgram(translate_with_remarks(request), emulate)
+    else:
+        tuner = None
 
     def specialize(layouts: tuple[str, ...]) -> Executable:
-        return _load(translate(replace(request, layouts=layouts)), emulate)
+        return _build(replace(request, layouts=layouts), emulate, on_failure, tuner)[1]
 
-    translation = translate_with_remarks(request)
-    if target == "pallas":
-        return _PallasProgram(translation, emulate)
-    executable = _load(translation, emulate)
+    translation, executable = _build(request, emulate, on_failure, tuner)
+    for message, location in translation.remarks:
+        warnings.warn(Remark(message, location), stacklevel=2)
     return Program(
         translation.emitted.source, target, executable, None if translation.has_fixed_layouts else specialize
     )
 
 
-def _tuned_program(request: Request, emulate: bool, path: object, budget: object) -> Program:
-    from tilewright.tuning.tuner import Tuner
+def _build(
+    request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner | None"
+) -> tuple[Translation, Executable]:
+    executable: Executable
+    if tuner is None:
+        translation = translate(request)
+        executable = _load(translation, emulate, on_failure)
+    else:
+        executable = load_tuned(request, emulate, on_failure, tuner)
+        translation = executable.translation
+    if translation.emitted.has_float_atomics:
+        stable = replace(request, deterministic=True)
+        executable = SwitchedExecutable(executable, lambda: _load(translate(stable), emulate, on_failure))
+    return translation, executable
 
-    tuner = Tuner(path, budget, request, emulate)
 
-    def specialize(layouts: tuple[str, ...]) -> Executable:
-        return load_tuned(replace(request, layouts=layouts), emulate, tuner)
-
-    executable = load_tuned(request, emulate, tuner)
-    translation = executable.translation
-    for message, location in translation.remarks:
-        warnings.warn(Remark(message, location), stacklevel=3)
-    variants = None if translation.has_fixed_layouts else specialize
-    return Program(translation.emitted.source, request.target, executable, variants)
-
-
-def load_tuned(request: Request, emulate: bool, tuner: "Tuner") -> "TunedExecutable":
+def load_tuned(request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner") -> "TunedExecutable":
     from tilewright.tuning.tuner import TunedExecutable
 
-    return TunedExecutable(request, lambda translation: _load(translation, emulate), tuner)
+    return TunedExecutable(request, lambda translation: _load(translation, emulate, on_failure), tuner)
 
 
 def synchronize() -> None:
     """Waits for the GPU and for traced JAX calls, and raises an `Error` if a check failed there."""
-    from tilewright.runtime.gpu import synchronize as wait_for_gpu
-
     wait_for_gpu()
     raise_pending()
 
@@ -169,11 +181,11 @@ def _contents(source: object) -> tuple[str | bytes, str]:
     return module_text(source), "<module>"
 
 
-def _load(translation: Translation, emulate: bool) -> Executable:
+def _load(translation: Translation, emulate: bool, on_failure: OnFailure) -> Executable:
     emitted, entry = translation.emitted, translation.entry
     if emitted.language == "cpp":
         return CpuExecutable(emitted, entry, emulate)
     from tilewright.runtime.gpu import load
 
-    function = load(emitted, entry, file_of(emitted), emulate)
+    function = load(emitted, entry, file_of(emitted), emulate, on_failure)
     return FunctionExecutable(entry, function, "cpu" if emulate else "cuda")

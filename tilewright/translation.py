@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from tilewright.emitted import Emitted, Entry, Failure, ValueSpec
+from tilewright.emitted import Emitted, Entry, Failure, Need, ValueSpec
 from tilewright.errors import Location
 from tilewright.runtime import cache
 from tilewright.runtime.host import best_isa
@@ -30,12 +30,12 @@ class Request:
     tma: Literal["auto", "always", "never"] = "auto"
     choices: tuple[str, ...] = ()
     """What applies of a tuning record, as `apply-tuning` takes it."""
+    deterministic: bool = False
 
     def key(self) -> str:
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
-        return cache.key_of(
-            _compiler_fingerprint(), best_isa(), ascii(options), self.tma, ascii(self.choices), self.source
-        )
+        lowering = (self.tma, self.choices, self.deterministic)
+        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), ascii(lowering), self.source)
 
 
 @dataclass(frozen=True)
@@ -145,10 +145,8 @@ def _decode(record: dict[str, Any]) -> Translation:
         Entry(**entry | {side: specs(entry[side]) for side in ("arguments", "results")})
         for entry in emitted["entries"]
     ]
-    for field in ("failures", "interpret_only"):
-        emitted[field] = [
-            Failure(**item | {"location": location(item["location"])}) for item in emitted[field]
-        ]
+    for field, kind in (("failures", Failure), ("interpret_only", Failure), ("needs", Need)):
+        emitted[field] = [kind(**item | {"location": location(item["location"])}) for item in emitted[field]]
     remarks = tuple((message, location(place)) for message, place in record["remarks"])
     return Translation(
         Emitted(**_with_tuples(emitted)), record["entry_name"], record["has_fixed_layouts"], remarks

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from tilewright.errors import Error, Remark
 from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.dispatch import Executable, Launch
-from tilewright.runtime.gpu import synchronize
+from tilewright.runtime.gpu_failures import synchronize
 from tilewright.translation import Choices, Request, Translation, TunableKernel, spell_choices, translate
 from tilewright.tuning.devices import Timer
 from tilewright.tuning.judging import agree, speedup

@@ -7,7 +7,11 @@ from typing import Any, Literal
 
 from tilewright import Error
 
-_CHOICES = {"products": ("auto", "vendor", "own"), "cpu": ("cpu", "scalar", "avx2", "avx512", "interpreter")}
+_CHOICES = {
+    "products": ("auto", "vendor", "own"),
+    "cpu": ("cpu", "scalar", "avx2", "avx512", "interpreter"),
+    "on_failure": ("trap", "flag"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Options:
     cpu: str = "cpu"
     tuning: str | PathLike[str] | None = None
     tune: float = 0
+    on_failure: Literal["trap", "flag"] = "trap"
 
 
 def read_options(given: Mapping[str, Any], mode: str) -> Options:

@@ -7,6 +7,7 @@ from tilewright.dialects import tile
 from tilewright.emitted import Emitted
 from tilewright.lowering.interface import entries_of
 from tilewright.lowering.triton.launcher import LauncherPrinter
+from tilewright.lowering.triton.needs import needs_of
 from tilewright.lowering.triton.source import Source
 from tilewright.passes.tile_to_pointers import TileToPointers
 
@@ -23,4 +24,12 @@ def emit_triton(module: ModuleOp) -> Emitted:
     for function, entry in entries:
         LauncherPrinter(function, entry.symbol, source).print()
     failures = tuple(source.failures.failures)
-    return Emitted(source.text(), "triton", tuple(entry for _, entry in entries), failures)
+    atomics = {op.atomic.data for op in module.walk() if isinstance(op, tile.Store) and op.atomic is not None}
+    return Emitted(
+        source.text(),
+        "triton",
+        tuple(entry for _, entry in entries),
+        failures,
+        needs=needs_of(module),
+        has_float_atomics="addf" in atomics,
+    )

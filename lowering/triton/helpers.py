@@ -9,6 +9,33 @@ class CheckFailed(Exception):
         super().__init__(FAILURES[check])
         self.check = check
 """,
+    "trap_flags": '''
+@functools.cache
+def trap_flags():
+    """Flags in host memory. CUDA's own error names no check, so these do when the process ends."""
+    flags = torch.zeros(len(FAILURES), dtype=torch.int8, device="cpu", pin_memory=True)
+
+    @atexit.register
+    def report(process=os.getpid()):
+        if os.getpid() == process and flags.any():
+            check = int(flags.argmax())
+            print(f"{__file__}: error: a kernel stopped at check {check}: {FAILURES[check]}", file=sys.stderr)
+
+    return flags
+''',
+    "fail_where": '''
+@triton.jit
+def fail_where(failing, flag, trap: tl.constexpr):
+    """Unlike tl.device_assert, this needs no debug mode, no barrier and no call, which would slow loops."""
+    if trap:
+        tl.inline_asm_elementwise(
+            "{ .reg .pred p; setp.eq.b32 p, $1, 0; @p bra PASSED; "
+            "st.global.u8 [$2], 1; fence.sc.sys; trap; PASSED: mov.b32 $0, 0; }",
+            "=r,r,l", [failing.to(tl.int32), flag.to(tl.int64)], tl.int32, False, 1,
+        )
+    else:
+        tl.store(flag, 1, mask=failing)
+''',
     "NoDescriptor": '''
 class NoDescriptor(Exception):
     """The hardware cannot describe an array, so the launcher takes the kernel that uses pointers."""

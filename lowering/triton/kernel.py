@@ -23,7 +23,7 @@ from tilewright.dialects.scalar import (
 from tilewright.dialects.tile_types import Dims, dims_of, joint_dims
 from tilewright.lowering.triton.boxes import box_shape
 from tilewright.lowering.triton.functions import Operand, constant, spell, triton_type
-from tilewright.lowering.triton.parameters import FAILED, counted_axes, parameters_of, recomputed_by
+from tilewright.lowering.triton.parameters import FAILED, TRAP, counted_axes, parameters_of, recomputed_by
 from tilewright.lowering.triton.source import Code, Function, Source, fill, infix
 from tilewright.passes.rewriting import parent_block, terminator
 
@@ -252,7 +252,7 @@ class _Printer:
             failing = infix(failing, "&", self.operand(op.mask, dims).code)
         flag = f"{FAILED} + {self.source.failures.code_for(op, op.message.data) - 1}"
         flag = f"tl.broadcast_to({flag}, {_shape(dims)})" if dims else flag
-        self.out.call("tl.store", [flag, "1", f"mask={failing.text}"])
+        self.out.call("fail_where", [failing.text, flag, TRAP])
 
     def _print_merging(self, op: tile.Merging) -> None:
         axis = dims_of(op.blocks[0].type).index(op.dim.data)

@@ -19,7 +19,7 @@ from tilewright.dtypes import DTYPES
 from tilewright.lowering.triton.boxes import box_shape
 from tilewright.lowering.triton.host_functions import host_constant, require_scalars, spell_on_host
 from tilewright.lowering.triton.kernel import print_kernel, unsupported
-from tilewright.lowering.triton.parameters import FAILED, parameters_of
+from tilewright.lowering.triton.parameters import FAILED, TRAP, parameters_of
 from tilewright.lowering.triton.source import Code, Function, Source
 from tilewright.passes.rewriting import ops_in
 
@@ -63,9 +63,12 @@ class LauncherPrinter:
         body = self.function.body.block
         require_scalars(body)
         arguments = [self._declare(argument, "arg") for argument in body.args]
-        flags = [FAILED] if any(isinstance(op, tile.AssertOp) for op in body.walk()) else []
+        flags = [f"{FAILED}=None"] if any(isinstance(op, tile.AssertOp) for op in body.walk()) else []
         self.out.call(f"def {self.symbol}", [*arguments, "*", *flags, 'device="cuda"'], ":")
         with self.out.indented():
+            if flags:
+                self.out.line(f"{TRAP} = {FAILED} is None")
+                self.out.line(f"{FAILED} = trap_flags() if {TRAP} else {FAILED}")
             for op in _needed_on_host(body):
                 self._print_op(op)
         self.source.add(self.out)
@@ -181,7 +184,7 @@ class LauncherPrinter:
         arguments = [
             self._text(p.value)
             if p.value is not None
-            else f"{p.name}={sizes[p.name]}"
+            else f"{p.name}={sizes.get(p.name, p.name)}"
             if p.annotation
             else p.name
             for p in parameters

@@ -14,13 +14,15 @@ from tilewright.passes.rewriting import inputs_of, is_inside, parent_block
 
 FAILED = "failed"
 """The output that holds one flag per check."""
+TRAP = "trap"
+"""The `constexpr` that says whether a failed check stops the kernel."""
 
 
 class Parameter(NamedTuple):
     name: str
     annotation: str | None
     value: SSAValue | None
-    """What the host passes. `None` for `FAILED` and for block sizes, which it passes by name."""
+    """What the host passes. `None` for `FAILED`, `TRAP` and block sizes, which it passes by name."""
 
     @property
     def declaration(self) -> str:
@@ -68,10 +70,11 @@ def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
             raise error_at(kernel, f"cannot pass a value of type {value.type} to a kernel, only index values")
     inputs = [value for value in captured if _is_memory(value) and value not in written]
     outputs = [value for value in captured if value in written]
+    has_checks = any(isinstance(op, tile.AssertOp) for op in ops)
     return [
         *(Parameter(f"in{number}", None, value) for number, value in enumerate(inputs)),
         *(Parameter(f"n{number}", "tl.int64", value) for number, value in enumerate(scalars)),
         *(Parameter(f"out{number}", None, value) for number, value in enumerate(outputs)),
-        *([Parameter(FAILED, None, None)] if any(isinstance(op, tile.AssertOp) for op in ops) else []),
+        *([Parameter(FAILED, None, None), Parameter(TRAP, "tl.constexpr", None)] if has_checks else []),
         *(Parameter(name.data, "tl.constexpr", None) for name in kernel.size_names),
     ]

@@ -13,9 +13,12 @@ WIDTH = 110
 ATOM, PRODUCT, SUM, LOOSE = 3, 2, 1, 0
 _BINDING = {"*": PRODUCT, "/": PRODUCT, "//": PRODUCT, "%": PRODUCT, "+": SUM, "-": SUM}
 _IMPORTS = {
+    "atexit": "import atexit",
     "base64": "import base64",
     "contextlib": "import contextlib",
     "functools": "import functools",
+    "os": "import os",
+    "sys": "import sys",
     "np": "import numpy as np",
     "torch": "import torch",
     "triton": "import triton",
@@ -122,5 +125,6 @@ class Source:
 
 
 _FAILURES_COMMENT = """\
-# A kernel that fails check n sets failed[n], an int8 flag in memory that the GPU can write, and skips
-# the accesses that depend on it. A launcher that fails one raises CheckFailed."""
+# A kernel that fails check n sets failed[n] and traps, which ends the CUDA context. If the caller gives
+# `failed`, zeroed int8 flags in memory that the GPU can write, the kernel instead skips the accesses that
+# depend on the check, and runs on. A launcher that fails a check raises CheckFailed."""
