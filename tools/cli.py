@@ -115,7 +115,8 @@ def _export(options: argparse.Namespace) -> None:
 def _compile(options: argparse.Namespace, tuning: str | None) -> tuple[str | Path, Program]:
     source = decode_text(sys.stdin.buffer.read(), "<stdin>") if options.file == "-" else Path(options.file)
     settings = options.target, options.entry, options.simdlen, options.emulate, options.tma
-    return source, tilewright.compile(source, *settings, tuning=tuning)
+    # Random inputs are found by trial, which a trap would end.
+    return source, tilewright.compile(source, *settings, tuning=tuning, on_failure="flag")
 
 
 def _first_call(program: Program, options: argparse.Namespace) -> tuple[Arrays, Arrays]:

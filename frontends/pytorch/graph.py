@@ -111,7 +111,12 @@ def _compile_segments(segments: Sequence[Segment], options: Options) -> dict[Seg
                     _dump(module, Path(options.dump) / f"graph{number}_part{len(distinct)}.mlir")
                 target = "cuda" if segment.device.type == "cuda" else options.cpu
                 distinct[key] = pool.submit(
-                    tilewright.compile, module, target, tuning=options.tuning, tune=options.tune
+                    tilewright.compile,
+                    module,
+                    target,
+                    tuning=options.tuning,
+                    tune=options.tune,
+                    on_failure=options.on_failure,
                 )
             futures[segment] = distinct[key]
     return {segment: future.result() for segment, future in futures.items()}
