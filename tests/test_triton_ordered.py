@@ -43,7 +43,7 @@ SCANS = {
 }
 # Each is an element type, a combiner, and the kernels that it takes beside the copy of its destination.
 SCATTERS = [
-    ("f32", "addf", 1), ("bf16", "addf", 1), ("f16", "addf", 1), ("f64", "addf", 1), ("i64", "addi", 1),
+    ("f32", "addf", 1), ("bf16", "addf", 2), ("f16", "addf", 2), ("f64", "addf", 1), ("i64", "addi", 1),
     ("i32", "minsi", 1), ("i32", "xori", 1), ("f32", "", 3), ("i8", "", 3), ("f32", "maximumf", 2),
     ("f64", "minimumf", 2), ("bf16", "maxnumf", 2), ("f16", "minnumf", 2), ("i8", "addi", 2),
     ("i1", "ori", 2), ("i16", "maxui", 2), ("i64", "minui", 2), ("f32", "mulf", 1), ("i8", "muli", 1),

@@ -98,7 +98,9 @@ def test_each_range_of_dynamic_sizes_has_its_own_winner(record, monkeypatch):
 
     load = program._load
     monkeypatch.setattr(
-        program, "_load", lambda made, emulate: launched.append(made.emitted.source) or load(made, emulate)
+        program,
+        "_load",
+        lambda made, *settings: launched.append(made.emitted.source) or load(made, *settings),
     )
     compiled = tilewright.compile(doubled(None), **EMULATED, tuning=record)
     for size in (512, 129, 256, 513):
