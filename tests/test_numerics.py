@@ -89,7 +89,10 @@ def test_division_by_a_tiny_or_huge_sum(target):
     }"""
     x = np.float32([[2.0**-145], [2.0**122], [1], [0]]) * np.ones(40, np.float32)
     expected = np.float32([[0.025], [0.025], [0.025], [np.nan]]) * np.ones(40, np.float32)
-    assert_close(build(text, target)(x), expected, 2e-7)
+    program = build(text, target)
+    assert_close(program(x), expected)
+    whole = np.float32(np.arange(160).reshape(4, 40) % 7 * 41)
+    assert_close(program(whole), whole / whole.sum(1, keepdims=True))
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -166,3 +169,36 @@ def test_row_and_column_sums_share_a_read_if_enough_tasks_remain(rows, kernels):
 
 def kernels_reading(argument, program):
     return sum(argument in line for line in program.source.splitlines() if "tw::parallel(" in line)
+
+
+@pytest.mark.parametrize("target", TARGETS[1:])
+@pytest.mark.parametrize("function", ["exp", "tanh", "log", "erf", "sin", "atan"])
+def test_a_function_has_the_same_bits_with_and_without_lanes(function, target):
+    """The first kernel applies it once for each row, outside the lanes, and the second in them."""
+    text = f"""
+    func.func @main(%x: tensor<200xf32>, %y: tensor<200xf32>) -> (tensor<200x16xf32>, tensor<200xf32>) {{
+      %c16 = arith.constant 16 : index
+      %c200 = arith.constant 200 : index
+      %rows_empty = tix.empty() : tensor<200x16xf32>
+      %rows = tix.kernel (%i < %c200) outs(%o = %rows_empty : tensor<200x16xf32>) {{
+        %v = tix.load %x[%i] : tensor<200xf32>
+        %f = math.{function} %v : f32
+        tix.for (%j < %c16) {{
+          tix.store %f, %o[%i, %j] : tensor<200x16xf32>
+        }}
+      }}
+      %plain = math.{function} %y : tensor<200xf32>
+      return %rows, %plain : tensor<200x16xf32>, tensor<200xf32>
+    }}"""
+    x = np.abs(normal(200)) * 3
+    rows, plain = build(text, target)(x, x)
+    assert_close(rows[:, 5], plain)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_scatter_of_halves_accumulates_in_f32(target):
+    text = (Path(__file__).parent / "lit/passes/widen.mlir").read_text()
+    emulate = target != "interpreter" and not has_isa(target)
+    program = tilewright.compile(text, target, entry="scattered_sum", emulate=emulate)
+    start, ones = np.full(2, 256, ml_dtypes.bfloat16), np.ones(40, ml_dtypes.bfloat16)
+    assert program(start, ones).tolist() == [296, 256]

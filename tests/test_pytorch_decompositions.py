@@ -6,7 +6,7 @@ import math
 import pytest
 
 torch = pytest.importorskip("torch")
-import tilewright  # noqa: E402
+import tilewright
 
 F = torch.nn.functional
 NAN, INF = math.nan, math.inf

@@ -30,8 +30,8 @@ def _describe(value: Any) -> Hashable:
     return tuple(map(_describe, value)) if isinstance(value, list | tuple) else repr(value)
 
 
-def _origin(node: Node) -> Any:
-    return node.meta.get("original_aten")
+def _origin(node: Node) -> str:
+    return str(node.meta.get("original_aten"))
 
 
 class Segment:

@@ -79,12 +79,12 @@ def replaced(index: Index, axis: int, position: Size) -> list[Size]:
 class Context:
     """One op being lowered. Kernels are built in the memory order that eager's results have."""
 
-    def __init__(self, f: Function, results: Sequence[Any], device: str, origin: Any = None) -> None:
+    def __init__(self, f: Function, results: Sequence[Any], device: str, origin: str) -> None:
         self.f = f
         self.results: Sequence[Result] = results
         self.device = device
         self.origin = origin
-        """The op that this one was decomposed from, or itself."""
+        """The name of the op that this one was decomposed from, or itself."""
         self.shape, self.dtype = self.results[0].shape, self.results[0].dtype
 
     def get(self, operand: Value | Number, index: Index, dtype: DType) -> Scalar:

@@ -104,7 +104,7 @@ def cast(w):
 def function(w):
     x = w.tensor()
     text = f"""{x}.tanh(); {x}.sigmoid(); ({x}.abs() + 1).log(); {x}.clamp(max=5).exp(); F.silu({x});
-        F.gelu({x}); {x}.abs().sqrt(); {x}.atan();
+        {x}.abs().sqrt(); {x}.atan();
         1 / (1 + (-{x}.clamp(-9, 9)).exp()); ({x}.abs() + 0.5).rsqrt()"""
     w.add(_pick(w, text), "function")
 
@@ -129,6 +129,7 @@ def statistic(w):
         )
     else:
         text = f"{x}.softmax({a}); {x}.log_softmax({a}); {x}.mean({a}); {x}.logsumexp({a}); {x} @ {x}.mT"
+        text += f"; F.gelu({x}); F.layer_norm({x}, {x}.shape[-1:])"
         w.add(_pick(w, text), "terms")
 
 

@@ -13,7 +13,7 @@ from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.values import Context, Index, Value, plain
 
 _TWO_SUMS = Merge([0, 0], lambda a, b: [a[0] + b[0], a[1] + b[1]])
-_SUMMED_IN_F32 = (torch.ops.aten.native_layer_norm.default, torch.ops.aten.native_group_norm.default)
+_SUMMED_IN_F32 = ("aten.native_layer_norm.default", "aten.native_group_norm.default")
 _NOISE = {"f32": 2.0**-18, "f64": 2.0**-47}
 """What rounding alone may leave of the squares, as a share of them, once those of the mean are taken out."""
 
@@ -81,6 +81,7 @@ def _lower(
     return _moments(Reduced(c, x, dims, empty_means_all), correction, is_root)
 
 
-lowers("var.correction var_mean.correction")(functools.partial(_lower, False, True))
-lowers("std.correction std_mean.correction")(functools.partial(_lower, True, True))
+# Tracing turns the other overloads into the one with `correction`. Their decompositions would lose the mean.
+lowers("var var_mean")(functools.partial(_lower, False, True))
+lowers("std std_mean")(functools.partial(_lower, True, True))
 lowers("prims.var")(functools.partial(_lower, False, False))
