@@ -12,7 +12,7 @@ from tilewright.dialects.limits import MAX_SIZE
 from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
-from tilewright.runtime.arrays import NUMPY, ArrayKind, TorchKind, is_tensor
+from tilewright.runtime.arrays import NUMPY, ArrayKind, TorchKind, has_masked_elements, has_tangent, is_tensor
 
 
 def is_by_value(spec: ValueSpec) -> bool:
@@ -37,7 +37,15 @@ def check_count(entry: Entry, arguments: Sequence[Any]) -> None:
         raise Error(f"'{entry.name}' takes {expected} argument{plural}, but got {len(arguments)}")
 
 
+def _refuse_mask(entry: Entry, number: int, value: Any) -> None:
+    if has_masked_elements(value):
+        problem = "it has masked elements, which a program cannot skip: pass its filled() or its data"
+        raise argument_error(entry, number, problem)
+
+
 def as_index(entry: Entry, number: int, value: Any) -> int:
+    if type(value) is not int:
+        _refuse_mask(entry, number, value)
     try:
         result = operator.index(value)
     except TypeError:
@@ -96,9 +104,13 @@ def _check_tensor(entry: Entry, number: int, tensor: Any, device_type: str, devi
         has_memory = False
     if not has_memory:
         raise argument_error(entry, number, "expected a dense tensor with memory of its own")
+    if has_tangent(tensor):
+        problem = "it has a forward-mode tangent, which the results would lose: detach() it to go without"
+        raise argument_error(entry, number, problem)
 
 
 def check_array(entry: Entry, number: int, kind: ArrayKind, array: Any) -> None:
+    _refuse_mask(entry, number, array)
     spec = entry.arguments[number]
     expected, found = DTYPE_NAMES[spec.dtype], kind.dtype_name(array)
     if expected != found:

@@ -26,6 +26,19 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def has_masked_elements(value: object) -> bool:
+    """For NumPy's masked arrays, and the subclasses of other libraries that have a `mask` as they do."""
+    is_subclass = type(value) is not np.ndarray and isinstance(value, np.ndarray)
+    mask = getattr(value, "mask", None) if is_subclass else None
+    return isinstance(mask, np.ndarray | np.bool_) and mask.dtype == np.bool_ and bool(mask.any())
+
+
+def has_tangent(tensor: Any) -> bool:
+    """Whether forward-mode autograd is following this torch tensor."""
+    forward_ad = sys.modules["torch.autograd.forward_ad"]
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
 class ArrayKind(Protocol):
     address: Callable[[Any], int]
 
@@ -119,10 +132,11 @@ class TorchKind:
         self._device = torch.device(device)
         self.address: Callable[[Any], int] = torch.Tensor.data_ptr
 
-    def c_interface(self) -> tuple[type, type, object]:
-        """The plain tensor classes, and DLPack's table of functions that read them, if there is one."""
-        tensor = self._torch.Tensor
-        return tensor, self._torch.nn.Parameter, getattr(tensor, "__dlpack_c_exchange_api__", None)
+    def c_interface(self) -> tuple[type, type, object, dict[str, Any]]:
+        """The plain tensor classes, DLPack's functions that read them, and the state of forward mode."""
+        torch = self._torch
+        exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        return torch.Tensor, torch.nn.Parameter, exchange, vars(torch.autograd.forward_ad)
 
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")

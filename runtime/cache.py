@@ -5,7 +5,6 @@ is used. Since they hold code that will be loaded, they live in a directory that
 """
 
 import atexit
-import fcntl
 import functools
 import hashlib
 import os
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.runtime.eviction import hold, make_room
+from tilewright.runtime.forks import file_lock
 
 _SEAL_LENGTH = 64
 
@@ -176,8 +176,5 @@ def exclusively(name: str) -> Iterator[None]:
     """Keeps others from repeating slow work at the same time, where the file system has locks."""
     with ExitStack() as stack:
         with suppress(OSError):
-            lock = stack.enter_context(open(_private_directory() / f"{name}.lock", "wb"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            # A child forked meanwhile shares the descriptor, so closing it would not be enough.
-            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+            stack.enter_context(file_lock(_private_directory() / f"{name}.lock", os.O_WRONLY | os.O_CREAT))
         yield

@@ -25,6 +25,7 @@ from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.dispatch import Dispatcher, Launch
 from tilewright.runtime.host import ISA_FEATURES, cpu_features
 from tilewright.runtime.toolchain import build
+from tilewright.runtime.torch_threads import follow_torch
 
 _OMP_PAUSE_SOFT = 1
 _NO_ROOM_FOR_RESULTS = -2
@@ -92,6 +93,7 @@ class CpuExecutable:
         except (MemoryError, ValueError, RuntimeError):
             raise plan.error_for(_NO_ROOM_FOR_RESULTS) from None
         buffers = [*(values[number] for number in plan.arrays), *results]
+        follow_torch()
         if status := self._function(struct.pack(f"{len(buffers)}P", *map(address, buffers)), plan.sizes):
             raise plan.error_for(status)
         return results

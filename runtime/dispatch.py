@@ -5,14 +5,13 @@ plan: the checks, the variant to run, the copies to make and the shapes of the r
 """
 
 import functools
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from tilewright.emitted import Entry
-from tilewright.runtime import fast_calls
+from tilewright.runtime import fast_calls, forks
 from tilewright.runtime.arguments import (
     argument_error,
     as_index,
@@ -24,7 +23,7 @@ from tilewright.runtime.arguments import (
     kind_of,
     number_as_array,
 )
-from tilewright.runtime.arrays import NUMPY, ArrayKind, is_tensor
+from tilewright.runtime.arrays import NUMPY, ArrayKind, has_masked_elements, has_tangent, is_tensor
 from tilewright.runtime.layouts import fits, layout_name, strides_of_copy
 
 Launch = Callable[[Sequence[Any]], Sequence[Any]]
@@ -64,12 +63,13 @@ class FunctionExecutable:
 def _traits(value: Any) -> object:
     """All that a plan depends on. Arguments with equal traits pass the same checks."""
     if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.strides, value.flags.aligned
+        return value.dtype, value.shape, value.strides, value.flags.aligned, has_masked_elements(value)
     if is_tensor(value):
         try:
             address = value.data_ptr()
             misalignment = address & 7 if address else None
-            return value.dtype, value.shape, value.stride(), value.device, value.is_neg(), misalignment
+            place = value.shape, value.stride(), value.device, misalignment
+            return value.dtype, place, value.is_neg(), has_tangent(value)
         except RuntimeError:
             pass
     return type(value)
@@ -86,7 +86,7 @@ class Dispatcher:
         self._specialize = specialize
         self._variants: dict[tuple[str, ...], Executable] = {}
         self._plans: dict[Hashable, Launch] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         extension = fast_calls.load() if executable.device == "cpu" else None
         self._fast_traits: Callable[[tuple[Any, ...]], bytes | None] = (
             extension.traits_of if extension else lambda _: None

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tilewright.errors import Error
+from tilewright.runtime.forks import file_lock
 
 DEFAULT_LIMIT = "2G"
 HELD_PER_THREAD = 8
@@ -108,14 +109,8 @@ def _trim(directory: Path, most: int, goal: int) -> int:
 
 def _remove_unless_held(path: Path) -> bool:
     try:
-        with open(path, "r+b", 0) as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-            except OSError:
-                pass  # The file system has no locks.
-            if _is_still_at(path, file.fileno()):
+        with file_lock(path, os.O_RDWR, wait=False) as descriptor:
+            if _is_still_at(path, descriptor):
                 path.unlink()
     except OSError as error:
         return isinstance(error, FileNotFoundError)

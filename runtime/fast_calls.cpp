@@ -27,7 +27,24 @@ enum Tag : int64_t { kArray, kTensor, kInteger, kFloat };
 
 PyTypeObject *array_type, *tensor_type, *parameter_type;
 const DlExchange* exchange;
-PyObject *is_neg_name, *data_ptr_name;
+PyObject *forward_mode, *is_neg_name, *data_ptr_name, *level_name, *torch_name;
+
+// Only then can a tensor have a tangent.
+bool in_forward_mode() {
+  PyObject* level = PyDict_GetItem(forward_mode, level_name);
+  return !level || PyLong_AsLong(level) >= 0;
+}
+
+// See `torch_threads.py`.
+void follow_torch() {
+  static thread_local bool has_asked;
+  PyObject* torch = has_asked ? nullptr : PyDict_GetItem(PyImport_GetModuleDict(), torch_name);
+  if (!torch) return;
+  PyObject* count = PyObject_CallMethod(torch, "get_num_threads", nullptr);
+  if (!count) return PyErr_Clear();
+  Py_DECREF(count);
+  has_asked = true;
+}
 
 // Subclasses are left to Python, since they may redefine anything.
 bool describe(PyObject* value, DlTensor& tensor) {
@@ -40,6 +57,7 @@ bool describe(PyObject* value, DlTensor& tensor) {
 struct Key {
   int64_t words[kKeyWords];
   Py_ssize_t length = 0;
+  bool has_tensor = false;
 
   template <class Size> bool add(Tag tag, int64_t kind, int rank, const Size* shape, const Size* strides) {
     if (length + 2 + 2 * rank > kKeyWords) return false;
@@ -59,7 +77,8 @@ struct Key {
     if (PyLong_CheckExact(value) || PyFloat_CheckExact(value))
       return add<int>(PyLong_CheckExact(value) ? kInteger : kFloat, 0, 0, nullptr, nullptr);
     DlTensor tensor;
-    if (!describe(value, tensor)) return false;
+    if (!describe(value, tensor) || (!has_tensor && in_forward_mode())) return false;
+    has_tensor = true;
     PyObject* is_negated = PyObject_CallMethodNoArgs(value, is_neg_name);
     if (!is_negated) return PyErr_Clear(), false;
     const int64_t misalignment = tensor.data ? uintptr_t(tensor.data) & 7 : 8;
@@ -117,6 +136,7 @@ bool run(PyObject* plan, PyObject* values, PyObject* results, void** buffers) {
   using Entry = int (*)(void* const*, const void*);
   const auto entry = reinterpret_cast<Entry>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(plan, 0)));
   const char* sizes = PyBytes_AS_STRING(PyTuple_GET_ITEM(plan, 1));
+  follow_torch();
   PyThreadState* thread = PyEval_SaveThread();
   const int status = entry(buffers, sizes);
   PyEval_RestoreThread(thread);
@@ -141,12 +161,13 @@ PyObject* launcher_for(PyObject*, PyObject* plan) {
 }
 
 PyObject* learn_tensors(PyObject*, PyObject* arguments) {
-  PyObject *tensor, *parameter, *capsule;
-  if (!PyArg_ParseTuple(arguments, "OOO", &tensor, &parameter, &capsule)) return nullptr;
+  PyObject *tensor, *parameter, *capsule, *state;
+  if (!PyArg_ParseTuple(arguments, "OOOO", &tensor, &parameter, &capsule, &state)) return nullptr;
   if (!exchange && PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
     const auto* table = static_cast<const DlExchange*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
     tensor_type = reinterpret_cast<PyTypeObject*>(Py_NewRef(tensor));
     parameter_type = reinterpret_cast<PyTypeObject*>(Py_NewRef(parameter));
+    forward_mode = Py_NewRef(state);
     if (table->major == 1 && table->describe) exchange = table;
   }
   Py_RETURN_NONE;
@@ -167,5 +188,7 @@ PyMODINIT_FUNC PyInit_tilewright_fast_calls() {
   Py_DECREF(numpy);
   is_neg_name = PyUnicode_InternFromString("is_neg");
   data_ptr_name = PyUnicode_InternFromString("data_ptr");
-  return array_type && is_neg_name && data_ptr_name ? PyModule_Create(&definition) : nullptr;
+  level_name = PyUnicode_InternFromString("_current_level");
+  torch_name = PyUnicode_InternFromString("torch");
+  return PyErr_Occurred() ? nullptr : PyModule_Create(&definition);
 }

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilewright.errors import Error
-from tilewright.runtime import cache
+from tilewright.runtime import cache, forks
 from tilewright.runtime.host import ISA_FEATURES
 
 EMULATION_HEADERS = Path(__file__).parent / "emulation"
@@ -188,22 +188,36 @@ def _has_openmp(compiler: Compiler) -> bool:
 
 def compile_file(compiler: Compiler, flags: Sequence[str], source: bytes | Path) -> bytes:
     """Compiles one file and returns the output."""
-    # A cache hit does without these slow imports.
-    import subprocess
-    import tempfile
+    import tempfile  # A cache hit does without it.
 
     try:
-        with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
+        # A `TemporaryDirectory` would be removed when a child that was forked meanwhile exits.
+        folder = tempfile.mkdtemp(prefix="tilewright-")
+        try:
             if isinstance(source, bytes):
                 Path(folder, "kernel.cpp").write_bytes(source)
                 source = Path(folder, "kernel.cpp")
-            output = Path(folder, "output")
-            command = [*compiler.command, *flags, str(source), "-o", str(output)]
-            process = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-            if process.returncode == 0 and output.exists():
+            output, log = Path(folder, "output"), Path(folder, "errors")
+            status = _run([*compiler.command, *flags, str(source), "-o", str(output)], log)
+            if status == 0 and output.exists():
                 return output.read_bytes()
+            lines = log.read_text("utf-8", "replace").replace(folder + os.sep, "").splitlines()
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise Error(f"cannot run the C++ compiler '{compiler}': {error}") from None
-    lines = process.stderr.decode(errors="replace").replace(folder + os.sep, "").splitlines()
-    summary = f"the C++ compiler '{compiler}' failed with status {process.returncode}"
+    summary = f"the C++ compiler '{compiler}' failed with status {status}"
     raise _BuildError("\n".join([summary, *lines[:_SHOWN_ERROR_LINES]]))
+
+
+def _run(command: Sequence[str], log: Path) -> int:
+    from subprocess import DEVNULL, Popen
+
+    # Popen waits for a pipe to close, which a child that was forked meanwhile would keep open.
+    with log.open("wb") as errors, forks.no_fork:
+        process = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=errors)
+    with process:
+        try:
+            return process.wait()
+        finally:
+            process.kill()

@@ -1,6 +1,7 @@
 """Calls behave alike with the extension that speeds them up and without it."""
 
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -66,3 +67,51 @@ def test_a_call_leaks_no_references(program):
     with pytest.raises(tilewright.Error):
         program(x, bad)
     assert (sys.getrefcount(x), sys.getrefcount(result)) == (before, 2)
+
+
+@pytest.mark.parametrize("target", ["cpu", "interpreter"])
+def test_a_mask_is_refused_even_where_a_plan_would_fit(program, target):
+    program = program if target == "cpu" else tilewright.compile(FIRST_OF_ROWS, target)
+    x, ids = np.ma.array(np.ones((4, 4), np.float32), mask=False), np.array([3, 1])
+    assert program(x, ids).tolist() == [1, 1]
+    x[3, 0] = np.ma.masked
+    with pytest.raises(tilewright.Error, match="argument 0 of 'main': it has masked elements"):
+        program(x, ids)
+
+
+def test_a_masked_index_is_refused():
+    program = tilewright.compile("func.func @f(%n: index) -> index { return %n : index }", "interpreter")
+    assert program(np.ma.array(3)) == 3
+    with pytest.raises(tilewright.Error, match="it has masked elements"):
+        program(np.ma.array(3, mask=True))
+
+
+def test_a_tangent_is_refused_even_where_a_plan_would_fit(program):
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    forward_ad, x, ids = torch.autograd.forward_ad, torch.ones(4, 4), torch.tensor([3, 1])
+    for _ in range(2):
+        program(x, ids)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, x)
+        assert program(dual.detach(), ids).tolist() == [1, 1]
+        with pytest.raises(tilewright.Error, match="argument 0 of 'main': it has a forward-mode tangent"):
+            program(dual, ids)
+
+
+def test_tensors_that_stand_for_more_than_their_memory_are_refused(program):
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    x, ids = torch.ones(4, 4), torch.tensor([3, 1])
+
+    def call(x):
+        return program(x, ids)
+
+    for attempt in (
+        lambda: torch.func.jvp(call, (x,), (x,)),
+        lambda: torch.func.grad(lambda x: call(x).sum())(x),
+        lambda: torch.func.vmap(call)(torch.ones(3, 4, 4)),
+        lambda: torch.func.functionalize(call)(x),
+        lambda: call(torch.masked.masked_tensor(x, x > 1)),
+    ):
+        call(x), call(x)
+        with pytest.raises(tilewright.Error, match="argument 0"), warnings.catch_warnings(action="ignore"):
+            attempt()

@@ -136,3 +136,75 @@ with multiprocessing.get_context("fork").Pool(2) as pool: print(pool.map(work, [
 print(work(1))"""
     output, errors = start(script).communicate(timeout=600)
     assert output == "(1, 1)\n[(2, 2), (5, 5), (26, 26)]\n(2, 2)\n", errors
+
+
+# `stall` stops the compiling thread at some step, until the child has ended.
+FORK_DURING_COMPILE = """import time, warnings
+parent, stalled, go_on = os.getpid(), threading.Event(), threading.Event()
+def stall(seconds=None):
+    if os.getpid() == parent and not stalled.is_set(): stalled.set(), go_on.wait(seconds)
+def stalling(function): return lambda *a, **k: (stall(), function(*a, **k))[1]
+def work(): return compiled()(x, 2)[0]
+pathlib.Path("steps.mlir").write_text(pathlib.Path("steps.mlir").read_text() + "// " + os.getcwd())
+{setup}
+thread = threading.Thread(target=lambda: print("parent", work()))
+thread.start(), stalled.wait()
+if os.fork() == 0:
+    signal.alarm(300)
+    print("child", work(), flush=True)
+    warnings.warn("still heard")
+    os._exit(0)
+os.wait(), go_on.set(), thread.join()"""
+STALLS = {
+    "pass": "from tilewright.passes.fuse import Fuse; Fuse.apply = stalling(Fuse.apply)",
+    # The fork has to wait for this one, so it ends by itself.
+    "import": """from importlib.machinery import SourceFileLoader
+def exec_module(self, module, real=SourceFileLoader.exec_module):
+    if module.__name__ == "tilewright.compiler": stall(1)
+    real(self, module)
+SourceFileLoader.exec_module = exec_module""",
+    "variant": """program, x = compiled(), np.ones(131072, np.int32)[::2]
+def work(): return program(x, 2)[0]
+tilewright.program.translate = stalling(tilewright.program.translate)""",
+    "search": """from tilewright.tuning.search import Search
+Search.run = stalling(lambda *_: [])
+def compiled(): return tilewright.compile(pathlib.Path("steps.mlir"), "scalar", tuning="record", tune=1)""",
+}
+
+
+@pytest.mark.parametrize("step", STALLS)
+def test_a_child_that_is_forked_while_another_thread_compiles(start, step):
+    output, errors = start(FORK_DURING_COMPILE.format(setup=STALLS[step])).communicate(timeout=600)
+    assert sorted(output.splitlines()) == ["child 5", "parent 5"] and "still heard" in errors, errors
+
+
+def test_a_child_does_not_keep_the_file_lock_of_a_parent_that_has_ended(start):
+    script = """from tilewright.runtime import cache
+held = threading.Event()
+def hold():
+    with cache.exclusively("forked"): held.set(), threading.Event().wait()
+threading.Thread(target=hold).start(), held.wait()
+if os.fork() == 0:
+    signal.alarm(300)
+    with cache.exclusively("forked"): print("taken", flush=True)
+os._exit(0)"""
+    assert start(script).communicate(timeout=600)[0] == "taken\n"
+
+
+@needs_proc
+def test_the_number_of_threads_of_torch_reaches_other_threads(start, monkeypatch):
+    pytest.importorskip("torch", reason="PyTorch is not installed")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    script = """import torch
+from tilewright.runtime import fast_calls
+torch.set_num_threads(4)
+def count_workers(program):
+    before = set(os.listdir("/proc/self/task"))
+    program(x, 100)
+    print(len(set(os.listdir("/proc/self/task")) - before))
+for _ in "with the extension", "without":
+    thread = threading.Thread(target=count_workers, args=[compiled()])
+    thread.start(), thread.join()
+    fast_calls.load = lambda: None"""
+    output, errors = start(script).communicate(timeout=600)
+    assert output == "3\n3\n", errors

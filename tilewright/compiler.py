@@ -1,9 +1,6 @@
 """The part of `tilewright.compile` that needs xDSL: reading, lowering and emitting."""
 
-import threading
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp
@@ -14,7 +11,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects.buffers import is_buffer, layout_of
 from tilewright.emitted import Emitted, Entry
 from tilewright.entry_points import choose_entry, isolate_entry
-from tilewright.errors import Error, Location, Remark
+from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, decode_text, parse_module
 from tilewright.lowering.interface import check_signature, spec_of
@@ -23,11 +20,10 @@ from tilewright.lowering.registry import EMITTERS
 from tilewright.passes.simd.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.runtime.host import ISA_FEATURES
+from tilewright.runtime.remarks import recorded_remarks
 from tilewright.translation import Request, Translation, TunableKernel
 
 _TILE_EMITTERS = {"cuda": "triton", "pallas": "pallas"}
-# Recording warnings changes the process's filters, so only one thread may do it at a time.
-_recording = threading.RLock()
 
 
 def module_text(module: object) -> str:
@@ -68,31 +64,9 @@ def lower_and_emit(request: Request) -> Translation:
     _check_compilable(function, request.target)
     name, inputs = function.sym_name.data, function.function_type.inputs
     fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
-    with _recorded_remarks() as remarks:
+    with recorded_remarks() as remarks:
         emitted = _lower(module, request)
     return Translation(emitted, name, fixed, tuple(remarks))
-
-
-@contextmanager
-def _recorded_remarks() -> Iterator[list[tuple[str, Location | None]]]:
-    """Keeps this thread's remarks. Other warnings, and those of other threads, are given again afterwards."""
-    thread, remarks, others = threading.get_ident(), [], list[tuple[Any, ...]]()
-
-    def record(message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any) -> None:
-        if isinstance(message, Remark) and threading.get_ident() == thread:
-            remarks.append((message.message, message.location))
-        else:
-            others.append((message, category, filename, lineno))
-
-    with _recording:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("always")
-                warnings.showwarning = record  # type: ignore[assignment]
-                yield remarks
-        finally:
-            for warning in others:
-                warnings.warn_explicit(*warning)
 
 
 def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | None) -> ModulePass:
@@ -113,7 +87,7 @@ def list_tunable(request: Request) -> list[TunableKernel]:
 
     module, function = _read(request)
     _check_compilable(function, request.target)
-    with _recorded_remarks():  # The translation makes them again.
+    with recorded_remarks():  # The translation makes them again.
         described = describe_kernels(module, expand_passes([_pipeline(module, request, ())]))
     return [TunableKernel(**fields) for fields in described]
 

@@ -3,19 +3,19 @@
 `docs/tuning.md` specifies it. Every later release must read what this one writes.
 """
 
-import fcntl
 import json
 import math
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tilewright.errors import Error, Location
 from tilewright.frontends.text import decode_text, undecoded_byte
+from tilewright.runtime.forks import file_lock
 
 FORMAT, VERSION = "tilewright-tuning", 1
 Range = tuple[int, int]
@@ -95,7 +95,8 @@ class Record:
         """Merges `entries` with what the file holds by now, and gives the result."""
         target = Path(os.path.realpath(self.path))
         try:
-            with _locked(target.parent):
+            # The record itself is replaced, and a lock file would litter the user's repository.
+            with file_lock(target.parent, os.O_RDONLY):
                 merged = Record(self.path, may_be_missing=True)
                 if merged.damage:
                     first = merged.damage[0]
@@ -158,21 +159,6 @@ def _read_entry(fields: Any, location: Location) -> Entry:
 
 def _is_range(pair: object) -> bool:
     return isinstance(pair, list) and list(map(type, pair)) == [int, int] and pair[0] <= pair[1]
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """The record itself is replaced, and a lock file would litter the user's repository."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some file systems have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        # A child forked meanwhile shares the descriptor, so closing it would not be enough.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
 
 
 def _replace(target: Path, data: bytes) -> None:

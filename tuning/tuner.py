@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tilewright.errors import Error, Location, Remark
+from tilewright.runtime import forks
 from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.dispatch import Executable, Launch
 from tilewright.translation import (
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tilewright.tuning.search import Outcome
 
 # Two searches at once would disturb each other's times.
-_searching = threading.RLock()
+_searching = forks.Lock()
 
 
 def _warn(message: str, location: Location | None) -> None:
