@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from tilewright.diagnostics import error_at
 from tilewright.dialects import upstream
 from tilewright.dialects.limits import MAX_DEPTH, MAX_OPS
+from tilewright.dialects.upstream.attributes import sort_attributes
 from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
@@ -171,10 +172,13 @@ def _adopt_op(op: Operation, context: Context) -> None:
             raise error_at(op, _describe_unknown(name, context))
         return
     if type(op) is our_class:
+        sort_attributes(op)
         return
     assert issubclass(our_class, IRDLOperation)
     known = our_class.get_irdl_definition().properties
     properties = op.properties | {key: attributes.pop(key) for key in known if key in attributes}
+    # Stock xDSL gives some named linalg ops the wrong body.
+    is_implied = issubclass(our_class, NeedsCompletion) and our_class.HAS_IMPLIED_BODY
     adopted = our_class.create(
         operands=op.operands,
         result_types=op.result_types,
@@ -182,8 +186,9 @@ def _adopt_op(op: Operation, context: Context) -> None:
         attributes=attributes,
         location=op.location,
         successors=op.successors,
-        regions=[op.detach_region(region) for region in op.regions],
+        regions=[] if is_implied else [op.detach_region(region) for region in op.regions],
     )
+    sort_attributes(adopted)
     if isinstance(adopted, NeedsCompletion):
         adopted.complete()
     Rewriter.replace_op(op, adopted)

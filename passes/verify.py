@@ -13,6 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 from tilewright.diagnostics import error_at
 from tilewright.dialects.structure import KERNELS, verify_structure
 from tilewright.dialects.type_checks import verify_type
+from tilewright.dialects.upstream.attributes import verify_attributes
 from tilewright.dialects.upstream.mending import type_list
 from tilewright.errors import Error
 
@@ -57,6 +58,7 @@ class _Verifier:
         try:
             for value in (*op.results, *(a for region in op.regions for b in region.blocks for a in b.args)):
                 verify_type(value.type)
+            verify_attributes(op)
             if isinstance(op, CallOp):
                 self._verify_call(op)
             else:

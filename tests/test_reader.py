@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     ModuleOp,
     TensorType,
+    UnitAttr,
     VectorType,
     bf16,
     f16,
@@ -31,9 +32,11 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Region
 from xdsl.parser import Parser
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
+from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import location_of
 from tilewright.dialects.upstream import load_dialect, named_ops, op_class
+from tilewright.dialects.upstream.attributes import verify_attributes
 from tilewright.dialects.upstream.dense import dense_to_numpy, numpy_to_dense
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.errors import Error, Location
@@ -480,6 +483,39 @@ def test_named_ops_mean_what_they_mean_in_mlir():
     normalized = mlir_opt(samples)
     for generic in (False, True):
         assert mlir_opt(print_module(module, generic) for module in modules) == normalized
+
+
+@needs_mlir_opt
+def test_the_bodies_that_mlir_gives_named_ops_are_accepted():
+    printed = mlir_opt(named_op_samples(), "--mlir-print-op-generic")
+    assert all(as_structured(op) for text in printed for op in parse_module(text).walk() if "conv" in op.name)
+
+
+@needs_mlir_opt
+@pytest.mark.parametrize("flags", [[], ["--mlir-print-op-generic"]], ids=["custom", "generic"])
+def test_no_op_loses_or_accepts_an_unknown_attribute(scalar_ops, corpus, flags):
+    samples = Path(__file__).parent / "lit" / "dialects" / "upstream"
+    modules = [parse_module(read_text(samples / name)) for name in ("scalar.mlir", "tensors.mlir")]
+    marked, texts = {"builtin.module"}, []  # MLIR refuses it there.
+    for module in (module.clone() for module in [scalar_ops, *modules, *corpus]):
+        fresh = {op.name: op for op in module.walk() if op.name not in marked and not _is_implied(op)}
+        for op in fresh.values():
+            op.attributes["nobody_thought"] = UnitAttr()
+        marked |= fresh.keys()
+        texts += [print_module(module, generic=True)] * bool(fresh)
+    refused = set()
+    for op in (op for text in mlir_opt(texts, *flags) for op in parse_module(text, verify=False).walk()):
+        try:
+            verify_attributes(op)
+        except VerifyException:
+            refused.add(op.name)
+    assert len(marked) > 130 and marked - refused == {"builtin.module"}
+
+
+def _is_implied(op):
+    """MLIR's custom form leaves these out."""
+    parent = op.parent_op()
+    return parent is not None and parent.name.startswith("linalg.") and parent.name != "linalg.generic"
 
 
 def test_only_linalg_ops_with_a_body_are_structured():

@@ -157,11 +157,6 @@ class _TruncF(_Cast):
     roundingmode = opt_prop_def(IntegerAttr[I32])
     fastmath = opt_prop_def(FastMathFlagsAttr)
 
-    def verify_(self) -> None:
-        super().verify_()
-        if self.roundingmode is not None and not 0 <= self.roundingmode.value.data < len(ROUNDING_MODES):
-            raise VerifyException(f"has no rounding mode {self.roundingmode.value.data}")
-
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operand = parser.parse_unresolved_operand()

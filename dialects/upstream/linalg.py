@@ -43,7 +43,13 @@ from xdsl.traits import IsTerminator, NoMemoryEffect, Pure, RecursiveMemoryEffec
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.upstream import named_ops
-from tilewright.dialects.upstream.mending import NeedsCompletion, element_type, parse_result_types, redefine
+from tilewright.dialects.upstream.mending import (
+    NeedsCompletion,
+    YieldSyntax,
+    element_type,
+    parse_result_types,
+    redefine,
+)
 from tilewright.dialects.upstream.structured import (
     implied_maps,
     indexing_maps,
@@ -130,18 +136,21 @@ class _StructuredOp(NeedsCompletion):
         verify_structured(self)
 
     def _imply_body(self, function: str | None = None) -> None:
-        """Replaces any body by the one that the op's name stands for: the custom form has no other."""
+        """Adds the body that the op's name stands for. The custom form could not show any other."""
         inputs, outputs = split_operands(self)
         expected = named_ops.input_count(self.name, function)
         if len(inputs) != expected or len(outputs) != 1:
             raise VerifyException(
                 f"expected {expected} inputs and 1 output, found {len(inputs)} and {len(outputs)}"
             )
-        for region in self.regions:
-            self.detach_region(region).erase()
         types = [element_type(type) for type in self.operand_types]
         unsigned = self.properties.get("cast") == TypeFnAttr("cast_unsigned")
-        self.add_region(Region(named_ops.build_body(self.name, function, types, unsigned)))
+        implied = named_ops.build_body(self.name, function, types, unsigned)
+        for region in self.regions:
+            if not all(named_ops.is_same_body(implied, block) for block in region.blocks):
+                raise VerifyException("has another body than its name stands for: write it as linalg.generic")
+            self.detach_region(region).erase()
+        self.add_region(Region(implied))
 
     def _print_ins_outs(self, printer: Printer) -> None:
         for keyword, values in zip(("ins", "outs"), split_operands(self), strict=True):
@@ -234,6 +243,8 @@ def _as_iterator_type(attr: Attribute) -> Attribute:
 class _NamedOp(_SegmentedOp):
     """`linalg.name kind=... indexing_maps = ... {attributes} ins(...) outs(...) -> type`"""
 
+    HAS_IMPLIED_BODY: ClassVar[bool] = True
+
     def complete(self) -> None:
         super().complete()
         kind = self.properties.get("kind")
@@ -317,17 +328,16 @@ class _DestinationOp(_StructuredOp):
     """
 
     AXES: ClassVar[str | None] = None
-    HAS_PAYLOAD: ClassVar[bool] = False
 
     def complete(self) -> None:
         super().complete()
-        if not self.HAS_PAYLOAD:
+        if self.HAS_IMPLIED_BODY:
             self._imply_body()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         payload = None
-        if cls.HAS_PAYLOAD and parser.parse_optional_punctuation("{"):
+        if not cls.HAS_IMPLIED_BODY and parser.parse_optional_punctuation("{"):
             payload = parser._get_op_by_name(parser.parse_identifier()), parser.parse_optional_attr_dict()
             parser.parse_punctuation("}")
         inputs, outputs = _parse_ins_outs(parser)
@@ -344,7 +354,7 @@ class _DestinationOp(_StructuredOp):
         regions = []
         if payload is not None:
             regions.append(cls._payload_body(*payload, operands))
-        elif cls.HAS_PAYLOAD:
+        elif not cls.HAS_IMPLIED_BODY:
             arguments = parser.parse_comma_separated_list(
                 parser.Delimiter.PAREN, lambda: _parse_argument(parser)
             )
@@ -372,7 +382,7 @@ class _DestinationOp(_StructuredOp):
             axes = cast(DenseArrayBase[IntegerType], self.properties[self.AXES]).get_values()
             printer.print_string(f" {self.AXES} = {list(axes)}")
         printer.print_op_attributes(self.attributes)
-        if self.HAS_PAYLOAD:
+        if not self.HAS_IMPLIED_BODY:
             printer.print_string(" (")
             printer.print_list(self.body.block.args, printer.print_block_argument)
             printer.print_string(") ")
@@ -388,7 +398,6 @@ def _parse_argument(parser: Parser) -> Parser.Argument:
 @irdl_op_definition
 class MapOp(_DestinationOp):
     name = "linalg.map"
-    HAS_PAYLOAD: ClassVar[bool] = True
 
     inputs = var_operand_def(TensorType)
     init = operand_def()
@@ -412,7 +421,6 @@ class _PairedOp(_DestinationOp):
 class ReduceOp(_PairedOp):
     name = "linalg.reduce"
     AXES: ClassVar[str | None] = "dimensions"
-    HAS_PAYLOAD: ClassVar[bool] = True
 
     dimensions = prop_def(DenseArrayBase.constr(i64))
 
@@ -420,6 +428,7 @@ class ReduceOp(_PairedOp):
 @irdl_op_definition
 class BroadcastOp(_PairedOp):
     name = "linalg.broadcast"
+    HAS_IMPLIED_BODY: ClassVar[bool] = True
     AXES: ClassVar[str | None] = "dimensions"
 
     dimensions = prop_def(DenseArrayBase.constr(i64))
@@ -428,12 +437,13 @@ class BroadcastOp(_PairedOp):
 @irdl_op_definition
 class _Transpose(_PairedOp):
     name = "linalg.transpose"
+    HAS_IMPLIED_BODY: ClassVar[bool] = True
     AXES: ClassVar[str | None] = "permutation"
 
     permutation = prop_def(DenseArrayBase.constr(i64))
 
 
-class YieldOp(stock.ops.YieldOp):
+class YieldOp(YieldSyntax, stock.ops.YieldOp):
     traits = traits_def(IsTerminator(), Pure())
 
 
@@ -465,6 +475,8 @@ def _define(name: str, definition: type[Operation]) -> type[Operation]:
 
 _DEFINITIONS: dict[str, type[Operation]] = {
     **{name: _Windowed if formula.window_rank else _Plain for name, formula in named_ops.FORMULAS.items()},
+    # MLIR gives these three no strides or dilations.
+    **dict.fromkeys(["linalg.conv_1d", "linalg.conv_2d", "linalg.conv_3d"], _Plain),
     **dict.fromkeys(["linalg.fill", *named_ops.ELEMENTWISE], _Plain),
     **dict.fromkeys(["linalg.contract", *named_ops.REMAPPABLE], _Product),
     **{definition.name: definition for definition in (_Copy, _Elementwise, _Generic, _Index, _Transpose)},

@@ -1,12 +1,13 @@
 """Tools to replace a stock xDSL op without touching it."""
 
 from collections.abc import Iterable
-from typing import cast
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import TensorType, VectorType
 from xdsl.ir import Attribute, Dialect, Operation, OpTraits, Region
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 
@@ -32,8 +33,34 @@ def with_ops(
 class NeedsCompletion(IRDLOperation):
     """An op with parts that its text may leave out. Readers call `complete` once its operands are set."""
 
+    HAS_IMPLIED_BODY: ClassVar[bool] = False
+
     def complete(self) -> None:
         raise NotImplementedError
+
+
+class YieldSyntax(IRDLOperation):
+    """`name %a, %b {attributes} : types`, where xDSL has the attributes first."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, operands, types = parser.pos, [], []
+        while (operand := parser.parse_optional_unresolved_operand()) is not None:
+            operands.append(operand)
+            if parser.parse_optional_punctuation(",") is None:
+                break
+        attributes = parser.parse_optional_attr_dict()
+        if operands:
+            parser.parse_punctuation(":")
+            types = list(parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type))
+        return cls.create(operands=parser.resolve_operands(operands, types, position), attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" " if self.operands else "")
+        printer.print_list(self.operands, printer.print_operand)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : " if self.operands else "")
+        printer.print_list(self.operand_types, printer.print_attribute)
 
 
 def element_type(type: Attribute) -> Attribute:

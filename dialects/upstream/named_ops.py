@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerType, i1
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from tilewright.dialects.upstream import op_class
+from tilewright.dialects.upstream.attributes import meaningful_attributes
 
 
 class Formula(NamedTuple):
@@ -199,6 +200,31 @@ def build_body(name: str, function: str | None, argument_types: Sequence[Attribu
         result = _apply(block, "add", output, _apply(block, "mul", *factors))
     block.add_op(op_class("linalg.yield").create(operands=[result]))
     return block
+
+
+def is_same_body(implied: Block, spelled: Block) -> bool:
+    """Whether a body from a file computes what `build_body` does. Its constants may have been hoisted."""
+
+    def is_same_op(ours: Operation, theirs: Operation) -> bool:
+        return (
+            (ours.name, len(ours.operands)) == (theirs.name, len(theirs.operands))
+            and all(
+                ours.properties.get(name) == value for name, value in meaningful_attributes(theirs).items()
+            )
+            and all(map(is_same_value, ours.operands, theirs.operands))
+        )
+
+    def is_same_value(ours: SSAValue, theirs: SSAValue) -> bool:
+        if ours.type != theirs.type:
+            return False
+        if isinstance(ours, OpResult):
+            return isinstance(theirs, OpResult) and is_same_op(ours.op, theirs.op)
+        return (ours, theirs) in zip(implied.args, spelled.args, strict=False)
+
+    ours, theirs = implied.last_op, spelled.last_op
+    if ours is None or theirs is None:
+        return False
+    return all(op.results or op is theirs for op in spelled.ops) and is_same_op(ours, theirs)
 
 
 def _append(

@@ -24,6 +24,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from tilewright.dialects.limits import MAX_AFFINE_DEPTH
+from tilewright.dialects.upstream.attributes import sort_attributes
 from tilewright.dialects.upstream.dense_syntax import Dense, DenseType, inline_resources, parse_dense
 from tilewright.dialects.upstream.lexer import Lexer
 from tilewright.dialects.upstream.limited_parser import LimitedParser, check_op_count
@@ -130,11 +131,12 @@ class ModuleParser(LimitedParser):
         start = self._current_token.span
         op = super().parse_operation()
         self._op_starts[op] = start
-        if isinstance(op, NeedsCompletion):
-            try:
+        try:
+            sort_attributes(op)
+            if isinstance(op, NeedsCompletion):
                 op.complete()
-            except VerifyException as error:
-                self.raise_error(f"'{op.name}' op {error}", start)
+        except VerifyException as error:
+            self.raise_error(f"'{op.name}' op {error}", start)
         return op
 
     def _parse_block(self) -> Block:

@@ -3,7 +3,7 @@
 from typing import Self
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Region
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
@@ -36,6 +36,14 @@ class ForOp(scf.ForOp):
             raise VerifyException(
                 f"carries {type_list(self.iter_args.types)} but has results {type_list(self.result_types)}"
             )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        is_unsigned = parser.parse_optional_keyword("unsigned") is not None
+        op = super().parse(parser)
+        if is_unsigned:
+            op.attributes["unsignedCmp"] = UnitAttr()
+        return op
 
 
 SCF = with_ops(scf.Scf, [ForOp, IfOp])

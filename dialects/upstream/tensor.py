@@ -1,16 +1,18 @@
 """`tensor`, verified as MLIR verifies it. xDSL checks too little, and for pad and reshape too much."""
 
 from math import prod
-from typing import cast
+from typing import Self, cast
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IndexType, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, result_def, traits_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
-from tilewright.dialects.upstream.mending import element_type, verify_body, with_ops
+from tilewright.dialects.upstream.mending import YieldSyntax, element_type, verify_body, with_ops
 from tilewright.dialects.upstream.tensor_scatter import ScatterOp
 
 
@@ -115,6 +117,21 @@ class EmptyOp(tensor.EmptyOp):
         super().verify_()
         _verify_dynamic_count(_shape(self.tensor), len(self.dynamic_sizes))
 
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position = parser.pos
+        sizes = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_unresolved_operand)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        operands = parser.resolve_operands(sizes, [IndexType()] * len(sizes), position)
+        return cls.create(operands=operands, result_types=[parser.parse_type()], attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_operands(self.dynamic_sizes)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.tensor.type)
+
 
 class ExpandShapeOp(tensor.ExpandShapeOp):
     def verify_(self) -> None:
@@ -212,8 +229,30 @@ class ReshapeOp(tensor.ReshapeOp):
         if DYNAMIC_INDEX not in before + after and prod(before) != prod(after):
             raise VerifyException(f"cannot reshape between {self.source.type} and {self.result.type}")
 
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, operands = parser.pos, [parser.parse_unresolved_operand()]
+        with parser.in_parens():
+            operands.append(parser.parse_unresolved_operand())
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        signature = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands(operands, signature.inputs.data, position),
+            result_types=signature.outputs.data,
+            attributes=attributes,
+        )
 
-class YieldOp(tensor.YieldOp):
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.source)
+        printer.print_operands([self.shape])
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_operation_type(self)
+
+
+class YieldOp(YieldSyntax, tensor.YieldOp):
     traits = traits_def(IsTerminator(), Pure())
 
 

@@ -154,9 +154,6 @@ class Body:
 
     def apply_like(self, op: Operation, arguments: Sequence[SSAValue]) -> SSAValue:
         """Applies the function of an elementwise op to scalars."""
-        mode = op.properties.get("roundingmode")
-        if isinstance(mode, IntegerAttr) and mode.value.data != 0:
-            raise error_at(op, "only the rounding mode to_nearest_even is supported")
         return self.build.apply(cast(str, function_of(op)), *arguments, to=op.results[0].type)
 
     def _convert(self, op: Operation) -> Sequence[SSAValue]:

@@ -59,14 +59,6 @@ func.func @f(%x: tensor<4xf32>, %n: index, %z: f32) {
 
 // -----
 
-func.func @f(%x: tensor<4xf32>, %n: index, %z: f32) {
-  // expected-error @below {{only the rounding mode to_nearest_even is supported}}
-  %0 = arith.truncf %z upward : f32 to f16
-  return
-}
-
-// -----
-
 func.func @f(%x: i32) {
   // expected-error @below {{'arith.mulsi_extended' is not supported inside a loop body}}
   %0:2 = arith.mulsi_extended %x, %x : i32

@@ -41,7 +41,7 @@ func.func @f(%u: vector<4xf32>) {
 // -----
 
 func.func @f(%x: f32) {
-  // expected-error @+1 {{has no rounding mode 9}}
+  // expected-error @+1 {{supports 'roundingmode' only as to_nearest_even}}
   %0 = "arith.truncf"(%x) <{roundingmode = 9 : i32}> : (f32) -> f16
   return
 }

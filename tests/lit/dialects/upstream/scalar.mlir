@@ -3,8 +3,8 @@
 
 // CHECK-LABEL: @flags
 func.func @flags(%x: f32, %i: i32) {
-  // CHECK-NEXT: arith.truncf %x toward_zero fastmath<fast> : f32 to bf16
-  %0 = arith.truncf %x toward_zero fastmath<fast> : f32 to bf16
+  // CHECK-NEXT: arith.truncf %x to_nearest_even fastmath<fast> : f32 to bf16
+  %0 = arith.truncf %x to_nearest_even fastmath<fast> : f32 to bf16
   // CHECK-NEXT: arith.extf %x fastmath<contract> : f32 to f64
   %1 = arith.extf %x fastmath<contract> : f32 to f64
   // CHECK-NEXT: arith.trunci %i overflow<nsw> : i32 to i8
