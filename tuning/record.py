@@ -130,7 +130,7 @@ def _read_header(location: Location, line: str) -> dict[str, Any]:
         header = _parse(line)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         expected = json.dumps({"format": FORMAT, "version": VERSION})
-        cause = "" if (found := undecoded_byte(line)) is None else f" ({found[1]})"
+        cause = "" if (byte := undecoded_byte(line)) is None else f" ({byte[1]})"
         raise Error(f"this is not a tuning record, whose first line is {expected}{cause}", location)
     if header.get("version") != VERSION:
         found = json.dumps(header.get("version"))

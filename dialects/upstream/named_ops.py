@@ -219,7 +219,7 @@ def is_same_body(implied: Block, spelled: Block) -> bool:
             return False
         if isinstance(ours, OpResult):
             return isinstance(theirs, OpResult) and is_same_op(ours.op, theirs.op)
-        return (ours, theirs) in zip(implied.args, spelled.args, strict=False)
+        return any(a is ours and b is theirs for a, b in zip(implied.args, spelled.args, strict=False))
 
     ours, theirs = implied.last_op, spelled.last_op
     if ours is None or theirs is None:
