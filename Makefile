@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test fuzz sanitize lint docs benchmark
+.PHONY: run test fuzz fuzz-pytorch sanitize lint docs benchmark
 
 run: $(VENV)/.runs
 	$(BIN)/python examples/softmax.py
@@ -13,6 +13,9 @@ test: $(VENV)/.tests
 
 fuzz: $(VENV)/.tests
 	$(BIN)/python tests/fuzz.py --seeds 0:5000 $(ARGS)
+
+fuzz-pytorch: $(VENV)/.tests
+	$(BIN)/python tests/fuzz_pytorch.py --seeds 0:2000 $(ARGS)
 
 sanitize: $(VENV)/.tests
 	$(BIN)/python tests/fuzz.py --corpus --seeds 0:300 --sanitize $(ARGS)

@@ -236,3 +236,23 @@ func.func @short_rows_are_read_in_order(%x: memref<20x4x16xf32>) -> memref<4x20x
   }
   return %y : memref<4x20x16xf32>
 }
+
+// CHECK-LABEL: @running_product(
+// CHECK: tix.scan {{.*}} lanes [1] {
+func.func @running_product(%x: tensor<4x40xf32>) -> tensor<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %one = arith.constant 1.0 : f32
+  %y_empty = tix.empty() : tensor<4x40xf32>
+  %y = tix.kernel (%i < %c4) outs(%o = %y_empty : tensor<4x40xf32>) {
+    tix.scan (%k < %c40) {
+      %v = tix.load %x[%i, %k] : tensor<4x40xf32>
+      %s = tix.prefix(%v : f32) along %k identity(%one) merge (%a, %b) {
+        %m = arith.mulf %a, %b : f32
+        tix.yield %m : f32
+      }
+      tix.store %s, %o[%i, %k] : tensor<4x40xf32>
+    }
+  }
+  return %y : tensor<4x40xf32>
+}

@@ -67,3 +67,19 @@ func.func @converts_from_the_narrow_integer(%x: i8, %flag: i1) -> (f32, f32, f32
   %2 = arith.sitofp %bit : i64 to f32
   return %0, %1, %2 : f32, f32, f32
 }
+
+// CHECK-LABEL: @keeps_a_rounding_that_another_use_sees(
+// CHECK: arith.extf
+func.func @keeps_a_rounding_that_another_use_sees(%x: f32) -> (f32, bf16) {
+  %half = tix.narrow %x : f32 to bf16
+  %r = arith.extf %half : bf16 to f32
+  return %r, %half : f32, bf16
+}
+
+// CHECK-LABEL: @keeps_a_math_function_of_a_constant(
+// CHECK: math.exp
+func.func @keeps_a_math_function_of_a_constant() -> f32 {
+  %c = arith.constant 0.3 : f32
+  %r = math.exp %c : f32
+  return %r : f32
+}

@@ -90,3 +90,15 @@ func.func @missing_instructions(%x: memref<?xi64>, %i: index, %j: index) {
   vec.store %q, %x[%i] of vector<4xi64> to memref<?xi64>
   return
 }
+
+// CHECK-LABEL: func.func @scalar_math
+// CHECK: math.exp %{{.*}} : vector<8xf32>
+// CHECK-NEXT: vec.extract
+// CHECK-NEXT: math.sqrt %{{.*}} : f32
+func.func @scalar_math(%x: memref<?xf32>, %i: index) {
+  %v = vec.load %x[%i] from memref<?xf32> -> f32
+  %e = math.exp %v : f32
+  %r = math.sqrt %e : f32
+  vec.store %r, %x[%i] of f32 to memref<?xf32>
+  return
+}
