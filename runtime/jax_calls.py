@@ -25,6 +25,7 @@ from tilewright.runtime.arguments import (
     number_as_array,
 )
 from tilewright.runtime.arrays import NUMPY
+from tilewright.runtime.copying import Rebuildable
 from tilewright.runtime.layouts import fits, row_major
 
 Traceable = Callable[..., tuple[Sequence[Any], Any]]
@@ -60,7 +61,7 @@ def raise_pending() -> None:
         raise Error(failure.message, failure.location)
 
 
-class JaxFunction:
+class JaxFunction(Rebuildable):
     """Calls `function` on JAX arrays, traced or not. `wide` turns on 64-bit types for the call alone."""
 
     def __init__(

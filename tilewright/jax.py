@@ -9,6 +9,7 @@ from tilewright.program import file_of, request_for, translate_with_remarks
 from tilewright.runtime.jax_calls import JaxFunction, require
 from tilewright.runtime.jax_triton import TritonFunction
 from tilewright.runtime.pallas import PallasFunction
+from tilewright.translation import Request
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -33,10 +34,17 @@ def compile(
         raise Error(f"JAX cannot call the target {target!r}: choose cuda or pallas")
     if emulate and target == "cuda":
         raise Error("jax-triton has no emulation: without a GPU, choose the target pallas with emulate=True")
-    require("jax", "jax" if target == "cuda" else "pallas")
     # jax-triton 0.3 cannot pass a tensor descriptor.
-    translation = translate_with_remarks(replace(request_for(source, target, entry), tma="never"))
-    emitted, function = translation.emitted, translation.entry
-    if target == "pallas":
-        return PallasFunction(emitted, function, file_of(emitted), emulate, checks)
-    return TritonFunction(emitted, function, file_of(emitted), checks)
+    return _function(replace(request_for(source, target, entry), tma="never"), emulate, checks)
+
+
+def _function(request: Request, emulate: bool, checks: bool) -> JaxFunction:
+    require("jax", "jax" if request.target == "cuda" else "pallas")
+    translation = translate_with_remarks(request)
+    emitted, entry = translation.emitted, translation.entry
+    function = (
+        PallasFunction(emitted, entry, file_of(emitted), emulate, checks)
+        if request.target == "pallas"
+        else TritonFunction(emitted, entry, file_of(emitted), checks)
+    )
+    return function.made_by(_function, request, emulate, checks)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.runtime import cache
+from tilewright.runtime.copying import Rebuildable
 from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.determinism import SwitchedExecutable
 from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
@@ -28,7 +29,7 @@ TMA_MODES = ("auto", "always", "never")
 FAILURE_MODES = ("trap", "flag")
 
 
-class Program(Dispatcher):
+class Program(Dispatcher, Rebuildable):
     """A compiled function. Call it with NumPy arrays or torch tensors; results come back in the same kind."""
 
     def __init__(
@@ -94,29 +95,32 @@ def compile(
     if on_failure not in FAILURE_MODES:
         raise Error(f"unknown on_failure setting {on_failure!r}: choose one of {', '.join(FAILURE_MODES)}")
     request = replace(request_for(source, target, entry, simdlen), tma=tma)
+    tuner = None
     if tuning is not None or tune:
         from tilewright.tuning.tuner import Tuner
 
-        tuner: Tuner | None = Tuner(tuning, tune, request, emulate)
-    elif target == "interpreter":
+        tuner = Tuner(tuning, tune, request, emulate)
+    return _program(request, emulate, on_failure, tuner)
+
+
+def _program(request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner | None") -> Program:
+    target, recipe = request.target, (request, emulate, on_failure, tuner)
+    if target == "interpreter":
         from tilewright.compiler import load_interpreted
 
         text, interpreted = load_interpreted(request)
-        return Program(text, target, interpreted)
-    elif target == "pallas":
-        return _PallasProgram(translate_with_remarks(request), emulate)
-    else:
-        tuner = None
+        return Program(text, target, interpreted).made_by(_program, *recipe)
+    if target == "pallas":
+        return _PallasProgram(translate_with_remarks(request), emulate).made_by(_program, *recipe)
 
     def specialize(layouts: tuple[str, ...]) -> Executable:
         return _build(replace(request, layouts=layouts), emulate, on_failure, tuner)[1]
 
     translation, executable = _build(request, emulate, on_failure, tuner)
     for message, location in translation.remarks:
-        warnings.warn(Remark(message, location), stacklevel=2)
-    return Program(
-        translation.emitted.source, target, executable, None if translation.has_fixed_layouts else specialize
-    )
+        warnings.warn(Remark(message, location), stacklevel=3)
+    variants = None if translation.has_fixed_layouts else specialize
+    return Program(translation.emitted.source, target, executable, variants).made_by(_program, *recipe)
 
 
 def _build(
@@ -152,10 +156,10 @@ def request_for(source: object, target: str, entry: str | None, simdlen: int | N
 
 
 def translate_with_remarks(request: Request) -> Translation:
-    """For the public `compile` functions: the remarks point at their caller."""
+    """For what the public `compile` functions call: the remarks point at their caller."""
     translation = translate(request)
     for message, location in translation.remarks:
-        warnings.warn(Remark(message, location), stacklevel=3)
+        warnings.warn(Remark(message, location), stacklevel=4)
     return translation
 
 

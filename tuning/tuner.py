@@ -45,6 +45,7 @@ class Tuner:
         request: Request,
         emulate: bool,
         searches: Literal["missing", "unfinished", "all"] = "missing",
+        record: Record | None = None,
     ) -> None:
         if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 <= budget < math.inf:
             raise Error(f"expected a number of seconds to tune for, found {budget!r}")
@@ -52,15 +53,19 @@ class Tuner:
             raise Error(f"expected the path of a tuning record as `tuning`, found {path!r}")
         if request.target in ("pallas", "interpreter"):
             raise Error(f"the target '{request.target}' has nothing to tune")
-        self.budget, self._searches = float(budget), searches
+        self.budget, self._searches, self._request, self._emulate = float(budget), searches, request, emulate
         self.timer = devices.timer_for(request.target, emulate) if budget else None
         self.device = devices.device_name(request.target, request.simdlen, emulate)
         # The working directory may change before the first call.
-        self.record = Record(Path(os.path.abspath(path)), may_be_missing=bool(budget))
+        self.record = record or Record(Path(os.path.abspath(path)), may_be_missing=bool(budget))
         if budget:
             self.record = self.record.save([])  # Fails now, and not after a search.
         for error in self.record.damage:
             _warn(f"{error.message}; the line is ignored", error.location)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle follows the record as it is now. It needs no file, and never searches or writes."""
+        return Tuner, (self.record.path, 0, self._request, self._emulate, self._searches, self.record)
 
     def entry_for(self, kernel: TunableKernel, arguments: Sequence[Any] | None) -> Entry | None:
         """The entry that applies. Without arguments, a kernel of dynamic size has none."""
