@@ -93,11 +93,12 @@ def test_a_note_in_another_encoding_costs_only_its_line(path):
     [
         ("func.func @main() {}\n", "this is not a tuning record", 1),
         (HEADER.replace("1", "2"), "has version 2, and this release reads version 1", 1),
+        (HEADER.replace("1", '"1"'), 'expected a whole number as "version", found "1"', 1),
         (f"{HEADER}{entry()}\n<<<<<<< HEAD\n", "expected a JSON object on one line; mend or delete", 3),
         (f"{HEADER}{entry(sizes=((8, 1),))}\n", r"expected a list of \[least, most\]", 2),
         (HEADER + "[" * 100_000, "expected a JSON object", 2),
     ],
-    ids=["foreign", "newer", "conflict", "range", "nesting"],
+    ids=["foreign", "newer", "quoted", "conflict", "range", "nesting"],
 )
 def test_a_file_that_is_not_understood_is_never_rewritten(path, text, message, line):
     path.write_text(text)

@@ -134,6 +134,8 @@ def _read_header(location: Location, line: str) -> dict[str, Any]:
         raise Error(f"this is not a tuning record, whose first line is {expected}{cause}", location)
     if header.get("version") != VERSION:
         found = json.dumps(header.get("version"))
+        if type(header.get("version")) is not int:
+            raise Error(f'expected a whole number as "version", found {found}', location)
         raise Error(
             f"this tuning record has version {found}, and this release reads version {VERSION}: "
             "upgrade Tilewright, or tune into another file",
