@@ -7,7 +7,6 @@ interpreter's known faults are mended for that time, and every access is checked
 
 import inspect
 import math
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -24,9 +23,10 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
+from tilewright.runtime import forks
 from tilewright.runtime.gpu import check_grid, error_for, execute, takes_flags
 
-_LOCK = threading.RLock()
+_LOCK = forks.Lock()
 _BUILDER = interpreter.interpreter_builder
 _BF16 = DTYPES["bf16"]
 _MISSING = object()
@@ -250,7 +250,7 @@ def _patched(target: object, **values: object) -> Iterator[None]:
 
 @contextmanager
 def _interpreting() -> Iterator[None]:
-    with _LOCK, ExitStack() as stack, np.errstate(all="ignore"):
+    with _LOCK, ExitStack() as stack, forks.undone_in_child(stack.close), np.errstate(all="ignore"):
         # The interpreter patches the language modules that it finds among a function's globals.
         for module in (tl, tl.core):
             stack.callback(interpreter._patch_lang(SimpleNamespace(__globals__={"tl": module})).restore)

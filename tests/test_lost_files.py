@@ -8,6 +8,7 @@ import faulty_passes
 import numpy as np
 import pytest
 
+from tilewright import Error, ir
 from tilewright.tools import cli, opt_tool
 
 SOURCE = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
@@ -112,3 +113,15 @@ def test_export_replaces_a_named_file_unless_it_is_the_source(capsys):
 def test_tune_writes_only_to_a_record(capsys, flags):
     Path("x.tuning").write_text("my own notes\n")
     assert_refused(f"tune x.mlir --target scalar {flags}", capsys, "this is not a tuning record")
+
+
+def test_a_dump_of_torch_compile_replaces_only_an_earlier_dump():
+    pytest.importorskip("torch", reason="PyTorch is not installed")
+    from tilewright.frontends.pytorch.dump import dump
+
+    for text in (SOURCE, SOURCE.replace("3x", "4x")):
+        dump(ir.parse(text), Path("graph.mlir"))
+    assert "tensor<4xf32>" in Path("graph.mlir").read_text()
+    with pytest.raises(Error, match="will not replace"):
+        dump(ir.parse(SOURCE), Path("x.mlir"))
+    assert Path("x.mlir").read_text() == SOURCE

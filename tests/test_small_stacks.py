@@ -62,7 +62,7 @@ threading.Thread(target=work).start()"""
 def test_no_function_has_large_arrays_on_the_stack(text, target):
     source = emit_cpp(run_pipeline(text, f"lower{{target={target}}}")).source
     for function in source.split("\n}\n"):
-        assert 4 * sum(map(int, re.findall(r"alignas\(64\) float \w+\[(\d+)\]", function))) <= 40 << 10
+        assert 4 * sum(map(int, re.findall(r"alignas\(64\) float \w+\[(\d+)\]", function))) <= 48 << 10
 
 
 def test_scratch_is_allocated_once_and_freed(tmp_path):

@@ -12,6 +12,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 import tilewright
+from tilewright.frontends.pytorch.dump import dump
 from tilewright.frontends.pytorch.layouts import memory_order
 from tilewright.frontends.pytorch.nodes import Kind, classify, device_of, fake, fills_its_storage
 from tilewright.frontends.pytorch.ops import is_vendor
@@ -19,7 +20,6 @@ from tilewright.frontends.pytorch.options import Options
 from tilewright.frontends.pytorch.reports import report_eager
 from tilewright.frontends.pytorch.segment import Segment
 from tilewright.frontends.pytorch.symbols import expression_of, is_symbol
-from tilewright.ir import to_text
 
 _graph_numbers = itertools.count()
 _FRESH_AND_ROW_MAJOR = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default)
@@ -108,7 +108,7 @@ def _compile_segments(segments: Sequence[Segment], options: Options) -> dict[Seg
             if (key := segment.key()) not in distinct:
                 module = segment.build()
                 if options.dump is not None:
-                    _dump(module, Path(options.dump) / f"graph{number}_part{len(distinct)}.mlir")
+                    dump(module, Path(options.dump) / f"graph{number}_part{len(distinct)}.mlir")
                 target = "cuda" if segment.device.type == "cuda" else options.cpu
                 distinct[key] = pool.submit(
                     tilewright.compile,
@@ -120,14 +120,6 @@ def _compile_segments(segments: Sequence[Segment], options: Options) -> dict[Seg
                 )
             futures[segment] = distinct[key]
     return {segment: future.result() for segment, future in futures.items()}
-
-
-def _dump(module: Any, path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(to_text(module, locations=True), encoding="utf-8")
-    except OSError as error:
-        raise tilewright.Error(f"cannot write '{path}': {error.strerror}") from None
 
 
 class _Assembly:

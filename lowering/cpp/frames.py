@@ -3,9 +3,9 @@
 from tilewright.lowering.cpp.code import Code
 from tilewright.lowering.cpp.library import Library
 
-# An entry and the kernel that it calls take 56 KiB at most, of the 128 KiB that musl gives a thread.
+# An entry and the kernel that it calls take 64 KiB at most, of the 128 KiB that musl gives a thread.
 _SMALL_BUFFER, _STACK_FOR_SMALL = 2 << 10, 8 << 10
-_STACK_OF_ENTRY, _STACK_OF_KERNEL = 8 << 10, 32 << 10
+_STACK_OF_ENTRY, _STACK_OF_KERNEL = 8 << 10, 40 << 10
 # An entry's larger buffers are allocated where they are declared, and a kernel's once they fill the block.
 _LARGEST_OF_ENTRY, _LARGEST_SCRATCH = 64 << 10, 1 << 20
 _ALIGNMENT = 64
