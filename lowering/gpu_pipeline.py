@@ -8,6 +8,7 @@ from tilewright.lowering.tix_to_tile import TixToTile
 from tilewright.passes.align_rows import AlignRows
 from tilewright.passes.canonicalize_tma import CanonicalizeTMA
 from tilewright.passes.cse import CSE
+from tilewright.passes.defer_checks import DeferChecks
 from tilewright.passes.fit_blocks import FitBlocks
 from tilewright.passes.form_tma import FormTMA
 from tilewright.passes.group_argmax import GroupArgmax
@@ -49,6 +50,7 @@ def lowering(tma: Literal["auto", "always", "never"] = "auto") -> tuple[ModulePa
         CSE(),
         *(() if tma == "never" else (FormTMA(tma), CanonicalizeTMA())),
         InferMasks(),
+        DeferChecks(),
         TileToPointers(),
         CSE(),
         NarrowIndices(),

@@ -50,6 +50,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "form-tma": _lazy("passes.form_tma:FormTMA"),
     "canonicalize-tma": _lazy("passes.canonicalize_tma:CanonicalizeTMA"),
     "infer-masks": _lazy("passes.infer_masks:InferMasks"),
+    "defer-checks": _lazy("passes.defer_checks:DeferChecks"),
     "tile-to-pointers": _lazy("passes.tile_to_pointers:TileToPointers"),
     "narrow-indices": _lazy("passes.narrow_indices:NarrowIndices"),
     "relax-precision": _lazy("passes.relax_precision:RelaxPrecision"),

@@ -6,13 +6,15 @@ import textwrap
 
 import numpy as np
 import pytest
-from support import run_pipeline
-from triton_support import compile_ahead, needs_gpu, to_gpu
+from support import assert_close, run_pipeline
+from tile_programs import normal
+from triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
 
 import tilewright
 from tilewright.builder import Function
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.triton import emit_triton
+from tilewright.reference.interpreter import interpret
 from tilewright.tools import cli
 
 LOOKUP = """\
@@ -123,17 +125,33 @@ def test_the_run_command_gives_a_clean_error(tmp_path, capsys):
     assert to_gpu(np.ones(1)).item() == 1
 
 
-def test_kernels_trap_by_default_and_products_stay_pipelined(tmp_path):
+def product_with_gathered_rows(size):
     f = Function()
-    x, w, ids = f.tensor("f16", [512, 256]), f.tensor("f16", [999, 512]), f.tensor("i64", [256])
+    x, w, ids = f.tensor("f16", [size, 1000]), f.tensor("f16", [99, size]), f.tensor("i64", [1000])
 
-    def term(i, j, k):
-        return x[i, k].to("f32") * w[ids[k].to("index"), j].to("f32")
+    def total(i, j):
+        return f.reduce("sum", [1000], lambda k: x[i, k].to("f32") * w[ids[k].to("index"), j].to("f32"))
 
-    module = f.finish(f.compute([512, 512], lambda i, j: f.reduce("sum", [256], lambda k: term(i, j, k))))
-    emitted = emit_triton(run_pipeline(print_module(module), "lower{target=cuda}"))
+    return print_module(f.finish(f.compute([size, size], total)))
+
+
+def test_kernels_trap_by_default_and_products_stay_pipelined(tmp_path):
+    emitted = emit_triton(run_pipeline(product_with_gathered_rows(2048), "lower{target=cuda}"))
     (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py")
-    assert all(instruction in kernel.asm["ptx"] for instruction in ("trap;", "wgmma", "cp.async.cg"))
+    ptx = kernel.asm["ptx"]
+    assert "cp.async.cg" in ptx and ptx.rindex("wgmma") < ptx.index("trap;")
+
+
+@on_each_device
+def test_a_check_in_any_step_of_a_product_counts(device):
+    text, ids = product_with_gathered_rows(24), np.arange(1000) % 99
+    x, w = (np.round(normal(*shape)).astype(np.float16) for shape in ((24, 1000), (99, 24)))
+    lowered = run_pipeline(text, "lower{target=cuda}")
+    for call in (compile_for(device, text), lambda *arguments: interpret(lowered, arguments)):
+        assert_close(call(x, w, ids), x.astype(np.float32) @ w[ids].astype(np.float32))
+        for position in (0, 999):
+            with pytest.raises(tilewright.Error, match="out of range"):
+                call(x, w, np.where(np.arange(1000) == position, 2**40, ids))
 
 
 TRAPPING_DEVICE = """

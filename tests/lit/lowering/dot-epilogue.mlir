@@ -17,11 +17,12 @@
 // CHECK: %[[NEGATIVE:.*]] = tile.apply cmpi.slt(%[[ID]], %{{.*}}) : !tile.block<B0 x i1>
 // CHECK: tile.apply select(%[[NEGATIVE]], %{{.*}}, %[[ID]]) : !tile.block<B0 x i64>
 // CHECK: %[[PASSED:.*]] = tile.apply cmpi.ult(%{{.*}}, %c64) : !tile.block<B0 x i1>
-// CHECK-NEXT: tile.assert %[[PASSED]]
 // CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
 // CHECK: %[[MASK:.*]] = tile.apply andi(%{{.*}}, %[[PASSED]])
 // CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
 // CHECK: tile.pointer_load %table {{.*}} mask %[[MASK]] : !tile.block<B0 x B1 x f32>
+// CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
+// CHECK: tile.assert %[[PASSED]]
 // CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
 #all = affine_map<(i, j) -> (i, j)>
 #row = affine_map<(i, j) -> (i)>
