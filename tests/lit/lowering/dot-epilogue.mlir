@@ -21,8 +21,9 @@
 // CHECK: %[[MASK:.*]] = tile.apply andi(%{{.*}}, %[[PASSED]])
 // CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
 // CHECK: tile.pointer_load %table {{.*}} mask %[[MASK]] : !tile.block<B0 x B1 x f32>
-// CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
-// CHECK: tile.assert %[[PASSED]]
+// CHECK-NOT: {{cmpi|tile.kernel}}
+// CHECK: tile.pointer_store
+// CHECK-NEXT: tile.assert %[[PASSED]]
 // CHECK-NOT: {{tile.assert|cmpi|tile.kernel}}
 #all = affine_map<(i, j) -> (i, j)>
 #row = affine_map<(i, j) -> (i)>
