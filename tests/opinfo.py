@@ -1,14 +1,18 @@
 """Holds the backend to PyTorch's own database of ops. As a script it sweeps the database and prints totals.
 
-An op counts if `aot_eager` reproduces eager on its samples. It compiles if `strict` accepts all of those.
+With the plain samples, an op counts if `aot_eager` reproduces eager on them. It compiles if `strict` accepts
+all of those. `--inputs errors` asks that each call which eager refuses is refused, and `--inputs special`
+that special values and bad positions give eager's result or an error where it gives one.
 """
 
 import argparse
 import collections
+import contextlib
 import logging
 import re
 import warnings
 
+import opinfo_inputs
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
@@ -23,11 +27,14 @@ def chosen_samples(op, dtype, device, count, backward):
     return [samples[-1 - int(k * step)] for k in range(min(count, len(samples)))]
 
 
-def run(op, sample, backward, **settings):
-    """The results, and the arguments afterwards or their gradients. `settings` go to `torch.compile`."""
+def tensors_of(sample):
+    return [leaf for leaf in tree_leaves((sample.input, sample.args, sample.kwargs)) if torch.is_tensor(leaf)]
+
+
+def function_of(op, sample, **settings):
+    """The sample's call as a function of its tensors. `settings` go to `torch.compile`."""
     leaves, shape = tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [k for k, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
-    tensors = [copy_of(leaves[k].detach()).requires_grad_(leaves[k].requires_grad) for k in places]
     function = op.get_op()
 
     def call(*given):
@@ -35,13 +42,25 @@ def run(op, sample, backward, **settings):
         first, args, kwargs = tree_unflatten([replaced.get(k, leaf) for k, leaf in enumerate(leaves)], shape)
         return function(first, *args, **kwargs)
 
+    if not settings:
+        return call
     torch._dynamo.reset()
+    return torch.compile(call, fullgraph=True, **settings)
+
+
+def run(op, sample, backward, **settings):
+    return outcome(function_of(op, sample, **settings), tensors_of(sample), backward)
+
+
+def outcome(function, tensors, backward):
+    """The results, and the arguments afterwards or their gradients."""
+    tensors = [copy_of(x.detach()).requires_grad_(x.requires_grad) for x in tensors]
     torch.manual_seed(0)
-    results = (torch.compile(call, fullgraph=True, **settings) if settings else call)(*tensors)
+    results = function(*tensors)
     if not backward:
         return results, tensors
     outputs = [y for y in tree_leaves(results) if isinstance(y, torch.Tensor) and y.requires_grad]
-    weights = [torch.randn(y.shape, dtype=y.dtype, device=y.device) for y in outputs]
+    weights = [torch.randn(y.shape, device=y.device).to(y.dtype) for y in outputs]
     gradients = torch.autograd.grad(
         outputs, [x for x in tensors if x.requires_grad], weights, allow_unused=True
     )
@@ -106,8 +125,87 @@ def judge(op, dtype=torch.float32, device="cpu", count=3, dynamic=False, backwar
     return verdict
 
 
+def attempt(function, tensors, backward=False):
+    """The tensors of the outcome, or the exception."""
+    try:
+        return [leaf for leaf in tree_leaves(outcome(function, tensors, backward)) if torch.is_tensor(leaf)]
+    except Exception as error:
+        return error
+
+
+def brief(error):
+    return " ".join(str(error).split())[:160]
+
+
+def judge_errors(op, dtype=torch.float32, device="cpu", count=3, dynamic=False, backward=False, **options):
+    """The database's own bad calls, and calls with the types that the op does not take."""
+    samples = [error.sample_input for error in op.error_inputs(device)] if op.error_inputs_func else []
+    for other in (torch.bool, torch.int64, dtype):
+        if other not in op.supported_dtypes(device):
+            with contextlib.suppress(Exception):
+                samples += chosen_samples(op, other, device, 1, False)
+    verdict = "skipped", ""
+    for sample in samples:
+        if isinstance(error := attempt(function_of(op, sample), tensors_of(sample)), Exception):
+            ours = function_of(op, sample, backend="tilewright", dynamic=dynamic, options=options)
+            if not isinstance(attempt(ours, tensors_of(sample)), Exception):
+                return "wrong", f"lost: {brief(error)}"
+            verdict = "right", ""
+    return verdict
+
+
+def judge_special(op, dtype=torch.float32, device="cpu", count=3, dynamic=False, backward=False, **options):
+    verdict, faults = "skipped", {}
+    if "empty" in op.name or op.name.startswith(opinfo_inputs.UNSAFE):
+        return verdict, ""
+    for sample in chosen_samples(op, dtype, device, count, backward):
+        tensors, eager = tensors_of(sample), function_of(op, sample)
+        trains = any(x.requires_grad for x in tensors)
+        strict = {"strict": True, **options}
+        ours = function_of(op, sample, backend="tilewright", dynamic=dynamic, options=strict)
+        # An op that runs in eager has nothing to show here, and `judge` reports one that fails.
+        if not tensors or isinstance(attempt(ours, tensors, trains), Exception):
+            continue
+        verdict, variants = "right", list(opinfo_inputs.with_special_values(tensors))
+        if device == "cpu":
+            variants += opinfo_inputs.with_bad_positions(tensors)
+        for name, variant in variants:
+            is_quirk = name.split()[0] in opinfo_inputs.NOT_COMPARED.get(op.name, "").split()
+            if not is_quirk and (fault := difference(ours, eager, variant, trains, dtype)):
+                faults.setdefault(name.split()[0], f"{name}: {fault}")
+    return ("wrong", "; ".join(faults.values())) if faults else (verdict, "")
+
+
+def difference(ours, eager, tensors, backward, dtype):
+    """Eager's scalar and vector loops differ at some NaNs, and f64 overflows later. Any of them will do."""
+    actual, expected = (attempt(function, tensors, backward) for function in (ours, eager))
+    if isinstance(expected, Exception):
+        return None if isinstance(actual, Exception) else f"lost: {brief(expected)}"
+    if isinstance(actual, Exception):
+        return f"raised: {brief(actual)}"
+    forms = opinfo_inputs.with_gaps, opinfo_inputs.widened
+    others = [attempt(eager, list(map(form, tensors)), backward) for form in forms]
+    references = [expected, *(other for other in others if not isinstance(other, Exception))]
+    rtol, atol = TOLERANCES.get(dtype, TOLERANCES[torch.float32])
+    for number, (got, *wanted) in enumerate(zip(actual, *references, strict=True)):
+        if got.shape != wanted[0].shape or got.dtype != wanted[0].dtype:
+            return f"tensor {number} is {got.dtype}{list(got.shape)}"
+        if got.numel() and got.layout == torch.strided and not got.is_complex():
+            # Terms as large as the largest result may have cancelled.
+            slack = atol * max(1, wanted[0].double().nan_to_num(0, 0, 0).abs().max().item())
+            tolerance = (rtol, slack) if got.is_floating_point() else (0, 0)
+            close = [got.isclose(want.to(got.dtype), *tolerance, equal_nan=True) for want in wanted]
+            if (wrong := ~torch.stack(close).any(0)).any():
+                return f"tensor {number} has {got[wrong][0].item():.5g} for {wanted[0][wrong][0].item():.5g}"
+    return None
+
+
+JUDGES = {"samples": judge, "errors": judge_errors, "special": judge_special}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--inputs", choices=JUDGES, default="samples")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cpu", default="cpu", help="the backend's option of that name")
@@ -123,7 +221,7 @@ def main():
     totals = collections.Counter()
     for op in op_db[part::parts]:
         if dtype in op.supported_dtypes(options.device) and op.full_name in (options.only or [op.full_name]):
-            verdict, detail = judge(
+            verdict, detail = JUDGES[options.inputs](
                 op, dtype, options.device, options.samples, options.dynamic, options.backward, cpu=options.cpu
             )
             totals[verdict] += 1

@@ -91,9 +91,9 @@ def test_checked_ops_on_good_data(device):
 
 
 def test_a_quantile_outside_its_range_is_an_error():
-    ours, x = compiled(torch.quantile), torch.randn(9)
+    ours, x = torch.compile(torch.quantile, backend="tilewright"), torch.randn(9)
     torch.testing.assert_close(ours(x, torch.tensor([0.3])), x.quantile(torch.tensor([0.3])))
-    with pytest.raises(RuntimeError, match="between 0 and 1"):
+    with pytest.raises(RuntimeError, match=r"quantile.* must"):
         ours(x, torch.tensor([-0.05]))
 
 
@@ -105,6 +105,7 @@ REFUSED = {
         "not implemented for 'Long'",
     ),
     "type ahead of autograd": (lambda x: F.hardshrink(x.long()), "not implemented for 'Long'"),
+    "type in a composite": (lambda x: F.max_pool1d(x.long(), 2), "not implemented for 'Long'"),
     "number": (lambda x: F.smooth_l1_loss(x, x + 1, beta=-1.0), "negative values for beta"),
     "shape": (lambda x: x.index_add(0, torch.arange(40), x[:, :1]), "shape must match"),
 }
@@ -193,6 +194,36 @@ def test_a_sample_reads_only_the_pixels_around_it(mode, device):
     assert_like_eager(compiled(function), function, x, grid)
 
 
+def test_an_identity_warp_spreads_a_nan_as_far_as_in_eager():
+    def function(x, theta):
+        grids = [F.affine_grid(theta, (1, 1, rows, 7), align_corners=False) for rows in (7, 1)]
+        return [F.grid_sample(x, grids[0].detach(), align_corners=False) + theta[0, 0, 0], grids[1]]
+
+    x = torch.randn(1, 1, 7, 7)
+    x[0, 0, 2, 2] = NAN
+    assert_like_eager(compiled(function), function, x, torch.eye(2, 3)[None].requires_grad_())
+
+
+@on_each_device
+def test_layouts_of_channels_last_images(device):
+    def function(x):
+        unpooled = F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+        return [unpooled + 1, F.interpolate(x, None, 2.0) + 1, F.interpolate(x[:0], None, 2.0).sum()]
+
+    x = torch.randn(2, 5, 4, 6, device=device).contiguous(memory_format=torch.channels_last)
+    assert_like_eager(compiled(function), function, x.requires_grad_())
+
+
+@on_each_device
+def test_ops_that_stay_whole_for_some_arguments(device):
+    def function(x, exponent):
+        steps = torch.linspace(-3.7, 9.2, 11, dtype=torch.int32, device=device)
+        return [steps, torch.logspace(0, 3, 4, -2.0, device=device), torch.ldexp(x, exponent)]
+
+    inputs = torch.tensor([1e-30, 1e30, 0], device=device), torch.tensor([150, -160, 200], device=device)
+    assert_like_eager(compiled(function, strict=False), function, *inputs, atol=0)
+
+
 @on_each_device
 def test_margin_losses(device):
     def function(x, labels):
@@ -254,3 +285,16 @@ def test_a_dropout_that_drops_nothing_gives_its_input():
     x = torch.zeros(3)
     compiled(lambda x: F.dropout(x, training=False).add_(1) * 2)(x)
     assert x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "name"),
+    [("errors", name) for name in ("gather", "index_add", "bucketize", "gelu", "avg_pool2d")]
+    + [("special", name) for name in ("index_copy", "softshrink", "smooth_l1_loss", "interpolate.linear")],
+)
+def test_a_sample_of_the_sweeps(inputs, name):
+    pytest.importorskip("expecttest")
+    import opinfo
+
+    op = next(op for op in opinfo.op_db if op.full_name.removeprefix("nn.functional.") == name)
+    assert opinfo.JUDGES[inputs](op, count=1, backward=True) == ("right", "")

@@ -10,7 +10,7 @@ from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from tilewright.frontends.pytorch.decompositions import formulas, losses
+from tilewright.frontends.pytorch.decompositions import formulas, images, losses
 from tilewright.frontends.pytorch.dtypes import ELEMENTS
 from tilewright.frontends.pytorch.ops import is_vendor, rule_for
 
@@ -21,6 +21,14 @@ _KEPT_WHOLE = (
     "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
     "tril_indices", "triu_indices", "lift", "as_strided_scatter", "upsample_", "_upsample_",
 )  # fmt: skip
+_DIFFERS_FROM_EAGER: dict[str, Callable[..., bool]] = {
+    # Eager rounds the ends first, and steps in another type on each device.
+    "linspace": lambda *_, dtype=None, **__: _is_integer(dtype),
+    "logspace": lambda start, end, steps, base=10, dtype=None, **_: _is_integer(dtype) or base < 0,
+    # The power of 2 may be out of range where the product is not.
+    "ldexp": lambda x, exponent, **_: _is_integer(exponent.dtype),
+}
+"""The arguments with which an op is kept whole."""
 _OVER_LISTS: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(torch, name)
@@ -48,7 +56,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
                 "aten._foreach_addcdiv.Tensor",
             ):
                 table[op] = functools.partial(_for_each, function)
-    return {op: _where_it_helps(rule) for op, rule in table.items()}
+    return {op: _where_it_helps(op, rule) for op, rule in table.items()}
 
 
 def _ours() -> dict[Any, Callable[..., Any]]:
@@ -59,6 +67,8 @@ def _ours() -> dict[Any, Callable[..., Any]]:
         aten._softmax.default: formulas.softmax,
         aten.roll.default: formulas.roll,
         aten.unfold_backward.default: formulas.window_gradient,
+        aten.affine_grid_generator.default: images.affine_grid,
+        aten.max_unpool2d.default: images.unpool,
         aten.multi_margin_loss.default: losses.multi_margin,
         aten.multilabel_margin_loss_forward.default: losses.multilabel_margin,
         **{op: functools.partial(losses.likelihood, op) for op in likelihoods},
@@ -93,13 +103,19 @@ def _is_wanted(op: Any) -> bool:
     return rule_for(op) is None and not is_vendor(op)
 
 
-def _where_it_helps(rule: Callable[..., Any]) -> Callable[..., Any]:
+def _is_integer(dtype: Any) -> bool:
+    return dtype is not None and not dtype.is_floating_point
+
+
+def _where_it_helps(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+    differs = _DIFFERS_FROM_EAGER.get(op.overloadpacket.__name__)
+
     def decompose(*arguments: Any, **keywords: Any) -> Any:
         # An op on other types, such as complex numbers, is better run in eager whole than in pieces.
         for leaf in tree_leaves((arguments, keywords)):
             dtype = leaf.dtype if isinstance(leaf, torch.Tensor) else leaf
             if isinstance(leaf, complex) or (isinstance(dtype, torch.dtype) and dtype not in ELEMENTS):
                 return NotImplemented
-        return rule(*arguments, **keywords)
+        return NotImplemented if differs and differs(*arguments, **keywords) else rule(*arguments, **keywords)
 
     return decompose

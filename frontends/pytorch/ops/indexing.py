@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._prims_common import suggest_memory_format
 
 from tilewright.builder import Scalar, Size, Update, maximum, where
 from tilewright.frontends.pytorch.dtypes import Number, working
@@ -283,10 +282,5 @@ def _unpool(rank: int, c: Context, x: Value, ids: Value, *_: Any) -> Value:
     return c.scatter(lambda at: c.get(0, at, c.dtype), x.shape, update)
 
 
-def _is_channels_first(x: Any, *_: Any) -> bool:
-    """Tracing does not know that eager keeps an unpooled image channels-last."""
-    return bool(suggest_memory_format(x) == torch.contiguous_format)
-
-
-for _rank in (2, 3):
-    lowers(f"max_unpool{_rank}d", when=_is_channels_first)(functools.partial(_unpool, _rank))
+lowers("max_unpool2d")(functools.partial(_unpool, 2))
+lowers("max_unpool3d")(functools.partial(_unpool, 3))

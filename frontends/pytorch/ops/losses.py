@@ -1,5 +1,7 @@
 """Losses whose kernels check their data."""
 
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
 from tilewright.builder import Scalar, apply, maximum
 from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.ops.views import count
@@ -10,7 +12,9 @@ NONE, MEAN = 0, 1
 _LEAST_LOGARITHM = -100
 
 
-@lowers("binary_cross_entropy", when=lambda x, target, *_: x.dim() == target.dim())
+@lowers(
+    "binary_cross_entropy", when=lambda x, target, *_: statically_known_true(sym_eq(x.shape, target.shape))
+)
 def _binary_cross_entropy(c: Context, x: Value, target: Value, weight: Value | None, reduction: int) -> Value:
     def loss(at: Index) -> Scalar:
         p, t = x.get(at), target.get(at, c.dtype)

@@ -25,7 +25,7 @@ RESIZES = {
     "upsample_bicubic2d": "cubic",
 }
 _SMALL_IMAGE = 128
-"""Up to this sum of a result's height and width, eager on a CPU takes its channels-last kernel."""
+"""A sum of height and width."""
 
 Taps = list[tuple[Scalar, Scalar]]
 """Positions along an axis, and their weights."""
@@ -121,12 +121,12 @@ class _Axis:
         start = apply("fma", source.to("f32"), growth, f.scalar(-0.5 * is_exact, "f32"))
         return apply("ceil", start).to("i32").to("index")
 
-    def taps(self, i: Size, mode: str, is_copied: Scalar) -> Taps:
+    def taps(self, i: Size, mode: str, is_copied: Scalar, rounded: Callable[[Scalar], Scalar]) -> Taps:
         dtype = ELEMENTS[working(self.c.dtype)]
         centre = maximum(self.centre(i, dtype), 0) if mode == "linear" else self.centre(i, dtype)
         below = minimum(apply("floor", centre), self.c.f.scalar(self.old - 1, dtype))
         t, first = minimum(centre - below, 1), below.to("i32").to("index") - (mode == "cubic")
-        weights = cubic_weights(t) if mode == "cubic" else [1 - t, t]
+        weights = map(rounded, cubic_weights(t) if mode == "cubic" else [1 - rounded(t), t])
         return [
             (self.clamped(where(is_copied, i, first + k)), where(is_copied, float(k == 0), weight))
             for k, weight in enumerate(weights)
@@ -145,18 +145,18 @@ def _keeps_size(axes: dict[int, _Axis]) -> Scalar:
     return functools.reduce(operator.and_, (axis.grows_by(1) for axis in axes.values()))
 
 
+def _goes_by_pixels(c: Context) -> Scalar:
+    """Whether eager on a CPU takes its kernel for channels-last images, in place of the general one."""
+    rank = len(c.shape) - 2
+    is_deep = (c.f.scalar(c.shape[1], "index") > 3) & (rank > 1 and c.results[0].order[-1] == 1)
+    return is_deep | (c.f.scalar(c.shape[2] + c.shape[3], "index") <= _SMALL_IMAGE) if rank == 2 else is_deep
+
+
 def _nearest(mode: str, c: Context, x: Value, _: Any, *options: Any) -> Value:
     axes = _axes(c, mode, x.shape, c.shape, options)
 
     def element(at: Index) -> Scalar:
-        if c.device != "cpu":
-            has_shortcuts = c.f.scalar(len(axes) == 2, "i1")
-        else:
-            has_shortcuts = (c.f.scalar(x.shape[1], "index") > 3) & (
-                len(axes) > 1 and c.results[0].order[-1] == 1
-            )
-            if len(axes) == 2:
-                has_shortcuts |= c.f.scalar(c.shape[2] + c.shape[3], "index") <= _SMALL_IMAGE
+        has_shortcuts = _goes_by_pixels(c) if c.device == "cpu" else c.f.scalar(len(axes) == 2, "i1")
         return x.at(
             [*at[:2], *(axis.nearest(at[k], mode == "exact", has_shortcuts) for k, axis in axes.items())]
         )
@@ -167,9 +167,17 @@ def _nearest(mode: str, c: Context, x: Value, _: Any, *options: Any) -> Value:
 def _weighted(mode: str, c: Context, x: Value, _: Any, *options: Any) -> Value:
     axes = _axes(c, mode, x.shape, c.shape, options)
 
+    def rounded(weight: Scalar) -> Scalar:
+        """Eager's general kernel on a CPU keeps its weights in the type of the image."""
+        if c.device != "cpu" or working(c.dtype) == c.dtype:
+            return weight
+        return where(_goes_by_pixels(c) & (mode == "linear"), weight, weight.to(ELEMENTS[c.dtype]).to("f32"))
+
     def element(at: Index) -> Scalar:
         copies_axes = c.device == "cpu" and mode == "linear"
-        taps = {k: axis.taps(at[k], mode, axis.grows_by(1) & copies_axes) for k, axis in axes.items()}
+        taps = {
+            k: axis.taps(at[k], mode, axis.grows_by(1) & copies_axes, rounded) for k, axis in axes.items()
+        }
 
         def blend(source: Index) -> Scalar:
             if len(source) == x.rank:
@@ -215,7 +223,7 @@ def _gradient_along(
     def to_neighbours(point: Index) -> Update:
         *at, tap = point
         is_copied = axis.grows_by(1) if c.device == "cpu" and mode == "linear" else _keeps_size(axes)
-        (position, weight), *others = axis.taps(at[k], mode, is_copied)
+        (position, weight), *others = axis.taps(at[k], mode, is_copied, lambda weight: weight)
         for number, other in enumerate(others, 1):
             is_this = axis.index(tap) == number
             position, weight = where(is_this, other[0], position), where(is_this, other[1], weight)

@@ -13,6 +13,8 @@ from tilewright.frontends.pytorch.ops.registry import lowers
 from tilewright.frontends.pytorch.values import Context, Index, Value, plain, replaced
 
 _LONGEST_ROW = 64
+_LONGEST_TREE = 32
+"""Up to here, comparing with every element of a row costs less than gathering a few."""
 _SEARCH_STEPS = 31
 
 
@@ -96,12 +98,24 @@ def _search(
 
     def position(at: Index) -> Scalar:
         goal, row = c.get(x, at, dtype), at[: rows.rank - 1]
+
+        def lies_after(k: Size) -> Scalar:
+            bound = rows.get([*row, k], dtype)
+            return ~(bound > goal if right or side == "right" else bound >= goal)
+
+        def between(low: int, high: int) -> Scalar:
+            if low == high:
+                return c.f.scalar(low, "i32")
+            middle = (low + high) // 2
+            return where(lies_after(middle), between(middle + 1, high), between(low, middle))
+
+        if isinstance(length, int) and length <= _LONGEST_TREE:
+            return between(0, length)
         c.f.require(c.f.scalar(length, "index") < 2**_SEARCH_STEPS, "a row is too long to search")
         low, high = c.f.scalar(0, "i32"), c.f.scalar(length, "i32")
         for _ in range(length.bit_length() if isinstance(length, int) else _SEARCH_STEPS):
             middle = low + apply("shrui", high - low, 1)
-            bound = rows.get([*row, minimum(maximum(middle.to("index"), 0), length - 1)], dtype)
-            is_after = (low < high) & ~(bound > goal if right or side == "right" else bound >= goal)
+            is_after = (low < high) & lies_after(minimum(maximum(middle.to("index"), 0), length - 1))
             low, high = where(is_after, middle + 1, low), where(is_after, high, middle)
         return low
 
