@@ -173,6 +173,14 @@ def test_resizing_of_other_ranks_at_changing_sizes(device):
             )
 
 
+def test_the_gradient_of_an_antialiased_resize_at_dynamic_sizes():
+    def function(x):
+        return [F.interpolate(x, None, 0.6, "bicubic", antialias=True)]
+
+    x = torch.randn(2, 3, 9, 11, requires_grad=True)
+    assert_like_eager(compiled(function, dynamic=True, strict=False), function, x)
+
+
 def test_resizing_of_bytes():
     def function(x):
         modes = [("nearest", False), *itertools.product(["bilinear", "bicubic"], [False, True])]

@@ -34,6 +34,7 @@ def eagers_composites(rehearsal: Rehearsal) -> Iterator[None]:
             install(resize.default, None)
             install(resize.default, _resized, [DispatchKey.Meta])
             install(resize.vec, functools.partial(_resize, resize.default))
+        for name in (*RESIZES, "_upsample_bicubic2d_aa"):
             backward = getattr(aten, f"{name}_backward").default
             install(backward, functools.partial(_resized_gradient, name), [DispatchKey.Meta])
         for op, kernel in {
@@ -109,7 +110,11 @@ def _soft_shrink(x: Any, lambd: float = 0.5) -> Any:
 
 def _dropout(x: Any, p: float, train: bool) -> Any:
     """One that drops nothing gives `x` itself, so that a write to the result changes `x`."""
-    return aten.native_dropout(x, p, train)[0] if train and p != 0 else x
+    return (
+        aten.native_dropout(x, p, train)[0]
+        if train and p != 0
+        else _in_cpp(aten.dropout.default)(x, p, train)
+    )
 
 
 def _quantile(op: Any, x: Any, q: Any, *arguments: Any, **keywords: Any) -> Any:
