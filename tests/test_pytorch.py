@@ -143,8 +143,7 @@ REARRANGEMENTS = {
     "reflect": lambda x: F.pad(x * 2, (3, 0, -1, 2), mode="reflect"),
     "replicate": lambda x: F.pad(x * 2, (-2, 40, 1, 2), mode="replicate"),
     "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2) + 1,
-    # On a CPU, eager keeps a rolled tensor channels-last, which tracing does not know.
-    "roll": lambda x: (x * 2).roll((-3, 45, 1), (2, -1, 2)).contiguous(),
+    "roll": lambda x: (x * 2).roll((-3, 45, 1), (2, -1, 2)),
     "columns": lambda x: x[..., torch.arange(-5, 30) % 7 - 3],
 }
 

@@ -58,14 +58,17 @@ def test_a_half_that_is_returned_is_the_one_that_was_used(device):
 @on_each_device
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_numbers_beside_a_half_tensor(dynamic, device):
-    def function(x, number, held):
+    def function(x, number, held, beside):
         ops = operator.mul, operator.truediv, operator.add, operator.sub, operator.lt, torch.fmod
-        scalars = number, held, held.to(x.device)
+        scalars = number, held, beside
         return [op(x, s) for op in ops for s in scalars], [op(held, x) for op in ops[:4]]
 
     compiled, x = strict(function, dynamic), torch.tensor([1e-3, 0.1, -3.0, 900, -6e4], device=device).half()
     for number in (131072.0, 1e-9, 0.1):
-        assert_like_eager(compiled, function, [x, number, torch.tensor(number)], rtol=1e-3, atol=1e-7)
+        held = torch.tensor(number)
+        assert_like_eager(
+            compiled, function, [x, number, held, held.to(device, copy=True)], rtol=1e-3, atol=1e-7
+        )
 
 
 @on_each_device
@@ -134,6 +137,12 @@ def test_spread_of_extreme_data_on_a_cpu(scale):
 
 
 @on_each_device
+def test_infinite_data_has_no_variance(device):
+    x = torch.tensor([[1, torch.inf, 2], [-torch.inf, 1, 2], [1, 2, torch.nan]], device=device)
+    assert strict(lambda x: x.var(1))(x).isnan().all()
+
+
+@on_each_device
 def test_an_outlier_in_front_costs_no_digits(device):
     x = torch.randn(3, 100_000, device=device)
     x[:, 0] = 1e6
@@ -151,20 +160,28 @@ def test_a_running_product_keeps_its_order_on_a_cpu(dtype, axis):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_each_call_may_overlap_otherwise(dynamic):
+@pytest.mark.parametrize("first", [(1, 3), (0, 10)], ids=["overlapping", "apart"])
+def test_each_call_may_overlap_otherwise(first, dynamic):
     def function(a, b):
         a.add_(1)
-        return b * 2
+        return b * 2, a[1:]
 
     compiled = lenient(function, dynamic=dynamic)
-    for starts in [(0, 20), (0, 2), (3, 1), (0, 2), (4, 4), (20, 0)]:
+    for starts in [first, (0, 20), (0, 2), (3, 1), (0, 2), (4, 4), (20, 0)]:
         wholes = torch.arange(30.0), torch.arange(30.0)
         results = [
             f(*(w[k : k + 6] for k in starts)) for f, w in zip((compiled, function), wholes, strict=True)
         ]
         torch.testing.assert_close((results[0], wholes[0]), (results[1], wholes[1]))
     array = torch.zeros(8).numpy()
-    assert compiled(torch.from_numpy(array[:6]), torch.from_numpy(array[2:])).tolist() == [2, 2, 2, 2, 0, 0]
+    assert compiled(torch.from_numpy(array[:6]), torch.from_numpy(array[2:]))[0].tolist() == [
+        2,
+        2,
+        2,
+        2,
+        0,
+        0,
+    ]
 
 
 def test_strict_refuses_an_overlap_that_was_not_traced():

@@ -4,45 +4,59 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import torch
+from torch._guards import TracingContext
 from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
 from tilewright.frontends.pytorch.reports import report_eager
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_OVERLAP = "a write to an input that overlaps another"
 
 
-def flaws_of_tracing(forward: GraphModule) -> list[str]:
-    """Why a traced forward graph does not do what its source does."""
-    # A write to windows is traced as their gradient, which zeroes the elements that no window covers.
-    writes = forward.graph.find_nodes(op="call_function", target=torch.ops.aten.unfold_backward.default)
-    return ["a write through unfold has no lowering"] if writes else []
+class CallGuard:
+    def __init__(self, source: GraphModule, inputs: Sequence[Any], strict: bool) -> None:
+        self._source, self._inputs, self._strict = source, inputs, strict
+        self._mutated: Collection[int] = ()
+        self._traced_overlaps: set[Hashable] = set()
+        self._flaw: str | None = None
 
+    def learn(self, forward: GraphModule) -> None:
+        """Call this while AOTAutograd compiles `forward`."""
+        facts = TracingContext.get().fw_metadata.input_info
+        self._mutated = {number for number, info in enumerate(facts) if info.mutates_data}
+        if len(facts) == len(self._inputs):
+            self._traced_overlaps = _overlaps(self._inputs, self._mutated) - {None}
+        elif self._mutated:
+            # It has renumbered the inputs. If it merged some that overlap, views of them come out wrong.
+            self._mutated = range(len(self._inputs))
+            self._flaw = _OVERLAP if _overlaps(self._inputs, self._mutated) else None
+        # A write to windows is traced as their gradient, which zeroes the elements that no window covers.
+        if forward.graph.find_nodes(op="call_function", target=torch.ops.aten.unfold_backward.default):
+            self._flaw = "a write through unfold"
 
-def guarded(
-    compiled: Callable[..., Any],
-    eager: GraphModule,
-    inputs: Sequence[Any],
-    mutated: Collection[int],
-    strict: bool,
-) -> Callable[..., Any]:
-    """`compiled` was traced on `inputs`, and writes to those whose numbers are in `mutated`."""
-    traced = _overlaps(inputs, mutated)
-    # Tracing turns a write into a fresh tensor, without whatever lay around and between its elements.
-    addressed = mutated if _addresses_storage(eager) else ()
+    def around(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
+        eager, mutated, traced, strict = self._source, self._mutated, self._traced_overlaps, self._strict
+        # The first call's inputs must not stay alive.
+        flaw, self._inputs = self._flaw, ()
+        # Tracing turns a write into a fresh tensor, without whatever lay around and between its elements.
+        addressed = mutated if _addresses_storage(eager) else ()
 
-    def call(*arguments: Any) -> Any:
-        if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
-            report_eager("a graph has no lowering for forward-mode tangents", strict)
-        elif mutated and ((overlaps := _overlaps(arguments, mutated)) != traced or None in overlaps):
-            report_eager("a graph has no lowering for this overlap of the inputs that it mutates", strict)
-        elif addressed and not all(_is_its_storage(arguments[number]) for number in addressed):
-            report_eager("as_strided has no lowering beside a write to an input that is a view", strict)
-        else:
-            return compiled(*arguments)
-        return eager(*arguments)
+        def call(*arguments: Any) -> Any:
+            if flaw is not None:
+                reason = flaw
+            elif forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
+                reason = "a forward-mode tangent"
+            elif mutated and not _overlaps(arguments, mutated) <= traced:
+                reason = _OVERLAP
+            elif addressed and not all(_is_its_storage(arguments[number]) for number in addressed):
+                reason = "as_strided beside a write to part of a storage"
+            else:
+                return compiled(*arguments)
+            report_eager(f"a graph has no lowering for {reason}", strict)
+            return eager(*arguments)
 
-    return call
+        return call
 
 
 def _has_tangent(value: Any) -> bool:

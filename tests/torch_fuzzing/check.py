@@ -8,8 +8,8 @@ import torch
 from torch_fuzzing.program import magnitude
 from torch_fuzzing.writer import program_for
 
-_NOISY_RUNS = 6
-_MARGIN = 6
+_NOISY_RUNS = 8
+_MARGIN = 3
 """How many times as far as the noise moved it an element may be off."""
 _GRADIENT_SHARE = {torch.float64: 1e-5, torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 """The noise does not reach the backward pass's own roundings."""

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 import torch
 
 NAMES = {"torch": torch, "F": torch.nn.functional, "inf": math.inf, "nan": math.nan}
-_NOISE = {torch.float64: 2.0**-50, torch.float32: 2.0**-21, torch.float16: 2.0**-10, torch.bfloat16: 2.0**-7}
+_NOISE = {
+    torch.float64: 2.0**-50,
+    torch.float32: 2.0**-21,
+    torch.float16: 1.1 * 2.0**-10,
+    torch.bfloat16: 1.1 * 2.0**-7,
+}
+_FLUSHED = 2.0**-119
 
 
 @dataclass(frozen=True)
@@ -15,8 +21,7 @@ class Line:
     expression: str
     operands: tuple[str, ...]
     rounding: str = "exact"
-    """"own" if the result's rounding is open, and "terms" if that of its terms is too, as in a sum."""
-    mutates: bool = False
+    """"own" or "function" if the result's rounding is open, and "terms" if that of its terms is too."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Program:
             values[line.name] = eval(line.expression, values)
             if noise is not None and line.rounding != "exact":
                 terms = [values[name] for name in line.operands] if line.rounding == "terms" else []
-                _disturb(values[line.name].data, terms, noise)
+                _disturb(values[line.name].data, terms, line.rounding == "function", noise)
         return values
 
     def smaller(self):
@@ -80,13 +85,15 @@ def magnitude(tensor):
     return float(sizes.max()) if sizes.numel() else 0.0
 
 
-def _disturb(value, terms, noise):
+def _disturb(value, terms, can_vanish, noise):
     if not value.is_floating_point() or not value.numel():
         return
     wide, step = value.double(), _NOISE[value.dtype]
-    room = wide.abs().nan_to_num(0, 0, 0) * step + torch.finfo(value.dtype).tiny * step * (wide != 0)
+    size, share = wide.abs().nan_to_num(0, 0, 0), _NOISE[torch.promote_types(value.dtype, torch.float32)]
+    # Eager flushes some results near the subnormal numbers to 0, as of a sigmoid.
+    room = size * step + (_FLUSHED if can_vanish else torch.finfo(value.dtype).tiny * step * (wide != 0))
     for term in filter(torch.is_tensor, terms):
-        share = _NOISE[torch.promote_types(value.dtype, torch.float32)]
-        room += magnitude(term) * share * max(1, term.numel() / value.numel(), *term.shape) ** 0.5
+        room += (magnitude(term) + size) * share * max(1, term.numel() / value.numel(), *term.shape) ** 0.5
+    # Never so little that rounding takes it away, and varied enough that two lines seldom cancel.
     astray = torch.rand(value.shape, generator=noise, dtype=torch.float64, device="cpu") * 2 - 1
-    value.copy_(wide + room * astray.to(value.device))
+    value.copy_(wide + room * (astray * 3 + astray.sign() / 2).to(value.device))

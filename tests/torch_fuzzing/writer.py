@@ -70,7 +70,7 @@ class Writer:
         operands = tuple(dict.fromkeys(re.findall(r"\bv\d+\b", expression)))
         name = f"v{len(self.program.parameters) + len(self.program.lines) + 10}"
         before = [[run[operand].detach().clone() for operand in operands] for run in self.runs]
-        line = Line(name, expression, operands, mutates=mutates is not None)
+        line = Line(name, expression, operands)
         if mutates and any(0 in run[mutates].stride() or not run[mutates].numel() for run in self.runs):
             raise Unsuitable
         try:
@@ -83,7 +83,9 @@ class Writer:
         roundings = {
             _rounding("moves" if moves else kind, *pair) for pair in zip(values, before, strict=True)
         }
-        line = replace(line, rounding=max(roundings))
+        # An exact op rounds otherwise once its operands differ.
+        is_open = kind in ("rounded", "cast") and not self.inexact.isdisjoint(operands)
+        line = replace(line, rounding="own" if is_open else max(roundings))
         self.program = replace(self.program, lines=(*self.program.lines, line))
         for run, value in zip(self.runs, values, strict=True):
             run[name] = value
@@ -135,7 +137,7 @@ def _rounding(kind, value, operands):
     if kind == "product" and (is_half or not value.isfinite().all()):
         raise Unsuitable
     # Constant data has exactly no spread, so that noise is relative too.
-    return "terms" if kind == "terms" else "own"
+    return kind if kind in ("terms", "function") else "own"
 
 
 def program_for(seed):

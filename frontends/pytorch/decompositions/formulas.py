@@ -36,3 +36,13 @@ def window_gradient(*arguments: Any) -> Any:
     if torch._C._current_autograd_node() is None:
         return NotImplemented
     return decomposition_table[torch.ops.aten.unfold_backward.default](*arguments)
+
+
+def padded_from_inside(op: Any, x: Any, pads: Sequence[Any]) -> Any:
+    """Eager's CPU kernels keep the channels last, which the tracing of PyTorch 2.11 does not know."""
+    layout = suggest_memory_format(x)
+    if x.device.type != "cpu" or x.is_contiguous() or layout == torch.contiguous_format:
+        return NotImplemented
+    if x.dim() != len(pads) // 2 + 2:
+        return NotImplemented
+    return op(x.contiguous(), pads).contiguous(memory_format=layout)

@@ -61,11 +61,15 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 def _ours() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
+    pads = [
+        getattr(aten, f"{kind}_pad{n}d").default for kind in ("reflection", "replication") for n in (2, 3)
+    ]
     likelihoods = aten.nll_loss_forward.default, aten.nll_loss2d_forward.default
     return {
         aten.split_with_sizes.default: _split,
         aten._softmax.default: formulas.softmax,
         aten.roll.default: formulas.roll,
+        **{op: functools.partial(formulas.padded_from_inside, op) for op in pads},
         aten.unfold_backward.default: formulas.window_gradient,
         aten.affine_grid_generator.default: images.affine_grid,
         aten.max_unpool2d.default: images.unpool,

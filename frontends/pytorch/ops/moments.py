@@ -59,7 +59,9 @@ def _moments(reduced: Reduced, correction: Number | None, is_root: bool) -> Valu
     def spread(at: Index) -> Scalar:
         total = squares[at]
         own = total - deviations[at] * shift(at)
-        own = where(apply("isinf", total), total, where(own <= total * _NOISE[own.dtype], 0, own))
+        own = where(own <= total * _NOISE[own.dtype], 0, own)
+        # Squares of finite data may overflow. Infinite data has no variance.
+        own = where(apply("isinf", total), total + deviations[at] * 0, own)
         degrees = reduced.count(own) - number(c.f, 1 if correction is None else correction, dtype)
         variance = own / maximum(degrees, 0)
         return apply("sqrt", variance) if is_root else variance
