@@ -149,7 +149,7 @@ def judge_errors(op, dtype=torch.float32, device="cpu", count=3, dynamic=False, 
         if isinstance(error := attempt(function_of(op, sample), tensors_of(sample)), Exception):
             ours = function_of(op, sample, backend="tilewright", dynamic=dynamic, options=options)
             if not isinstance(attempt(ours, tensors_of(sample)), Exception):
-                return "wrong", f"lost: {brief(error)}"
+                return "known" if op.name in opinfo_inputs.ACCEPTED else "wrong", f"lost: {brief(error)}"
             verdict = "right", ""
     return verdict
 

@@ -7,6 +7,10 @@ import torch
 UNSAFE = ("_unsafe", "nn.functional.ctc_loss")
 """Eager itself reads out of bounds on such data."""
 
+ACCEPTED = ("addcdiv", "__radd__", "__rmul__", "complex", "aminmax", "max_pool2d_with_indices_backward")
+"""Calls that eager refuses for their types, and that we compute. Dynamo rewrites the first three, tracing
+turns an `out=` of another type into a cast, and a backward op trusts its caller."""
+
 _OVERFLOWS = "inf -inf huge -huge"
 _NORMS = (
     "native_group_norm native_layer_norm native_batch_norm _native_batch_norm_legit _batch_norm_with_update "
@@ -15,6 +19,8 @@ _NORMS = (
 NOT_COMPARED = {
     # Whether an overflow ends as NaN, as an infinity or not at all depends on the order of the steps.
     **dict.fromkeys([*_NORMS.split(), "cross", "linalg.cross", "_softmax_backward_data"], _OVERFLOWS),
+    # Eager's running mean turns an infinity into NaN.
+    **dict.fromkeys(["var_mean", "std_mean"], "inf -inf"),
     # Eager's formula for the gradient divides one infinity or NaN by another, where the true one is a number.
     **dict.fromkeys(["prod", "masked.prod"], "nan inf -inf"),
     "nn.functional.soft_margin_loss": f"large {_OVERFLOWS}",
