@@ -136,6 +136,9 @@ def _rounding(kind, value, operands):
         return "exact" if is_whole and not is_half and largest * operands[-1].numel() < 2**24 else "terms"
     if kind == "product" and (is_half or not value.isfinite().all()):
         raise Unsuitable
+    # Eager takes the spread of a whole tensor from a rounded mean.
+    if kind == "spread" and value.numel() == 1:
+        return "terms"
     # Constant data has exactly no spread, so that noise is relative too.
     return kind if kind in ("terms", "function") else "own"
 
