@@ -35,6 +35,7 @@ REFUSED = [
     ("scf.for %i = %n to %n step %n : i8 {} {unsignedCmp}", UNSIGNED),
     (LOOP.format("<{unsignedCmp}>", ""), UNSIGNED),
     (LOOP.format("", "{unsignedCmp}"), UNSIGNED),
+    ('%0 = "arith.negf"(%x) <{saturate}> : (f32) -> f32', "'saturate'"),
     ("%0 = arith.negf %x {arith.saturate} : f32", "has the attribute 'arith.saturate'"),
     (
         "%0 = linalg.conv_1d {strides = dense<2> : tensor<1xi64>}"
@@ -56,7 +57,7 @@ def test_refused_on_every_target(op, saying):
 def test_notes_and_permissions_change_nothing():
     text = """module attributes {mhlo.num_replicas = 1 : i32, torch.debug_module_name = "Net"} {
       func.func @main(%x: f32 {jax.arg_info = "x"}) -> f16 attributes {llvm.emit_c_interface, no_inline} {
-        %0 = arith.addf %x, %x {fastmath = #arith.fastmath<fast>, _origin = "add", my.note} : f32
+        %0 = arith.addf %x, %x {fastmath = #arith.fastmath<fast>, _origin = "add", my.note, tag} : f32
         %1 = "func.call"(%0) <{callee = @narrow, no_inline}> : (f32) -> f16
         return %1 : f16
       }

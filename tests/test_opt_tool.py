@@ -45,9 +45,7 @@ class Tag(ModulePass):
             raise ValueError("max-size must not be negative")
 
     def apply(self, ctx, op):
-        op.attributes["test.trace"] = StringAttr(
-            op.attributes.get("test.trace", StringAttr("")).data + self.label
-        )
+        op.attributes["trace"] = StringAttr(op.attributes.get("trace", StringAttr("")).data + self.label)
 
 
 @dataclass(frozen=True)
@@ -167,9 +165,7 @@ def test_named_pipelines_run_as_their_passes():
         parse_module(NEGATE),
         [Twice("a"), Tag("b")],
         verify_each=False,
-        after_pass=lambda pass_, module, seconds: seen.append(
-            (pass_.name, module.attributes["test.trace"].data)
-        ),
+        after_pass=lambda pass_, module, seconds: seen.append((pass_.name, module.attributes["trace"].data)),
     )
     assert seen == [("tag", "a"), ("tag", "aA"), ("tag", "aAb")]
 

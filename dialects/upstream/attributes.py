@@ -1,7 +1,7 @@
-"""Which attributes and properties an upstream op may carry. Any other is refused, since it would be dropped.
+"""Which attributes and properties an upstream op may carry, so that none with a meaning is dropped.
 
-MLIR gives the attributes that make up an op's meaning plain names, and notes that a compiler may discard a
-dialect prefix. So a plain name must be listed here, even if xDSL or a later MLIR defines it.
+A property is always part of an op's meaning, so it must be listed here, even if xDSL or a later MLIR defines
+it. An entry of the attribute dictionary is a user's note, unless MLIR knows its name or its prefix.
 """
 
 from xdsl.dialects.builtin import IntegerAttr, i32
@@ -34,6 +34,7 @@ HARMLESS = frozenset({
 })  # fmt: skip
 
 _ADVICE = {"unsignedCmp": "extend the bounds with arith.extui, and compare them as signed"}
+_NAMES_WITH_MEANING = frozenset({*HONOURED, *ONLY, *_ADVICE, "denormal"})
 # A data layout can change the width of `index`.
 _PREFIXES_WITH_MEANING = frozenset({*DIALECT_NAMES, "dlti"})
 
@@ -71,8 +72,8 @@ def verify_attributes(op: Operation) -> None:
 
 
 def meaningful_attributes(op: Operation) -> dict[str, Attribute]:
-    entries = op.attributes | op.properties
-    return {name: value for name, value in entries.items() if name not in HARMLESS and not _is_note(name)}
+    entries = {name: value for name, value in op.attributes.items() if not _is_note(name)} | op.properties
+    return {name: value for name, value in entries.items() if name not in HARMLESS}
 
 
 def _is_upstream(op: Operation) -> bool:
@@ -80,9 +81,8 @@ def _is_upstream(op: Operation) -> bool:
 
 
 def _is_note(name: str) -> bool:
-    """XLA, TensorFlow and MLIR's own passes start theirs with an underscore."""
     prefix, dot, _ = name.partition(".")
-    return name.startswith("_") or (bool(dot) and prefix not in _PREFIXES_WITH_MEANING)
+    return prefix not in _PREFIXES_WITH_MEANING if dot else name not in _NAMES_WITH_MEANING
 
 
 def _unsupported(name: str) -> VerifyException:
