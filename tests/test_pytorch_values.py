@@ -159,6 +159,17 @@ def test_a_running_product_keeps_its_order_on_a_cpu(dtype, axis):
     assert_like_eager(strict(lambda x: x.cumprod(axis)), lambda x: x.cumprod(axis), [x])
 
 
+@on_each_device
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_first_operand_decides_the_layout(dynamic, device):
+    def function(x, y):
+        ops = torch.floor_divide, torch.copysign, torch.xlogy, torch.special.xlog1py
+        return [op(a, b) for op in ops for a, b in ((x, y), (y, x), (y, x[0]))]
+
+    x, y = torch.rand(4, 5, device=device), torch.rand(5, 4, device=device).T
+    assert_like_eager(strict(function, dynamic), function, [x, y])
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("first", [(1, 3), (0, 10)], ids=["overlapping", "apart"])
 def test_each_call_may_overlap_otherwise(first, dynamic):

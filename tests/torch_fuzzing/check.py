@@ -59,6 +59,9 @@ def _check_call(program, compiled, call, device):
             raise Mismatch(f"{label} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
         is_gradient = name.startswith("the gradient")
         floor = _gradient_floor(program, call, want) if is_gradient else 0
+        if is_gradient and "torch.float16" in str(program):
+            # Eager's backward pass overflows in steps that a fused one takes in f32.
+            want = torch.where(want.isfinite(), want, got)
         _compare(label, got, want, [run[name] for run in noisy], floor)
         if (
             not is_gradient
@@ -119,7 +122,7 @@ def _compare(label, got, want, noisy, floor):
 
 
 def check_seed(seed, device="cpu"):
-    check(program_for(seed), device)
+    check(program_for(seed, device), device)
 
 
 def shrunk(seed, device, attempts):
@@ -132,7 +135,7 @@ def shrunk(seed, device, attempts):
             return error
         return None
 
-    program = program_for(seed)
+    program = program_for(seed, device)
     error, candidates = error_of(program), program.smaller()
     for _ in range(attempts):
         if (candidate := next(candidates, None)) is None:

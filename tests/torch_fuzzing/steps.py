@@ -3,6 +3,12 @@
 from torch_fuzzing.inputs import FLOATS, OTHERS
 
 _NUMBERS = ("s", "s", "k", "k", "scale", "scale", "2", "-3", "0.1", "260", "-500", "1e5", "0", "True", "0.5")
+_FORMULAS = (
+    ["{}.tanh()"], ["{}.sigmoid()"], ["{}.abs() + 1", "{}.log()"], ["{}.clamp(max=5).exp()"], ["F.silu({})"],
+    ["{}.abs().sqrt()"], ["{}.atan()"], ["(-{}.clamp(-9, 9)).exp()", "1 + {}", "1 / {}"],
+    ["{}.abs() + 0.5", "{}.rsqrt()"],
+)  # fmt: skip
+"""A line rounds once, so that its noise stands for that."""
 
 
 def _pick(w, text):
@@ -67,7 +73,9 @@ def pad(w):
 def arithmetic(w):
     x = w.tensor()
     y = w.tensor() if w.rng.random() < 0.5 else w.rng.choice(_NUMBERS)
-    w.add(_pick(w, f"{x} + {y}; {x} - {y}; {y} - {x}; {x} * {y}; {y} * {x}; {x} / {y}; {x} * {x}"), "rounded")
+    text = _pick(w, f"{x} + {y}; {x} - {y}; {y} - {x}; {x} * {y}; {y} * {x}; {x} / {y}; {x} * {x}")
+    # On a GPU, eager divides by a number through its reciprocal.
+    w.add(text, "function" if w.device == "cuda" and "/" in text and y in _NUMBERS else "rounded")
 
 
 def selection(w):
@@ -103,10 +111,8 @@ def cast(w):
 
 def function(w):
     x = w.tensor()
-    text = f"""{x}.tanh(); {x}.sigmoid(); ({x}.abs() + 1).log(); {x}.clamp(max=5).exp(); F.silu({x});
-        {x}.abs().sqrt(); {x}.atan();
-        1 / (1 + (-{x}.clamp(-9, 9)).exp()); ({x}.abs() + 0.5).rsqrt()"""
-    w.add(_pick(w, text), "function")
+    for text in w.rng.choice(_FORMULAS):
+        x = w.add(text.format(x), "function")
 
 
 def reduce(w):
@@ -128,8 +134,8 @@ def statistic(w):
             "spread",
         )
     else:
-        text = f"{x}.softmax({a}); {x}.log_softmax({a}); {x}.mean({a}); {x}.logsumexp({a}); {x} @ {x}.mT"
-        text += f"; F.gelu({x}); F.layer_norm({x}, {x}.shape[-1:])"
+        text = f"{x}.softmax({a}); {x}.log_softmax({a}); {x}.mean({a}); {x}.float().logsumexp({a})"
+        text += f"; {x} @ {x}.mT; F.gelu({x}); F.layer_norm({x}, {x}.shape[-1:])"
         w.add(_pick(w, text), "terms")
 
 

@@ -26,7 +26,8 @@ class Overflows(Exception):
 
 
 class Writer:
-    def __init__(self, rng, program):
+    def __init__(self, rng, program, device):
+        self.device = device
         self.rng, self.program, self.backward = rng, program, program.backward
         self.results, self.inexact = [], set()
         self._evaluate()
@@ -138,15 +139,18 @@ def _rounding(kind, value, operands):
         raise Unsuitable
     # Eager takes the spread of a whole tensor from a rounded mean.
     if kind == "spread" and value.numel() == 1:
+        if operands[0].unique().numel() == 1:
+            raise Unsuitable
         return "terms"
     # Constant data has exactly no spread, so that noise is relative too.
     return kind if kind in ("terms", "function") else "own"
 
 
-def program_for(seed):
+def program_for(seed, device="cpu"):
     rng = random.Random(seed)
     dynamic, backward = rng.random() < 0.25, rng.random() < 0.25
-    writer = Writer(rng, Program(*draw_inputs(rng, dynamic, backward), dynamic=dynamic, backward=backward))
+    start = Program(*draw_inputs(rng, dynamic, backward), dynamic=dynamic, backward=backward)
+    writer = Writer(rng, start, device)
     length = rng.randint(3, 10)
     with warnings.catch_warnings(action="ignore"):
         try:

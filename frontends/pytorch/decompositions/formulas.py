@@ -1,6 +1,6 @@
 """Decompositions of our own, where PyTorch's round otherwise than eager or give another layout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -46,3 +46,14 @@ def padded_from_inside(op: Any, x: Any, pads: Sequence[Any]) -> Any:
     if x.dim() != len(pads) // 2 + 2:
         return NotImplemented
     return op(x.contiguous(), pads).contiguous(memory_format=layout)
+
+
+def laid_out_alike(op: Any, rule: Callable[..., Any] | None, x: Any, y: Any, **options: Any) -> Any:
+    """Eager lays out a result as it would a product. Some of PyTorch's formulas follow the second operand."""
+    has_axes = all(isinstance(side, torch.Tensor) and side.dim() for side in (x, y))
+    if not has_axes or (x.is_contiguous() and y.is_contiguous()) or str(x.stride()) == str(y.stride()):
+        return NotImplemented if rule is None else rule(x, y, **options)
+    like = x * y
+    return op(
+        *(torch.ops.aten.copy(torch.empty_like(like, dtype=side.dtype), side) for side in (x, y)), **options
+    )

@@ -47,6 +47,8 @@ _OVER_LISTS: dict[str, Callable[..., Any]] = {
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {op: rule for op, rule in decomposition_table.items() if _is_wanted(op)}
     table |= _ours()
+    for op in _in_other_layouts():
+        table[op] = functools.partial(formulas.laid_out_alike, op, table.get(op))
     for name, function in _OVER_LISTS.items():
         overloads = getattr(torch.ops.aten, f"_foreach_{name}")
         for op in (getattr(overloads, overload) for overload in overloads.overloads()):
@@ -80,6 +82,12 @@ def _ours() -> dict[Any, Callable[..., Any]]:
         aten.nll_loss2d_backward.default: losses.likelihood_gradient,
         aten.smooth_l1_loss_backward.default: losses.smooth_l1_gradient,
     }
+
+
+def _in_other_layouts() -> list[Any]:
+    aten = torch.ops.aten
+    divisions = aten.div.Tensor_mode, aten.floor_divide.default
+    return [*divisions, aten.copysign.Tensor, aten.xlogy.Tensor, aten.special_xlog1py.default]
 
 
 def _split(x: Any, sizes: Sequence[Any], dim: int = 0) -> Any:

@@ -144,7 +144,7 @@ def _truncated_quotient(x: Scalar, y: Scalar) -> Scalar:
 def _divide(c: Context, formula: Formula, x: Operand, y: Operand) -> Value:
     def element(at: Index) -> Scalar:
         is_quotient = formula not in (_floored_remainder, _truncated_remainder)
-        dividend = _operand(c, x, at, wide_on_gpu=formula is operator.truediv)
+        dividend = _operand(c, x, at)
         divisor = _operand(c, y, at, wide_on_cpu=is_quotient, wide_on_gpu=is_quotient)
         if not divisor.is_float and c.device == "cpu":
             c.f.require(divisor != 0, "ZeroDivisionError")
