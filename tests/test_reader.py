@@ -493,14 +493,14 @@ def test_the_bodies_that_mlir_gives_named_ops_are_accepted():
 
 @needs_mlir_opt
 @pytest.mark.parametrize("flags", [[], ["--mlir-print-op-generic"]], ids=["custom", "generic"])
-def test_no_op_loses_or_accepts_an_unknown_attribute(scalar_ops, corpus, flags):
+def test_no_op_loses_or_accepts_an_attribute_with_a_meaning(scalar_ops, corpus, flags):
     samples = Path(__file__).parent / "lit" / "dialects" / "upstream"
     modules = [parse_module(read_text(samples / name)) for name in ("scalar.mlir", "tensors.mlir")]
     marked, texts = {"builtin.module"}, []  # MLIR refuses it there.
     for module in (module.clone() for module in [scalar_ops, *modules, *corpus]):
         fresh = {op.name: op for op in module.walk() if op.name not in marked and not _is_implied(op)}
         for op in fresh.values():
-            op.attributes["nobody_thought"] = UnitAttr()
+            op.attributes["denormal"] = UnitAttr()
         marked |= fresh.keys()
         texts += [print_module(module, generic=True)] * bool(fresh)
     refused = set()

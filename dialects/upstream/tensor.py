@@ -249,7 +249,7 @@ class ReshapeOp(tensor.ReshapeOp):
         printer.print_operands([self.shape])
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
-        printer.print_operation_type(self)
+        printer.print_function_type(self.operand_types, self.result_types)
 
 
 class YieldOp(YieldSyntax, tensor.YieldOp):
