@@ -25,12 +25,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from tilewright.dialects import syntax, tile
-from tilewright.dialects.buffers import memref_type, shape_of
-from tilewright.dialects.limits import MAX_SIZE
-from tilewright.dialects.scalar import element_type, index, integer_of
-from tilewright.dialects.syntax import require, require_types
-from tilewright.dialects.tile_memory import parse_value
+from tilewright.dialects import tile
+from tilewright.dialects.common import syntax
+from tilewright.dialects.common.buffers import memref_type, shape_of
+from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.scalar import element_type, index, integer_of
+from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.tile.memory import parse_value
 
 NARROW = "narrow"
 """The attribute of a kernel whose `index` and `i64` values all fit in 32 bits."""

@@ -34,11 +34,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
-from tilewright.dialects import syntax
-from tilewright.dialects.effects import ReadsBuffer, WarmsCache, WritesBuffer
-from tilewright.dialects.function_types import verify_elements
-from tilewright.dialects.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
-from tilewright.dialects.syntax import require, require_types
+from tilewright.dialects.common import syntax
+from tilewright.dialects.common.effects import ReadsBuffer, WarmsCache, WritesBuffer
+from tilewright.dialects.common.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
+from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.upstream.function_types import verify_elements
 
 UNROLL = "unroll"
 """The attribute of an `scf.for` that says how many iterations to lay out in a row."""

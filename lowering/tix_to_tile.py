@@ -14,10 +14,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
-from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import CASTS, element_type, function_of, index, integer_of
-from tilewright.dialects.tile_builder import TileBuilder
-from tilewright.dialects.tile_types import (
+from tilewright.dialects.common.scalar import CASTS, element_type, function_of, index, integer_of
+from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.dialects.tile.builder import TileBuilder
+from tilewright.dialects.tile.types import (
     MAX_LANES,
     Configuration,
     Dims,
@@ -26,23 +27,17 @@ from tilewright.dialects.tile_types import (
     joint_dims,
     ordered,
 )
-from tilewright.lowering.block_plan import BlockPlan
-from tilewright.passes.bufferize import Bufferize
-from tilewright.passes.check_accesses import check_accesses_after_failures
-from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.decompose import Decompose
-from tilewright.passes.knobs import hand_over
-from tilewright.passes.rewriting import (
-    ValueMap,
-    erase,
-    functions,
-    kernels,
-    nested_ops,
-    terminator,
-)
-from tilewright.passes.scatter_conflicts import colliding_axes, loops_around, takes_turns
-from tilewright.passes.schedule_gpu import DEFAULT_WARPS, WARPS, ScheduleGPU
-from tilewright.passes.widen import Widen
+from tilewright.passes.analysis.scatter_conflicts import colliding_axes, loops_around, takes_turns
+from tilewright.passes.analysis.walks import functions, kernels, nested_ops, terminator
+from tilewright.passes.common.bufferize import Bufferize
+from tilewright.passes.common.decompose import Decompose
+from tilewright.passes.common.widen import Widen
+from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.knobs import hand_over
+from tilewright.passes.edits.rewriting import ValueMap, erase
+from tilewright.passes.gpu.block_plan import BlockPlan
+from tilewright.passes.gpu.check_accesses import check_accesses_after_failures
+from tilewright.passes.gpu.schedule import ScheduleGPU
 
 
 @dataclass(frozen=True)

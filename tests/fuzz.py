@@ -11,10 +11,10 @@ from pathlib import Path
 
 sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
 
-from fuzzing import mlir_runner
-from fuzzing.campaign import Campaign
-from fuzzing.check import CPU_TARGETS, TARGETS
-from fuzzing.sandbox import why_not_sanitized
+from generated.mlir import mlir_runner
+from generated.mlir.campaign import Campaign
+from generated.mlir.check import CPU_TARGETS, TARGETS
+from generated.mlir.sandbox import why_not_sanitized
 from support import corpus_cases
 
 PROGRESS_EVERY = 250

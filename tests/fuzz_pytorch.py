@@ -11,8 +11,8 @@ from pathlib import Path
 sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
 
 from fuzz import PROGRESS_EVERY, seed_range
-from fuzzing.sandbox import Failure, Sandbox
-from torch_fuzzing.check import check_seed, shrunk
+from generated.mlir.sandbox import Failure, Sandbox
+from generated.pytorch.check import check_seed, shrunk
 
 
 def parse_arguments():

@@ -20,14 +20,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilewright import Error
-from tilewright.compiler import lower_and_emit
+from tilewright.driver.compiler import lower_and_emit
+from tilewright.driver.translation import Request
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
-from tilewright.lowering.pass_manager import run_passes
-from tilewright.lowering.pipelines import Lower
-from tilewright.lowering.registry import EMITTERS
-from tilewright.passes.verify import verify
-from tilewright.translation import Request
+from tilewright.lowering.pipelines.lower import Lower
+from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.passes.analysis.verify import verify
 
 TESTS = Path(__file__).parent
 LANGUAGES = {"scalar": "cpp", "avx2": "cpp", "avx512": "cpp", "cuda": "triton", "pallas": "pallas"}

@@ -12,8 +12,8 @@ import logging
 import re
 import warnings
 
-import opinfo_inputs
 import torch
+from support import opinfo_inputs
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 

@@ -12,9 +12,9 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_in_place, parse_module
-from tilewright.lowering.pass_manager import expand_passes, run_passes
-from tilewright.lowering.pipeline_syntax import format_pipeline, parse_pipeline
-from tilewright.lowering.registry import EMITTERS
+from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 
 __all__ = ["PassManager", "emit", "parse", "to_text"]
 

@@ -4,12 +4,12 @@ import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from tilewright.driver.translation import Request
 from tilewright.errors import Error
 from tilewright.program import file_of, request_for, translate_with_remarks
 from tilewright.runtime.jax_calls import JaxFunction, require
 from tilewright.runtime.jax_triton import TritonFunction
 from tilewright.runtime.pallas import PallasFunction
-from tilewright.translation import Request
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp

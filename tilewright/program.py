@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from tilewright.driver.cached import translate
+from tilewright.driver.translation import Request, Translation
 from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.runtime import cache
@@ -17,7 +19,6 @@ from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutab
 from tilewright.runtime.gpu_failures import OnFailure
 from tilewright.runtime.gpu_failures import synchronize as wait_for_gpu
 from tilewright.runtime.jax_calls import is_jax_array, raise_pending
-from tilewright.translation import Request, Translation, translate
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -106,7 +107,7 @@ def compile(
 def _program(request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner | None") -> Program:
     target, recipe = request.target, (request, emulate, on_failure, tuner)
     if target == "interpreter":
-        from tilewright.compiler import load_interpreted
+        from tilewright.driver.compiler import load_interpreted
 
         text, interpreted = load_interpreted(request)
         return Program(text, target, interpreted).made_by(_program, *recipe)
@@ -180,7 +181,7 @@ def _contents(source: object) -> tuple[str | bytes, str]:
         if source.endswith(".mlir") and "\n" not in source:
             raise Error(f"a string is taken as MLIR text: to compile a file, pass pathlib.Path({source!r})")
         return source, "<string>"
-    from tilewright.compiler import module_text
+    from tilewright.driver.compiler import module_text
 
     return module_text(source), "<module>"
 

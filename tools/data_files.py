@@ -36,7 +36,7 @@ def read_inputs(path: str, function: str, elements: Sequence[str]) -> list[NDArr
 def inputs_for(module: "ModuleOp", path: str | None) -> list[NDArray[Any]] | None:
     """The arguments of the module's entry function, if there is a file."""
     # `tilewright run` does without xDSL on a warm cache.
-    from tilewright.dialects.scalar import element_type
+    from tilewright.dialects.common.scalar import element_type
     from tilewright.entry_points import choose_entry
 
     if path is None:

@@ -10,11 +10,11 @@ from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.reader import decode_text, parse_module, read_text
-from tilewright.lowering.cpp.header import c_header
+from tilewright.lowering.emit.cpp.header import c_header
 from tilewright.lowering.linalg_to_tix.calls import inline_calls
-from tilewright.lowering.pass_manager import run_passes
-from tilewright.lowering.pipeline_syntax import parse_pass
-from tilewright.lowering.registry import EMITTERS
+from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.syntax import parse_pass
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs, protect_unless_generated
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects import pallas, tile, tix, vec
-from tilewright.lowering.pipeline_syntax import format_value, options_of
-from tilewright.lowering.pipelines import Lower
-from tilewright.lowering.registry import PASSES
+from tilewright.lowering.pipelines.lower import Lower
+from tilewright.lowering.pipelines.registry import PASSES
+from tilewright.lowering.pipelines.syntax import format_value, options_of
 
 _NOTICE = "Generated from the code by `make docs`."
 _EXAMPLE = re.compile(r"\s*(%|(tix|tile|vec)\.\w+ |!tile\.)")

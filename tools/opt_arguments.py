@@ -11,14 +11,14 @@ from xdsl.passes import ModulePass
 
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
-from tilewright.lowering.pipeline_syntax import (
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.syntax import (
     PassTable,
     format_value,
     options_of,
     parse_pass,
     parse_pipeline,
 )
-from tilewright.lowering.registry import EMITTERS
 
 _SWITCHES = {
     "--split-input-file": "treat the parts between '// -----' lines as separate files",

@@ -16,9 +16,9 @@ from tilewright.errors import Error, Remark
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
-from tilewright.lowering.pass_manager import expand_passes, run_passes
-from tilewright.lowering.pipeline_syntax import format_pass, format_pipeline
-from tilewright.lowering.registry import EMITTERS
+from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.syntax import format_pass, format_pipeline
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
 from tilewright.tools.opt_arguments import Arguments, parse_arguments
 from tilewright.tools.output import write_output

@@ -9,8 +9,8 @@ from tilewright.checking.reducer import op_count, reduce_case
 from tilewright.checking.reproducer import archive_of, lit_test
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
-from tilewright.lowering.pipeline_syntax import parse_pipeline
-from tilewright.lowering.registry import EMITTERS
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.tools.data_files import inputs_for
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tilewright.driver.translation import spell_choices
 from tilewright.errors import Error
 from tilewright.program import load_tuned, request_for
 from tilewright.runtime.arrays import TorchKind
 from tilewright.runtime.dispatch import Dispatcher
-from tilewright.translation import spell_choices
 from tilewright.tuning.record import Entry
 from tilewright.tuning.tuner import Tuner
 

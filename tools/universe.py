@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from tilewright.errors import Error
 from tilewright.frontends.reader import OWN_DIALECTS, adopt_in_place, load_own_dialect
-from tilewright.lowering.registry import PASSES
+from tilewright.lowering.pipelines.registry import PASSES
 
 _PREFIX = "tilewright-"
 

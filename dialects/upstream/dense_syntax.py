@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tilewright.dialects.limits import MAX_WRITTEN_SPLAT
+from tilewright.dialects.common.limits import MAX_WRITTEN_SPLAT
 from tilewright.dialects.upstream.dense import bits_of, dense_to_numpy, dtype_of, is_splat, numpy_to_dense
 
 DenseType = RankedStructure[AnyDenseElement]

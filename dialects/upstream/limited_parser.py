@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from tilewright.dialects.limits import MAX_ALIASED_PARTS, MAX_DEPTH, MAX_INTEGER_WIDTH, MAX_OPS
+from tilewright.dialects.common.limits import MAX_ALIASED_PARTS, MAX_DEPTH, MAX_INTEGER_WIDTH, MAX_OPS
 
 T = TypeVar("T")
 

@@ -23,7 +23,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
-from tilewright.dialects.limits import MAX_AFFINE_DEPTH
+from tilewright.dialects.common.limits import MAX_AFFINE_DEPTH
 from tilewright.dialects.upstream.attributes import sort_attributes
 from tilewright.dialects.upstream.dense_syntax import Dense, DenseType, inline_resources, parse_dense
 from tilewright.dialects.upstream.lexer import Lexer

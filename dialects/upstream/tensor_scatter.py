@@ -14,9 +14,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from tilewright.dialects import syntax
-from tilewright.dialects.buffers import shape_of
-from tilewright.dialects.syntax import require
+from tilewright.dialects.common import syntax
+from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.syntax import require
 from tilewright.dialects.upstream.mending import element_type
 
 
@@ -68,7 +68,7 @@ class ScatterOp(IRDLOperation):
         printer.print_string(f"] scatter_dims({list(self.dims)})" + " unique" * (self.unique is not None))
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
-        printer.print_operation_type(self)
+        printer.print_function_type(self.operand_types, self.result_types)
 
     @classmethod
     def parse(cls, parser: Parser) -> "ScatterOp":

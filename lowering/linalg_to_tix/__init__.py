@@ -11,9 +11,9 @@ from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import is_buffer, tensor_type
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import is_buffer, tensor_type
+from tilewright.dialects.common.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.lowering.linalg_to_tix.admission import admit
@@ -23,8 +23,9 @@ from tilewright.lowering.linalg_to_tix.expansion import check_expansion
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
-from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.rewriting import erase, inputs_of, move, replace, terminator
+from tilewright.passes.analysis.walks import inputs_of, terminator
+from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.rewriting import erase, move, replace
 
 _OUR_DIALECTS = ("tix.", "tile.", "vec.")
 

@@ -5,12 +5,12 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import is_buffer
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import function_of, words
-from tilewright.dialects.structure import OUR_DIALECTS
-from tilewright.dialects.type_checks import require_lowerable
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.scalar import function_of, words
+from tilewright.dialects.common.structure import OUR_DIALECTS
+from tilewright.dialects.common.type_checks import require_lowerable
+from tilewright.dialects.index.analysis import IndexAnalysis
 
 _SCALAR_OPS = words("arith.constant cf.assert scf.for scf.if scf.yield")
 

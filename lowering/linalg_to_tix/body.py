@@ -11,11 +11,9 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import is_buffer, shape_of
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.index_analysis import IndexWriter, is_host
-from tilewright.dialects.scalar import (
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.scalar import (
     ELEMENT_TYPES,
     constant_of,
     definition,
@@ -25,9 +23,12 @@ from tilewright.dialects.scalar import (
     integer_of,
     is_float,
 )
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import IndexWriter, is_host
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.loops import name_axes
-from tilewright.passes.rewriting import ValueMap, backward_slice, clone, defining_block, erase
+from tilewright.passes.analysis.walks import backward_slice, defining_block
+from tilewright.passes.edits.loops import name_axes
+from tilewright.passes.edits.rewriting import ValueMap, clone, erase
 
 Compute = Callable[["Body"], Sequence[SSAValue]]
 _AFFINE_FUNCTIONS = {"Add": "addi", "Mul": "muli", "FloorDiv": "floordivsi", "CeilDiv": "ceildivsi"}

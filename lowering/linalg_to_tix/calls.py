@@ -6,8 +6,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 
 from tilewright.diagnostics import error_at
-from tilewright.dialects.builder import Builder
-from tilewright.passes.rewriting import ValueMap, clone, erase, nested_ops, replace
+from tilewright.dialects.building.builder import Builder
+from tilewright.passes.analysis.walks import nested_ops
+from tilewright.passes.edits.rewriting import ValueMap, clone, erase, replace
 
 
 def inline_calls(module: ModuleOp) -> None:

@@ -7,7 +7,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from tilewright.diagnostics import error_at
-from tilewright.dialects.limits import MAX_DEPTH, MAX_OPS
+from tilewright.dialects.common.limits import MAX_DEPTH, MAX_OPS
 from tilewright.entry_points import functions_of
 
 

@@ -8,12 +8,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import shape_of, tensor_type
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
-from tilewright.dialects.limits import MAX_SIZE
-from tilewright.dialects.scalar import Number, element_type
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import shape_of, tensor_type
+from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.scalar import Number, element_type
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.lowering.linalg_to_tix.overflow import OverflowChecks
 
 

@@ -10,10 +10,10 @@ from math import prod
 from xdsl.dialects.builtin import f64, i64
 from xdsl.ir import SSAValue
 
-from tilewright.dialects.buffers import is_buffer
-from tilewright.dialects.index_algebra import Atom, Expr
-from tilewright.dialects.index_analysis import ArgumentFact, IndexWriter
-from tilewright.dialects.limits import MAX_SIZE
+from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.index.algebra import Atom, Expr
+from tilewright.dialects.index.analysis import ArgumentFact, IndexWriter
 
 # The checks compute in f64, whose rounding cannot hide a factor of two.
 _LARGEST_SUM = 2**62

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.scalar import index
+from tilewright.dialects.common.scalar import index
 from tilewright.dialects.upstream.tensor_scatter import ScatterOp
 from tilewright.lowering.linalg_to_tix.body import Body, under_guards
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.loops import name_axes
+from tilewright.passes.edits.loops import name_axes
 
 
 def convert_scatter(host: Host, op: ScatterOp) -> SSAValue:

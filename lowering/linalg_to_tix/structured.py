@@ -7,15 +7,16 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from tilewright.diagnostics import error_at
-from tilewright.dialects import merges, tix
-from tilewright.dialects.buffers import is_buffer
-from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.scalar import Number, element_type, is_float
+from tilewright.dialects import tix
+from tilewright.dialects.building import merges
+from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.scalar import Number, element_type, is_float
+from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.upstream.structured import Structured
 from tilewright.lowering.linalg_to_tix.body import Body, apply_affine, make_kernel
 from tilewright.lowering.linalg_to_tix.folds import Fold, Folds, find_folds
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.loops import name_axes
+from tilewright.passes.edits.loops import name_axes
 
 
 def convert_structured(host: Host, op: Structured) -> list[SSAValue]:

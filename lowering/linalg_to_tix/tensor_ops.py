@@ -9,10 +9,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import is_buffer, shape_of
-from tilewright.dialects.index_algebra import Expr, product
-from tilewright.dialects.scalar import element_type, function_of, is_float
-from tilewright.dialects.syntax import values_of
+from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.scalar import element_type, function_of, is_float
+from tilewright.dialects.common.syntax import values_of
+from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
 from tilewright.lowering.linalg_to_tix.host import Host

@@ -9,19 +9,20 @@ from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
-from tilewright.dialects.index_algebra import Expr, product
-from tilewright.dialects.index_analysis import IndexAnalysis, is_host
-from tilewright.dialects.limits import MAX_VECTOR_LANES
-from tilewright.lowering.schedule_cpu import ScheduleCpu
+from tilewright.dialects.common.limits import MAX_VECTOR_LANES
+from tilewright.dialects.index.algebra import Expr, product
+from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.lowering.tix_to_vec.loops import BODY
 from tilewright.lowering.tix_to_vec.scope import Scope
-from tilewright.passes.bufferize import Bufferize
-from tilewright.passes.costs import price
-from tilewright.passes.dead_code import remove_dead_code
-from tilewright.passes.decompose import Decompose
-from tilewright.passes.loops import extents_of, inner_loops
-from tilewright.passes.rewriting import builder_for, erase, functions, kernels
-from tilewright.passes.widen import Widen
+from tilewright.passes.analysis.costs import price
+from tilewright.passes.analysis.nests import extents_of, inner_loops
+from tilewright.passes.analysis.walks import functions, kernels
+from tilewright.passes.common.bufferize import Bufferize
+from tilewright.passes.common.decompose import Decompose
+from tilewright.passes.common.widen import Widen
+from tilewright.passes.cpu.schedule import ScheduleCpu
+from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.rewriting import builder_for, erase
 
 _WORTH_THREADS = 100_000
 """The price of a kernel, in additions, from which waking other threads pays."""

@@ -8,8 +8,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
-from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.scalar import bit_width, function_of, index
+from tilewright.dialects.common.scalar import bit_width, function_of, index
+from tilewright.dialects.index.algebra import Expr
 from tilewright.lowering.tix_to_vec.interleave import Group, interleaved_groups, lower_group
 from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store, prefetch
 from tilewright.lowering.tix_to_vec.prefixes import lower_prefix

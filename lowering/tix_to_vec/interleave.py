@@ -5,10 +5,10 @@ from collections import defaultdict
 from xdsl.ir import Block, SSAValue
 
 from tilewright.dialects import tix, vec
-from tilewright.dialects.index_algebra import Expr
+from tilewright.dialects.index.algebra import Expr
 from tilewright.lowering.tix_to_vec.scope import Scope
-from tilewright.passes.rewriting import ops_in
-from tilewright.passes.strides import SHUFFLED_STRIDES
+from tilewright.passes.analysis.strides import SHUFFLED_STRIDES
+from tilewright.passes.analysis.walks import ops_in
 
 Group = list[tix.StoreOp]
 """In the order of their addresses."""

@@ -8,18 +8,18 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix, vec
-from tilewright.dialects.buffers import memref_type
-from tilewright.dialects.merges import combiner_of
-from tilewright.dialects.scalar import definition, integer_of
-from tilewright.lowering.schedule_cpu import can_vectorize
+from tilewright.dialects.building.merges import combiner_of
+from tilewright.dialects.common.buffers import memref_type
+from tilewright.dialects.common.scalar import definition, integer_of
 from tilewright.lowering.tix_to_vec.body import BodyLowering
 from tilewright.lowering.tix_to_vec.memory import prefetch
 from tilewright.lowering.tix_to_vec.prefixes import first_carries
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
 from tilewright.lowering.tix_to_vec.strips import LARGEST_TILE, Strips
-from tilewright.passes.loops import has_scatter
-from tilewright.passes.rewriting import ops_in, terminator
-from tilewright.passes.strides import dependents
+from tilewright.passes.analysis.nests import has_scatter
+from tilewright.passes.analysis.strides import dependents
+from tilewright.passes.analysis.walks import ops_in, terminator
+from tilewright.passes.cpu.lanes import can_vectorize
 
 Values = Sequence[SSAValue]
 _DYNAMIC_TAIL_LANES = 16

@@ -6,11 +6,11 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
-from tilewright.dialects.buffers import layout_of
-from tilewright.dialects.index_algebra import Expr, product
-from tilewright.dialects.scalar import byte_width, signed_range
+from tilewright.dialects.common.buffers import layout_of
+from tilewright.dialects.common.scalar import byte_width, signed_range
+from tilewright.dialects.index.algebra import Expr, product
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
-from tilewright.passes.strides import SHUFFLED_STRIDES
+from tilewright.passes.analysis.strides import SHUFFLED_STRIDES
 
 _WIDEST_VECTOR = 256
 _CACHE_LINE = 64

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
-from tilewright.dialects.builder import Builder
+from tilewright.dialects.building.builder import Builder
 from tilewright.lowering.tix_to_vec.scope import Scope
-from tilewright.passes import carries
+from tilewright.passes.cpu import carries
 
 
 def first_carries(scope: Scope, scan: tix.ScanOp) -> list[SSAValue]:

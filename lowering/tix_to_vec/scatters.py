@@ -4,12 +4,12 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
-from tilewright.dialects.buffers import memref_type
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.scalar import index, is_half, signed_range
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import memref_type
+from tilewright.dialects.common.scalar import index, is_half, signed_range
 from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store
 from tilewright.lowering.tix_to_vec.scope import Scope
-from tilewright.passes.collisions import lanes_differ
+from tilewright.passes.analysis.collisions import lanes_differ
 
 _NOWHERE = signed_range(index)[0]
 """The offset of a lane that is switched off."""

@@ -9,11 +9,11 @@ from typing import Self
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import vec
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.index_analysis import IndexAnalysis, IndexWriter
-from tilewright.dialects.scalar import index
-from tilewright.passes.strides import stride_along
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.scalar import index
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.passes.analysis.strides import stride_along
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.index_algebra import Expr
-from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import byte_width
-from tilewright.passes.loops import accesses
-from tilewright.passes.strides import dependents, stride_along
+from tilewright.dialects.common.scalar import byte_width
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.nests import accesses
+from tilewright.passes.analysis.strides import dependents, stride_along
 
 LARGEST_TILE = 64
 _WIDEST_STRIP = 512

@@ -7,7 +7,7 @@ from xdsl.passes import ModulePass
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
-from tilewright.lowering.pipeline_syntax import parse_pass, parse_pipeline
+from tilewright.lowering.pipelines.syntax import parse_pass, parse_pipeline
 from tilewright.tools.data_files import inputs_for
 from tilewright.tools.explain.history import record_history
 from tilewright.tools.explain.kernels import describe_kernels

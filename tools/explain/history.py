@@ -15,14 +15,14 @@ from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import location_of
 from tilewright.dialects import tix
-from tilewright.dialects.scalar import element_type, function_of, index
+from tilewright.dialects.common.scalar import element_type, function_of, index
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Error, Location, Remark
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.pass_manager import expand_passes, run_passes
-from tilewright.lowering.pipeline_syntax import format_pass
-from tilewright.passes.decisions import Decision, recording
+from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.syntax import format_pass
+from tilewright.passes.edits.decisions import Decision, recording
 
 _KERNELS = ("tix.kernel", "vec.parallel", "tile.kernel", "tile.try_descriptors")
 

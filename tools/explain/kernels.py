@@ -13,13 +13,13 @@ from tilewright.checking.emitted_code import LANGUAGES, language_of, venue_of
 from tilewright.checking.inputs import Recipe, generate_inputs
 from tilewright.checking.sizes import Proportions
 from tilewright.diagnostics import location_of
-from tilewright.dialects.scalar import function_of
+from tilewright.dialects.common.scalar import function_of
 from tilewright.dtypes import Array
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Error
-from tilewright.lowering.registry import EMITTERS
-from tilewright.passes.decisions import Decision
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.passes.edits.decisions import Decision
 from tilewright.tools.explain.history import History, Origin, kernels_of
 from tilewright.tools.explain.timing import CopyTimer, KernelTimer
 from tilewright.tools.explain.traffic import Traffic, accesses, host_values, traffic_of

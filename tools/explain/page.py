@@ -11,7 +11,7 @@ import jinja2
 
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Location
-from tilewright.passes.decisions import Decision
+from tilewright.passes.edits.decisions import Decision
 from tilewright.tools.explain.history import History, Stage
 from tilewright.tools.explain.kernels import Kernels
 from tilewright.tools.explain.picture import lay_out

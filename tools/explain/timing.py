@@ -9,15 +9,15 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Block
 
 from tilewright.checking.emitted_code import load_emitted, venue_of
-from tilewright.dialects.builder import Builder
-from tilewright.dialects.scalar import index
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.scalar import index
 from tilewright.dtypes import Array
 from tilewright.entry_points import choose_entry
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.cpp import emit_cpp
-from tilewright.lowering.pass_manager import run_passes
-from tilewright.lowering.pipeline_syntax import parse_pass
-from tilewright.passes.rewriting import move
+from tilewright.lowering.emit.cpp import emit_cpp
+from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.lowering.pipelines.syntax import parse_pass
+from tilewright.passes.edits.rewriting import move
 from tilewright.tools.explain.history import kernels_of
 
 _LEAST_SECONDS = 0.004

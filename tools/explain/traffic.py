@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.buffers import is_buffer
-from tilewright.dialects.index_analysis import IndexAnalysis
-from tilewright.dialects.scalar import byte_width
+from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.scalar import byte_width
+from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dtypes import Array
 from tilewright.entry_points import choose_entry
-from tilewright.passes.rewriting import ancestors, is_inside
+from tilewright.passes.analysis.walks import ancestors, is_inside
 from tilewright.reference.interpreter import evaluate
 from tilewright.reference.machine import Datum, Machine, Variant
 from tilewright.reference.memory import shape_in

@@ -1,0 +1,1 @@
+"""Creates ops of any dialect, and writes and recognises merge regions."""

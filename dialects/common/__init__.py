@@ -1,0 +1,1 @@
+"""What every dialect shares: element types, effects, limits and syntax."""

@@ -1,0 +1,75 @@
+"""Pieces of custom syntax and verification that several ops share."""
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects.builtin import DenseArrayBase, i64
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from tilewright.dialects.common.scalar import index
+
+
+def integers(values: Iterable[int]) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i64, list(values))
+
+
+def values_of(array: Attribute) -> tuple[int, ...]:
+    assert isinstance(array, DenseArrayBase)
+    return tuple(int(value) for value in array.get_values())
+
+
+def parse_integers(parser: Parser) -> DenseArrayBase:
+    """`[1, 2, 3]`"""
+    return integers(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer))
+
+
+def print_integers(printer: Printer, array: Attribute) -> None:
+    printer.print_string(str(list(values_of(array))))
+
+
+def parse_axes(parser: Parser) -> tuple[list[Parser.Argument], list[SSAValue]]:
+    """`(%i < %n, %j < %m)`: the block arguments and their extents."""
+
+    def parse_axis() -> tuple[Parser.Argument, SSAValue]:
+        variable = parser.parse_argument(expect_type=False).resolve(index)
+        parser.parse_punctuation("<")
+        return variable, parser.parse_operand(index)
+
+    axes = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_axis)
+    return [variable for variable, _ in axes], [extent for _, extent in axes]
+
+
+def print_axes(printer: Printer, variables: Sequence[SSAValue], extents: Sequence[SSAValue]) -> None:
+    def print_axis(axis: tuple[SSAValue, SSAValue]) -> None:
+        printer.print_ssa_value(axis[0])
+        printer.print_string(" < ")
+        printer.print_ssa_value(axis[1])
+
+    printer.print_string(" ")
+    with printer.in_parens():
+        printer.print_list(zip(variables, extents, strict=True), print_axis)
+
+
+def parse_body(parser: Parser, arguments: Sequence[Parser.Argument]) -> Region:
+    region = parser.parse_region(arguments)
+    if not region.blocks:
+        region.add_block(Block(arg_types=[argument.type for argument in arguments]))
+    return region
+
+
+def print_body(printer: Printer, region: Region) -> None:
+    printer.print_string(" ")
+    printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise VerifyException(message)
+
+
+def require_types(what: str, found: Sequence[Attribute], expected: Sequence[Attribute]) -> None:
+    if tuple(found) != tuple(expected):
+        spelled = [", ".join(map(str, types)) for types in (expected, found)]
+        raise VerifyException(f"expected {what} of type ({spelled[0]}), found ({spelled[1]})")

@@ -1,0 +1,1 @@
+"""Integer expressions: their algebra, and how to read them from IR."""

@@ -1,0 +1,78 @@
+"""What the ops of the tile dialect share: pieces of syntax, checks, and the end of a region."""
+
+from collections.abc import Sequence
+from typing import Self, cast
+
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
+
+from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel
+from tilewright.dialects.tile.memory import parse_value
+
+
+def print_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
+    printer.print_string(" " if values else "")
+    printer.print_list(values, printer.print_ssa_value)
+
+
+def parse_operands(parser: Parser) -> list[SSAValue]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
+
+
+def print_results(printer: Printer, op: Operation) -> None:
+    printer.print_op_attributes(op.attributes, print_keyword=bool(op.regions))
+    printer.print_string(" : " if op.results else "")
+    printer.print_list(op.result_types, printer.print_attribute)
+
+
+def parse_result(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return attributes, parser.parse_type()
+
+
+def parse_region_results(parser: Parser) -> tuple[dict[str, Attribute], list[Attribute]]:
+    attributes = parser.parse_optional_attr_dict_with_keyword()
+    typed = parser.parse_optional_punctuation(":")
+    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type) if typed else []
+    return dict(attributes.data) if attributes else {}, list(types)
+
+
+def require_kernel(op: Operation) -> KernelOp:
+    kernel = enclosing_kernel(op)
+    require(kernel is not None, f"expected {op.name} inside a tile.kernel")
+    return cast(KernelOp, kernel)
+
+
+def require_yield(region: Region, types: Sequence[Attribute]) -> None:
+    last = region.block.last_op
+    require(isinstance(last, YieldOp), "expected the region to end in tile.yield")
+    require_types("yielded values", cast(YieldOp, last).operand_types, types)
+
+
+class TileOp(IRDLOperation):
+    def with_attributes(self, attributes: dict[str, Attribute]) -> Self:
+        self.attributes.update(attributes)
+        return self
+
+
+@irdl_op_definition
+class YieldOp(TileOp):
+    """Ends the region of `tile.reduce`, `tile.scan` or `tile.guard` with its values."""
+
+    name = "tile.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator(), Pure())
+    assembly_format = "attr-dict ($values^ `:` type($values))?"
+
+    def __init__(self, values: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[values])

@@ -1,0 +1,151 @@
+"""The tensor-index dialect: kernels as loop nests over scalars, and the host code around them."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    TensorType,
+    i64,
+)
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import (
+    MemoryAllocEffect,
+    Pure,
+)
+
+from tilewright.dialects.common.buffers import layout_of, shape_of
+from tilewright.dialects.common.limits import MAX_WRITTEN_SPLAT
+from tilewright.dialects.common.scalar import element_type, index
+from tilewright.dialects.common.syntax import require
+from tilewright.dialects.tix.functions import FUNCTION_OPS
+from tilewright.dialects.tix.loops import ForOp, KernelOp, Loop, ReduceOp, YieldOp, enclosing_kernel
+from tilewright.dialects.tix.memory import Access, Buffer, CheckOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
+from tilewright.dialects.tix.scan import PrefixOp, ScanOp
+
+__all__ = [
+    "TIX", "Access", "AllocOp", "Buffer", "CheckOp", "ConstantOp", "DimOp", "EmptyOp", "ForOp",
+    "KernelOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp", "ReduceOp", "ScanOp", "ScatterOp", "StoreOp",
+    "StrideOp", "YieldOp", "enclosing_kernel",
+]  # fmt: skip
+
+
+class _AxisQuery(IRDLOperation):
+    buffer = operand_def(Buffer)
+    axis = prop_def(IntegerAttr.constr(i64))
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+    assembly_format = "$buffer `[` $axis `]` attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue, axis: int) -> None:
+        super().__init__(operands=[buffer], result_types=[index], properties={"axis": IntegerAttr(axis, i64)})
+
+    def verify_(self) -> None:
+        rank, axis = len(shape_of(self.buffer.type)), self.axis.value.data
+        require(0 <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+
+
+@irdl_op_definition
+class DimOp(_AxisQuery):
+    """The size of a tensor or buffer along one axis.
+
+    %n = tix.dim %x[1] : tensor<4x?xf32>
+    """
+
+    name = "tix.dim"
+
+
+@irdl_op_definition
+class StrideOp(_AxisQuery):
+    """The distance, in elements, between neighbours along one axis.
+
+    %s = tix.stride %x[0] : memref<?x?xf32, strided<[?, 1]>>
+    """
+
+    name = "tix.stride"
+
+
+class _Allocation(IRDLOperation):
+    sizes = var_operand_def(IndexType)
+    assembly_format = "`(` $sizes `)` attr-dict `:` type($result)"
+
+    def __init__(self, type_: Attribute, sizes: Sequence[SSAValue] = ()) -> None:
+        super().__init__(operands=[sizes], result_types=[type_])
+
+    def verify_(self) -> None:
+        type_ = self.results[0].type
+        expected = shape_of(type_).count(None)
+        require(len(self.sizes) == expected, f"expected {expected} dynamic sizes, found {len(self.sizes)}")
+        require(layout_of(type_) is None, f"expected the row-major layout, found {type_}")
+
+
+@irdl_op_definition
+class EmptyOp(_Allocation):
+    """A tensor with undefined contents, for a kernel to fill. It takes one operand per dynamic size.
+
+    %e = tix.empty(%n) : tensor<4x?xf32>
+    """
+
+    name = "tix.empty"
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class AllocOp(_Allocation):
+    """A new row-major buffer with undefined contents, freed at the end of its block unless returned.
+
+    Inside a kernel it has a static shape and is private to one iteration.
+
+        %b = tix.alloc(%n) : memref<4x?xf32>
+    """
+
+    name = "tix.alloc"
+    result = result_def(MemRefType)
+    traits = traits_def(MemoryAllocEffect())
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """Read-only data, as a tensor or a row-major buffer.
+
+    %w = tix.constant dense<[1.0, 2.0]> : tensor<2xf32> -> memref<2xf32>
+    """
+
+    name = "tix.constant"
+    value = prop_def(DenseIntOrFPElementsAttr)
+    result = result_def(Buffer)
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict `->` type($result)"
+
+    def __init__(self, value: Attribute, type_: Attribute) -> None:
+        super().__init__(result_types=[type_], properties={"value": value})
+
+    def verify_(self) -> None:
+        data, result = self.value.type, self.result.type
+        same = shape_of(data) == shape_of(result) and element_type(data) == element_type(result)
+        require(same and layout_of(result) is None, f"data of type {data} does not fit {result}")
+        count = prod(data.get_shape())
+        fits = count <= max(MAX_WRITTEN_SPLAT, len(self.value.data.data))
+        require(fits, f"expected a splat of at most 2^26 elements, found {count}: fill a buffer in a kernel")
+
+
+TIX = Dialect(
+    "tix",
+    [
+        KernelOp, ForOp, ReduceOp, ScanOp, PrefixOp, YieldOp, LoadOp, StoreOp, ScatterOp, PrefetchOp, CheckOp,
+        DimOp, StrideOp, EmptyOp, AllocOp, ConstantOp, *FUNCTION_OPS,
+    ],
+)  # fmt: skip

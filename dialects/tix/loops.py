@@ -1,0 +1,338 @@
+"""The loops of `tix` whose iterations may run in any order."""
+
+from collections.abc import Sequence, Set
+from typing import Self, cast
+
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    IndexType,
+    TensorType,
+)
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    opt_prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    EffectInstance,
+    IsTerminator,
+    NoTerminator,
+    Pure,
+    RecursiveMemoryEffect,
+)
+
+from tilewright.dialects.common import syntax
+from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.scalar import function_of, index, integer_of
+from tilewright.dialects.common.syntax import require, require_types
+
+
+class Loop(IRDLOperation):
+    """An op whose body runs once for each point of a box `0 <= axis < extent`.
+
+    `lanes` is the schedule: how many points along each axis are computed together, as the lanes of a
+    vector or a block. It never changes the meaning.
+    """
+
+    extents = var_operand_def(IndexType)
+    body = region_def("single_block")
+    lanes = opt_prop_def(DenseArrayBase)
+
+    @property
+    def block(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def axes(self) -> tuple[BlockArgument, ...]:
+        return self.block.args[: len(self.extents)]
+
+    @property
+    def lane_counts(self) -> tuple[int, ...]:
+        return (1,) * len(self.extents) if self.lanes is None else syntax.values_of(self.lanes)
+
+    def set_lanes(self, counts: Sequence[int]) -> None:
+        self.lanes = syntax.integers(counts)
+
+    def _verify_domain(self, further_arguments: Sequence[Attribute] = ()) -> None:
+        rank, counts = len(self.extents), self.lane_counts
+        require_types("block arguments", self.block.arg_types, [*[index] * rank, *further_arguments])
+        require(len(counts) == rank, f"expected {rank} lane counts, found {len(counts)}")
+        powers = all(count > 0 and count & (count - 1) == 0 for count in counts)
+        require(powers, f"expected lane counts that are powers of two, found {list(counts)}")
+        largest = max((integer_of(extent) or 0 for extent in self.extents), default=0)
+        require(largest <= MAX_SIZE, f"has the extent {largest}, which is above the limit of 2^47")
+
+    def _print_schedule_and_body(self, printer: Printer) -> None:
+        if self.lanes is not None:
+            printer.print_string(" lanes ")
+            syntax.print_integers(printer, self.lanes)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        syntax.print_body(printer, self.body)
+
+    def _parse_schedule_and_body(self, parser: Parser, arguments: Sequence[Parser.Argument]) -> None:
+        if parser.parse_optional_keyword("lanes"):
+            self.lanes = syntax.parse_integers(parser)
+        if (attributes := parser.parse_optional_attr_dict_with_keyword()) is not None:
+            self.attributes.update(attributes.data)
+        _replace_region(self.body, syntax.parse_body(parser, arguments))
+
+
+def _replace_region(region: Region, parsed: Region) -> None:
+    region.detach_block(region.block)
+    parsed.move_blocks(region)
+
+
+def empty_body(rank: int, further_arguments: Sequence[Attribute] = ()) -> Region:
+    return Region(Block(arg_types=[*[index] * rank, *further_arguments]))
+
+
+class _KernelEffects(RecursiveMemoryEffect):
+    """A kernel on tensors writes only its own results, which nothing outside can observe."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
+        effects = RecursiveMemoryEffect.get_effects(op)
+        if effects is None:
+            return None
+        return {
+            e
+            for e in effects
+            if not isinstance(e.value, SSAValue) or not isinstance(e.value.type, TensorType)
+        }
+
+
+@irdl_op_definition
+class KernelOp(Loop):
+    """One launch: independent iterations that load, compute and store.
+
+    On tensors it is pure. Each result starts as a copy of its destination in `outs`, and the body
+    stores into it through a block argument. After `bufferize` it has no results and stores to memrefs.
+
+        %y = tix.kernel (%i < %n) outs(%out = %e : tensor<?xf32>) {
+          %v = tix.load %x[%i] : tensor<?xf32>
+          tix.store %v, %out[%i] : tensor<?xf32>
+        }
+    """
+
+    name = "tix.kernel"
+    # IRDL lists inherited operands and regions last, so the ones that come first are declared again.
+    extents = var_operand_def(IndexType)
+    destinations = var_operand_def(TensorType)
+    tensors = var_result_def(TensorType)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(NoTerminator(), _KernelEffects())
+
+    def __init__(self, extents: Sequence[SSAValue], destinations: Sequence[SSAValue] = ()) -> None:
+        types = [destination.type for destination in destinations]
+        super().__init__(
+            operands=[extents, destinations], result_types=[types], regions=[empty_body(len(extents), types)]
+        )
+
+    @property
+    def outs(self) -> tuple[BlockArgument, ...]:
+        return self.block.args[len(self.extents) :]
+
+    def verify_(self) -> None:
+        types = [destination.type for destination in self.destinations]
+        self._verify_domain(types)
+        require_types("results", self.result_types, types)
+        require(enclosing_kernel(self) is None, "expected tix.for for a loop nested in a kernel")
+
+    def print(self, printer: Printer) -> None:
+        def print_out(pair: tuple[SSAValue, SSAValue]) -> None:
+            printer.print_ssa_value(pair[0])
+            printer.print_string(" = ")
+            print_typed(printer, pair[1])
+
+        syntax.print_axes(printer, self.axes, self.extents)
+        if self.destinations:
+            printer.print_string(" outs")
+            with printer.in_parens():
+                printer.print_list(zip(self.outs, self.destinations, strict=True), print_out)
+        self._print_schedule_and_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_out() -> tuple[Parser.Argument, SSAValue]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            destination = parse_typed(parser)
+            return argument.resolve(destination.type), destination
+
+        axes, extents = syntax.parse_axes(parser)
+        has_outs = parser.parse_optional_keyword("outs")
+        outs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_out) if has_outs else []
+        op = cls(extents, [destination for _, destination in outs])
+        op._parse_schedule_and_body(parser, [*axes, *(argument for argument, _ in outs)])
+        return op
+
+
+def print_typed(printer: Printer, value: SSAValue) -> None:
+    printer.print_ssa_value(value)
+    printer.print_string(" : ")
+    printer.print_attribute(value.type)
+
+
+def parse_typed(parser: Parser) -> SSAValue:
+    operand = parser.parse_unresolved_operand()
+    parser.parse_punctuation(":")
+    return parser.resolve_operand(operand, parser.parse_type())
+
+
+class PlainLoop(Loop):
+    """A loop with nothing but its axes and its body."""
+
+    def __init__(self, extents: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[extents], regions=[empty_body(len(extents))])
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_axes(printer, self.axes, self.extents)
+        self._print_schedule_and_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        axes, extents = syntax.parse_axes(parser)
+        op = cls(extents)
+        op._parse_schedule_and_body(parser, axes)
+        return op
+
+
+@irdl_op_definition
+class ForOp(PlainLoop):
+    """Independent iterations nested in a kernel, such as one pass over a row.
+
+    tix.for (%j < %n) { ... }
+    """
+
+    name = "tix.for"
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def verify_(self) -> None:
+        self._verify_domain()
+        require_kernel(self)
+
+
+@irdl_op_definition
+class ReduceOp(Loop):
+    """Merges the values that its body yields, in any order and grouping. The body may also store.
+
+    `merge` takes two sets of values and yields one. It holds only elementwise ops, is associative and
+    commutative up to rounding, and has `identity` as its neutral element.
+
+        %sum = tix.reduce (%j < %n) identity(%zero : f32) {
+          %v = tix.load %x[%i, %j] : tensor<4x?xf32>
+          tix.yield %v : f32
+        } merge (%a, %b) {
+          %c = arith.addf %a, %b : f32
+          tix.yield %c : f32
+        }
+    """
+
+    name = "tix.reduce"
+    extents = var_operand_def(IndexType)
+    identities = var_operand_def()
+    values = var_result_def()
+    body = region_def("single_block")
+    merge = region_def("single_block")
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def __init__(self, extents: Sequence[SSAValue], identities: Sequence[SSAValue]) -> None:
+        types = [identity.type for identity in identities]
+        super().__init__(
+            operands=[extents, identities],
+            result_types=[types],
+            regions=[empty_body(len(extents)), empty_body(0, types * 2)],
+        )
+
+    def verify_(self) -> None:
+        types = [identity.type for identity in self.identities]
+        self._verify_domain()
+        require_kernel(self)
+        require_types("results", self.result_types, types)
+        _verify_yield(self.body, types)
+        verify_merge(self.merge, types)
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_axes(printer, self.axes, self.extents)
+        printer.print_string(" identity")
+        with printer.in_parens():
+            printer.print_list(self.identities, lambda identity: print_typed(printer, identity))
+        self._print_schedule_and_body(printer)
+        print_merge(printer, self.merge)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parens = parser.Delimiter.PAREN
+        axes, extents = syntax.parse_axes(parser)
+        parser.parse_keyword("identity")
+        op = cls(extents, parser.parse_comma_separated_list(parens, lambda: parse_typed(parser)))
+        op._parse_schedule_and_body(parser, axes)
+        parse_merge(parser, op.merge)
+        return op
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """Ends a region of `tix.reduce` or `tix.prefix` with its values."""
+
+    name = "tix.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator(), Pure())
+    assembly_format = "attr-dict ($values^ `:` type($values))?"
+
+    def __init__(self, values: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[values])
+
+
+def _verify_yield(region: Region, types: Sequence[Attribute]) -> None:
+    last = region.block.last_op
+    require(isinstance(last, YieldOp), "expected each region to end in tix.yield")
+    require_types("yielded values", cast(YieldOp, last).operand_types, types)
+
+
+def verify_merge(merge: Region, types: Sequence[Attribute]) -> None:
+    require_types("merge arguments", merge.block.arg_types, [*types, *types])
+    _verify_yield(merge, types)
+    for op in list(merge.block.ops)[:-1]:
+        elementwise = function_of(op) is not None or op.name == "arith.constant"
+        require(elementwise, f"expected only elementwise ops in merge, found {op.name}")
+
+
+def print_merge(printer: Printer, merge: Region) -> None:
+    printer.print_string(" merge ")
+    with printer.in_parens():
+        printer.print_list(merge.block.args, printer.print_ssa_value)
+    syntax.print_body(printer, merge)
+
+
+def parse_merge(parser: Parser, merge: Region) -> None:
+    """Fills `merge`, whose block already has its arguments."""
+    parser.parse_keyword("merge")
+    names = parser.parse_comma_separated_list(
+        parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False)
+    )
+    types = merge.block.arg_types
+    if len(names) != len(types):
+        parser.raise_error(f"expected {len(types)} merge arguments, found {len(names)}")
+    arguments = [name.resolve(type_) for name, type_ in zip(names, types, strict=True)]
+    _replace_region(merge, syntax.parse_body(parser, arguments))
+
+
+def enclosing_kernel(op: Operation) -> KernelOp | None:
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, KernelOp):
+        parent = parent.parent_op()
+    return parent
+
+
+def require_kernel(op: Operation) -> None:
+    require(enclosing_kernel(op) is not None, f"expected {op.name} inside a tix.kernel")

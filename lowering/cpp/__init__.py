@@ -1,5 +1,0 @@
-"""Prints legalized `vec` code as standalone C++."""
-
-from tilewright.lowering.cpp.program import emit_cpp
-
-__all__ = ["emit_cpp"]

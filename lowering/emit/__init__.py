@@ -1,0 +1,1 @@
+"""The emitters, which print lowered IR as source code."""

@@ -1,0 +1,128 @@
+"""Prints the ops that are one C++ expression: functions, lane movement and memory accesses."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.dialects import vec
+from tilewright.dialects.common.scalar import definition
+from tilewright.dialects.common.syntax import values_of
+from tilewright.lowering.emit.cpp import memory, vectors
+from tilewright.lowering.emit.cpp.library import Library
+from tilewright.lowering.emit.cpp.per_lane import per_lane
+from tilewright.lowering.emit.cpp.registers import Operand, Vector, vector_of
+from tilewright.lowering.emit.cpp.scalars import scalar_function
+from tilewright.lowering.emit.cpp.shuffles import shuffle
+from tilewright.lowering.emit.cpp.transpose import transpose_helper
+from tilewright.passes.vec.expand import uniform_constant
+from tilewright.passes.vec.isa import Isa
+from tilewright.passes.vec.native import machine_type, signature_of
+
+
+def as_extremum(op: Operation) -> str | None:
+    """ "max" for a vector `a > b ? a : b` and "min" for `a < b ? a : b`: exactly what x86 computes."""
+    if op.name != "arith.select" or not vec.lanes_of(op.operands[0].type):
+        return None
+    comparison, compared = definition(op.operands[0])
+    if comparison not in ("cmpf.ogt", "cmpf.olt"):
+        return None
+    choices = tuple(op.operands[1:])
+    if choices not in (compared, compared[::-1]):
+        return None
+    return "max" if (comparison == "cmpf.ogt") == (choices == compared) else "min"
+
+
+def is_absorbed(op: Operation) -> bool:
+    """Whether `op` is a comparison that only extrema use."""
+    return op.name == "arith.cmpf" and all(as_extremum(use.operation) for use in op.results[0].uses)
+
+
+def _is_never_positive(value: SSAValue) -> bool:
+    function, arguments = definition(value)
+    if function == "copysign":
+        return (uniform_constant(arguments[1]) or 0) < 0
+    return function == "negf" and definition(arguments[0])[0] == "absf"
+
+
+class Expressions:
+    def __init__(self, isa: Isa, library: Library, operand: Callable[[SSAValue], Operand]) -> None:
+        self.isa = isa
+        self.library = library
+        self.operand = operand
+
+    def of(self, op: Operation) -> str:
+        if (wanted := signature_of(op)) is not None:
+            source = self._vector(op.operands[-1])
+            if (extremum := as_extremum(op)) is not None:
+                return source.intrinsic(extremum, *map(self.operand, op.operands[1:]))
+            operands = [self.operand(value) for value in op.operands]
+            if not vec.lanes_of(op.results[0].type):
+                return scalar_function(wanted, [x.text for x in operands], self.isa, self.library)
+            if wanted == ("exp", "f32", "f32") and _is_never_positive(op.operands[0]):
+                return self.library.call("exp_below_70", *operands)
+            table = per_lane if isinstance(op, vec.PerLaneOp) else vectors.vector_function
+            return table(wanted, operands, source, self.library)
+        match op:
+            case vec.SplatOp():
+                return vectors.splat(self.operand(op.value), self._vector(op.result))
+            case vec.IotaOp():
+                return vectors.iota(self._vector(op.result))
+            case vec.MaskOp():
+                return vectors.first_lanes(self.operand(op.count), self._vector(op.result), self.library)
+            case vec.AnyOp():
+                return vectors.any_lane(self._text(op.mask), self._vector(op.mask))
+            case vec.ExtractOp():
+                return vectors.extract(
+                    self._text(op.vector), self._vector(op.vector), op.lane.value.data, self.library
+                )
+            case vec.ShuffleOp():
+                return shuffle(
+                    [self._text(x) for x in op.vectors], self._vector(op.vectors[0]), values_of(op.picks)
+                )
+            case vec.PrefetchOp():
+                helper = f"{self.library.use('prefetch')}<{op.level.value.data}>"
+                return f"{helper}({self._text(op.buffer)}, {self._text(op.offset)})"
+            case vec.TransposeOp():
+                helper = transpose_helper(
+                    machine_type(op.source.type), op.size.value.data, self.isa, self.library
+                )
+                source_place = self._address(op.source, op.source_offset), self._text(op.source_stride)
+                target_place = self._address(op.target, op.target_offset), self._text(op.target_stride)
+                return self.library.call(helper, *source_place, *target_place)
+        assert isinstance(op, vec.LoadOp | vec.StoreOp | vec.GatherOp | vec.ScatterOp)
+        return self._access(op)
+
+    def _access(self, op: vec.LoadOp | vec.StoreOp | vec.GatherOp | vec.ScatterOp) -> str:
+        buffer, data = (
+            (op.source, op.result) if isinstance(op, vec.LoadOp | vec.GatherOp) else (op.target, op.value)
+        )
+        if not vec.lanes_of(data.type):
+            element = f"{self._text(buffer)}[{self._text(op.offset)}]"
+            return element if isinstance(op, vec.LoadOp) else f"{element} = {self._text(data)}"
+        address, vector = self._address(buffer, op.offset), self._vector(data)
+        if isinstance(op, vec.StoreOp) and (count := self._leading_lanes(op)) is not None:
+            return memory.store_first(self._text(data), address, self._text(count), vector, self.library)
+        mask = None if op.mask is None else self._text(op.mask)
+        if isinstance(op, vec.LoadOp):
+            return memory.load(address, mask, vector, self.library)
+        if isinstance(op, vec.StoreOp):
+            return memory.store(self._text(data), address, mask, vector, self.library)
+        offsets, steps = self._text(op.offsets), self._vector(op.offsets)
+        if isinstance(op, vec.GatherOp):
+            return memory.gather(address, offsets, steps, mask, vector, self.library)
+        return memory.scatter(self._text(data), address, offsets, steps, mask, vector, self.library)
+
+    def _leading_lanes(self, op: vec.StoreOp) -> SSAValue | None:
+        """The count behind the mask of a store, where AVX2 is better off with that."""
+        source = op.mask and op.mask.owner
+        return source.count if isinstance(source, vec.MaskOp) and self.isa.name == "avx2" else None
+
+    def _vector(self, value: SSAValue) -> Vector:
+        return vector_of(value.type, self.isa)
+
+    def _text(self, value: SSAValue) -> str:
+        return self.operand(value).text
+
+    def _address(self, buffer: SSAValue, offset: SSAValue) -> str:
+        base, distance = self._text(buffer), self.operand(offset)
+        return base if distance.constant == 0 else f"{base} + {distance}"

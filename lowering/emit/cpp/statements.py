@@ -1,0 +1,245 @@
+"""Prints the ops of one function as statements: variables, control flow, allocations and kernels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from math import prod
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from tilewright.diagnostics import error_at
+from tilewright.dialects import tix, vec
+from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
+from tilewright.dialects.common.scalar import byte_width, integer_of
+from tilewright.lowering.emit.cpp import vectors
+from tilewright.lowering.emit.cpp.code import Code, Variable
+from tilewright.lowering.emit.cpp.constants import constant_data
+from tilewright.lowering.emit.cpp.expressions import Expressions, is_absorbed
+from tilewright.lowering.emit.cpp.frames import Frame
+from tilewright.lowering.emit.cpp.legality import is_legal
+from tilewright.lowering.emit.cpp.library import Library
+from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call, vector_of
+from tilewright.lowering.emit.cpp.scalars import literal, scalar_function
+from tilewright.lowering.emit.interface import FailureTable
+from tilewright.passes.vec.expand import uniform_constant
+from tilewright.passes.vec.isa import Isa
+from tilewright.passes.vec.native import Signature, machine_type
+
+_MOST_UNROLLED = 64
+
+Extent = int | SSAValue | Variable
+
+
+@dataclass
+class Unit:
+    """What the functions of one file share."""
+
+    isa: Isa
+    library: Library
+    failures: FailureTable = field(default_factory=FailureTable)
+    codes: dict[Operation, int] = field(default_factory=dict)
+    definitions: list[str] = field(default_factory=list)
+
+
+class Statements:
+    """Values are numbered as they are printed. Constants and their splats are spelled at each use."""
+
+    def __init__(self, unit: Unit, symbol: str) -> None:
+        self.unit = unit
+        self.symbol = symbol
+        self.code = Code()
+        self._frame = Frame(self.code, unit.library, is_kernel=False)
+        self.variables: dict[SSAValue, Variable] = {}
+        self.sizes: dict[SSAValue, list[Extent]] = {}
+        self.strides: dict[SSAValue, list[Extent]] = {}
+        self._numbers, self._kernels, self._constants = count(), count(), count()
+        self._expressions = Expressions(unit.isa, unit.library, self.operand)
+
+    def ctype(self, type_: Attribute) -> str:
+        if is_buffer(type_):
+            return MEMORY_TYPES[machine_type(type_)] + "*"
+        return (
+            vector_of(type_, self.unit.isa).ctype
+            if vec.lanes_of(type_)
+            else SCALAR_TYPES[machine_type(type_)]
+        )
+
+    def operand(self, value: SSAValue) -> Operand:
+        constant = uniform_constant(value)
+        if constant is None:
+            return Operand(self.code.read(self.variables[value]), value.type)
+        spelled = Operand(literal(constant, machine_type(value.type)), value.type, constant)
+        if vec.lanes_of(value.type):
+            return spelled._replace(text=vectors.splat(spelled, vector_of(value.type, self.unit.isa)))
+        return spelled
+
+    def extent(self, extent: Extent) -> str:
+        if isinstance(extent, int):
+            return str(extent)
+        return self.code.read(extent) if isinstance(extent, Variable) else self.operand(extent).text
+
+    def note_sizes(self, op: tix.AllocOp) -> None:
+        dynamic = iter(op.sizes)
+        self.sizes[op.result] = [next(dynamic) if size is None else size for size in shape_of(op.result.type)]
+
+    def emit(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if not is_legal(op, self.unit.isa):
+                raise error_at(
+                    op, f"this {op.name} is not legal for {self.unit.isa.name}; run `legalize-simd` last"
+                )
+            self._emit(op)
+
+    def _emit(self, op: Operation) -> None:
+        match op:
+            case scf.ForOp():
+                self._loop(op)
+            case scf.IfOp():
+                self._branch(op)
+            case vec.ParallelOp():
+                self._parallel(op)
+            case tix.AllocOp():
+                self._allocate(op)
+            case tix.ConstantOp():
+                name = f"{self.symbol}_data{next(self._constants)}"
+                self.unit.definitions.append(constant_data(op, name))
+                variable = self._variable(op.result, is_unaliased=True)
+                self.code.line(
+                    f"{variable.ctype} const {variable.name} = ({variable.ctype}){name};", variable
+                )
+            case tix.DimOp() | tix.StrideOp():
+                self._define(op.results[0], self._axis_fact(op))
+            case _ if op.name == "cf.assert":
+                if op not in self.unit.codes:
+                    self.unit.codes[op] = self.unit.failures.code_for(op)
+                self.code.line(f"if (!{self.operand(op.operands[0])}) return {self.unit.codes[op]};")
+            case _ if not op.results:
+                self.code.line(self._expressions.of(op) + ";")
+            case _ if uniform_constant(op.results[0]) is None and not is_absorbed(op):
+                self._define(op.results[0], self._expressions.of(op))
+
+    def _variable(self, value: SSAValue, is_unaliased: bool = False) -> Variable:
+        variable = Variable(f"v{next(self._numbers)}", self.ctype(value.type), self.code, is_unaliased)
+        self.variables[value] = variable
+        return variable
+
+    def _define(self, value: SSAValue, expression: str) -> None:
+        variable = self._variable(value)
+        type_ = f"{variable.ctype} const" if is_buffer(value.type) else f"const {variable.ctype}"
+        self.code.line(f"{type_} {variable.name} = {expression};", variable)
+
+    def _axis_fact(self, op: tix.DimOp | tix.StrideOp) -> str:
+        buffer, axis = op.operands[0], op.axis.value.data
+        sizes = self.sizes.get(buffer, shape_of(buffer.type))
+        if isinstance(op, tix.DimOp):
+            factors = [sizes[axis]]
+        elif (layout := layout_of(buffer.type)) is not None:
+            factors = [self.strides.get(buffer, layout)[axis]]
+        else:
+            factors = list(sizes[axis + 1 :]) or [1]
+        if None in factors:
+            raise error_at(op, "expected an argument or an allocation, whose dynamic shape is known")
+        product, *others = (self.extent(factor) for factor in factors if factor is not None)
+        for other in others:
+            product = scalar_function(
+                Signature("muli", "i64", "i64"), [product, other], self.unit.isa, self.unit.library
+            )
+        return product
+
+    def _allocate(self, op: tix.AllocOp) -> None:
+        self.note_sizes(op)
+        if op.result in self.variables:
+            return
+        shape, variable = shape_of(op.result.type), self._variable(op.result, is_unaliased=True)
+        element, length = variable.ctype[:-1], max(1, prod(size or 0 for size in shape))
+        size = length * byte_width(op.result.type)
+        if None not in shape and self._frame.take_stack(size):
+            is_never_loaded = all(isinstance(use.operation, vec.StoreOp) for use in op.result.uses)
+            attribute = "[[maybe_unused]] " * is_never_loaded
+            self.code.line(f"{attribute}alignas(64) {element} {variable.name}[{length}];")
+            return
+        if None not in shape and (address := self._frame.take_scratch(size)) is not None:
+            pointer = variable.ctype
+            self.code.line(f"{pointer} const __restrict {variable.name} = ({pointer})({address});", variable)
+            return
+        sizes, heap = ", ".join(map(self.extent, self.sizes[op.result] or [1])), f"{variable.name}_heap"
+        self.code.line(f"const {self.unit.library.use('Heap')}<{element}> {heap}({{{sizes}}});")
+        self.code.line(f"{variable.ctype} const __restrict {variable.name} = {heap}.data;")
+        self.code.line(f"if (!{self.code.read(variable)}) return -1;")
+
+    def _body(self, block: Block, carried: Sequence[Variable]) -> None:
+        *ops, terminator = block.ops
+        with self.code.indented():
+            self.emit(ops)
+            if any(
+                value.owner in ops and isinstance(value.owner, tix.AllocOp) for value in terminator.operands
+            ):
+                raise error_at(terminator, "a buffer cannot leave the block that allocates it")
+            changes = [
+                (a, b)
+                for a, b in zip(carried, terminator.operands, strict=True)
+                if self.variables.get(b) is not a
+            ]
+            assignments = []
+            for variable, value in changes:
+                text = self.operand(value).text
+                if self.variables.get(value) in carried:
+                    # It may be overwritten before it is read.
+                    copy = f"v{next(self._numbers)}"
+                    self.code.line(f"const auto {copy} = {text};")
+                    text = copy
+                assignments.append(f"{variable.name} = {text};")
+            for assignment in assignments:
+                self.code.line(assignment)
+
+    def _loop(self, op: scf.ForOp) -> None:
+        counter, *arguments = op.body.block.args
+        for argument, initial, result in zip(arguments, op.iter_args, op.results, strict=True):
+            variable = self.variables[result] = self._variable(argument)
+            self.code.line(f"{variable.ctype} {variable.name} = {self.operand(initial)};", variable)
+        index = self._variable(counter)
+        start, stop, step = map(self.operand, (op.lb, op.ub, op.step))
+        if isinstance(unroll := op.attributes.get(vec.UNROLL), IntegerAttr):
+            self.code.line(f"#pragma GCC unroll {min(max(unroll.value.data, 1), _MOST_UNROLLED)}")
+        self.code.line(
+            f"for ({index.ctype} {index.name} = {start}; {index.name} < {stop}; {index.name} += {step}) {{"
+        )
+        self._body(op.body.block, [self.variables[argument] for argument in arguments])
+        self.code.line("}")
+
+    def _branch(self, op: scf.IfOp) -> None:
+        results = [self._variable(result) for result in op.results]
+        for variable in results:
+            self.code.line(f"{variable.ctype} {variable.name};", variable)
+        self.code.line(f"if ({self.operand(op.cond)}) {{")
+        self._body(op.true_region.block, results)
+        if op.false_region.blocks and (results or len(op.false_region.block.ops) > 1):
+            self.code.line("} else {")
+            self._body(op.false_region.block, results)
+        self.code.line("}")
+
+    def _parallel(self, op: vec.ParallelOp) -> None:
+        """The body becomes a function of a run of tasks, where `restrict` holds and a failure can return."""
+        outer, outer_frame, kernel = self.code, self._frame, Code()
+        name = f"{self.symbol}_kernel{next(self._kernels)}"
+        self.code, self._frame = kernel, Frame(kernel, self.unit.library, is_kernel=True)
+        task = self._variable(op.body.block.args[0]).name
+        # A task's buffers start undefined, so one of each serves the whole run.
+        buffers = [inner for inner in op.body.block.ops if isinstance(inner, tix.AllocOp) and not inner.sizes]
+        self.emit(buffers)
+        kernel.line(f"for (int64_t {task} = begin; {task} < end; ++{task}) {{")
+        with kernel.indented():
+            self.emit(inner for inner in op.body.block.ops if inner not in buffers)
+        kernel.line("}")
+        self.code, self._frame = outer, outer_frame
+        parameters: list[Variable | str] = ["int64_t begin", "int64_t end", *kernel.captures]
+        self.unit.definitions.append(kernel.function(f"TW_KERNEL int {name}", parameters))
+        captured, tasks = [outer.read(variable) for variable in kernel.captures], self.operand(op.count)
+        if integer_of(op.threaded) == 0:
+            launch = call(name, 0, tasks, *captured)
+        else:
+            run = f"[&](int64_t begin, int64_t end) {{ return {call(name, 'begin', 'end', *captured)}; }}"
+            launch = self.unit.library.call("parallel", tasks, self.operand(op.threaded), run)
+        outer.line(f"if (const int code = {launch}) return code;")

@@ -1,0 +1,60 @@
+"""The parts of an emitted program that every emitter describes alike: its entries and its failures."""
+
+import re
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp, ShapedType, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from tilewright.diagnostics import error_at, location_of
+from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
+from tilewright.dialects.common.scalar import is_supported, type_name
+from tilewright.emitted import Entry, Failure, ValueSpec
+
+
+def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:
+    """Each function with a body, under a symbol that is a distinct identifier in C++ and in Python."""
+    entries = []
+    taken: set[str] = set()
+    for function in module.ops:
+        if not isinstance(function, FuncOp) or function.is_declaration:
+            continue
+        check_signature(function)
+        name = function.sym_name.data
+        symbol = "tw_" + (re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_") or "function")
+        # Emitters name a function's helpers `<symbol>_...`, so no symbol may extend another.
+        while any(
+            f"{a}_".startswith(f"{b}_") for other in taken for a, b in ((symbol, other), (other, symbol))
+        ):
+            symbol = f"tw{len(taken)}" + symbol[2:]
+        taken.add(symbol)
+        signature = function.function_type
+        arguments, results = (tuple(map(spec_of, types)) for types in (signature.inputs, signature.outputs))
+        entries.append((function, Entry(name, symbol, arguments, results)))
+    return entries
+
+
+def check_signature(function: FuncOp) -> None:
+    for type_ in (*function.function_type.inputs, *function.function_type.outputs):
+        if not is_supported(type_) or (isinstance(type_, ShapedType) and not is_buffer(type_)):
+            raise error_at(function, f"cannot pass a value of type {type_} to or from a program")
+
+
+def spec_of(type_: Attribute) -> ValueSpec:
+    if not is_buffer(type_):
+        return ValueSpec(type_name(type_), None)
+    return ValueSpec(type_name(type_), shape_of(type_), layout_of(type_))
+
+
+class FailureTable:
+    """Numbers a module's checks from 1, in the order in which they are emitted."""
+
+    def __init__(self) -> None:
+        self.failures: list[Failure] = []
+
+    def code_for(self, op: Operation, message: str | None = None) -> int:
+        """A new code for `op`. The message defaults to that of a `cf.assert`."""
+        text = cast(StringAttr, op.get_attr_or_prop("msg")).data if message is None else message
+        self.failures.append(Failure(text, location_of(op)))
+        return len(self.failures)

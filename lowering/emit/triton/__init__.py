@@ -1,0 +1,35 @@
+"""Prints the `tile` dialect as Triton kernels, and the host code around them as their launcher."""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.dialects import tile
+from tilewright.emitted import Emitted
+from tilewright.lowering.emit.interface import entries_of
+from tilewright.lowering.emit.triton.launcher import LauncherPrinter
+from tilewright.lowering.emit.triton.needs import needs_of
+from tilewright.lowering.emit.triton.source import Source
+from tilewright.passes.tile.tile_to_pointers import TileToPointers
+
+__all__ = ["emit_triton"]
+
+
+def emit_triton(module: ModuleOp) -> Emitted:
+    if any(isinstance(op, tile.LoadOp | tile.StoreOp) for op in module.walk()):
+        # Pointers are what is left for the accesses that no pass has given another form.
+        module = module.clone()
+        TileToPointers().apply(Context(), module)
+    source = Source()
+    entries = entries_of(module)
+    for function, entry in entries:
+        LauncherPrinter(function, entry.symbol, source).print()
+    failures = tuple(source.failures.failures)
+    atomics = {op.atomic.data for op in module.walk() if isinstance(op, tile.Store) and op.atomic is not None}
+    return Emitted(
+        source.text(),
+        "triton",
+        tuple(entry for _, entry in entries),
+        failures,
+        needs=needs_of(module),
+        has_float_atomics="addf" in atomics,
+    )

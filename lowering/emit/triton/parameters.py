@@ -1,0 +1,80 @@
+"""The order of a kernel's parameters, for its signature and for every call of it."""
+
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.diagnostics import error_at
+from tilewright.dialects import tile
+from tilewright.dialects.building.builder import entry_block
+from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.scalar import constant_of, function_of, index
+from tilewright.dialects.tile.boxes import DescriptorType
+from tilewright.passes.analysis.walks import inputs_of, is_inside, parent_block
+
+FAILED = "failed"
+"""The output that holds one flag per check."""
+TRAP = "trap"
+"""The `constexpr` that says whether a failed check stops the kernel."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    annotation: str | None
+    value: SSAValue | None
+    """What the host passes. `None` for `FAILED`, `TRAP` and block sizes, which it passes by name."""
+
+    @property
+    def declaration(self) -> str:
+        return f"{self.name}: {self.annotation}" if self.annotation else self.name
+
+
+def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
+    """Only buffers and `index` values are passed. These host ops give the kernel's other scalars."""
+    needed: set[Operation] = set()
+    pending = inputs_of(kernel)
+    while pending:
+        value = pending.pop()
+        op = value.owner
+        if value.type != index and isinstance(op, Operation) and function_of(op) and op not in needed:
+            needed.add(op)
+            pending += op.operands
+    return [op for op in entry_block(parent_block(kernel)).ops if op in needed] if needed else []
+
+
+def counted_axes(kernel: tile.KernelOp) -> list[tuple[SSAValue, str | None]]:
+    """The axes of the grid whose lengths a program needs, to find its ids from its number."""
+    return kernel.grid if kernel.group > 1 and len(kernel.grid) == 2 else kernel.grid[1:]
+
+
+def _is_memory(value: SSAValue) -> bool:
+    return is_buffer(value.type) or isinstance(value.type, DescriptorType)
+
+
+def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
+    """Input pointers, then sizes and strides, then output pointers, then `constexpr` block sizes.
+
+    A descriptor stands where its pointer would.
+    """
+    ops = [*recomputed_by(kernel), *kernel.body.walk()]
+    written = {op.buffer for op in ops if isinstance(op, tile.Store)}
+    written |= {op.descriptor for op in ops if isinstance(op, tile.DescriptorStoreOp)}
+    used = dict.fromkeys(
+        [*(e for e, _ in counted_axes(kernel)), *(operand for op in ops for operand in op.operands)]
+    )
+    own = {result for op in ops for result in op.results}
+    captured = [v for v in used if v not in own and not is_inside(v, kernel) and constant_of(v) is None]
+    scalars = [value for value in captured if not _is_memory(value)]
+    for value in scalars:
+        if value.type != index:
+            raise error_at(kernel, f"cannot pass a value of type {value.type} to a kernel, only index values")
+    inputs = [value for value in captured if _is_memory(value) and value not in written]
+    outputs = [value for value in captured if value in written]
+    has_checks = any(isinstance(op, tile.AssertOp) for op in ops)
+    return [
+        *(Parameter(f"in{number}", None, value) for number, value in enumerate(inputs)),
+        *(Parameter(f"n{number}", "tl.int64", value) for number, value in enumerate(scalars)),
+        *(Parameter(f"out{number}", None, value) for number, value in enumerate(outputs)),
+        *([Parameter(FAILED, None, None), Parameter(TRAP, "tl.constexpr", None)] if has_checks else []),
+        *(Parameter(name.data, "tl.constexpr", None) for name in kernel.size_names),
+    ]

@@ -1,0 +1,1 @@
+"""Passes by name, pipelines of them, and how they run."""

@@ -1,0 +1,58 @@
+"""The passes that `lower{target=cuda}` runs after the ones that all targets share."""
+
+from typing import Literal
+
+from xdsl.passes import ModulePass
+
+from tilewright.lowering.tix_to_tile import TixToTile
+from tilewright.passes.common.cse import CSE
+from tilewright.passes.common.merge_loops import MergeLoops
+from tilewright.passes.common.share_moments import ShareMoments
+from tilewright.passes.common.share_rows import ShareRows
+from tilewright.passes.gpu.align_rows import AlignRows
+from tilewright.passes.gpu.group_argmax import GroupArgmax
+from tilewright.passes.gpu.online_softmax import OnlineSoftmax
+from tilewright.passes.gpu.schedule import ScheduleGPU
+from tilewright.passes.gpu.schedule_dots import ScheduleDots
+from tilewright.passes.gpu.stabilize_scatters import StabilizeScatters
+from tilewright.passes.tile.defer_checks import DeferChecks
+from tilewright.passes.tile.fit_blocks import FitBlocks
+from tilewright.passes.tile.hint_evictions import HintEvictions
+from tilewright.passes.tile.infer_masks import InferMasks
+from tilewright.passes.tile.narrow_indices import NarrowIndices
+from tilewright.passes.tile.tile_to_pointers import TileToPointers
+from tilewright.passes.tile.tma.canonicalize import CanonicalizeTMA
+from tilewright.passes.tile.tma.form import FormTMA
+
+
+def schedule(deterministic: bool = False) -> tuple[ModulePass, ...]:
+    """Runs on fused `tix` on tensors, before `bufferize`."""
+    return (
+        *([StabilizeScatters()] if deterministic else []),
+        ShareMoments(),
+        CSE(),
+        MergeLoops(),
+        OnlineSoftmax(),
+        GroupArgmax(),
+        AlignRows(),
+        ShareRows(),
+        ScheduleDots(),
+        ScheduleGPU(),
+    )
+
+
+def lowering(tma: Literal["auto", "always", "never"] = "auto") -> tuple[ModulePass, ...]:
+    """Takes `tix` on buffers to the `tile` IR that the Triton emitter prints."""
+    return (
+        TixToTile(),
+        HintEvictions(),
+        FitBlocks(),
+        CSE(),
+        *(() if tma == "never" else (FormTMA(tma), CanonicalizeTMA())),
+        InferMasks(),
+        DeferChecks(),
+        TileToPointers(),
+        CSE(),
+        NarrowIndices(),
+        CSE(),
+    )

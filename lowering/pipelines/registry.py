@@ -1,0 +1,78 @@
+"""Every pass and emitter by name. Each is imported on first use, which keeps start-up short."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.emitted import Emitted
+
+
+def _lazy(path: str) -> Callable[[], Any]:
+    module, _, name = path.partition(":")
+    return lambda: getattr(import_module(f"tilewright.{module}"), name)
+
+
+PASSES: dict[str, Callable[[], type[ModulePass]]] = {
+    "lower": _lazy("lowering.pipelines.lower:Lower"),
+    "linalg-to-tix": _lazy("lowering.linalg_to_tix:LinalgToTix"),
+    "set-layouts": _lazy("passes.common.set_layouts:SetLayouts"),
+    "form-scans": _lazy("passes.common.form_scans:FormScans"),
+    "widen": _lazy("passes.common.widen:Widen"),
+    "decompose": _lazy("passes.common.decompose:Decompose"),
+    "fuse": _lazy("passes.common.fuse:Fuse"),
+    "simplify-indices": _lazy("passes.common.simplify_indices:SimplifyIndices"),
+    "simplify-math": _lazy("passes.common.simplify_math:SimplifyMath"),
+    "canonicalize": _lazy("passes.common.canonicalize:Canonicalize"),
+    "cse": _lazy("passes.common.cse:CSE"),
+    "hoist": _lazy("passes.common.hoist:Hoist"),
+    "collapse-axes": _lazy("passes.common.collapse_axes:CollapseAxes"),
+    "merge-loops": _lazy("passes.common.merge_loops:MergeLoops"),
+    "split-reductions": _lazy("passes.common.split_reductions:SplitReductions"),
+    "unroll-short-axes": _lazy("passes.cpu.unroll_short_axes:UnrollShortAxes"),
+    "tabulate-columns": _lazy("passes.cpu.tabulate_columns:TabulateColumns"),
+    "relax-softmax": _lazy("passes.cpu.relax_softmax:RelaxSoftmax"),
+    "locate-extrema": _lazy("passes.cpu.locate_extrema:LocateExtrema"),
+    "bufferize": _lazy("passes.common.bufferize:Bufferize"),
+    "stabilize-scatters": _lazy("passes.gpu.stabilize_scatters:StabilizeScatters"),
+    "share-moments": _lazy("passes.common.share_moments:ShareMoments"),
+    "online-softmax": _lazy("passes.gpu.online_softmax:OnlineSoftmax"),
+    "group-argmax": _lazy("passes.gpu.group_argmax:GroupArgmax"),
+    "align-rows": _lazy("passes.gpu.align_rows:AlignRows"),
+    "share-rows": _lazy("passes.common.share_rows:ShareRows"),
+    "schedule-dots": _lazy("passes.gpu.schedule_dots:ScheduleDots"),
+    "schedule-gpu": _lazy("passes.gpu.schedule:ScheduleGPU"),
+    "tix-to-tile": _lazy("lowering.tix_to_tile:TixToTile"),
+    "fit-blocks": _lazy("passes.tile.fit_blocks:FitBlocks"),
+    "hint-evictions": _lazy("passes.tile.hint_evictions:HintEvictions"),
+    "form-tma": _lazy("passes.tile.tma.form:FormTMA"),
+    "canonicalize-tma": _lazy("passes.tile.tma.canonicalize:CanonicalizeTMA"),
+    "infer-masks": _lazy("passes.tile.infer_masks:InferMasks"),
+    "defer-checks": _lazy("passes.tile.defer_checks:DeferChecks"),
+    "tile-to-pointers": _lazy("passes.tile.tile_to_pointers:TileToPointers"),
+    "narrow-indices": _lazy("passes.tile.narrow_indices:NarrowIndices"),
+    "relax-precision": _lazy("passes.gpu.relax_precision:RelaxPrecision"),
+    "block-contractions": _lazy("passes.cpu.block_contractions:BlockContractions"),
+    "schedule-tpu": _lazy("passes.tpu.schedule:ScheduleTPU"),
+    "form-block-specs": _lazy("passes.tpu.form_block_specs:FormBlockSpecs"),
+    "legalize-tpu": _lazy("passes.tpu.legalize:LegalizeTPU"),
+    "cache-rows": _lazy("passes.cpu.cache_rows:CacheRows"),
+    "schedule-cpu": _lazy("passes.cpu.schedule:ScheduleCpu"),
+    "peel-borders": _lazy("passes.cpu.peel_borders:PeelBorders"),
+    "split-ranges": _lazy("passes.cpu.split_ranges:SplitRanges"),
+    "prefetch-rows": _lazy("passes.cpu.prefetch_rows:PrefetchRows"),
+    "apply-tuning": _lazy("passes.tuning.apply_tuning:ApplyTuning"),
+    "tune-cpu": _lazy("passes.tuning.tune_cpu:TuneCpu"),
+    "tune-gpu": _lazy("passes.tuning.tune_gpu:TuneGpu"),
+    "choose-configs": _lazy("passes.tuning.choose_configs:ChooseConfigs"),
+    "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
+    "legalize-simd": _lazy("passes.vec.legalize_simd:LegalizeSimd"),
+}
+
+EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {
+    "cpp": _lazy("lowering.emit.cpp:emit_cpp"),
+    "triton": _lazy("lowering.emit.triton:emit_triton"),
+    "pallas": _lazy("lowering.emit.pallas:emit_pallas"),
+}

@@ -1,0 +1,65 @@
+"""Where the passes that follow tuning choices go in `lower`, and what they offer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.diagnostics import location_of
+from tilewright.dialects import tix
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.passes.analysis.costs import price
+from tilewright.passes.analysis.nests import iterations
+from tilewright.passes.analysis.walks import functions
+from tilewright.passes.edits.knobs import all_kernels, candidates_of, number_of
+from tilewright.passes.tuning.apply_tuning import ApplyTuning
+from tilewright.passes.tuning.kernel_identity import key_of, sizes_of
+
+
+def with_tuning(
+    passes: Sequence[ModulePass], target: str, choices: tuple[str, ...]
+) -> tuple[ModulePass, ...]:
+    after: dict[str, list[ModulePass]] = {"bufferize": [ApplyTuning(choices)]}
+    if target == "cuda":
+        from tilewright.passes.tuning.choose_configs import ChooseConfigs
+        from tilewright.passes.tuning.tune_gpu import TuneGpu
+
+        after["bufferize"].append(TuneGpu())
+        after["fit-blocks"] = [ChooseConfigs()]
+    else:
+        from tilewright.passes.tuning.tune_cpu import TuneCpu
+
+        after["prefetch-rows"] = [TuneCpu()]
+    return tuple(step for pass_ in passes for step in (pass_, *after.pop(pass_.name, ())))
+
+
+def describe_kernels(module: ModuleOp, passes: Sequence[ModulePass]) -> list[dict[str, Any]]:
+    """Lowers a module of one function until its kernels list their knobs, and gives those that have any."""
+    names = [pass_.name for pass_ in passes]
+    marked, offered = (
+        names.index("apply-tuning"),
+        names.index("tune-cpu" if "tune-cpu" in names else "choose-configs"),
+    )
+    run_passes(module, passes[: marked + 1], verify_each=False)
+    (function,) = functions(module)
+    analysis = IndexAnalysis.for_function(function.body.block)
+    described = [
+        {
+            "number": number,
+            "key": key_of(kernel),
+            "sizes": sizes_of(kernel, analysis),
+            "work": price(kernel, analysis) * iterations(kernel, analysis)
+            if isinstance(kernel, tix.Loop)
+            else 1,
+            "location": location_of(kernel),
+        }
+        for number, kernel in enumerate(all_kernels(module))
+    ]
+    run_passes(module, passes[marked + 1 : offered + 1], verify_each=False)
+    return [
+        {**described[number], "knobs": knobs}
+        for kernel in all_kernels(module)
+        if (number := number_of(kernel)) is not None and (knobs := candidates_of(kernel))
+    ]

@@ -1,0 +1,81 @@
+"""Questions about nests of `tix` loops."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from tilewright.dialects import tix
+from tilewright.dialects.index.algebra import Expr, product
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.walks import functions, kernels, nested_ops
+
+
+def extents_of(loop: tix.Loop, analysis: IndexAnalysis) -> list[Expr]:
+    return [analysis.expr(extent) for extent in loop.extents]
+
+
+def iterations(loop: tix.Loop, analysis: IndexAnalysis) -> int:
+    """An estimate of how many points the loop's own domain has."""
+    return analysis.estimate(product(extents_of(loop, analysis)))
+
+
+def work_of(loop: tix.Loop, analysis: IndexAnalysis) -> int:
+    """An estimate of how many innermost iterations one run of the loop makes."""
+    return iterations(loop, analysis) * max(1, sum(work_of(inner, analysis) for inner in inner_loops(loop)))
+
+
+def inner_loops(op: Operation) -> list[tix.Loop]:
+    """The outermost `tix` loops within `op`."""
+    found: list[tix.Loop] = []
+    for child in (child for region in op.regions for block in region.blocks for child in block.ops):
+        found += [child] if isinstance(child, tix.Loop) else inner_loops(child) if child.regions else []
+    return found
+
+
+def accesses(op: Operation) -> list[tix.Access]:
+    return [nested for nested in op.walk() if isinstance(nested, tix.Access)]
+
+
+def has_scatter(op: Operation) -> bool:
+    return any(isinstance(nested, tix.ScatterOp) for nested in op.walk())
+
+
+def keeps_order(loop: tix.Loop) -> bool:
+    """Whether the order of the loop's axes decides which iteration of a scatter wins."""
+    return any(scatter.combiner is None for scatter in nested_ops(loop, tix.ScatterOp))
+
+
+def has_reduction(op: Operation) -> bool:
+    return any(isinstance(nested, tix.ReduceOp) or nested.name == "scf.for" for nested in op.walk())
+
+
+def is_scheduled(root: tix.Loop) -> bool:
+    return any(loop.lanes is not None for loop in (root, *nested_ops(root, tix.Loop)))
+
+
+def unscheduled_functions(module: ModuleOp) -> list[FuncOp]:
+    """The functions whose kernels are still on tensors and have no lanes, and so may change shape."""
+    return [
+        function
+        for function in functions(module)
+        if any(kernel.results for kernel in kernels(function))
+        and not any(map(is_scheduled, kernels(function)))
+    ]
+
+
+def computed_alike(first: SSAValue, second: SSAValue, first_loop: tix.Loop, second_loop: tix.Loop) -> bool:
+    """Whether two values in loops on tensors are equal at the same point of the loops' domains."""
+    pending = [(first, second)]
+    seen: set[tuple[SSAValue, SSAValue]] = set(zip(first_loop.axes, second_loop.axes, strict=True))
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if not isinstance(a, OpResult) or not isinstance(b, OpResult) or a.op.regions:
+            return False
+        shapes = [(v.op.name, v.op.properties, v.type, v.index, len(v.op.operands)) for v in (a, b)]
+        if shapes[0] != shapes[1] or isinstance(a.op, tix.EmptyOp):
+            return False
+        pending += zip(a.op.operands, b.op.operands, strict=True)
+    return True

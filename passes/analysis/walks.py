@@ -1,0 +1,89 @@
+"""Finds ops and values in IR. Nothing here depends on the order of a value's uses."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+
+from tilewright.dialects import tix
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    """The functions that have a body of one block."""
+    return [op for op in module.ops if isinstance(op, FuncOp) and len(op.body.blocks) == 1]
+
+
+def kernels(function: FuncOp) -> list[tix.KernelOp]:
+    return ops_in(function.body.block, tix.KernelOp)
+
+
+def ops_in(block: Block, kind: type[OpT]) -> list[OpT]:
+    return [op for op in block.ops if isinstance(op, kind)]
+
+
+def nested_ops(root: Operation | Block, kind: type[OpT]) -> list[OpT]:
+    return [op for op in root.walk() if isinstance(op, kind) and op is not root]
+
+
+def terminator(block: Block) -> Operation:
+    return cast(Operation, block.last_op)
+
+
+def parent_block(op: Operation) -> Block:
+    return cast(Block, op.parent)
+
+
+def defining_block(value: SSAValue) -> Block:
+    return value.block if isinstance(value, BlockArgument) else parent_block(cast(OpResult, value).op)
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, innermost first, short of its function."""
+    while (parent := op.parent_op()) is not None and not isinstance(parent, FuncOp):
+        yield (op := parent)
+
+
+def is_inside(value: SSAValue, op: Operation) -> bool:
+    """Whether `value` is defined in one of the regions of `op`."""
+    owner = defining_block(value).parent_op()
+    return owner is not None and (owner is op or op in ancestors(owner))
+
+
+def inputs_of(op: Operation) -> list[SSAValue]:
+    """The operands of `op`, and the values from outside that its regions use."""
+    if not op.regions:
+        return list(op.operands)
+    inner: set[SSAValue] = set()
+    used: dict[SSAValue, None] = {}
+    for nested in op.walk():
+        used.update(dict.fromkeys(nested.operands))
+        inner.update(nested.results)
+        inner.update(arg for region in nested.regions for block in region.blocks for arg in block.args)
+    return [value for value in used if value not in inner]
+
+
+def backward_slice(values: Iterable[SSAValue], block: Block) -> list[Operation]:
+    """The ops of `block` that `values` depend on, in order."""
+    needed: set[Operation] = set()
+    pending = list(values)
+    while pending:
+        owner = pending.pop().owner
+        if isinstance(owner, Operation) and owner.parent is block and owner not in needed:
+            needed.add(owner)
+            pending += inputs_of(owner)
+    return [op for op in block.ops if op in needed] if needed else []
+
+
+def earlier(first: Operation, second: Operation) -> Operation:
+    """Whichever of two ops in one block comes first, in time proportional to their distance."""
+    a: Operation | None = first
+    b: Operation | None = second
+    while a is not second and b is not None:
+        if a is None or b is first:
+            return second
+        a, b = a.next_op, b.next_op
+    return first

@@ -1,0 +1,62 @@
+"""What fusion must respect so that a contraction stays one, with operands that are cheap to fetch."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation
+
+from tilewright.dialects import tix
+from tilewright.dialects.common.scalar import CASTS, bit_width, function_of, index
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.contractions import contractions_in
+from tilewright.passes.analysis.nests import has_scatter
+from tilewright.passes.analysis.walks import nested_ops
+from tilewright.passes.common.fuse.producers import Producer
+from tilewright.passes.common.fuse.sites import Site, axis_position
+
+_MOVES = ("tix.load", "tix.check", "scf.if", "scf.yield", "arith.constant")
+
+
+class Products:
+    def __init__(self, producers: Sequence[Producer], analysis: IndexAnalysis) -> None:
+        self.analysis = analysis
+        self.sides: dict[tix.KernelOp, list[list[int]]] = {}
+        """For each contraction, the dimensions of its result that are rows, columns and batch."""
+        self.operands: set[Operation] = set()
+        """The kernels that compute an operand. Inlining one would repeat it for every block."""
+        feeding: set[object] = set()
+        for producer in reversed(producers):
+            kernel = producer.kernel
+            found = contractions_in(kernel, analysis) if producer.heavy else []
+            for contraction in found:
+                groups = contraction.rows, contraction.columns, contraction.batch
+                self.sides[kernel] = [[producer.dimensions[kernel.axes[k]] for k in axes] for axes in groups]
+                feeding.update(load.source.owner for load in nested_ops(contraction.reduce, tix.LoadOp))
+            if kernel in feeding and all(_only_moves_data(op) for top in producer.ops for op in top.walk()):
+                feeding.update(load.source.owner for load in nested_ops(kernel, tix.LoadOp))
+            elif kernel in feeding:
+                self.operands.add(kernel)
+
+    def survives(self, producer: Producer, site: Site) -> bool:
+        """Whether the producer, if it is a contraction, can be blocked like those in the site's kernel."""
+        if producer.kernel not in self.sides:
+            return True
+        if has_scatter(site.kernel):
+            return False
+        rows, columns, batch = (
+            frozenset(
+                axis_position(a, site.kernel) for d in side for a in site.indices[d].variables if a.depth
+            )
+            for side in self.sides[producer.kernel]
+        )
+        if rows & columns or batch & (rows | columns) or None in rows | columns | batch:
+            return False
+        return all(
+            {frozenset(other.rows), frozenset(other.columns)} == {rows, columns}
+            for other in contractions_in(site.kernel, self.analysis)
+        )
+
+
+def _only_moves_data(op: Operation) -> bool:
+    if (function := function_of(op)) is None:
+        return op.name in _MOVES
+    return function in CASTS or all(type_ == index or bit_width(type_) == 1 for type_ in op.operand_types)

@@ -1,0 +1,95 @@
+"""Cheaper forms of common formulas."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tix
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.scalar import constant_of, definition, function_of
+from tilewright.passes.analysis.walks import functions
+from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.rewriting import builder_for, replace
+
+_EXTREME = 2.0**100
+
+
+@dataclass(frozen=True)
+class SimplifyMath(ModulePass):
+    """Rewrites formulas in `tix` kernels into cheaper ones. Changes rounding; special values stay right.
+
+    - `1 / (1 + exp(-x))` => `sigmoid(x)`, and `x / (1 + exp(-x))` => `x * sigmoid(x)`.
+    - `1 + tanh(x)` => `2 * sigmoid(2 * x)`, which also loses no digits near -1. A factor 0.5 cancels the 2.
+
+    `lower` runs it ahead of `fuse`, where a kernel is one op of the source. An op then has the same value in
+    every kernel that it lands in.
+    """
+
+    name = "simplify-math"
+    changes_rounding = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            builder = builder_for(function)
+            for inner in list(function.body.walk()):
+                rule = _RULES.get(function_of(inner) or "")
+                if rule is None or tix.enclosing_kernel(inner) is None:
+                    continue
+                if (value := rule(inner, builder.before(inner))) is not None:
+                    replace(inner, [value])
+            remove_dead_code(function.body.block)
+
+
+def _beside(value: SSAValue, function: str, number: float) -> SSAValue | None:
+    """`x`, if `value` is the commutative `function` of `x` and `number`."""
+    name, arguments = definition(value)
+    numbers = [constant_of(argument) for argument in arguments]
+    return arguments[1 - numbers.index(number)] if name == function and number in numbers else None
+
+
+def _argument(value: SSAValue | None, function: str) -> SSAValue | None:
+    name, arguments = (None, ()) if value is None else definition(value)
+    return arguments[0] if name == function else None
+
+
+def _scaled(build: Builder, value: SSAValue, factor: float) -> SSAValue:
+    """`value * factor` for a power of two, folded into a constant factor that is already there."""
+    name, arguments = definition(value)
+    for side in (0, 1) if name == "mulf" else ():
+        if (number := constant_of(arguments[side])) is not None and abs(number) < _EXTREME:
+            value, factor = arguments[1 - side], number * factor
+            break
+    return build.apply("mulf", value, build.constant(factor, value.type))
+
+
+def _sum(op: Operation, build: Builder) -> SSAValue | None:
+    x = _argument(_beside(op.results[0], "addf", 1.0), "tanh")
+    if x is None:
+        return None
+    return build.apply("mulf", build.apply("sigmoid", _scaled(build, x, 2.0)), build.constant(2.0, x.type))
+
+
+def _product(op: Operation, build: Builder) -> SSAValue | None:
+    for doubled, other in (op.operands, op.operands[::-1]):
+        sigmoid = _beside(doubled, "mulf", 2.0)
+        if sigmoid is not None and _argument(sigmoid, "sigmoid") is not None:
+            if constant_of(other) == 0.5:
+                return sigmoid
+            if (x := _beside(other, "mulf", 0.5)) is not None:
+                return build.apply("mulf", x, sigmoid)
+    return None
+
+
+def _quotient(op: Operation, build: Builder) -> SSAValue | None:
+    dividend, divisor = op.operands
+    exponent = _argument(_beside(divisor, "addf", 1.0), "exp")
+    x = _argument(exponent, "negf")
+    if exponent is not None and constant_of(dividend) == 1.0:
+        return build.apply("sigmoid", x or build.apply("negf", exponent))
+    return build.apply("mulf", x, build.apply("sigmoid", x)) if x is dividend else None
+
+
+_RULES = {"addf": _sum, "mulf": _product, "divf": _quotient}

@@ -1,0 +1,153 @@
+"""Picks the register tile and the cache blocks of a contraction, by an estimate of its cycles."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from tilewright.dialects.common.scalar import byte_width
+from tilewright.dialects.index.algebra import Expr, product
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.cpu.block_contractions.boxes import Cut, cut, round_up
+from tilewright.passes.cpu.block_contractions.factors import Factor
+from tilewright.passes.edits.knobs import choose, chosen_for, number_of
+
+
+@dataclass(frozen=True)
+class _Core:
+    tiles: tuple[tuple[int, int], ...]
+    """Rows and registers of accumulators that leave registers for the operands."""
+    depth_bytes: int
+    panel_bytes: int
+    """How much of the second cache the packed columns may take."""
+
+
+_CORES = {
+    0: _Core(((8, 1), (4, 1)), 1024, 2**17),
+    256: _Core(((6, 2), (5, 2), (4, 2), (12, 1), (8, 1)), 1024, 2**17),
+    512: _Core(((8, 2), (7, 2), (6, 4), (5, 4), (4, 4), (12, 2), (12, 1), (8, 1)), 1536, 2**19),
+}
+_MOST_ROWS = (12, 24, 48, 96, 192, 288, 384, 528)
+_MOST_UNKNOWN_ROWS = 192
+"""Blocks of a size known only at run time stay small enough to give middling products several tasks."""
+_MOST_COLUMNS = (16, 32, 64, 128, 192, 256, 384, 512)
+_WAKING_THREADS = 6000
+_WORTH_TRYING = 1.5
+_TRANSPOSED_RUN = 16
+_CYCLES_PER_ELEMENT = {"read": 0.35, "copy": 0.3, "transpose": 1.0, "gather": 1.6}
+
+
+@dataclass(frozen=True)
+class Plan:
+    transposed: bool
+    """Whether lanes run along the rows, so that the names below are exchanged."""
+    tile_rows: int
+    lanes: int
+    rows: Cut
+    columns: Cut
+
+    @property
+    def knobs(self) -> dict[str, int]:
+        """Blocks are evened out, so they go by the power of two above their size."""
+        rows, columns = (1 << (side.capacity - 1).bit_length() for side in (self.rows, self.columns))
+        return {
+            "tile_rows": self.tile_rows,
+            "block_rows": rows,
+            "block_columns": columns,
+            "tile_lanes": self.lanes,
+            "transposed": int(self.transposed),
+        }
+
+
+def depth_cut(factor: Factor, bits: int, analysis: IndexAnalysis) -> Cut:
+    """It depends on the reduced extents alone, and so does the rounding of the sums."""
+    most = _CORES[bits].depth_bytes // byte_width(factor.value.type)
+    return cut(list(map(analysis.expr, factor.reduce.extents)), most, 16, analysis)
+
+
+def choose_plan(left: Factor, right: Factor, bits: int, may_transpose: bool, analysis: IndexAnalysis) -> Plan:
+    sides = [(left, right), (right, left)][: 1 + may_transpose]
+    plans = (_Planner(*pair, pair[0] is right, bits, analysis).candidates() for pair in sides)
+    ranked = sorted(itertools.chain(*plans), key=lambda candidate: candidate[0])
+    return ranked[0][1] if number_of(left.kernel) is None else _tuned(left.kernel, ranked)
+
+
+def _tuned(kernel: Operation, ranked: list[tuple[float, Plan]]) -> Plan:
+    """The cheapest plan that has the chosen values, of those which the estimate does not rule out."""
+    plans = [plan for cost, plan in ranked if cost <= _WORTH_TRYING * ranked[0][0]]
+    chosen, wanted = chosen_for(kernel), {}
+    for knob, default in plans[0].knobs.items():
+        if choose(kernel, knob, default, (plan.knobs[knob] for plan in plans)) == chosen.get(knob):
+            wanted[knob] = chosen[knob]
+    return max(plans, key=lambda plan: len(plan.knobs.items() & wanted.items()))
+
+
+class _Planner:
+    """Elements of `left` are broadcast, and those of `right` fill the lanes."""
+
+    def __init__(self, left: Factor, right: Factor, transposed: bool, bits: int, analysis: IndexAnalysis):
+        self.left, self.right, self.transposed = left, right, transposed
+        self.bits = bits
+        self.analysis = analysis
+        self.width = byte_width(left.value.type)
+        self.extents = list(map(analysis.expr, left.kernel.extents))
+        self.depth = depth_cut(left, bits, analysis)
+        others = [n for k, n in enumerate(self.extents) if k not in (*left.own, *right.own)]
+        self.batch = self._estimate(others)
+        self.fetch_left = 0.0 if left.is_constant and not left.is_plain else self._fetch(left, broadcast=True)
+        self.fetch_right = _CYCLES_PER_ELEMENT["read"] if right.is_constant else self._fetch(right, False)
+        turned = "transpose" if self._estimate([self.extents[left.own[-1]]]) >= _TRANSPOSED_RUN else "gather"
+        self.finish = _CYCLES_PER_ELEMENT[turned if transposed else "copy"]
+
+    def _estimate(self, factors: list[Expr] | tuple[Expr, ...]) -> int:
+        return math.prod(max(1, self.analysis.estimate(factor)) for factor in factors)
+
+    def _fetch(self, factor: Factor, broadcast: bool) -> float:
+        if broadcast and factor.is_plain:
+            return _CYCLES_PER_ELEMENT["read"]
+        if run := max(factor.own_run, factor.depth_run * broadcast):
+            # Packed rows are too many to stay near, and are read back from afar.
+            return (
+                _CYCLES_PER_ELEMENT["copy"] * max(1, min(8, 32 / run))
+                + _CYCLES_PER_ELEMENT["read"] * broadcast
+            )
+        return _CYCLES_PER_ELEMENT["transpose" if factor.depth_run >= _TRANSPOSED_RUN else "gather"]
+
+    def _cuts(self, factor: Factor, limits: list[int], multiple: int) -> list[Cut]:
+        extents = [self.extents[k] for k in factor.own]
+        if product(extents).constant is None:
+            limits = [limit for limit in limits if limit <= _MOST_UNKNOWN_ROWS]
+        rounded = dict.fromkeys(max(multiple, limit // multiple * multiple) for limit in limits)
+        return list(dict.fromkeys(cut(extents, most, multiple, self.analysis) for most in rounded))
+
+    def candidates(self) -> Iterator[tuple[float, Plan]]:
+        core = _CORES[self.bits]
+        widest = core.panel_bytes // (self.depth.capacity * self.width)
+        for tile_rows, registers in core.tiles:
+            lanes = registers * max(1, self.bits // 8 // self.width)
+            limits = [most for most in _MOST_COLUMNS if most <= max(widest, lanes)]
+            rows, columns = (
+                self._cuts(self.left, list(_MOST_ROWS), tile_rows),
+                self._cuts(self.right, limits, lanes),
+            )
+            # Two multiply-adds and two loads issue per cycle, and a sum waits four cycles on itself.
+            step = max(tile_rows * registers / 2, (tile_rows + registers) / 1.8, 4)
+            # The lanes stream from the second cache, and many rows run short of address registers.
+            step += 0.5 + registers * self.bits / 1024 + (tile_rows > 8)
+            for pair in itertools.product(rows, columns):
+                plan = Plan(self.transposed, tile_rows, lanes, *pair)
+                yield self._cost(plan, step), plan
+
+    def _cost(self, plan: Plan, step: float) -> float:
+        """Weighs the time on two cores against that on many, since threads are chosen at run time."""
+        rows, columns = plan.rows.capacity, plan.columns.capacity
+        depth = self._estimate(self.depth.extents)
+        tiles = round_up(rows, plan.tile_rows) * round_up(columns, plan.lanes) / plan.tile_rows / plan.lanes
+        task = tiles * (step * depth + 40 * self._estimate(self.depth.counts))
+        task += depth * (rows * self.fetch_left + columns * self.fetch_right)
+        task += rows * (columns * self.finish + 20)
+        tasks = self.batch * self._estimate([*plan.rows.counts, *plan.columns.counts])
+        few, many = (-(-tasks // cores) * task + _WAKING_THREADS * (tasks > 1) for cores in (2, 16))
+        return float(few * many**0.12)

@@ -1,0 +1,1 @@
+"""What passes share to change IR."""

@@ -1,0 +1,157 @@
+"""Reorders, splits and joins the axes of loops, so that they follow memory."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.dialects import tix
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.scalar import function_of, index
+from tilewright.dialects.index.algebra import Expr, product
+from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.passes.analysis.contractions import contractions_in
+from tilewright.passes.analysis.nests import (
+    accesses,
+    extents_of,
+    inner_loops,
+    keeps_order,
+)
+from tilewright.passes.analysis.strides import Access, executions, strides_along
+from tilewright.passes.analysis.walks import is_inside
+from tilewright.passes.edits.loops import reindex, split_for_divisions
+from tilewright.passes.edits.rewriting import erase, move
+
+_FAR = 2**40
+_NEGLIGIBLE = 16
+
+
+class Shaper:
+    def __init__(self, analysis: IndexAnalysis, builder: Builder) -> None:
+        self.analysis = analysis
+        self.builder = builder
+
+    def shape(self, loop: tix.Loop) -> None:
+        analysis = self.analysis
+        if isinstance(loop, tix.ScanOp):
+            for inner in inner_loops(loop):
+                self.shape(inner)
+            return
+        while self._absorb_inner_loop(loop):
+            pass
+
+        def offsets() -> list[Expr]:
+            return [analysis.offset(access.buffer, access.indices) for access in accesses(loop)]
+
+        split_for_divisions(loop, offsets, analysis, self.builder)
+        for inner in inner_loops(loop):
+            self.shape(inner)
+        extents = extents_of(loop, analysis)
+        strides = {axis.index: strides_along(axis, loop, analysis) for axis in loop.axes}
+        moving = [position for position, extent in enumerate(extents) if extent != 1]
+        pinned = self._axes_used_as_values(loop)
+        # A contraction's operands are rearranged anyway, so its stores alone decide.
+        is_product = isinstance(loop, tix.KernelOp) and bool(contractions_in(loop, analysis))
+        deciding = [a for a in accesses(loop) if not is_product or not isinstance(a, tix.LoadOp)]
+        # A scatter that follows data along every axis is as slow in any order.
+        deciding = [
+            a
+            for a in deciding
+            if not isinstance(a, tix.ScatterOp) or any(strides[p][a] is not None for p in moving)
+        ]
+        distances = {p: self._distance({access: strides[p][access] for access in deciding}) for p in moving}
+        groups: list[list[int]] = []
+        for position in (
+            moving if keeps_order(loop) else sorted(moving, key=distances.__getitem__, reverse=True)
+        ):
+            outer = groups[-1][-1] if groups else None
+            if (
+                outer is not None
+                and pinned.isdisjoint((outer, position))
+                and all(
+                    stride is not None and strides[outer][access] == stride * extents[position]
+                    for access, stride in strides[position].items()
+                )
+            ):
+                groups[-1].append(position)
+            else:
+                groups.append([position])
+        if groups != [[position] for position in range(len(extents))]:
+            self._regroup(loop, groups)
+
+    def _absorb_inner_loop(self, loop: tix.Loop) -> bool:
+        inner = next(iter(inner_loops(loop)), None)
+        if (
+            isinstance(loop, tix.ReduceOp)
+            or not isinstance(inner, tix.ForOp)
+            or inner.parent is not loop.block
+        ):
+            return False
+        others = [op for op in loop.block.ops if op is not inner]
+        if any(effects_of(op).writes or effects_of(op).allocates or _loops(op) for op in others):
+            return False
+        if any(is_inside(extent, loop) for extent in inner.extents):
+            return False
+        count = len(loop.extents)
+        reindex(loop, [*loop.extents, *inner.extents], lambda _, axes: axes[:count], self.builder)
+        for axis, new in zip(inner.axes, loop.axes[count:], strict=True):
+            axis.replace_all_uses_with(new)
+        move(inner.block.ops, self.builder.before(inner))
+        erase(inner)
+        self.analysis.forget(loop)
+        return True
+
+    def _distance(self, strides: dict[Access, Expr | None]) -> tuple[int, int]:
+        """Sorts by the accesses that run most often, and among those by the stores."""
+        analysis = self.analysis
+        sizes = {a: analysis.estimate(product(analysis.sizes(a.buffer))) for a in strides if strides[a] != 0}
+        # An input much smaller than the rest, such as a filter, stays in the cache in any order.
+        least = max(sizes.values(), default=0) // _NEGLIGIBLE
+        distances = [
+            (
+                -executions(access, analysis),
+                isinstance(access, tix.LoadOp),
+                _FAR if stride is None else abs(analysis.estimate(stride)),
+            )
+            for access, stride in strides.items()
+            if stride != 0 and (sizes[access] >= least or not isinstance(access, tix.LoadOp))
+        ]
+        return (min(distances)[2], max(distance for *_, distance in distances)) if distances else (_FAR, _FAR)
+
+    def _axes_used_as_values(self, loop: tix.Loop) -> set[int]:
+        """The axes that guards, extents or data depend on. Joining those would cost a division."""
+        axes = {atom: axis.index for axis in loop.axes for atom in self.analysis.expr(axis).atoms()}
+        used: set[int] = set()
+        for op in loop.walk():
+            for operand in () if op is loop or self._only_indexes(op) else op.operands:
+                if operand.type == index:
+                    used.update(axes[atom] for atom in self.analysis.expr(operand).variables if atom in axes)
+        return used
+
+    def _only_indexes(self, op: Operation) -> bool:
+        if function_of(op) is not None and op.results[0].type == index:
+            atom = self.analysis.expr(op.results[0]).atom
+            return atom is None or atom.source is not op.results[0]
+        return isinstance(op, tix.LoadOp) or (
+            isinstance(op, tix.StoreOp | tix.ScatterOp) and op.value.type != index
+        )
+
+    def _regroup(self, loop: tix.Loop, groups: list[list[int]]) -> None:
+        old_extents, extents = list(loop.extents), extents_of(loop, self.analysis)
+        write = IndexWriter(self.analysis, self.builder.before(loop))
+
+        def old_axes(build: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
+            values = [build.constant(0)] * len(extents)
+            for axis, (outermost, *inner) in zip(axes, groups, strict=True):
+                for position in reversed(inner):
+                    values[position] = build.apply("remui", axis, old_extents[position])
+                    axis = build.apply("divui", axis, old_extents[position])
+                values[outermost] = axis
+            return values
+
+        reindex(loop, [write(product(extents[p] for p in group)) for group in groups], old_axes, self.builder)
+        self.analysis.forget(loop)
+
+
+def _loops(op: Operation) -> bool:
+    return any(isinstance(nested, tix.Loop) or nested.name == "scf.for" for nested in op.walk())

@@ -1,0 +1,333 @@
+"""Block sizes and warps for GPU kernels, from how their accesses move through memory."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tile, tix
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.scalar import byte_width
+from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.axis_dependence import AxisDependence
+from tilewright.passes.analysis.lanes import lanes_for, power_above, widest_lane
+from tilewright.passes.analysis.nests import accesses, extents_of, has_scatter, inner_loops, is_scheduled
+from tilewright.passes.analysis.strides import Access
+from tilewright.passes.analysis.walks import ancestors, functions, kernels, nested_ops
+from tilewright.passes.edits.flatten import flatten
+from tilewright.passes.edits.loops import keep_axes
+from tilewright.passes.edits.resolve_scatters import resolve_scatters
+from tilewright.passes.gpu.split_scans import split_scans
+from tilewright.passes.gpu.windows import trips_of, windows_in
+from tilewright.targets.gpu import BLOCK_BYTES, REGISTER_ROW, SHARED_BYTES, VECTOR_BYTES, WARP_THREADS
+
+_ENOUGH_PROGRAMS = 512
+_SMALLEST_TILE = 256
+_POINTWISE_VECTORS = 256
+_ROW_TILE = 2048
+_ROW_STEP = 8192
+_ROW_LANES_PER_THREAD = 16
+_COLUMN_BYTES = 512
+_COLUMN_THREADS = 128
+_COLUMN_UNROLL = 8
+_TINY_ROW = 4
+_TRANSPOSE_EDGE = 64
+_VECTORS_PER_THREAD = 2
+_REUSE_LANES = 4
+_UNROLLED = 16
+_PLANE = 2048
+_SLIDING_TILE = 512
+_SLIDING_LANES_PER_THREAD = 2
+_WINDOW_UNROLL = 32
+_COLUMN_SCAN_VECTORS = 8
+_L1_BYTES = 2**17
+_L2_SHARE = 2**22
+_UNKNOWN_ROW = 1024
+_UNKNOWN = 2**20
+_GATHER = 2**30
+
+
+@dataclass(frozen=True)
+class ScheduleGPU(ModulePass):
+    """Sets the `lanes` of every loop, and the `warps` of every kernel, that has no schedule yet.
+
+    The axis along which most bytes lie side by side gets its lanes first, so that accesses are 16 bytes wide.
+
+    - If it is a kernel axis => a tile of a few vectors per thread, square if accesses disagree (a transpose).
+      Long reductions below it step down a narrow strip of columns, and short ones are unrolled.
+    - If it is a nested axis => the whole row when that fits in registers, and otherwise long steps.
+      Short rows share a program.
+    - Tiles shrink while there are too few programs to fill a GPU. No block takes more than 64 KiB.
+    - A window, whose axes only shift the kernel's, gets no lanes and is unrolled. If it slides along
+      rows, the axes of a plane become one.
+    - A few long scans => the totals of chunks, a scan of those, and then each chunk from its start.
+
+    Scatters that have no atomic are rewritten first, so that their results do not depend on timing:
+
+    - The last iteration wins => a kernel that elects it with `maxsi`, and a store that only it makes.
+    - Float and unsigned extrema, and narrow integers => an atomic on integer keys, between two conversions.
+    - Products, and whatever is left => the axes along which updates may collide run in turn in one program.
+    """
+
+    name = "schedule-gpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            resolve_scatters(function)
+            split_scans(function)
+            if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
+                analysis = IndexAnalysis.for_function(function.body.block)
+                for kernel in pending:
+                    _Scheduler(kernel, analysis).run()
+
+
+def _flatten_planes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> tuple[list[Operation], bool]:
+    """Gives the kernel's windows, and whether they slide along its last axis, which then spans a plane."""
+    windows, rank = windows_in(kernel, analysis), len(kernel.axes)
+    if rank - 1 not in windows.slid:
+        return windows.loops, False
+    sizes, first = [extent.constant for extent in extents_of(kernel, analysis)], rank - 1
+    # Dividing by a size that is not a constant costs more than the lanes that it would fill.
+    while first > 0 and None not in sizes[first:]:
+        if first - 1 not in windows.slid and math.prod(size or 0 for size in sizes[first:]) >= _PLANE:
+            break
+        first -= 1
+    groups = [*([axis] for axis in range(first)), range(first, rank)]
+    flatten(kernel, groups, analysis, Builder.ahead_of(kernel))
+    return windows.loops, True
+
+
+class _Scheduler:
+    def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
+        self.kernel = kernel
+        self.analysis = analysis
+        self.windows, self.slides_along_rows = _flatten_planes(kernel, analysis)
+        self.dependence = AxisDependence(kernel)
+        self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
+        self.extents: dict[SSAValue, Expr] = {
+            axis: analysis.expr(extent)
+            for loop in self.loops
+            for axis, extent in zip(loop.axes, loop.extents, strict=True)
+        }
+        self.lanes = dict.fromkeys(self.extents, 1)
+        self.traffic: Counter[SSAValue] = Counter()
+        """For each axis, the bytes of the accesses that move least along it."""
+        widths: Counter[int] = Counter()
+        for access in accesses(kernel):
+            moved = self._footprint(access)
+            if (axis := self._nearest_axis(access)) is not None:
+                self.traffic[axis] += moved
+                widths[byte_width(access.buffer.type)] += moved
+        # Lanes that take different sides of a branch run both, which is too dear when the sides hold loops.
+        branches = (op.cond for op in nested_ops(kernel, scf.IfOp) if inner_loops(op))
+        self.uniform = self.dependence.uniform | (self.dependence.of(branches) - set(self.traffic))
+        self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
+        self.vector = VECTOR_BYTES // self.width
+        nested = self.extents.keys() - set(kernel.axes)
+        self.most_lanes = BLOCK_BYTES // widest_lane(
+            kernel, self.dependence, lambda axes: bool(axes & nested)
+        )
+
+    def _footprint(self, access: Access) -> int:
+        """The bytes that an access reaches, not counting repeats."""
+        sizes = (self._size(axis, _UNKNOWN_ROW) for axis in self.dependence.of(access.indices))
+        return math.prod(sizes) * byte_width(access.buffer.type)
+
+    def _nearest_axis(self, access: Access) -> SSAValue | None:
+        analysis = self.analysis
+        offset = analysis.offset(access.buffer, access.indices)
+        moving = self.dependence.of(access.indices) - self.dependence.uniform
+        sources = [atom.source for atom in offset.variables if isinstance(atom.source, SSAValue)]
+        gathered = self.dependence.of(source for source in sources if source not in self.extents)
+
+        def distance(axis: SSAValue) -> int:
+            if axis in gathered or (atom := analysis.expr(axis).atom) is None:
+                return _GATHER
+            first, second = (analysis.substitute(offset, {atom: Expr.of(step)}) for step in (0, 1))
+            return max(1, abs(analysis.estimate(second - first)))
+
+        loops = [op for op in ancestors(access) if isinstance(op, tix.Loop) and op not in self.windows]
+        axes = [axis for loop in loops for axis in reversed(loop.axes) if axis in moving]
+        return min(axes, key=distance, default=None)
+
+    def _size(self, axis: SSAValue, unknown: int = _UNKNOWN) -> int:
+        most = self.extents[axis].range[1]
+        return max(1, int(most)) if most <= 2**31 else unknown
+
+    def _traffic(self, loops: Sequence[tix.Loop]) -> int:
+        return sum(self.traffic[axis] for loop in loops for axis in loop.axes)
+
+    def _by_traffic(self, loop: tix.Loop) -> list[SSAValue]:
+        """The axes that may have lanes, the most deserving first."""
+        free: list[SSAValue] = [axis for axis in reversed(loop.axes) if axis not in self.uniform]
+        return sorted(free, key=lambda axis: -self.traffic[axis])
+
+    def _tile(self, loop: tix.Loop) -> int:
+        """The lanes of the widest block in a loop."""
+        own = math.prod(self.lanes[axis] for axis in loop.axes)
+        return own * max(map(self._tile, inner_loops(loop)), default=1)
+
+    def _programs(self) -> int:
+        return math.prod(-(-self._size(axis) // self.lanes[axis]) for axis in self.kernel.axes)
+
+    def run(self) -> None:
+        kernel = self.kernel
+        tiny = all(self._is_short(loop, _TINY_ROW) for loop in inner_loops(kernel))
+        along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel]) and not tiny
+        if along_rows or not self._by_traffic(kernel):
+            per_thread = self._schedule_rows()
+        elif all(self._is_short(loop, _UNROLLED) or loop in self.windows for loop in inner_loops(kernel)):
+            sliding = self.slides_along_rows and self._by_traffic(kernel)[0] is kernel.axes[-1]
+            per_thread = self._schedule_sliding() if sliding else self._schedule_pointwise()
+        else:
+            per_thread = self._schedule_columns()
+        for loop in self.loops:
+            loop.set_lanes([self.lanes[axis] for axis in loop.axes])
+        lanes = self._tile(kernel)
+        warps = max(
+            min(DEFAULT_WARPS, lanes // (WARP_THREADS * self.vector)), lanes // (WARP_THREADS * per_thread)
+        )
+        kernel.attributes[WARPS] = IntegerAttr(max(1, min(32, warps)), i64)
+        if along_rows:
+            self._order_for_reuse()
+
+    def _order_for_reuse(self) -> None:
+        """Programs that read the same rows of a table too large to stay cached get to run side by side."""
+        kernel, axes = self.kernel, self.kernel.axes
+        rows = [axis for loop in inner_loops(kernel) for axis in loop.axes]
+        shared = self._axis_of_reuse(rows, axes[:-1], _L2_SHARE)
+        if shared is not None and not has_scatter(kernel):
+            order = sorted(range(len(axes)), key=lambda position: axes[position] is shared)
+            keep_axes(kernel, order, self.analysis, Builder.ahead_of(kernel))
+            kernel.set_lanes([self.lanes[axes[position]] for position in order])
+
+    def _is_short(self, loop: tix.Loop, most: int) -> bool:
+        return not inner_loops(loop) and math.prod(map(self._size, loop.axes)) <= most
+
+    def _fill(self, loop: tix.Loop, budget: int) -> None:
+        """Hands lanes to the axes that have none, until the widest block has `budget` of them."""
+        axes = [axis for axis in self._by_traffic(loop) if self.lanes[axis] == 1]
+        for axis in axes:
+            size = self._size(axis, _UNKNOWN if axis is axes[-1] else _UNKNOWN_ROW // 2)
+            self.lanes[axis] = lanes_for(size, budget // self._tile(loop))
+
+    def _spread(self, smallest: int, kept: SSAValue | None = None, least: int = 1) -> None:
+        """Halves the kernel's lanes, outer axes first, while programs are scarce."""
+        for axis in reversed(self._by_traffic(self.kernel)):
+            while self.lanes[axis] > (least if axis is kept else 1):
+                if self._programs() >= _ENOUGH_PROGRAMS or self._tile(self.kernel) <= smallest:
+                    return
+                self.lanes[axis] //= 2
+
+    def _schedule_pointwise(self) -> int:
+        first, *others = self._by_traffic(self.kernel)
+        budget = _POINTWISE_VECTORS * self.vector
+        if others and 4 * self.traffic[others[0]] >= self.traffic[first] > 0:
+            budget = _TRANSPOSE_EDGE**2
+            narrow, wide = sorted((first, others[0]), key=self._size)
+            self.lanes[narrow] = lanes_for(self._size(narrow), _TRANSPOSE_EDGE)
+            self.lanes[wide] = lanes_for(self._size(wide), budget // self.lanes[narrow])
+        elif (shared := self._axis_of_reuse([first], others, _L1_BYTES)) is not None:
+            self.lanes[shared] = lanes_for(self._size(shared), _REUSE_LANES)
+        self._fill(self.kernel, budget)
+        self._spread(_SMALLEST_TILE * 2, first, WARP_THREADS)
+        self._unroll()
+        return _VECTORS_PER_THREAD * self.vector
+
+    def _schedule_sliding(self) -> int:
+        """Shifted loads take one element at a time, so neighbouring threads must get neighbouring lanes."""
+        self._fill(self.kernel, _SLIDING_TILE)
+        self._spread(_SMALLEST_TILE)
+        self._unroll()
+        return _SLIDING_LANES_PER_THREAD
+
+    def _unroll(self) -> None:
+        for loop in inner_loops(self.kernel):
+            counts = [self.extents[axis].constant or 0 for axis in loop.axes]
+            count = math.prod(counts) if 0 < math.prod(counts) <= _WINDOW_UNROLL else (counts or [0])[-1]
+            if count > 1:
+                loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
+        for fold in nested_ops(self.kernel, scf.ForOp):
+            trips = [trips_of(op) for op in (fold, *nested_ops(fold, scf.ForOp))]
+            if trips[0] > 1 and 0 < math.prod(trips) <= _WINDOW_UNROLL:
+                fold.attributes[tile.UNROLL] = IntegerAttr(trips[0], i64)
+
+    def _axis_of_reuse(
+        self, inner: Sequence[SSAValue], others: Sequence[SSAValue], cached: int
+    ) -> SSAValue | None:
+        """One of `others` along which a load repeats that moves along `inner` and exceeds `cached` bytes."""
+        for load in nested_ops(self.kernel, tix.LoadOp):
+            moving = self.dependence.of(load.indices)
+            repeats = [axis for axis in others if axis not in moving]
+            if repeats and not moving.isdisjoint(inner) and self._footprint(load) > cached:
+                return repeats[0]
+        return None
+
+    def _schedule_columns(self) -> int:
+        first = self._by_traffic(self.kernel)[0]
+        self.lanes[first] = lanes_for(self._size(first), _COLUMN_BYTES // self.width)
+        self._spread(1, first, 2 * self.vector)
+        if self._streams_many_sums(first):
+            for loop in inner_loops(self.kernel):
+                loop.attributes[tile.STAGES] = IntegerAttr(_COLUMN_UNROLL, i64)
+            return self.vector
+        # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
+        # A scan stores as it goes, which unrolled loads cannot pass, so it takes longer steps instead.
+        vectors = _COLUMN_SCAN_VECTORS if nested_ops(self.kernel, tix.ScanOp) else 1
+        budget = min(_COLUMN_THREADS * self.vector * vectors, self.most_lanes // 2)
+        for loop in inner_loops(self.kernel):
+            step = max(1, budget // self.lanes[first])
+            self._schedule_nest(loop, 2 * step, step)
+            steps = loop.axes and self._size(loop.axes[-1]) > self.lanes[loop.axes[-1]]
+            if steps and vectors == 1 and not inner_loops(loop):
+                loop.attributes[tile.UNROLL] = IntegerAttr(_COLUMN_UNROLL, i64)
+        self._fill(self.kernel, budget)
+        return self.vector * vectors
+
+    def _streams_many_sums(self, first: SSAValue) -> bool:
+        """Sums of several values leave no registers for loads in flight, so those wait in shared memory."""
+        loops, length = inner_loops(self.kernel), self.extents[first].constant
+        plain = all(isinstance(r, tix.ReduceOp) and len(r.axes) == 1 and not inner_loops(r) for r in loops)
+        aligned = (
+            length is not None
+            and length % self.vector == 0
+            and self.lanes[first] == WARP_THREADS * self.vector
+        )
+        busy = self._programs() >= 2 * _ENOUGH_PROGRAMS
+        loaded = sum(byte_width(load.result.type) for load in nested_ops(self.kernel, tix.LoadOp))
+        fits = loaded * self.lanes[first] * _COLUMN_UNROLL <= SHARED_BYTES
+        return plain and aligned and busy and fits and any(len(loop.results) > 1 for loop in loops)
+
+    def _schedule_rows(self) -> int:
+        for loop in inner_loops(self.kernel):
+            self._schedule_nest(loop, min(REGISTER_ROW, self.most_lanes), _ROW_STEP)
+        self._fill(self.kernel, _ROW_TILE)
+        self._spread(_SMALLEST_TILE)
+        # A long row that is read again stays in the cache only if few are in flight, each with many warps.
+        passes = [loop for loop in inner_loops(self.kernel) if isinstance(loop, tix.ForOp) and loop.axes]
+        again = len(inner_loops(self.kernel)) > 1 and any(
+            self._size(p.axes[-1], 0) > REGISTER_ROW for p in passes
+        )
+        return _ROW_LANES_PER_THREAD // (2 if again else 1)
+
+    def _schedule_nest(self, loop: tix.Loop, whole: int, step: int) -> None:
+        """Covers a nested loop with one block of at most `whole` lanes, or else with blocks of `step`."""
+        inner = inner_loops(loop)
+        if self._traffic(nested_ops(loop, tix.Loop)) >= self._traffic([loop]):
+            for nested in inner:
+                self._schedule_nest(nested, whole, step)
+        axes = self._by_traffic(loop)
+        if any(self._size(axis, 0) == 0 for axis in axes):
+            self._fill(loop, min(step, _UNKNOWN_ROW))
+        elif self._tile(loop) * math.prod(power_above(self._size(axis)) for axis in axes) <= whole:
+            self.lanes.update({axis: power_above(self._size(axis)) for axis in axes})
+        else:
+            self._fill(loop, step)

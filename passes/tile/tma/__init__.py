@@ -1,0 +1,1 @@
+"""Tensor descriptors: `form-tma`, its parts, and `canonicalize-tma`."""

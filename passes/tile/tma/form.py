@@ -1,0 +1,159 @@
+"""From structured accesses to tensor descriptors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.diagnostics import remark
+from tilewright.dialects import tile
+from tilewright.dialects.index.analysis import IndexWriter
+from tilewright.dialects.tile.boxes import ALIGNMENT, DescriptorType
+from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
+from tilewright.passes.analysis.walks import ops_in
+from tilewright.passes.edits.decisions import Explain, explainer
+from tilewright.passes.edits.duplicates import eliminate
+from tilewright.passes.edits.rewriting import erase, move
+from tilewright.passes.tile.masks import infer_masks
+from tilewright.passes.tile.tma import products
+from tilewright.passes.tile.tma.geometry import Access, Unfit
+from tilewright.passes.tile.tma.plan import Plan, Planner
+from tilewright.passes.tile.tma.rewrite import use_descriptor
+
+_NOT_LARGE = (
+    "no tensor descriptors: with tma=auto they go only to f16 and bf16 products "
+    f"of at least 2^{products.LEAST_WORK.bit_length() - 1} multiplications"
+)
+
+
+@dataclass(frozen=True)
+class FormTMA(ModulePass):
+    """Turns loads and stores of boxes into accesses through descriptors, in a copy of their kernel.
+
+    - `tile.kernel` => `tile.try_descriptors { descriptors, the copy } else { the kernel }`
+    - `tile.load %x[%j, %i] mask (%i < %m & %j < %n)` => a `tile.descriptor_load` with the sizes `[%n, %m]`,
+      sorted by falling stride, and a `tile.transpose` by the inverse of that order. A store is transposed by
+      the order itself.
+    - `%x[%i floordiv 4, %j, %i mod 4]` => two dimensions for `%i`, and a `tile.reshape` that joins them.
+    - A dimension with a stride of 0, or a unit one => none in the descriptor, and a broadcast of the value.
+    - `fill %v`, other than the hardware's own +0 => `select(mask, loaded, %v)`
+    - A very large product in tiles of 128 x 128 => 128 x 256 in the copy, unless it has masks already.
+
+    Runs `infer-masks` first, where it has not run.
+
+    Options:
+    - `mode`: `always` takes every access that the hardware allows, and gives a remark for each of the others.
+      `auto` takes only large matrix products, and is silent.
+    """
+
+    name = "form-tma"
+    mode: Literal["auto", "always"] = "always"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chosen: dict[FuncOp, list[tuple[tile.KernelOp, tile.KernelOp | None]]] = {}
+        explain = explainer(ctx)
+        for function, _ in functions_with_kernels(op):
+            analysis = TileAnalysis(function)
+            for kernel in ops_in(function.body.blocks[0], tile.KernelOp):
+                large = products.work_of(kernel, analysis).range[1] >= products.LEAST_WORK
+                if _accesses(kernel) and (large or self.mode == "always"):
+                    if wide := products.widened(kernel, analysis) if large else None:
+                        TileBuilder.ahead_of(kernel).place(wide)
+                    chosen.setdefault(function, []).append((kernel, wide))
+                elif _accesses(kernel):
+                    explain(kernel, _NOT_LARGE)
+        if chosen:
+            infer_masks(op)
+        for function, pairs in chosen.items():
+            # Accesses and masks must share their lanes. A kernel that stores nothing goes here too.
+            eliminate(function.body.block)
+            if pairs := [pair for pair in pairs if pair[0].parent is not None]:
+                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", explain)
+                for kernel, wide in pairs:
+                    former.convert(kernel, wide)
+                eliminate(function.body.block)
+
+
+def _accesses(kernel: tile.KernelOp) -> list[Access]:
+    return [op for op in kernel.walk() if isinstance(op, Access) and op.dims]
+
+
+class _Former:
+    def __init__(
+        self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool, explain: Explain
+    ) -> None:
+        self.always, self.explain = always, explain
+        self.analysis = TileAnalysis(function)
+        count = max(len(kernel.configurations) for kernel in kernels)
+        self.choices = [TileAnalysis(function, choice) for choice in range(count)]
+        self.builder = TileBuilder.ahead_of(kernels[0])
+
+    def convert(self, kernel: tile.KernelOp, wide: tile.KernelOp | None) -> None:
+        if wide is not None:
+            plans, refusals = self._plan(wide, wide=True)
+            if not any(map(products.is_factor, refusals)):
+                self._adopt(kernel, wide, plans, refusals)
+                return
+            erase(wide)
+        copy = self.builder.before(kernel).place(kernel.clone())
+        plans, refusals = self._plan(copy, wide=False)
+        if self.always or not any(map(products.is_factor, refusals)):
+            self._adopt(kernel, copy, plans, refusals)
+        else:
+            self._report(refusals)
+            self.explain(kernel, "no tensor descriptors: they pay only if both factors of a product get one")
+            erase(copy)
+
+    def _plan(self, kernel: tile.KernelOp, wide: bool) -> tuple[list[Plan], dict[Access, str]]:
+        planner = Planner(kernel, self.analysis, self.choices, self.builder)
+        plans, refusals = [], {}
+        for access in (access for access in _accesses(kernel) if self.always or products.pays(access, wide)):
+            try:
+                plans.append(planner.plan(access))
+            except Unfit as reason:
+                refusals[access] = str(reason)
+        return plans, refusals
+
+    def _adopt(
+        self, kernel: tile.KernelOp, copy: tile.KernelOp, plans: Sequence[Plan], refusals: dict[Access, str]
+    ) -> None:
+        self._report(refusals)
+        if not plans:
+            erase(copy)
+            return
+        host = self.builder.before(copy)
+        write = IndexWriter(self.analysis, host)
+        choice = tile.TryDescriptorsOp(self._condition(copy, plans, write))
+        self.builder.before(kernel).insert(choice)
+        inside = self.builder.before(kernel).at_end(choice.body.block)
+        for plan in plans:
+            buffer = plan.access.buffer
+            sizes, strides = [write(a.size) for a in plan.axes], [write(a.stride) for a in plan.axes]
+            type_ = DescriptorType.of(buffer.type, plan.box)
+            descriptor = inside.insert(tile.DescriptorOp(buffer, write(plan.offset), sizes, strides, type_))
+            descriptor.result.name_hint = "descriptor"
+            use_descriptor(plan, descriptor.result, self.analysis, self.builder.before(plan.access))
+        move([copy], inside)
+        move([kernel], inside.at_end(choice.fallback.block))
+
+    def _report(self, refusals: dict[Access, str]) -> None:
+        report = remark if self.always else self.explain
+        for access, reason in refusals.items():
+            kind = "store" if isinstance(access, tile.StoreOp) else "load"
+            report(access, f"this {kind} gets no tensor descriptor: {reason}")
+
+    def _condition(self, kernel: tile.KernelOp, plans: Sequence[Plan], write: IndexWriter) -> SSAValue | None:
+        """What the launch checks beyond the conditions of each descriptor."""
+        build = write.builder
+        rests = (self.analysis.mod(count, ALIGNMENT // p.width) for p in plans for count in p.aligned)
+        tests = [build.apply("cmpi.eq", write(rest), write(0)) for rest in dict.fromkeys(rests)]
+        work = products.work_of(kernel, self.analysis)
+        if not self.always and work.range[0] < products.LEAST_WORK:
+            tests.append(build.apply("cmpi.sge", write(work), write(products.LEAST_WORK)))
+        return reduce(lambda a, b: build.apply("andi", a, b), tests) if tests else None

@@ -1,0 +1,1 @@
+"""Passes for Pallas on a TPU."""

@@ -1,0 +1,1 @@
+"""The passes that offer and follow tuning choices."""

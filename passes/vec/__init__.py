@@ -1,0 +1,1 @@
+"""`legalize-simd` and its parts."""

@@ -1,0 +1,60 @@
+"""Brings `vec` code down to what one instruction set can do, so that the C++ emitter only looks things up."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from tilewright.diagnostics import error_at
+from tilewright.passes.vec.expand import expand_functions
+from tilewright.passes.vec.input_check import check_input
+from tilewright.passes.vec.isa import choose_isa
+from tilewright.passes.vec.native import ISA_ATTRIBUTE, recorded_isa
+from tilewright.passes.vec.scalarize import Scalarizer
+from tilewright.passes.vec.split import RegisterSplitter
+
+
+@dataclass(frozen=True)
+class LegalizeSimd(ModulePass):
+    """Splits and widens vectors to registers, and replaces the ops that the ISA lacks.
+
+    The ISA is recorded in the module attribute `vec.isa`. With AVX2:
+
+        addf : vector<32xf32>                  => four addf : vector<8xf32>
+        addf : vector<2xf32>                   => addf : vector<8xf32>, whose upper lanes are unused
+        extf : vector<8xf32> to vector<8xf64>  => two extf : vector<4xf32> to vector<4xf64>
+        load mask (vec.mask 11) : 32 lanes     => a plain load, a load of 3 lanes and two zero registers
+        maxsi(a, b) : vector<4xi64>            => select(a > b, a, b)
+        divsi(a, b) : vector<4xi64>            => vec.per_lane "divsi"
+        exp : f32                              => one lane of exp : vector<8xf32>, for the same bits
+
+    With SIMD off every lane becomes a scalar, and a masked access an `scf.if`.
+    `rsqrt` may become a root and a division, which changes rounding.
+    """
+
+    name = "legalize-simd"
+    changes_rounding = True
+
+    target: str = "cpu"
+    """`cpu` (the best ISA of this host), `scalar`, `avx2` or `avx512`."""
+    simdlen: int | None = None
+    """The register width in bits. 1 or less turns SIMD off, as does a width that the target lacks."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        functions = [child for child in op.ops if isinstance(child, FuncOp) and not child.is_declaration]
+        isa = choose_isa(self.target, self.simdlen, functions[0] if functions else op)
+        if (recorded := recorded_isa(op)) is not None:
+            if recorded != isa:
+                raise error_at(op, f"the module is already legalized for {recorded.name}, not {isa.name}")
+            return
+        for function in functions:
+            check_input(function)
+            if isa.bits:
+                expand_functions(function, isa)
+                RegisterSplitter(function, isa).run()
+            else:
+                Scalarizer(function).run()
+                expand_functions(function, isa)
+        op.attributes[ISA_ATTRIBUTE] = StringAttr(isa.name)

@@ -1,0 +1,1 @@
+"""Generators of programs, and the tests that run samples of them."""

@@ -1,0 +1,86 @@
+"""Runs the source that an emitter prints for a module: on its hardware, or else under emulation."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.dtypes import Array
+from tilewright.emitted import Emitted
+from tilewright.passes.vec.native import recorded_isa
+from tilewright.program import file_of, synchronize
+from tilewright.runtime import gpu
+from tilewright.runtime.arrays import TorchKind
+from tilewright.runtime.cpu import CpuExecutable
+from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
+from tilewright.targets.host import host_isas
+
+LANGUAGES = {"cpp": "C++", "triton": "Triton", "pallas": "Pallas"}
+_PACKAGES = {"triton": "triton", "pallas": "jax"}
+
+
+class Venue(NamedTuple):
+    """Where emitted code runs on this machine."""
+
+    hardware: str
+    is_emulated: bool
+
+    def __str__(self) -> str:
+        if self.is_emulated:
+            return f"under emulation, not on real hardware: this machine has no {self.hardware}"
+        return f"on this machine's {self.hardware}"
+
+
+def language_of(module: ModuleOp) -> str | None:
+    """The emitter that the module is lowered for."""
+    dialects = {op.name.partition(".")[0] for op in module.walk()}
+    if recorded_isa(module) is not None:
+        return "cpp"
+    return "pallas" if "pallas" in dialects else "triton" if "tile" in dialects else None
+
+
+def missing_package(language: str) -> str | None:
+    package = _PACKAGES.get(language)
+    return package if package is not None and find_spec(package) is None else None
+
+
+def venue_of(emitted: Emitted) -> Venue:
+    if emitted.language == "triton":
+        return Venue("GPU", find_spec("torch") is None or not import_module("torch").cuda.is_available())
+    if emitted.language == "pallas":
+        return Venue("TPU", import_module("jax").default_backend() != "tpu")
+    return Venue("CPU" if emitted.isa == "scalar" else f"{emitted.isa} CPU", emitted.isa not in host_isas())
+
+
+def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequence[Array]], list[Array]]:
+    """One function of the emitted code, on NumPy arrays."""
+    entry = next(entry for entry in emitted.entries if entry.name == name)
+    executable: Executable
+    if emitted.language == "cpp":
+        executable = CpuExecutable(emitted, entry, venue.is_emulated)
+    elif emitted.language == "triton":
+        launcher = gpu.load(emitted, entry, file_of(emitted), venue.is_emulated, "flag")
+        executable = FunctionExecutable(entry, launcher, "cpu" if venue.is_emulated else "cuda")
+    else:
+        from tilewright.runtime.pallas import PallasFunction
+
+        function = PallasFunction(emitted, entry, file_of(emitted), venue.is_emulated)
+        executable = FunctionExecutable(entry, function.on_host, "cpu")
+    dispatcher, device = Dispatcher(executable), TorchKind("cuda") if executable.device == "cuda" else None
+
+    def run(arguments: Sequence[Array]) -> list[Array]:
+        values: list[Any] = [
+            int(array) if spec.shape is None else array if device is None else device.from_numpy(array)
+            for spec, array in zip(entry.arguments, arguments, strict=True)
+        ]
+        results = dispatcher(*values)
+        results = results if isinstance(results, tuple) else (results,)
+        if device is None:
+            return list(map(np.asarray, results))
+        synchronize()
+        return list(map(device.to_numpy, results))
+
+    return run

@@ -1,0 +1,1 @@
+"""From a source and its options to emitted code, through the cache."""

@@ -1,0 +1,112 @@
+"""The part of `tilewright.compile` that needs xDSL: reading, lowering and emitting."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from tilewright.diagnostics import error_at
+from tilewright.dialects.common.buffers import is_buffer, layout_of
+from tilewright.driver.translation import Request, Translation, TunableKernel
+from tilewright.emitted import Emitted, Entry
+from tilewright.entry_points import choose_entry, isolate_entry
+from tilewright.errors import Error
+from tilewright.frontends.printer import print_module
+from tilewright.frontends.reader import adopt_module, decode_text, parse_module
+from tilewright.lowering.emit.interface import check_signature, spec_of
+from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.passes.vec.native import recorded_isa
+from tilewright.runtime.dispatch import FunctionExecutable
+from tilewright.runtime.remarks import recorded_remarks
+from tilewright.targets.host import ISA_FEATURES
+
+_TILE_EMITTERS = {"cuda": "triton", "pallas": "pallas"}
+
+
+def module_text(module: object) -> str:
+    """An xDSL module as text with its locations. The module is left as it is."""
+    if not isinstance(module, ModuleOp):
+        raise Error(
+            f"expected MLIR text, a Path or an xDSL module as the source, found {type(module).__name__}"
+        )
+    return print_module(adopt_module(module), debuginfo=True)
+
+
+def _read(request: Request) -> tuple[ModuleOp, FuncOp]:
+    source = request.source
+    text = source if isinstance(source, str) else decode_text(source, request.filename)
+    module = parse_module(text, request.filename)
+    function = choose_entry(module, request.entry)
+    isolate_entry(module, function)
+    check_signature(function)
+    return module, function
+
+
+def load_interpreted(request: Request) -> tuple[str, FunctionExecutable]:
+    """The IR as text, and an executable that interprets it."""
+    from tilewright.reference.interpreter import interpret
+
+    module, function = _read(request)
+    name, signature = function.sym_name.data, function.function_type
+    entry = Entry(name, name, tuple(map(spec_of, signature.inputs)), tuple(map(spec_of, signature.outputs)))
+
+    def run(*arguments: Any) -> Sequence[Any]:
+        return interpret(module, arguments, name)
+
+    return print_module(module), FunctionExecutable(entry, run, "cpu")
+
+
+def lower_and_emit(request: Request) -> Translation:
+    module, function = _read(request)
+    _check_compilable(function, request.target)
+    name, inputs = function.sym_name.data, function.function_type.inputs
+    fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
+    with recorded_remarks() as remarks:
+        emitted = _lower(module, request)
+    return Translation(emitted, name, fixed, tuple(remarks))
+
+
+def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | None) -> ModulePass:
+    from tilewright.lowering.pipelines.lower import Lower
+
+    target = _lowering_target(module, request.target)
+    return Lower(target, request.simdlen, request.layouts, request.tma, choices, request.deterministic)
+
+
+def _lower(module: ModuleOp, request: Request) -> Emitted:
+    run_passes(module, [_pipeline(module, request, request.choices or None)], verify_each=False)
+    return EMITTERS[_TILE_EMITTERS.get(request.target, "cpp")]()(module)
+
+
+def list_tunable(request: Request) -> list[TunableKernel]:
+    """Lowers with the defaults, as far as the last pass that offers knobs."""
+    from tilewright.lowering.pipelines.tuning import describe_kernels
+
+    module, function = _read(request)
+    _check_compilable(function, request.target)
+    with recorded_remarks():  # The translation makes them again.
+        described = describe_kernels(module, expand_passes([_pipeline(module, request, ())]))
+    return [TunableKernel(**fields) for fields in described]
+
+
+def _lowering_target(module: ModuleOp, target: str) -> Any:
+    """Code that is already legalized for a plainer ISA than the target's stays as it is."""
+    isa = None if target in _TILE_EMITTERS else recorded_isa(module)
+    if isa is None:
+        return target
+    if target != "cpu" and not set(ISA_FEATURES[target]).issuperset(ISA_FEATURES[isa.name]):
+        raise Error(f"the source is already lowered for {isa.name}, which the target '{target}' lacks")
+    return isa.name
+
+
+def _check_compilable(function: FuncOp, target: str) -> None:
+    foreign = {"vec": "a CPU"} if target in _TILE_EMITTERS else {"tile": "a GPU"}
+    foreign |= {} if target == "pallas" else {"pallas": "Pallas"}
+    for op in function.walk():
+        if (machine := foreign.get(op.name.partition(".")[0])) is not None:
+            raise error_at(
+                op, f"the source is already lowered for {machine}, so the target cannot be '{target}'"
+            )

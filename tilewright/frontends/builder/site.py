@@ -1,0 +1,112 @@
+"""The place in a function at which the builder writes, and the line of Python on whose behalf."""
+
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.scf import YieldOp
+from xdsl.ir import Attribute, Block, SSAValue
+
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.scalar import ELEMENT_TYPES
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import is_host
+from tilewright.errors import Error, Location
+from tilewright.lowering.linalg_to_tix.body import Body
+from tilewright.lowering.linalg_to_tix.host import Host
+
+_OUR_FOLDERS = tuple(
+    {str(Path(__file__).parent), str(Path(sys.modules[Body.__module__].__file__ or "").parent)}
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def _attribute(location: Location) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(location.file), IntAttr(location.line), IntAttr(location.column))
+
+
+class Site:
+    def __init__(self, name: str) -> None:
+        self.stated: Location | None = None
+        self.op = FuncOp(name, ([], []))
+        self.op.location = _attribute(self.location())
+        self.entry = self.op.body.block
+        self.slot, self.end = YieldOp(), ReturnOp()
+        self.entry.add_ops([self.slot, self.end])
+        self.host = Host(self.op, self.slot)
+        self.analysis = self.host.analysis
+        self.body: Body | None = None
+        """`None` outside kernels."""
+        self.is_finished = False
+
+    def location(self) -> Location:
+        if self.stated is not None:
+            return self.stated
+        frame: FrameType = sys._getframe(1)
+        while frame.f_back is not None and frame.f_code.co_filename.startswith(_OUR_FOLDERS):
+            frame = frame.f_back
+        return Location(frame.f_code.co_filename, frame.f_lineno, 1)
+
+    def error(self, message: str) -> Error:
+        return Error(message, self.location())
+
+    @property
+    def block(self) -> Block:
+        return self.entry if self.body is None else self.body.build.block
+
+    def builder(self) -> Builder:
+        """Writes here, with the caller's location."""
+        if self.is_finished:
+            raise self.error("the function is already finished")
+        self.end.location = _attribute(self.location())
+        self.host.start(self.end, "a kernel")
+        if self.body is None:
+            return self.host.prologue
+        self.body.build.location = self.end.location
+        return self.body.build
+
+    def inside_kernel(self, what: str) -> Body:
+        if self.body is None:
+            raise self.error(f"{what} needs a kernel around it, such as the body of compute")
+        self.builder()
+        return self.body
+
+    def outside_kernels(self, what: str) -> Host:
+        if self.body is not None:
+            raise self.error(f"{what} cannot be used inside a kernel")
+        self.builder()
+        return self.host
+
+    @contextmanager
+    def within(self, body: Body) -> Iterator[None]:
+        outer, self.body = self.body, body
+        try:
+            yield
+        finally:
+            self.body = outer
+
+    def write(self, value: Expr) -> SSAValue:
+        return self.host.write(value) if self.body is None or is_host(value) else self.body.index(value)
+
+    def innermost(self, blocks: Sequence[Block]) -> Block:
+        """Of blocks that must all be around this place, the deepest."""
+        missing, found = set(blocks), None
+        block: Block | None = self.block
+        while missing and block is not None:
+            if block in missing:
+                missing.remove(block)
+                found = found or block
+            block = block.parent_block()
+        if missing:
+            raise self.error("a value is used outside the body or the function that made it")
+        return found or self.entry
+
+    def element_type(self, dtype: str) -> Attribute:
+        if dtype not in ELEMENT_TYPES:
+            raise self.error(f"unknown dtype {dtype!r}: expected one of {', '.join(ELEMENT_TYPES)}")
+        return ELEMENT_TYPES[dtype]

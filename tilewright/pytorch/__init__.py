@@ -1,0 +1,45 @@
+"""The `torch.compile` backend. It builds its kernels through the public API alone."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch._dynamo.backends.common import aot_autograd
+
+from tilewright.pytorch.decompositions import tracing
+from tilewright.pytorch.direct_call import direct_call, needs_other_modes
+from tilewright.pytorch.graph import compile_graph
+from tilewright.pytorch.options import read_options
+from tilewright.pytorch.partition import partition
+from tilewright.pytorch.untraced_calls import CallGuard
+
+
+def backend(
+    module: Any,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str = "default",
+) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="tilewright")` calls. `docs/pytorch.md` lists the options."""
+    settings = read_options(options or {}, mode)
+    shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
+
+    def compile_forward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+        guard.learn(lowered)
+        return compile_graph(lowered, inputs, settings)
+
+    def compile_for_inference(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+        call = compile_forward(lowered, inputs)
+        shortcuts.append(direct_call(module, example_inputs, lowered, call))
+        return call
+
+    with tracing(partition) as traced:
+        compiled: Callable[..., Any] = aot_autograd(
+            fw_compiler=compile_forward,
+            bw_compiler=functools.partial(compile_graph, options=settings),
+            inference_compiler=compile_forward
+            if needs_other_modes(example_inputs)
+            else compile_for_inference,
+            **traced,
+        )(module, example_inputs)
+    return guard.around(next(filter(None, shortcuts), compiled))

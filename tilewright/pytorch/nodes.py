@@ -1,0 +1,111 @@
+"""Sorts the nodes of a graph by how they will run."""
+
+import enum
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.fx import Node, map_arg
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
+
+from tilewright.pytorch.dtypes import ELEMENTS
+from tilewright.pytorch.layouts import is_dense, memory_order
+from tilewright.pytorch.ops import bind, is_vendor, rule_for
+from tilewright.pytorch.options import Options
+from tilewright.pytorch.product_choice import is_ours_faster
+from tilewright.pytorch.symbols import SYMBOLIC, symbols_of
+
+_BOOKKEEPING = ("sym_", "_assert_", "_unsafe_view", "_reshape_alias", "empty")
+
+
+class Kind(enum.Enum):
+    GIVEN = "an argument or a constant"
+    LOWERED = "computed by our kernels"
+    VIEW = "index arithmetic in our kernels, and an eager view for anything else that needs it"
+    PYTHON = "arithmetic on sizes, or a pick from a tuple"
+    EXTERNAL = "a call that computes nothing, or one to a vendor library"
+    EAGER = "an op without a lowering"
+
+
+def fake(node: Node) -> Any:
+    return node.meta.get("val")
+
+
+def fake_arguments(node: Node) -> tuple[list[Any], dict[str, Any]]:
+    return bind(node.target, map_arg(node.args, fake), map_arg(node.kwargs, fake))
+
+
+def numbers_in(value: Any) -> Iterator[Any]:
+    """The symbolic numbers and sizes in a nest of fake values."""
+    for leaf in tree_leaves(value):
+        numbers = leaf.shape if isinstance(leaf, torch.Tensor) else [leaf]
+        yield from (number for number in numbers if isinstance(number, SYMBOLIC))
+
+
+def device_of(node: Node) -> Any:
+    return tree_leaves(fake(node))[0].device
+
+
+def is_view(op: Any) -> bool:
+    return bool(getattr(op, "is_view", False)) or str(op) == "aten._unsafe_view.default"
+
+
+def classify(node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any], options: Options) -> Kind:
+    """`symbols` are those whose values the graph has by now."""
+    op = node.target
+    if node.op != "call_function":
+        return Kind.GIVEN if node.op in ("placeholder", "get_attr") else Kind.EXTERNAL
+    if op is operator.getitem and kinds[node.args[0]] is Kind.LOWERED:
+        return Kind.LOWERED
+    if not isinstance(op, torch._ops.OpOverload):
+        computes = isinstance(op, torch._ops.HigherOrderOperator) or isinstance(fake(node), torch.Tensor)
+        return Kind.EAGER if computes and op is not operator.getitem else Kind.PYTHON
+    name = op.overloadpacket.__name__
+    if is_vendor(op):
+        wanted = options.products == "own" or (options.products == "auto" and is_ours_faster(node))
+        return Kind.LOWERED if wanted and _has_lowering(node, symbols) else Kind.EXTERNAL
+    if _has_lowering(node, symbols):
+        return Kind.VIEW if is_view(op) else Kind.LOWERED
+    if (name.startswith("sym_") and fake(node) is not None) or name == "_assert_tensor_metadata":
+        return Kind.PYTHON
+    return Kind.EXTERNAL if is_view(op) or name.startswith(_BOOKKEEPING) else Kind.EAGER
+
+
+def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
+    if (rule := rule_for(node.target)) is None or node.target._schema.is_mutable:
+        return False
+    arguments, keywords = fake_arguments(node)
+    results = tree_leaves(fake(node))
+    if not all(isinstance(result, torch.Tensor) for result in results):
+        return False
+    everything, device = tree_leaves([arguments, keywords, results]), results[0].device
+    if device.type not in ("cpu", "cuda") or not all(_is_supported(leaf, device) for leaf in everything):
+        return False
+    if not all(symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
+        return False
+    has_gaps = not is_view(node.target) and not all(map(fills_its_storage, results))
+    if has_gaps and ("empty" in str(node.target) or _exposes_storage(node)):
+        return False
+    return rule.when is None or bool(rule.when(*arguments, **keywords))
+
+
+def _is_supported(leaf: Any, device: Any) -> bool:
+    if not isinstance(leaf, torch.Tensor):
+        return not isinstance(leaf, complex)
+    is_here = leaf.device == device or (leaf.dim() == 0 and leaf.device.type == "cpu")
+    return is_here and leaf.dtype in ELEMENTS and leaf.layout == torch.strided and not leaf.is_nested
+
+
+def fills_its_storage(tensor: Any) -> bool:
+    starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
+    return bool(starts_at_zero and is_dense(tensor, memory_order(tensor)))
+
+
+def _exposes_storage(node: Node) -> bool:
+    """Our results are dense, which only an op that addresses the storage could tell."""
+    return any(
+        "as_strided" in str(user.target) or (is_view(user.target) and _exposes_storage(user))
+        for user in node.users
+    )

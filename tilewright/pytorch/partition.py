@@ -1,0 +1,46 @@
+"""Splits a joint graph into its forward and backward passes."""
+
+from typing import Any
+
+import torch
+from functorch.compile import min_cut_rematerialization_partition
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import CheckpointPolicy
+
+from tilewright.pytorch.nodes import fake, is_view
+
+
+def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any) -> Any:
+    """The min-cut partition, except that what the backward pass tests for equality is saved.
+
+    The gradient of a maximum looks for it among its inputs. Recomputed, they could differ in their last bit:
+    a sum may take another order, and a half may be rounded where it was not.
+    """
+    forward = _with_ancestors(tree_leaves(joint.graph.output_node().args)[:num_fwd_outputs])
+    equalities = joint.graph.find_nodes(op="call_function", target=torch.ops.aten.eq.Tensor)
+    pending = [x for test in equalities if test not in forward for x in test.all_input_nodes]
+    seen: set[Node] = set()
+    while pending:
+        node = pending.pop()
+        if node in seen or not all(map(_is_float, tree_leaves(fake(node)))):
+            continue
+        seen.add(node)
+        if node not in forward or is_view(node.target):
+            pending += node.all_input_nodes
+        elif node.op == "call_function":
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and bool(value.is_floating_point())
+
+
+def _with_ancestors(results: list[Any]) -> set[Node]:
+    found, pending = set[Node](), [result for result in results if isinstance(result, Node)]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.all_input_nodes
+    return found

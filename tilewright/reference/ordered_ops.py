@@ -1,0 +1,123 @@
+"""The ops of `tix` through which iterations meet: prefixes and scatters."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.dialects import tix
+from tilewright.dialects.building.merges import is_running_product
+from tilewright.dialects.common.scalar import is_half
+from tilewright.dtypes import Array, DType
+from tilewright.reference.functions import implementation
+from tilewright.reference.machine import Machine
+from tilewright.reference.memory import Buffer
+from tilewright.reference.values import Value, apply, combine, select
+
+
+def _rows(values: Sequence[Value], part: slice | int | Array) -> list[Value]:
+    return [value.rearranged(lambda x: x[part]) for value in values]
+
+
+def prefix(machine: Machine, op: tix.PrefixOp, operands: list[Value]) -> list[Value]:
+    """The scan's axis is the first of the domain. Points beyond a ragged extent come last and do no harm."""
+    axis, count, domain = operands[0].data, len(op.results), machine.domain
+
+    def merge(earlier: list[Value], later: list[Value]) -> list[Value]:
+        merged = machine.run_block(op.merge.block, earlier + later)
+        return [value.broadcast(later[0].data.shape) for value in merged]
+
+    values = [value.broadcast(domain) for value in operands[1 : 1 + count]]
+    start = machine.so_far[op] if axis.flat[0] else operands[1 + count :]
+    if is_running_product(op):
+        product = _multiplied_in_order(start[0], values[0])
+        machine.so_far[op] = _rows([product], -1)
+        return [_as_type(product, values[0].data.dtype)]
+    distance = 1
+    while distance < domain[0]:
+        merged = merge(_rows(values, slice(-distance)), _rows(values, slice(distance, None)))
+        done = _rows(values, slice(distance))
+        values = [combine(np.concat, pair) for pair in zip(done, merged, strict=True)]
+        distance *= 2
+    values = merge(start, values)
+    machine.so_far[op] = _rows(values, -1)
+    return values
+
+
+def _as_type(value: Value, dtype: DType) -> Value:
+    return Value(value.data.astype(dtype), value.poison)
+
+
+def _multiplied_in_order(start: Value, factors: Value) -> Value:
+    """In f64, and not in groups, which could overflow where the running product does not."""
+    first = start.broadcast(factors.data.shape[1:]).rearranged(lambda x: x[None])
+    row = combine(np.concat, [_as_type(value, np.dtype(np.float64)) for value in (first, factors)])
+    poison = None if row.poison is None else np.logical_or.accumulate(row.poison)[1:]
+    return Value(np.cumprod(row.data, 0)[1:], poison)
+
+
+class _Updates(NamedTuple):
+    """What one run of a scatter asks for, one entry per running iteration."""
+
+    target: Buffer
+    offsets: Array
+    values: Value
+    point: list[Array]
+    """The axes of the loops around the scatter, innermost first."""
+
+
+def scatter(machine: Machine, op: tix.ScatterOp, operands: list[Any]) -> list[Value]:
+    """Only records the updates: pieces of nested loops do not run in row-major order."""
+    running = np.broadcast_to(True if machine.active is None else machine.active, machine.domain)
+
+    def listed(data: Array) -> Array:
+        return np.asarray(np.broadcast_to(data, machine.domain)[running])
+
+    offsets = operands[1].offsets_of(operands[2:], machine.active).data
+    point = [listed(machine.values[axis].data) for axis in _axes_around(op)]
+    updates = _Updates(operands[1], listed(offsets), operands[0].rearranged(listed), point)
+    machine.so_far.setdefault(op, []).append(updates)
+    return []
+
+
+def _axes_around(op: Operation) -> list[SSAValue]:
+    axes: list[SSAValue] = []
+    while not isinstance(op, tix.KernelOp) and (parent := op.parent_op()) is not None:
+        op = parent
+        axes += reversed(op.axes) if isinstance(op, tix.Loop) else ()
+    return axes
+
+
+def settle_scatters(machine: Machine, kernel: tix.KernelOp) -> None:
+    """Applies the updates of a kernel that has ended. It could not read their targets."""
+    for op in [op for op in machine.so_far if isinstance(op, tix.ScatterOp) and kernel.is_ancestor(op)]:
+        targets, offsets, values, points = zip(*machine.so_far.pop(op), strict=True)
+        places = np.concat(offsets)
+        order = np.lexsort([*map(np.concat, zip(*points, strict=True)), places])
+        places, (value,) = places[order], _rows([combine(np.concat, values)], order)
+        last = np.diff(places, append=places[-1:] + 1) != 0
+        named = Value(places[last])
+        if op.combiner is None:
+            (value,) = _rows([value], last)
+        else:
+            dtype = value.data.dtype
+            wide = np.dtype(np.float32) if is_half(op.value.type) else dtype
+            old, value = _as_type(targets[0].read(named, None), wide), _as_type(value, wide)
+            merge = _binary(op.combiner, value)
+            value = _as_type(merge(old, *_rows([_running(places, value, merge)], last)), dtype)
+        targets[0].write(named, value, None)
+
+
+def _binary(function: str, like: Value) -> Callable[[Value, Value], Value]:
+    compute = implementation(function, like.data.dtype)
+    return lambda left, right: apply(function, compute, [left, right])
+
+
+def _running(places: Array, value: Value, merge: Callable[[Value, Value], Value]) -> Value:
+    """Merges each value with those before it that have the same place, by doubling."""
+    distance, positions = 1, np.arange(len(places))
+    while (same := (positions >= distance) & (np.roll(places, distance) == places)).any():
+        (earlier,) = _rows([value], np.roll(positions, distance))
+        value, distance = select(same, merge(earlier, value), value), distance * 2
+    return value

@@ -1,0 +1,125 @@
+"""The `tix` dialect, on tensors and on buffers. Lane counts are a schedule and have no effect."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType
+
+from tilewright.dialects import tix
+from tilewright.dialects.common.buffers import layout_of
+from tilewright.dialects.upstream.dense import dense_to_numpy
+from tilewright.errors import Error
+from tilewright.reference.machine import Body, Datum, Handler, Machine
+from tilewright.reference.memory import Buffer, load, shape_in, store, strides_for
+from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters
+from tilewright.reference.races import RaceDetector
+from tilewright.reference.tensor_ops import empty, sizes_for
+from tilewright.reference.values import Value, dtype_of
+
+
+def _dim(machine: Machine, op: tix.DimOp, operands: list[Datum]) -> list[Value]:
+    return [Value(np.asarray(shape_in(operands[0])[op.axis.value.data], np.int64))]
+
+
+def _stride(machine: Machine, op: tix.StrideOp, operands: list[Datum]) -> list[Value]:
+    source = operands[0]
+    strides = (
+        source.strides if isinstance(source, Buffer) else strides_for(source.data, layout_of(op.buffer.type))
+    )
+    return [Value(np.asarray(strides[op.axis.value.data], np.int64))]
+
+
+def _alloc(machine: Machine, op: tix.AllocOp, operands: list[Value]) -> list[Buffer]:
+    type_ = op.result.type
+    return [Buffer.allocate(sizes_for(machine, type_, operands), dtype_of(type_), machine.domain)]
+
+
+def _constant(machine: Machine, op: tix.ConstantOp, operands: list[Value]) -> list[Datum]:
+    value = Value(dense_to_numpy(op.value).astype(dtype_of(op.result.type), copy=False))
+    if not isinstance(op.result.type, MemRefType):
+        return [value]
+    buffer = Buffer.holding(value)
+    buffer.read_only = True
+    return [buffer]
+
+
+@contextmanager
+def _body_of(machine: Machine, op: tix.Loop, outs: Sequence[Buffer] = ()) -> Iterator[Body]:
+    """Gives a function that runs the loop's body, watching the buffers that it both reads and writes."""
+    loaded = {inner.buffer for inner in op.walk() if isinstance(inner, tix.LoadOp)}
+    stored = {inner.buffer for inner in op.walk() if isinstance(inner, tix.StoreOp)}
+    watched = [
+        out
+        for argument, out in zip(op.block.args[len(op.extents) :], outs, strict=True)
+        if argument in loaded
+    ]
+    watched += [machine.values[value] for value in loaded & stored if not op.is_ancestor(value.owner)]
+    detectors = [RaceDetector(len(buffer.storage)) for buffer in watched]
+
+    def run(axes: list[Value]) -> list[Value]:
+        for detector in detectors:
+            detector.enter([axis.data for axis in axes])
+        return machine.run_block(op.block, [*axes, *outs])
+
+    for buffer, detector in zip(watched, detectors, strict=True):
+        buffer.detectors += (detector,)
+    yield run
+    for buffer in watched:
+        buffer.detectors = buffer.detectors[:-1]
+
+
+def _loop(machine: Machine, op: tix.Loop, operands: list[Value]) -> list[Value]:
+    rank = len(op.extents)
+    outs = [Buffer.holding(destination) for destination in operands[rank:]]
+    with _body_of(machine, op, outs) as body:
+        for axes in machine.iterate(operands[:rank]):
+            body(axes)
+    if isinstance(op, tix.KernelOp):
+        settle_scatters(machine, op)
+    return [out.contents() for out in outs]
+
+
+def _reduce(machine: Machine, op: tix.ReduceOp, operands: list[Value]) -> list[Value]:
+    def merge(first: list[Value], second: list[Value]) -> list[Value]:
+        return machine.run_block(op.merge.block, first + second)
+
+    rank = len(op.extents)
+    with _body_of(machine, op) as body:
+        return machine.reduce(operands[:rank], operands[rank:], body, merge)
+
+
+def _load(machine: Machine, op: tix.LoadOp, operands: list[Any]) -> list[Value]:
+    return [load(operands[0], operands[1:], machine.active)]
+
+
+def _store(machine: Machine, op: tix.StoreOp, operands: list[Any]) -> list[Value]:
+    store(operands[1], operands[2:], operands[0], machine.active)
+    return []
+
+
+def _check(machine: Machine, op: tix.CheckOp, operands: list[Value]) -> list[Value]:
+    position, bound = (machine.decide(operand, "an index") for operand in operands)
+    if machine.anywhere((position < 0) | (position >= bound)):
+        raise Error(op.message.data)
+    return [operands[0]]
+
+
+HANDLERS: dict[str, Handler] = {
+    "tix.dim": _dim,
+    "tix.stride": _stride,
+    "tix.empty": empty,
+    "tix.alloc": _alloc,
+    "tix.constant": _constant,
+    "tix.kernel": _loop,
+    "tix.for": _loop,
+    "tix.reduce": _reduce,
+    "tix.scan": _loop,
+    "tix.prefix": prefix,
+    "tix.scatter": scatter,
+    "tix.load": _load,
+    "tix.store": _store,
+    "tix.prefetch": lambda machine, op, operands: [],
+    "tix.check": _check,
+}

@@ -1,0 +1,223 @@
+"""Builds emitted C++ into cached shared objects. A cache hit starts no process."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilewright.errors import Error
+from tilewright.runtime import cache, forks
+from tilewright.targets.host import ISA_FEATURES
+
+EMULATION_HEADERS = Path(__file__).parent / "emulation"
+
+# No fast-math and no contraction: the passes decide every rounding.
+_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-math-errno")
+_DEFAULT_COMPILERS = ("g++", "clang++", "c++")
+_INTRINSICS = b"#include <immintrin.h>\n"
+_OPENMP_PROBE = b"""#include <omp.h>
+int threads() {
+  int count = 0;
+#pragma omp parallel reduction(+ : count)
+  count += 1;
+  return count;
+}
+"""
+_SHOWN_ERROR_LINES = 20
+# By the macro that holds the major version. clang++ also defines that of g++.
+_OLDEST_COMPILERS = {"__clang_major__": ("clang++", 10), "__GNUC__": ("g++", 9)}
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    identity: str
+    """Changes when the compiler is replaced, or when the cache moves to another kind of system."""
+
+    def __str__(self) -> str:
+        return shlex.join(self.command)
+
+
+class _BuildError(Error):
+    """The compiler ran and refused."""
+
+
+def find_compiler() -> Compiler:
+    """The compiler that CXX names, which may include a launcher and flags, or else one on the PATH."""
+    chosen = os.environ.get("CXX", "").strip()
+    if chosen:
+        try:
+            words = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+        except ValueError as error:
+            raise Error(f"cannot read CXX={chosen}: {error}") from None
+        if (program := shutil.which(words[0])) is None:
+            raise Error(f"cannot find the C++ compiler '{words[0]}' that CXX names")
+    else:
+        words = [name for name in _DEFAULT_COMPILERS if shutil.which(name)][:1]
+        if not words or (program := shutil.which(words[0])) is None:
+            raise Error("cannot find a C++ compiler: install g++ or clang++, or set CXX")
+    facts = [*words, os.uname().sysname, os.uname().machine]
+    for path in filter(None, map(shutil.which, words)):
+        status = os.stat(path)
+        facts += [os.path.realpath(path), str(status.st_size), str(status.st_mtime_ns)]
+    with suppress(ValueError, OSError):
+        facts.append(os.confstr("CS_GNU_LIBC_VERSION") or "")
+    return Compiler((os.path.abspath(program), *words[1:]), cache.key_of(*facts))
+
+
+def build(source: str, isa: str, emulate: bool = False, also: Callable[[], None] = lambda: None) -> Path:
+    """A shared object made from `source`. With `emulate`, intrinsics come from a lane-by-lane header.
+
+    `also` is called too: in another thread, if the compiler has to run.
+    """
+    compiler, text = find_compiler(), source.encode("utf-8", "surrogatepass")
+    threaded = _has_openmp(compiler)
+    flags = [*_FLAGS, *(["-fopenmp"] if threaded else [])]
+    headers = []
+    if emulate and isa != "scalar":
+        flags += ["-I", str(EMULATION_HEADERS)]
+        headers = [path.read_bytes() for path in sorted(EMULATION_HEADERS.rglob("*.h"))]
+    else:
+        flags += [f"-m{feature}" for feature in ISA_FEATURES[isa]]
+    setting = cache.key_of(compiler.identity, *flags, *headers)
+    name = f"{cache.key_of(setting, text)}.so"
+    if (found := cache.read_sealed(name)) is not None:
+        path = found[0]
+        also()
+    else:
+        with _meanwhile(also):
+            path = cache.write_sealed(name, _link(compiler, flags, setting, text))
+    if not threaded:
+        warnings.warn(f"'{compiler}' has no OpenMP, so kernels run on one thread", stacklevel=2)
+    return path
+
+
+@contextmanager
+def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
+    """A `ThreadPoolExecutor` would refuse the work once the main thread has ended."""
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
+def _link(compiler: Compiler, flags: Sequence[str], setting: str, text: bytes) -> bytes:
+    precompiled = _precompiled_intrinsics(compiler, flags, setting) if _INTRINSICS in text else None
+    if precompiled is not None:
+        with suppress(_BuildError):
+            # g++ and clang++ both take `<header>.gch` in place of a header named by `-include`.
+            return compile_file(
+                compiler, [*flags, "-shared", "-include", str(precompiled.with_suffix(""))], text
+            )
+    try:
+        library = compile_file(compiler, [*flags, "-shared"], text)
+    except _BuildError:
+        _refuse_if_too_old(compiler)
+        raise
+    if precompiled is not None:
+        with suppress(OSError):
+            precompiled.unlink()  # It was what failed.
+    return library
+
+
+def _refuse_if_too_old(compiler: Compiler) -> None:
+    try:
+        macros = compile_file(compiler, ["-E", "-dM"], b"").decode(errors="replace")
+    except _BuildError:
+        return
+    for macro, (family, oldest) in _OLDEST_COMPILERS.items():
+        if (version := re.search(rf"#define {macro} (\d+)", macros)) is not None:
+            if int(version[1]) < oldest:
+                raise Error(
+                    f"the C++ compiler '{compiler}' is too old: it is {family} {version[1]}, and Tilewright "
+                    f"needs {family} {oldest} or later; install a newer one, and name it in CXX"
+                ) from None
+            return
+
+
+_unable_to_precompile: set[str] = set()
+
+
+def _precompiled_intrinsics(compiler: Compiler, flags: Sequence[str], setting: str) -> Path | None:
+    """Parsing immintrin.h takes ten times as long as building a small kernel, so it is done once."""
+    if setting in _unable_to_precompile:
+        return None
+    header = cache.file_holding(f"// {setting}\n".encode() + _INTRINSICS, ".h")
+    name = f"{header.name}.gch"
+    with cache.exclusively(name):
+        if (found := next(cache.find(name), None)) is not None:
+            return found
+        try:
+            return cache.write(name, compile_file(compiler, [*flags, "-x", "c++-header"], header))
+        except Error:
+            _unable_to_precompile.add(setting)
+            return None
+
+
+@functools.cache
+def _has_openmp(compiler: Compiler) -> bool:
+    # Only success is remembered on disk, since OpenMP can be installed without touching the compiler.
+    name = f"{compiler.identity}.openmp"
+    if cache.read_sealed(name) is None:
+        try:
+            compile_file(compiler, [*_FLAGS, "-shared", "-fopenmp"], _OPENMP_PROBE)
+        except _BuildError:
+            return False
+        cache.write_sealed(name, b"")
+    return True
+
+
+def compile_file(compiler: Compiler, flags: Sequence[str], source: bytes | Path) -> bytes:
+    """Compiles one file and returns the output."""
+    import tempfile  # A cache hit does without it.
+
+    try:
+        # A `TemporaryDirectory` would be removed when a child that was forked meanwhile exits.
+        folder = tempfile.mkdtemp(prefix="tilewright-")
+        try:
+            if isinstance(source, bytes):
+                Path(folder, "kernel.cpp").write_bytes(source)
+                source = Path(folder, "kernel.cpp")
+            output, log = Path(folder, "output"), Path(folder, "errors")
+            status = _run([*compiler.command, *flags, str(source), "-o", str(output)], log)
+            if status == 0 and output.exists():
+                return output.read_bytes()
+            lines = log.read_text("utf-8", "replace").replace(folder + os.sep, "").splitlines()
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        raise Error(f"cannot run the C++ compiler '{compiler}': {error}") from None
+    summary = f"the C++ compiler '{compiler}' failed with status {status}"
+    raise _BuildError("\n".join([summary, *lines[:_SHOWN_ERROR_LINES]]))
+
+
+def _run(command: Sequence[str], log: Path) -> int:
+    from subprocess import DEVNULL, Popen
+
+    # Popen waits for a pipe to close, which a child that was forked meanwhile would keep open.
+    with log.open("wb") as errors, forks.no_fork:
+        process = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=errors)
+    with process:
+        try:
+            return process.wait()
+        finally:
+            process.kill()

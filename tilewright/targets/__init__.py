@@ -1,0 +1,1 @@
+"""Facts about hardware. Nothing here imports xDSL."""
