@@ -28,16 +28,13 @@ from tilewright.dialects.tile.types import (
     ordered,
 )
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, loops_around, takes_turns
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops, terminator
-from tilewright.passes.common.bufferize import Bufferize
-from tilewright.passes.common.decompose import Decompose
-from tilewright.passes.common.widen import Widen
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.knobs import hand_over
 from tilewright.passes.edits.rewriting import ValueMap, erase
 from tilewright.passes.gpu.block_plan import BlockPlan
 from tilewright.passes.gpu.check_accesses import check_accesses_after_failures
-from tilewright.passes.gpu.schedule import ScheduleGPU
 
 
 @dataclass(frozen=True)
@@ -52,15 +49,12 @@ class TixToTile(ModulePass):
     - `tix.prefix` => `tile.scan`, merged into the `tile.last` of the step before.
     - `tix.scatter` => an atomic `tile.store`, or else a load, a store and a `tile.barrier`.
     - `scf.if` => a `tile.guard` for each side and a `select`. A uniform one around loops stays a branch.
-
-    Runs `widen`, `decompose`, `schedule-gpu` and `bufferize` first, where they have not run.
     """
 
     name = "tix-to-tile"
+    contract = Contract(Stage.TIX, Stage.TILE, ("widen", "decompose", "schedule-gpu", "bufferize"))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for prerequisite in (Widen(), Decompose(), ScheduleGPU(), Bufferize()):
-            prerequisite.apply(ctx, op)
         for function in functions(op):
             if not (pending := kernels(function)):
                 continue

@@ -1,6 +1,21 @@
 import os
 import shutil
 import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+INSTALLS = {
+    "torch": ".venv/bin/pip install torch",
+    "triton": ".venv/bin/pip install -e '.[triton]'",
+    "'jax'": ".venv/bin/pip install -e '.[pallas]'",
+    "transformers": ".venv/bin/pip install -e '.[models]'",
+    "expecttest": ".venv/bin/pip install -e '.[models]'",
+    "mlir-opt": "apt install mlir-22-tools",
+    "clang": "apt install clang-19 libomp-19-dev",
+    "gcc": "apt install gcc",
+    "chromium": "apt install chromium",
+}
+"""For a word in the reason of a skip."""
 
 
 def pytest_configure(config):
@@ -8,3 +23,17 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         directory = os.environ["TILEWRIGHT_CACHE_DIR"] = tempfile.mkdtemp(prefix="tilewright-tests-")
         config.add_cleanup(lambda: shutil.rmtree(directory, ignore_errors=True))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Ends with what was skipped and why, and with the command that installs it where there is one."""
+    suites = defaultdict(Counter)
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ").partition(": No module")[0]
+        suites[reason][Path(report.nodeid.partition("::")[0]).stem.removeprefix("test_")] += 1
+    if suites:
+        terminalreporter.section("skipped")
+    for reason, counts in sorted(suites.items()):
+        terminalreporter.line(f"{reason}: {counts.total()} in {', '.join(sorted(counts))}")
+        for command in (command for word, command in INSTALLS.items() if word in reason.lower()):
+            terminalreporter.line(f"    {command}")

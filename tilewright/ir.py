@@ -12,7 +12,7 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_in_place, parse_module
-from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.manager import expand_passes, remark_if_idle, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 
@@ -49,7 +49,9 @@ class PassManager:
         dialects: Iterable[Dialect] = (),
     ) -> None:
         self._extensions = Extensions(passes, dialects)
-        self._passes = self._resolve(steps)
+        self._passes: list[ModulePass] = []
+        self._named: list[ModulePass] = []
+        self.append(*steps)
 
     def __iter__(self) -> Iterator[ModulePass]:
         return iter(self._passes)
@@ -58,16 +60,14 @@ class PassManager:
         return format_pipeline(self._passes)
 
     def append(self, *steps: str | ModulePass) -> None:
-        self._passes += self._resolve(steps)
+        self._insert(len(self._passes), steps)
 
     def insert_before(self, name: str, *steps: str | ModulePass, occurrence: int = 0) -> None:
         """Puts steps ahead of the first pass called `name`, or a later one; -1 is the last."""
-        place = self._find(name, occurrence)
-        self._passes[place:place] = self._resolve(steps)
+        self._insert(self._find(name, occurrence), steps)
 
     def insert_after(self, name: str, *steps: str | ModulePass, occurrence: int = 0) -> None:
-        place = self._find(name, occurrence) + 1
-        self._passes[place:place] = self._resolve(steps)
+        self._insert(self._find(name, occurrence) + 1, steps)
 
     def run(
         self,
@@ -77,13 +77,13 @@ class PassManager:
     ) -> None:
         """Transforms `module` in place. With `verify`, invalid IR is an error that names its pass."""
         adopt_in_place(module, verify)
-        run_passes(
-            module,
-            self._passes,
-            verify_each=verify,
-            after_pass=lambda pass_, current, _: after_pass(pass_, current) if after_pass else None,
-            context=self._extensions.context(),
-        )
+        context = self._extensions.context()
+        for pass_ in self._passes:
+            if any(pass_ is named for named in self._named):
+                remark_if_idle(pass_, module)
+            run_pass(module, pass_, verifies=verify, context=context)
+            if after_pass is not None:
+                after_pass(pass_, module)
 
     def check(self, module: ModuleOp, inputs: Sequence[ArrayLike] | None = None) -> list[str]:
         """As `run`, but a pass that changes the program's results is an error, as is emitted code that does.
@@ -100,13 +100,14 @@ class PassManager:
         except Fault as fault:
             raise with_reproducer(fault) from fault.__cause__
 
-    def _resolve(self, steps: Iterable[str | ModulePass]) -> list[ModulePass]:
+    def _insert(self, place: int, steps: Iterable[str | ModulePass]) -> None:
         passes: list[ModulePass] = []
         for step in steps:
             if not isinstance(step, str | ModulePass):
                 raise Error(f"expected a pipeline or an instance of ModulePass, found {step!r}")
             passes += parse_pipeline(step, self._extensions.passes) if isinstance(step, str) else [step]
-        return expand_passes(passes)
+        self._named += passes
+        self._passes = expand_passes([*self._passes[:place], *passes, *self._passes[place:]])
 
     def _find(self, name: str, occurrence: int) -> int:
         places = [place for place, pass_ in enumerate(self._passes) if pass_.name == name]

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects import pallas, tile, tix, vec
 from tilewright.lowering.pipelines.lower import Lower
+from tilewright.lowering.pipelines.manager import contract_of, expand_passes
 from tilewright.lowering.pipelines.registry import PASSES
 from tilewright.lowering.pipelines.syntax import format_value, options_of
 
@@ -40,10 +41,14 @@ def pass_reference() -> str:
         ("For a GPU", Lower("cuda")),
         ("For Pallas", Lower("pallas")),
     ):
-        parts.append(f"- {title}: " + ", ".join(f"`{step.name}`" for step in lower.expand()) + ".")
+        parts.append(f"- {title}: " + ", ".join(f"`{step.name}`" for step in expand_passes([lower])) + ".")
     for name in sorted(PASSES):
         definition = PASSES[name]()
         parts += [f"## `{name}`", _described(definition)]
+        if (contract := contract_of(definition)) is not None:
+            leaves = f", and leaves {contract.leaves}" if contract.leaves else ""
+            needs = ", ".join(f"`{text}`" for text in contract.prerequisites)
+            parts.append(f"Acts on {contract.acts_on}{leaves}." + f" Needs {needs}." * bool(needs))
         defaults = [(option.name, option.default) for option in options_of(definition)]
         if given := [f"`{key}={format_value(value)}`" for key, value in defaults if value not in (None, ())]:
             parts.append(f"Defaults: {', '.join(given)}.")

@@ -16,7 +16,7 @@ from tilewright.errors import Error, Remark
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
-from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.manager import expand_passes, remark_if_idle, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import format_pass, format_pipeline
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
@@ -138,8 +138,10 @@ class _Run:
         self, module: ModuleOp, context: Context, around: Callable[[ModulePass], AbstractContextManager[None]]
     ) -> None:
         for pass_ in self._passes:
+            if any(pass_ is named for named in self._arguments.passes):
+                remark_if_idle(pass_, module)
             with around(pass_):
-                run_passes(module, [pass_], verify_each=True, after_pass=self._after_pass, context=context)
+                self._after_pass(pass_, module, run_pass(module, pass_, verifies=True, context=context))
 
     def _run_checked(self, module: ModuleOp, context: Context) -> None:
         # The interpreter and the runtime would slow the start of every other run.

@@ -23,6 +23,7 @@ from tilewright.lowering.linalg_to_tix.expansion import check_expansion
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import inputs_of, terminator
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import erase, move, replace
@@ -44,6 +45,7 @@ class LinalgToTix(ModulePass):
     """
 
     name = "linalg-to-tix"
+    contract = Contract(Stage.UPSTREAM, Stage.TENSORS, brings_source_ops=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_expansion(op)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.lowering.linalg_to_tix import LinalgToTix
+from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.canonicalize import Canonicalize
 from tilewright.passes.common.collapse_axes import CollapseAxes
@@ -53,8 +54,7 @@ class Lower(ModulePass):
             raise ValueError("the target pallas has nothing to tune")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for step in self.expand():
-            step.apply(ctx, op)
+        run_passes(op, self.expand(), verify_each=False, context=ctx)
 
     def expand(self) -> tuple[ModulePass, ...]:
         if self.choices is None:

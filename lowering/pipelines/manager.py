@@ -1,53 +1,83 @@
-"""Runs passes in order."""
+"""Plans and runs passes, by their contracts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from time import perf_counter
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import remark
 from tilewright.errors import Error
+from tilewright.lowering.pipelines.syntax import parse_pipeline
+from tilewright.passes.analysis.stages import Contract, stages_in
 from tilewright.passes.analysis.verify import verify
+from tilewright.passes.analysis.walks import functions
 
 
 class InvalidIR(Error):
     """A pass has left IR that does not verify."""
 
 
+def contract_of(pass_: ModulePass | type[ModulePass]) -> Contract | None:
+    """`None` for a named pipeline, and for a user's pass."""
+    contract = getattr(pass_, "contract", None)
+    return contract if isinstance(contract, Contract) else None
+
+
 def expand_passes(passes: Iterable[ModulePass]) -> list[ModulePass]:
-    """`passes` with each named pipeline, which is a pass with an `expand` method, replaced by its passes."""
-    expanded = []
+    """All that will run: each named pipeline as its passes, and any prerequisites that `passes` lack."""
+    planned: list[ModulePass] = []
+    for pass_ in _without_pipelines(passes):
+        planned += [*_missing_prerequisites(pass_, planned), pass_]
+    return planned
+
+
+def _without_pipelines(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
+    """A named pipeline is a pass with an `expand` method."""
     for pass_ in passes:
         expand = getattr(pass_, "expand", None)
-        expanded += [pass_] if expand is None else expand_passes(expand())
-    return expanded
+        yield from [pass_] if expand is None else _without_pipelines(expand())
+
+
+def _missing_prerequisites(pass_: ModulePass, earlier: Sequence[ModulePass]) -> list[ModulePass]:
+    if (contract := contract_of(pass_)) is None or not contract.prerequisites:
+        return []
+    # A user's pass may have made any op, so what ran ahead of it does not count.
+    starts = [k for k, step in enumerate(earlier) if (c := contract_of(step)) is None or c.brings_source_ops]
+    missing = list(contract.prerequisites)
+    for step in earlier[max(starts, default=0) :]:
+        if missing and step.name == missing[0].partition("{")[0]:
+            del missing[0]
+    return [step for text in missing for step in parse_pipeline(text)]
+
+
+def remark_if_idle(pass_: ModulePass, module: ModuleOp) -> None:
+    """For a pass that the user has named. Those of a named pipeline may rightly find their work done."""
+    contract, found = contract_of(pass_), stages_in(module)
+    if contract is not None and found and not found & contract.acts_on:
+        message = f"pass '{pass_.name}' does nothing here: it acts on {contract.acts_on}, and this is {found}"
+        remark(functions(module)[0], message)
 
 
 def run_passes(
-    module: ModuleOp,
-    passes: Iterable[ModulePass],
-    *,
-    verify_each: bool,
-    after_pass: Callable[[ModulePass, ModuleOp, float], None] | None = None,
-    context: Context | None = None,
+    module: ModuleOp, passes: Iterable[ModulePass], *, verify_each: bool, context: Context | None = None
 ) -> None:
-    """Transforms `module` in place.
-
-    `after_pass` gets each pass, the module and the pass's time in seconds. With `verify_each` it sees only
-    valid IR. Our own passes do not use `context`.
-    """
-    context = context or Context()
+    """Transforms `module` in place, with all that `expand_passes` makes of `passes`."""
     for pass_ in expand_passes(passes):
-        start = perf_counter()
-        pass_.apply(context, module)
-        seconds = perf_counter() - start
-        if verify_each:
-            try:
-                verify(module)
-            except Error as error:
-                raise InvalidIR(
-                    f"invalid IR after pass '{pass_.name}': {error.message}", error.location
-                ) from error
-        if after_pass is not None:
-            after_pass(pass_, module, seconds)
+        run_pass(module, pass_, verifies=verify_each, context=context)
+
+
+def run_pass(module: ModuleOp, pass_: ModulePass, *, verifies: bool, context: Context | None = None) -> float:
+    """Runs one step of an expanded pipeline, and gives its time in seconds."""
+    start = perf_counter()
+    pass_.apply(context or Context(), module)
+    seconds = perf_counter() - start
+    if verifies:
+        try:
+            verify(module)
+        except Error as error:
+            raise InvalidIR(
+                f"invalid IR after pass '{pass_.name}': {error.message}", error.location
+            ) from error
+    return seconds

@@ -16,11 +16,8 @@ from tilewright.lowering.tix_to_vec.loops import BODY
 from tilewright.lowering.tix_to_vec.scope import Scope
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import extents_of, inner_loops
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels
-from tilewright.passes.common.bufferize import Bufferize
-from tilewright.passes.common.decompose import Decompose
-from tilewright.passes.common.widen import Widen
-from tilewright.passes.cpu.schedule import ScheduleCpu
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for, erase
 
@@ -45,11 +42,12 @@ class TixToVec(ModulePass):
     """
 
     name = "tix-to-vec"
+    contract = Contract(
+        Stage.TIX, Stage.VEC, ("widen", "decompose", "bufferize", "schedule-cpu{target=avx512}")
+    )
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for prerequisite in (Widen(), Decompose(), Bufferize(), ScheduleCpu(target="avx512")):
-            prerequisite.apply(ctx, op)
         for function in functions(op):
             if not kernels(function):
                 continue

@@ -11,6 +11,7 @@ from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects.common.schedules import verify_schedule
 from tilewright.dialects.common.structure import KERNELS, verify_structure
 from tilewright.dialects.common.type_checks import verify_type
 from tilewright.dialects.upstream.attributes import verify_attributes
@@ -59,6 +60,7 @@ class _Verifier:
             for value in (*op.results, *(a for region in op.regions for b in region.blocks for a in b.args)):
                 verify_type(value.type)
             verify_attributes(op)
+            verify_schedule(op)
             if isinstance(op, CallOp):
                 self._verify_call(op)
             else:

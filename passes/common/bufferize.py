@@ -16,6 +16,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import layout_of, memref_type, shape_of
 from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, inputs_of, kernels, terminator
 from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -33,6 +34,7 @@ class Bufferize(ModulePass):
     """
 
     name = "bufferize"
+    contract = Contract(Stage.ON_TENSORS, Stage.BUFFERS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

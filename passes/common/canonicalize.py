@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.folding import fold_scalars
 
 
@@ -23,6 +24,7 @@ class Canonicalize(ModulePass):
     """
 
     name = "canonicalize"
+    contract = Contract(Stage.ANY)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

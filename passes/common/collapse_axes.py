@@ -10,6 +10,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import (
     unscheduled_functions,
 )
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import kernels
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for
@@ -28,6 +29,7 @@ class CollapseAxes(ModulePass):
     """
 
     name = "collapse-axes"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.duplicates import eliminate
 
 
@@ -21,6 +22,7 @@ class CSE(ModulePass):
     """
 
     name = "cse"
+    contract = Contract(Stage.ANY)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:

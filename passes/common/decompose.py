@@ -18,6 +18,7 @@ from tilewright.dialects.common.scalar import (
     function_of,
     type_name,
 )
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.rewriting import builder_for, replace
 
@@ -37,6 +38,7 @@ class Decompose(ModulePass):
     """
 
     name = "decompose"
+    contract = Contract(Stage.ANY)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -17,6 +17,7 @@ from tilewright.dialects.common.scalar import constant_of, function_of, index, i
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.nests import has_scatter, inner_loops, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents
 from tilewright.passes.analysis.walks import is_inside, kernels, terminator
 from tilewright.passes.common.fuse.producers import as_producer
@@ -42,6 +43,7 @@ class FormScans(ModulePass):
     """
 
     name = "form-scans"
+    contract = Contract(Stage.TENSORS, brings_source_ops=True)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -12,6 +12,7 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import Effects, effects_of, may_alias
 from tilewright.dialects.common.scalar import function_of
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, inputs_of, is_inside
 from tilewright.passes.edits.rewriting import builder_for, move
 
@@ -26,6 +27,7 @@ class Hoist(ModulePass):
     """
 
     name = "hoist"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

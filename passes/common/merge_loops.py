@@ -15,6 +15,7 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import as_contraction
 from tilewright.passes.analysis.nests import extents_of, keeps_order, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import inputs_of, kernels, ops_in, terminator
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import builder_for, erase, move, replace
@@ -35,6 +36,7 @@ class MergeLoops(ModulePass):
     """
 
     name = "merge-loops"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

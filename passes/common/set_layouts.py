@@ -12,6 +12,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import shape_of, tensor_type
 from tilewright.dialects.common.scalar import element_type
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.rewriting import builder_for
@@ -31,6 +32,7 @@ class SetLayouts(ModulePass):
     """
 
     name = "set-layouts"
+    contract = Contract(Stage.ANY, brings_source_ops=True)
     strides: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

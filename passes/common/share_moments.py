@@ -18,6 +18,7 @@ from tilewright.dialects.common.scalar import constant_of, definition
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import extents_of, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
     backward_slice,
     inputs_of,
@@ -47,6 +48,7 @@ class ShareMoments(ModulePass):
     """
 
     name = "share-moments"
+    contract = Contract(Stage.TENSORS)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

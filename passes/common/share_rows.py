@@ -17,6 +17,7 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.nests import extents_of, inner_loops, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
     backward_slice,
     inputs_of,
@@ -56,6 +57,7 @@ class ShareRows(ModulePass):
     """
 
     name = "share-rows"
+    contract = Contract(Stage.TENSORS)
     changes_rounding = True
     device: Literal["cpu", "gpu"] = "gpu"
 

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.indices import simplify_indices
 
 
@@ -21,6 +22,7 @@ class SimplifyIndices(ModulePass):
     """
 
     name = "simplify-indices"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         simplify_indices(op)

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import constant_of, definition, function_of
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for, replace
@@ -29,6 +30,7 @@ class SimplifyMath(ModulePass):
     """
 
     name = "simplify-math"
+    contract = Contract(Stage.TIX)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -15,6 +15,7 @@ from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import extents_of, has_reduction, iterations, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns, strides_along
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside, kernels, nested_ops, ops_in
 from tilewright.passes.edits.chunks import (
@@ -50,6 +51,7 @@ class SplitReductions(ModulePass):
     """
 
     name = "split-reductions"
+    contract = Contract(Stage.TENSORS)
     changes_rounding = True
     device: Literal["cpu", "gpu"] = "cpu"
 

@@ -24,6 +24,7 @@ from tilewright.dialects.common.scalar import (
     is_half,
     is_only_widened,
 )
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, terminator
 from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -47,6 +48,7 @@ class Widen(ModulePass):
     """
 
     name = "widen"
+    contract = Contract(Stage.ANY)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -18,6 +18,7 @@ from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import accesses, extents_of, is_scheduled
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns
 from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, kernels, ops_in
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -39,6 +40,7 @@ class CacheRows(ModulePass):
     """
 
     name = "cache-rows"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

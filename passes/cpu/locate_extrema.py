@@ -15,6 +15,7 @@ from tilewright.dialects.common.scalar import bit_width, index, is_float, signed
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents, is_contiguous, stride_along, strides_along
 from tilewright.passes.analysis.walks import backward_slice, nested_ops, terminator
 from tilewright.passes.edits.chunks import chunk_counts, reduction_like, restrict_to_chunk
@@ -37,6 +38,7 @@ class LocateExtrema(ModulePass):
     """
 
     name = "locate-extrema"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

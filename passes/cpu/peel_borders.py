@@ -13,6 +13,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ancestors, functions, is_inside, nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import reindex
@@ -39,6 +40,7 @@ class PeelBorders(ModulePass):
     """
 
     name = "peel-borders"
+    contract = Contract(Stage.TIX)
     target: str = "cpu"
     simdlen: int | None = None
 

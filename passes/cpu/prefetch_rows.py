@@ -14,6 +14,7 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import inner_loops, iterations, work_of
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import Access, dependents, stride_along, strides_along
 from tilewright.passes.analysis.walks import functions, is_inside, kernels, nested_ops
 from tilewright.passes.edits.rewriting import builder_for
@@ -39,6 +40,7 @@ class PrefetchRows(ModulePass):
     """
 
     name = "prefetch-rows"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -13,6 +13,7 @@ from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.scalar import definition, function_of, words
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops, terminator
 from tilewright.passes.edits.rewriting import builder_for, replace
 
@@ -29,6 +30,7 @@ class RelaxSoftmax(ModulePass):
     """
 
     name = "relax-softmax"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

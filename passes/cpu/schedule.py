@@ -23,6 +23,7 @@ from tilewright.passes.analysis.nests import (
     iterations,
     work_of,
 )
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import (
     SHUFFLED_STRIDES,
     is_contiguous,
@@ -73,6 +74,7 @@ class ScheduleCpu(ModulePass):
     """
 
     name = "schedule-cpu"
+    contract = Contract(Stage.TIX)
     changes_rounding = True
     target: str = "cpu"
     simdlen: int | None = None

@@ -14,6 +14,7 @@ from tilewright.dialects.common.scalar import function_of, integer_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import backward_slice, functions, is_inside, nested_ops, ops_in
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.folding import fold_scalars
@@ -39,6 +40,7 @@ class SplitRanges(ModulePass):
     """
 
     name = "split-ranges"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         changed = False

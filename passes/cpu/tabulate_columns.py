@@ -21,6 +21,7 @@ from tilewright.dialects.common.scalar import (
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import extents_of, inner_loops, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside, kernels
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes
@@ -44,6 +45,7 @@ class TabulateColumns(ModulePass):
     """
 
     name = "tabulate-columns"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

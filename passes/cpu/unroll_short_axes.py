@@ -11,6 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import inner_loops, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES, strides_along
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 from tilewright.passes.edits.duplicates import eliminate
@@ -35,6 +36,7 @@ class UnrollShortAxes(ModulePass):
     """
 
     name = "unroll-short-axes"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         changed = False

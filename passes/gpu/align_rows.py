@@ -21,6 +21,7 @@ from tilewright.passes.analysis.nests import (
     inner_loops,
     unscheduled_functions,
 )
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import strides_along
 from tilewright.passes.analysis.walks import kernels, nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -47,6 +48,7 @@ class AlignRows(ModulePass):
     """
 
     name = "align-rows"
+    contract = Contract(Stage.TENSORS)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -14,6 +14,7 @@ from tilewright.dialects.common.scalar import index, signed_range
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents, stride_along
 from tilewright.passes.analysis.walks import nested_ops, terminator
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -35,6 +36,7 @@ class GroupArgmax(ModulePass):
     """
 
     name = "group-argmax"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

@@ -17,6 +17,7 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops, ops_in, terminator
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -40,6 +41,7 @@ class OnlineSoftmax(ModulePass):
     """
 
     name = "online-softmax"
+    contract = Contract(Stage.TENSORS)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

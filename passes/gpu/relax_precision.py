@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tile
 from tilewright.dialects.common.scalar import ROUNDINGS, function_of, is_float, is_half
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import kernels
 
 _DISCONTINUOUS = ROUNDINGS | {"remf", "bitcast"}
@@ -26,6 +27,7 @@ class RelaxPrecision(ModulePass):
     """
 
     name = "relax-precision"
+    contract = Contract(Stage.TENSORS)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

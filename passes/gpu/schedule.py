@@ -20,6 +20,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.lanes import lanes_for, power_above, widest_lane
 from tilewright.passes.analysis.nests import accesses, extents_of, has_scatter, inner_loops, is_scheduled
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import Access
 from tilewright.passes.analysis.walks import ancestors, functions, kernels, nested_ops
 from tilewright.passes.edits.flatten import flatten
@@ -78,6 +79,7 @@ class ScheduleGPU(ModulePass):
     """
 
     name = "schedule-gpu"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -22,6 +22,7 @@ from tilewright.passes.analysis.dots import dot_operands
 from tilewright.passes.analysis.lanes import widest_lane
 from tilewright.passes.analysis.nests import extents_of, is_scheduled
 from tilewright.passes.analysis.scatter_conflicts import takes_turns
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import is_contiguous, strides_along
 from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, kernels, nested_ops
 from tilewright.passes.edits.chunks import reduction_like
@@ -62,6 +63,7 @@ class ScheduleDots(ModulePass):
     """
 
     name = "schedule-dots"
+    contract = Contract(Stage.TIX)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -19,6 +19,7 @@ from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.nests import extents_of
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, loops_around, scatters_to
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ancestors, functions, kernels, nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import add_outputs, new_tensor
@@ -41,6 +42,7 @@ class StabilizeScatters(ModulePass):
     """
 
     name = "stabilize-scatters"
+    contract = Contract(Stage.ANY)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tile
 from tilewright.dialects.tile.builder import TileBuilder
 from tilewright.dialects.tile.types import joint_dims
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops, ops_in, terminator
 from tilewright.passes.edits.rewriting import erase, move, replace
 
@@ -28,6 +29,7 @@ class DeferChecks(ModulePass):
     """
 
     name = "defer-checks"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):

@@ -16,6 +16,7 @@ from tilewright.dialects.common.schedules import DEFAULT_WARPS
 from tilewright.dialects.tile.builder import TileBuilder
 from tilewright.dialects.tile.reductions import DOT_LANES
 from tilewright.dialects.tile.types import Configuration, dims_of
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import is_inside, nested_ops, ops_in
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, move, replace
 from tilewright.passes.tile.configurations import with_configurations
@@ -42,6 +43,7 @@ class FitBlocks(ModulePass):
     """
 
     name = "fit-blocks"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, nested_ops, ops_in
 
 
@@ -24,6 +25,7 @@ class HintEvictions(ModulePass):
     """
 
     name = "hint-evictions"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.tile.masks import infer_masks
 
 
@@ -24,6 +25,7 @@ class InferMasks(ModulePass):
     """
 
     name = "infer-masks"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         infer_masks(op)

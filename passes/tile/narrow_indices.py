@@ -13,6 +13,7 @@ from tilewright.dialects import tile
 from tilewright.dialects.common.scalar import element_type, function_of, index, integer_of, signed_range
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.dialects.tile.types import block_type, dims_of
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import defining_block
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import replace
@@ -41,6 +42,7 @@ class NarrowIndices(ModulePass):
     """
 
     name = "narrow-indices"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function, kernels in functions_with_kernels(op):

@@ -14,9 +14,9 @@ from tilewright.dialects.index.algebra import Expr, Monomial
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.dialects.tile.types import Dims, joint_dims
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import replace
-from tilewright.passes.tile.infer_masks import InferMasks
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,12 @@ class TileToPointers(ModulePass):
       => `tile.pointer_load %x + (%a * s + %b) + (%lanes0 * s) + %lanes1`
 
     Only the scalar part then grows with the size of the buffer, so the blocks can be 32 bits wide.
-    Runs `infer-masks` first, where it has not run.
     """
 
     name = "tile-to-pointers"
+    contract = Contract(Stage.TILE, prerequisites=("infer-masks",))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        InferMasks().apply(ctx, op)
         for function, kernels in functions_with_kernels(op):
             accesses = [a for k in kernels for a in k.walk() if isinstance(a, tile.LoadOp | tile.StoreOp)]
             if not accesses:

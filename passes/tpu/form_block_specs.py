@@ -17,6 +17,7 @@ from tilewright.dialects.index.analysis import IndexWriter, is_host
 from tilewright.dialects.pallas import Axis
 from tilewright.dialects.tile.builder import functions_with_kernels
 from tilewright.dialects.tile.types import dims_of, joint_dims
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ancestors
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import replace
@@ -41,6 +42,7 @@ class FormBlockSpecs(ModulePass):
     """
 
     name = "form-block-specs"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function, kernels in functions_with_kernels(op):

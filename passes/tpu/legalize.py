@@ -20,6 +20,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis, depth_of
 from tilewright.dialects.pallas import UNIT
 from tilewright.dialects.tile.builder import functions_with_kernels
 from tilewright.dialects.tile.types import MAX_LANES, dims_of
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import inputs_of, is_inside, terminator
 from tilewright.passes.tpu.tile_positions import PositionAnalysis, block_size_of, grid_position, loop_of
 from tilewright.targets.tpu import LANES, SUBLANES
@@ -46,6 +47,7 @@ class LegalizeTPU(ModulePass):
     """
 
     name = "legalize-tpu"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function, kernels in functions_with_kernels(op):

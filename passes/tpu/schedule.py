@@ -19,6 +19,7 @@ from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.dots import dot_operands
 from tilewright.passes.analysis.lanes import power_above
 from tilewright.passes.analysis.nests import accesses, inner_loops, is_scheduled
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 from tilewright.passes.edits.resolve_scatters import resolve_scatters
 from tilewright.targets.tpu import LANES, SUBLANES
@@ -49,6 +50,7 @@ class ScheduleTPU(ModulePass):
     """
 
     name = "schedule-tpu"
+    contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at
 from tilewright.errors import Error
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.knobs import all_kernels, mark
 
 _CHOICE = re.compile(r"(\d{1,9}):([A-Za-z]\w*)=(\d{1,9})", re.ASCII)
@@ -29,6 +30,7 @@ class ApplyTuning(ModulePass):
     """
 
     name = "apply-tuning"
+    contract = Contract(Stage.TIX | Stage.TILE)
     choices: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

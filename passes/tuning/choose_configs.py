@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.knobs import all_kernels, choose, report_unused
 from tilewright.passes.tile.configurations import with_configurations
 
@@ -21,6 +22,7 @@ class ChooseConfigs(ModulePass):
     """
 
     name = "choose-configs"
+    contract = Contract(Stage.TILE)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

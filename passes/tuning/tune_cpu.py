@@ -11,6 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 from tilewright.passes.edits.chunks import restrict_to_chunk
 from tilewright.passes.edits.knobs import choose, number_of, report_unused
@@ -33,6 +34,7 @@ class TuneCpu(ModulePass):
     """
 
     name = "tune-cpu"
+    contract = Contract(Stage.TIX)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -13,6 +13,7 @@ from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.reductions import DOT_LANES, least_depth
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 from tilewright.passes.edits.knobs import choose, number_of
 from tilewright.passes.gpu.block_plan import BlockPlan
@@ -32,6 +33,7 @@ class TuneGpu(ModulePass):
     """
 
     name = "tune-gpu"
+    contract = Contract(Stage.TIX)
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.vec.expand import expand_functions
 from tilewright.passes.vec.input_check import check_input
 from tilewright.passes.vec.isa import choose_isa
@@ -35,6 +36,7 @@ class LegalizeSimd(ModulePass):
     """
 
     name = "legalize-simd"
+    contract = Contract(Stage.VEC)
     changes_rounding = True
 
     target: str = "cpu"

@@ -13,10 +13,10 @@ import pytest
 from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 
+from tilewright import ir
 from tilewright.diagnostics import error_at, remark
 from tilewright.errors import Error
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS, PASSES
 from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 from tilewright.tools.opt_tool import main
@@ -161,11 +161,9 @@ def test_a_formatted_pipeline_reads_back(test_passes, label):
 
 def test_named_pipelines_run_as_their_passes():
     seen = []
-    run_passes(
+    ir.PassManager(Twice("a"), Tag("b")).run(
         parse_module(NEGATE),
-        [Twice("a"), Tag("b")],
-        verify_each=False,
-        after_pass=lambda pass_, module, seconds: seen.append((pass_.name, module.attributes["trace"].data)),
+        after_pass=lambda pass_, module: seen.append((pass_.name, module.attributes["trace"].data)),
     )
     assert seen == [("tag", "a"), ("tag", "aA"), ("tag", "aAb")]
 

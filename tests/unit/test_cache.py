@@ -1,6 +1,5 @@
 """The cache and the toolchain behind it."""
 
-import ctypes
 import os
 import subprocess
 import sys
@@ -8,18 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import needs_isa
+from support.answering import answer_of, answering
 
 from tilewright import Error
 from tilewright.runtime import cache, toolchain
 from tilewright.runtime.toolchain import build, find_compiler
-
-
-def answering(number, prelude=""):
-    return f'{prelude}extern "C" int answer() {{ return {number}; }}\n'
-
-
-def answer_of(path):
-    return ctypes.CDLL(str(path)).answer()
 
 
 @pytest.fixture(autouse=True)

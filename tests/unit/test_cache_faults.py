@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from test_cache import answer_of, answering
+from support.answering import answer_of, answering
 
 from tilewright import Error
 from tilewright.runtime import cache

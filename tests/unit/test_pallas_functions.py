@@ -15,8 +15,7 @@ from tilewright.reference.interpreter import interpret
 pytest.importorskip("jax")
 pytest.importorskip("triton")
 
-from support.pallas_support import emulated, export_for_tpu, runs_only_interpreted
-from test_triton_functions import (
+from support.function_programs import (
     FLOATS,
     INTEGERS,
     cast,
@@ -26,6 +25,7 @@ from test_triton_functions import (
     samples,
     transcendental_lines,
 )
+from support.pallas_support import emulated, export_for_tpu, runs_only_interpreted
 
 LONG_RUN = "TILEWRIGHT_FUZZ_SEEDS" in os.environ
 

@@ -14,50 +14,38 @@ import tilewright
 from tilewright.dialects.common.buffers import is_buffer, shape_of
 from tilewright.dialects.common.scalar import is_half
 from tilewright.frontends.printer import print_module
+from tilewright.lowering.pipelines.registry import PASSES
+from tilewright.passes.analysis.stages import Stage
 from tilewright.passes.edits.duplicates import structure_of
 from tilewright.reference.interpreter import interpret
 from tilewright.reference.values import dtype_of
 
 LIT = Path(__file__).parents[1] / "lit"
-PASSES = [
-    "lowering/linalg-to-tix",
-    "lowering/schedule-cpu",
-    "lowering/tix-to-vec",
-    "lowering/tune-gpu",
-    "passes/block-contractions",
-    "passes/bufferize",
-    "passes/cache-rows",
-    "passes/canonicalize",
-    "passes/collapse-axes",
-    "passes/cse",
-    "passes/decompose",
-    "passes/form-scans",
-    "passes/common/fuse",
-    "passes/hoist",
-    "passes/locate-extrema",
-    "passes/merge-loops",
-    "passes/peel-borders",
-    "passes/prefetch-rows",
-    "passes/relax-precision",
-    "passes/relax-softmax",
-    "passes/set-layouts",
-    "passes/simplify-indices",
-    "passes/simplify-math",
-    "passes/split-ranges",
-    "passes/split-reductions",
-    "passes/tabulate-columns",
-    "passes/tune-cpu",
-    "passes/unroll-short-axes",
-    "passes/widen",
-]
+CHECKED_ELSEWHERE = {
+    "lower": "test_corpus.py",
+    "legalize-simd": "test_simd_values.py",
+    "apply-tuning": "test_tuning.py",
+    "stabilize-scatters": "test_determinism.py",
+    "schedule-tpu": "test_pallas.py",
+    "schedule-dots": "test_dots.py",
+    **dict.fromkeys(["schedule-gpu", "tix-to-tile"], "test_tile.py"),
+    **dict.fromkeys(
+        ["share-moments", "share-rows", "online-softmax", "group-argmax", "align-rows"],
+        "test_tile_long_rows.py",
+    ),
+}
+"""Their lit cases are too large to interpret, or take only some inputs. Those on `tile` run as Triton."""
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e-40]
 # Two huge terms of a long sum may cancel, and what remains then depends on the order.
 SPECIAL_IN_LONG_SUMS = [value for value in SPECIAL if value != 1e30]
 
 
 def cases():
-    for name in PASSES:
-        text = (LIT / f"{name}.mlir").read_text()
+    for name, load in PASSES.items():
+        if name in CHECKED_ELSEWHERE or load().contract.acts_on == Stage.TILE:
+            continue
+        (file,) = LIT.rglob(f"{name}.mlir")
+        text = file.read_text()
         flag = next(word for word in shlex.split(text.splitlines()[0]) if word.startswith("--"))
         pass_name, _, options = flag[2:].partition("=")
         for function in text.split("\nfunc.func @")[1:]:

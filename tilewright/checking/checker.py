@@ -18,7 +18,7 @@ from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error, Location
 from tilewright.frontends.plugins import failure_in, failure_of
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.pipelines.manager import InvalidIR, expand_passes, run_passes
+from tilewright.lowering.pipelines.manager import InvalidIR, expand_passes, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.reference.values import Unsupported
 
@@ -198,7 +198,7 @@ def check_passes(
     checker = Checker(module, inputs)
     for pass_ in expand_passes(passes):
         with checker.watching(pass_):
-            run_passes(module, [pass_], verify_each=True, context=context)
+            run_pass(module, pass_, verifies=True, context=context)
     return checker.finish(language)
 
 

@@ -21,7 +21,7 @@ from tilewright.entry_points import functions_of, isolate_entry
 from tilewright.errors import Error, Remark
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.manager import expand_passes, run_pass, run_passes
 
 # An edit can make a loop endless, in the program or in a pass. A try gets a multiple of the first run's time.
 _TRY_FACTOR, _LEAST_TRY_SECONDS = 10, 5.0
@@ -86,7 +86,7 @@ def _failure_of(case: Case, context: Context, unchecked: int) -> Failure | None:
         for culprit in case.passes[unchecked:]:
             length += 1
             with checker.watching(culprit):
-                run_passes(module, [culprit], verify_each=True, context=context)
+                run_pass(module, culprit, verifies=True, context=context)
         culprit = None
         if not unchecked or case.language is not None:
             checker.finish(case.language)

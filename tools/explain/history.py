@@ -20,7 +20,7 @@ from tilewright.entry_points import choose_entry
 from tilewright.errors import Error, Location, Remark
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.pipelines.manager import expand_passes, run_passes
+from tilewright.lowering.pipelines.manager import expand_passes, run_pass
 from tilewright.lowering.pipelines.syntax import format_pass
 from tilewright.passes.edits.decisions import Decision, recording
 
@@ -83,7 +83,7 @@ def record_history(module: ModuleOp, passes: Sequence[ModulePass], context: Cont
 
 def _failure_of(pass_: ModulePass, module: ModuleOp, context: Context) -> Error | None:
     try:
-        run_passes(module, [pass_], verify_each=True, context=context)
+        run_pass(module, pass_, verifies=True, context=context)
     except Error as error:
         return error
     except Exception as error:

@@ -9,6 +9,7 @@ from tilewright.lowering.emit.interface import entries_of
 from tilewright.lowering.emit.triton.launcher import LauncherPrinter
 from tilewright.lowering.emit.triton.needs import needs_of
 from tilewright.lowering.emit.triton.source import Source
+from tilewright.passes.tile.infer_masks import InferMasks
 from tilewright.passes.tile.tile_to_pointers import TileToPointers
 
 __all__ = ["emit_triton"]
@@ -18,7 +19,8 @@ def emit_triton(module: ModuleOp) -> Emitted:
     if any(isinstance(op, tile.LoadOp | tile.StoreOp) for op in module.walk()):
         # Pointers are what is left for the accesses that no pass has given another form.
         module = module.clone()
-        TileToPointers().apply(Context(), module)
+        for step in (InferMasks(), TileToPointers()):
+            step.apply(Context(), module)
     source = Source()
     entries = entries_of(module)
     for function, entry in entries:

@@ -23,6 +23,7 @@ from tilewright.passes.analysis.nests import (
     unscheduled_functions,
     work_of,
 )
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ancestors, earlier, is_inside, kernels, nested_ops, parent_block
 from tilewright.passes.common.fuse import refusals as why
 from tilewright.passes.common.fuse.producers import Producer, as_producer
@@ -65,6 +66,7 @@ class Fuse(ModulePass):
     """
 
     name = "fuse"
+    contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):

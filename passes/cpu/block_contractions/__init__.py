@@ -17,6 +17,7 @@ from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.contractions import Contraction, contractions_in
 from tilewright.passes.analysis.nests import extents_of, is_scheduled, iterations, keeps_order
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels
 from tilewright.passes.cpu.block_contractions.boxes import round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
@@ -57,6 +58,7 @@ class BlockContractions(ModulePass):
     """
 
     name = "block-contractions"
+    contract = Contract(Stage.TIX)
     changes_rounding = True
     target: str = "cpu"
     simdlen: int | None = None

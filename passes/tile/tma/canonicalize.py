@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tile
 from tilewright.dialects.tile.boxes import UNIT, BoxType, extents_of
 from tilewright.dialects.tile.builder import TileBuilder, like
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import replace
@@ -29,6 +30,7 @@ class CanonicalizeTMA(ModulePass):
     """
 
     name = "canonicalize-tma"
+    contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):

@@ -16,6 +16,7 @@ from tilewright.dialects import tile
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tile.boxes import ALIGNMENT, DescriptorType
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
+from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ops_in
 from tilewright.passes.edits.decisions import Explain, explainer
 from tilewright.passes.edits.duplicates import eliminate
@@ -45,7 +46,7 @@ class FormTMA(ModulePass):
     - `fill %v`, other than the hardware's own +0 => `select(mask, loaded, %v)`
     - A very large product in tiles of 128 x 128 => 128 x 256 in the copy, unless it has masks already.
 
-    Runs `infer-masks` first, where it has not run.
+    If it chooses a kernel, it first makes the masks explicit, as `infer-masks` does.
 
     Options:
     - `mode`: `always` takes every access that the hardware allows, and gives a remark for each of the others.
@@ -53,6 +54,7 @@ class FormTMA(ModulePass):
     """
 
     name = "form-tma"
+    contract = Contract(Stage.TILE)
     mode: Literal["auto", "always"] = "always"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -1,0 +1,73 @@
+"""How far a module has been lowered, and what a pass says about that."""
+
+import enum
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
+
+from tilewright.passes.analysis.nests import is_scheduled
+from tilewright.passes.analysis.walks import functions, kernels
+
+
+class Stage(enum.Flag):
+    UPSTREAM = enum.auto()
+    TENSORS = enum.auto()
+    SCHEDULED = enum.auto()
+    BUFFERS = enum.auto()
+    VEC = enum.auto()
+    TILE = enum.auto()
+    ON_TENSORS = TENSORS | SCHEDULED
+    TIX = ON_TENSORS | BUFFERS
+    ANY = UPSTREAM | TIX | VEC | TILE
+
+    def __str__(self) -> str:
+        return _NAMES.get(self) or " or ".join(_NAMES[stage] for stage in self)
+
+
+_NAMES = {
+    Stage.UPSTREAM: "upstream ops on tensors",
+    Stage.TENSORS: "unscheduled tix on tensors",
+    Stage.SCHEDULED: "scheduled tix on tensors",
+    Stage.BUFFERS: "tix on buffers",
+    Stage.VEC: "vec",
+    Stage.TILE: "tile",
+    Stage.ON_TENSORS: "tix on tensors",
+    Stage.TIX: "tix",
+    Stage.ANY: "any stage",
+}
+
+
+@dataclass(frozen=True)
+class Contract:
+    """The class attribute `contract` of each of our passes."""
+
+    acts_on: Stage
+    leaves: Stage | None = None
+    """`None` if it leaves the stage that it finds."""
+    prerequisites: tuple[str, ...] = ()
+    """Passes that must have run, in this order. Each does nothing when it runs again."""
+    brings_source_ops: bool = False
+    """Whether its result may need the prerequisites of later passes again."""
+
+
+def stages_in(module: ModuleOp) -> Stage:
+    """Empty if the module only passes scalars or arguments on."""
+    found = Stage(0)
+    for function in functions(module):
+        found |= _stage_of_kernels(function)
+        for op in function.body.block.ops:
+            dialect = op.name.partition(".")[0]
+            if dialect in ("vec", "tile"):
+                found |= Stage.VEC if dialect == "vec" else Stage.TILE
+            elif dialect != "tix" and any(isinstance(type_, TensorType) for type_ in op.result_types):
+                found |= Stage.UPSTREAM
+    return found
+
+
+def _stage_of_kernels(function: FuncOp) -> Stage:
+    if not (own := kernels(function)):
+        return Stage(0)
+    if not any(kernel.results for kernel in own):
+        return Stage.BUFFERS
+    return Stage.SCHEDULED if any(map(is_scheduled, own)) else Stage.TENSORS
