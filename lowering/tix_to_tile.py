@@ -52,7 +52,10 @@ class TixToTile(ModulePass):
     """
 
     name = "tix-to-tile"
-    contract = Contract(Stage.TIX, Stage.TILE, ("widen", "decompose", "schedule-gpu", "bufferize"))
+    # The copies that `bufferize` makes need a schedule too.
+    contract = Contract(
+        Stage.TIX, Stage.TILE, ("widen", "decompose", "schedule-gpu", "bufferize", "schedule-gpu")
+    )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -12,7 +12,7 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_in_place, parse_module
-from tilewright.lowering.pipelines.manager import expand_passes, remark_if_idle, run_pass
+from tilewright.lowering.pipelines.manager import expand_passes, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 
@@ -79,9 +79,7 @@ class PassManager:
         adopt_in_place(module, verify)
         context = self._extensions.context()
         for pass_ in self._passes:
-            if any(pass_ is named for named in self._named):
-                remark_if_idle(pass_, module)
-            run_pass(module, pass_, verifies=verify, context=context)
+            run_pass(module, pass_, verifies=verify, context=context, named=self._named)
             if after_pass is not None:
                 after_pass(pass_, module)
 

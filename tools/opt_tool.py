@@ -16,7 +16,7 @@ from tilewright.errors import Error, Remark
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
-from tilewright.lowering.pipelines.manager import expand_passes, remark_if_idle, run_pass
+from tilewright.lowering.pipelines.manager import contract_of, expand_passes, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import format_pass, format_pipeline
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
@@ -137,11 +137,17 @@ class _Run:
     def _run(
         self, module: ModuleOp, context: Context, around: Callable[[ModulePass], AbstractContextManager[None]]
     ) -> None:
-        for pass_ in self._passes:
-            if any(pass_ is named for named in self._arguments.passes):
-                remark_if_idle(pass_, module)
+        arguments = self._arguments
+        # Verifying between the passes of `lower` would take as long as they do.
+        is_users = [
+            contract_of(p) is None or any(p is named for named in arguments.passes) for p in self._passes
+        ]
+        is_watched = arguments.check_each_pass or arguments.mlir_print_ir_after_all
+        for pass_, own, following in zip(self._passes, is_users, [*is_users[1:], True], strict=False):
             with around(pass_):
-                self._after_pass(pass_, module, run_pass(module, pass_, verifies=True, context=context))
+                verifies = is_watched or own or following
+                seconds = run_pass(module, pass_, verifies=verifies, context=context, named=arguments.passes)
+                self._after_pass(pass_, module, seconds)
 
     def _run_checked(self, module: ModuleOp, context: Context) -> None:
         # The interpreter and the runtime would slow the start of every other run.

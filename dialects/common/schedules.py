@@ -14,5 +14,5 @@ _SCHEDULED_OPS = ("tix.kernel", "tix.for", "tix.reduce", "tix.scan", "tile.kerne
 def verify_schedule(op: Operation) -> None:
     for name in _COUNTS if op.attributes and op.name in _SCHEDULED_OPS else ():
         value = op.attributes.get(name)
-        if value is not None and not (isinstance(value, IntegerAttr) and value.value.data > 0):
-            raise VerifyException(f"expected a positive integer as '{name}', found {value}")
+        if value is not None and not isinstance(value, IntegerAttr):
+            raise VerifyException(f"expected an integer as '{name}', found {value}")

@@ -52,12 +52,11 @@ def _missing_prerequisites(pass_: ModulePass, earlier: Sequence[ModulePass]) -> 
     return [step for text in missing for step in parse_pipeline(text)]
 
 
-def remark_if_idle(pass_: ModulePass, module: ModuleOp) -> None:
-    """For a pass that the user has named. Those of a named pipeline may rightly find their work done."""
+def _why_idle(pass_: ModulePass, module: ModuleOp) -> str | None:
     contract, found = contract_of(pass_), stages_in(module)
-    if contract is not None and found and not found & contract.acts_on:
-        message = f"pass '{pass_.name}' does nothing here: it acts on {contract.acts_on}, and this is {found}"
-        remark(functions(module)[0], message)
+    if contract is None or not found or found & contract.acts_on:
+        return None
+    return f"pass '{pass_.name}' does nothing here: it acts on {contract.acts_on}, and this is {found}"
 
 
 def run_passes(
@@ -68,11 +67,24 @@ def run_passes(
         run_pass(module, pass_, verifies=verify_each, context=context)
 
 
-def run_pass(module: ModuleOp, pass_: ModulePass, *, verifies: bool, context: Context | None = None) -> float:
-    """Runs one step of an expanded pipeline, and gives its time in seconds."""
+def run_pass(
+    module: ModuleOp,
+    pass_: ModulePass,
+    *,
+    verifies: bool,
+    context: Context | None = None,
+    named: Iterable[ModulePass] = (),
+) -> float:
+    """Runs one step of an expanded pipeline, and gives its time in seconds.
+
+    One that the user has `named` says so if it cannot act. Those inside `lower` may find their work done.
+    """
+    idle = _why_idle(pass_, module) if any(pass_ is other for other in named) else None
     start = perf_counter()
     pass_.apply(context or Context(), module)
     seconds = perf_counter() - start
+    if idle is not None:
+        remark(functions(module)[0], idle)
     if verifies:
         try:
             verify(module)

@@ -17,8 +17,7 @@ class Stage(enum.Flag):
     BUFFERS = enum.auto()
     VEC = enum.auto()
     TILE = enum.auto()
-    ON_TENSORS = TENSORS | SCHEDULED
-    TIX = ON_TENSORS | BUFFERS
+    TIX = TENSORS | SCHEDULED | BUFFERS
     ANY = UPSTREAM | TIX | VEC | TILE
 
     def __str__(self) -> str:
@@ -32,7 +31,6 @@ _NAMES = {
     Stage.BUFFERS: "tix on buffers",
     Stage.VEC: "vec",
     Stage.TILE: "tile",
-    Stage.ON_TENSORS: "tix on tensors",
     Stage.TIX: "tix",
     Stage.ANY: "any stage",
 }

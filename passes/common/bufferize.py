@@ -34,7 +34,7 @@ class Bufferize(ModulePass):
     """
 
     name = "bufferize"
-    contract = Contract(Stage.ON_TENSORS, Stage.BUFFERS)
+    contract = Contract(Stage.TIX, Stage.BUFFERS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -96,7 +96,7 @@ def test_a_failure_is_shrunk_and_saved(tmp_path):
 def test_the_command_counts_outcomes_and_replays_a_saved_trial(tmp_path):
     replace(shifted_copy(read=1), expected=None).save(tmp_path)
     options = ["--seeds", "0:2", "--replay", tmp_path, "--targets", "scalar", "--workers", "1"]
-    command = [sys.executable, Path(__file__).with_name("fuzz.py"), *options]
+    command = [sys.executable, Path(__file__).parents[1] / "fuzz.py", *options]
     process = subprocess.run(command, capture_output=True, text=True)
     assert process.returncode == 1
     assert process.stdout.endswith("3 of 3 programs. scalar: 1 failed; scalar: 2 passed\n")

@@ -50,4 +50,4 @@ def test_a_seed_names_one_program():
 
 def test_buffers_on_the_stack_outlive_a_kernel_that_gcc_misjudges():
     """g++ 12 took the last kernel for one that reads nothing, and freed the stack before calling it."""
-    check(Trial.load(Path(__file__).parents[1] / "found" / "stack_freed_early"), "scalar")
+    check(Trial.load(Path(__file__).parent / "found" / "stack_freed_early"), "scalar")

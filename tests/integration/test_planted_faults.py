@@ -14,9 +14,10 @@ from tilewright.lowering.pipelines import registry
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.lowering.tix_to_vec import memory
 from tilewright.passes.analysis.walks import inputs_of
-from tilewright.passes.common import bufferize, canonicalize, cse, decompose, fuse, hoist, simplify_math
+from tilewright.passes.common import bufferize, decompose, fuse, hoist, simplify_math
 from tilewright.passes.common import split_reductions as splitting
-from tilewright.passes.tile import infer_masks
+from tilewright.passes.edits import duplicates, folding
+from tilewright.passes.tile import masks
 from tilewright.passes.tile.tma import form as form_tma
 from tilewright.passes.tile.tma import rewrite
 from tilewright.passes.vec import split
@@ -69,7 +70,7 @@ def test_permutation_for_its_inverse(monkeypatch):
 
 
 def test_dropped_mask(monkeypatch):
-    monkeypatch.setattr(infer_masks._Masker, "_mask", lambda self, conditions, build: None)
+    monkeypatch.setattr(masks._Masker, "_mask", lambda self, conditions, build: None)
     assert_blamed(kernel("%y = arith.negf %v : f32"), CUDA, "infer-masks", "tix.load", "index 37 is out of")
 
 
@@ -86,8 +87,8 @@ def test_mask_proved_for_one_configuration_only(monkeypatch):
       }
       return %y : memref<96xf32>
     }"""
-    analysis = infer_masks.TileAnalysis
-    monkeypatch.setattr(infer_masks, "TileAnalysis", lambda function, choice: analysis(function, 0))
+    analysis = masks.TileAnalysis
+    monkeypatch.setattr(masks, "TileAnalysis", lambda function, choice: analysis(function, 0))
     assert_blamed(text, CUDA, "infer-masks", "tile.load", "in block configuration 1")
 
 
@@ -105,14 +106,14 @@ def test_fallback_kernel_lost(monkeypatch):
 
 
 def test_value_reused_outside_its_region(monkeypatch):
-    visit = cse._Scope.visit
+    visit = duplicates._Scope.visit
 
     def visit_and_remember(self, block):
         visit(self, block)
         for op in (op for op in block.ops if op.name == "math.exp"):
-            self._merge(op, cse.effects_of(op))
+            self._merge(op, duplicates.effects_of(op))
 
-    monkeypatch.setattr(cse._Scope, "visit", visit_and_remember)
+    monkeypatch.setattr(duplicates._Scope, "visit", visit_and_remember)
     body = """%c = arith.cmpf ogt, %v, %zero : f32
         %a = scf.if %c -> (f32) {
           %inner = math.exp %v : f32
@@ -197,7 +198,7 @@ def test_slightly_wrong_constant_in_a_pass_that_may_round(monkeypatch):
 
 
 def test_sign_of_zero_lost(monkeypatch):
-    monkeypatch.setattr(canonicalize, "identity_of", lambda function, type_: 0.0)
+    monkeypatch.setattr(folding, "identity_of", lambda function, type_: 0.0)
     text = kernel("%y = arith.addf %v, %zero : f32")
     assert_blamed(text, AVX2, "canonicalize", "arith.addf", r"is -0\.0, but was 0\.0 \(1 of 37")
 

@@ -173,7 +173,7 @@ def test_vec_code_means_the_same_on_the_interpreter():
 
 
 THREADED = """
-import hashlib, numpy as np, scan_programs as programs, tilewright
+import hashlib, numpy as np, support.scan_programs as programs, tilewright
 random = np.random.default_rng(0)
 u, ids = random.standard_normal((700, 700), np.float32), random.integers(0, 5, 700)
 rows = tilewright.compile(programs.scatter((5, 700), u.shape, 0, [0], combiner="addf"))

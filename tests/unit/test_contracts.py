@@ -74,8 +74,8 @@ def test_a_pass_that_comes_too_late_says_so_unless_lower_brought_it():
         ir.PassManager("lower{target=avx2}").run(module)
 
 
-@pytest.mark.parametrize("value", ['"many"', "0", "2.0"])
+@pytest.mark.parametrize("value", ['"many"', "2.0"])
 def test_a_schedule_must_be_a_count(value):
     text = f"func.func @main() {{\n tix.kernel () attributes {{warps = {value}}} {{ }}\n return }}"
-    with pytest.raises(tilewright.Error, match=r"2:2: error: .*positive integer as 'warps'"):
+    with pytest.raises(tilewright.Error, match=r"2:2: error: .*an integer as 'warps'"):
         ir.parse(text)

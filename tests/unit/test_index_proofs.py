@@ -14,7 +14,7 @@ from support.proofs.solver import Refuted, prove, with_fault
 
 from tilewright.dialects.index import algebra as index_algebra
 from tilewright.dialects.index import analysis as index_analysis
-from tilewright.passes.common import simplify_indices
+from tilewright.passes.edits import indices
 
 # An expression, then code that it depends on, and a fault in that code.
 ALGEBRA_RULES = [
@@ -157,8 +157,8 @@ def test_a_rule_of_the_algebra_is_proved_and_its_fault_refuted(text, right, wron
 def test_a_rule_of_the_analysis_is_proved_and_its_fault_refuted(text, right, wrong, monkeypatch):
     prove_kernel(text)
     faulty = with_fault(index_analysis, right, wrong)
-    monkeypatch.setattr(simplify_indices, "IndexAnalysis", faulty.IndexAnalysis)
-    monkeypatch.setattr(simplify_indices, "IndexWriter", faulty.IndexWriter)
+    monkeypatch.setattr(indices, "IndexAnalysis", faulty.IndexAnalysis)
+    monkeypatch.setattr(indices, "IndexWriter", faulty.IndexWriter)
     with pytest.raises(Refuted):
         prove_kernel(text)
 
