@@ -6,23 +6,13 @@ import math
 import pytest
 
 torch = pytest.importorskip("torch")
+from support.torch_support import fresh_dynamo, needs_gpu, on_each_device  # noqa: F401
+from support.torch_support import strict as compiled
+
 import tilewright
 
 F = torch.nn.functional
 NAN, INF = math.nan, math.inf
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="this machine has no NVIDIA GPU")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-
-
-@pytest.fixture(autouse=True)
-def fresh_dynamo():
-    torch._dynamo.reset()
-    torch.manual_seed(0)
-
-
-def compiled(function, dynamic=False, **options):
-    options = {"strict": True, **options}
-    return torch.compile(function, backend="tilewright", fullgraph=True, dynamic=dynamic, options=options)
 
 
 def assert_like_eager(ours, function, *inputs, rtol=1e-4, atol=1e-4):
