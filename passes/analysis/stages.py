@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
 
 from tilewright.passes.analysis.nests import is_scheduled
-from tilewright.passes.analysis.walks import functions, kernels
+from tilewright.passes.analysis.walks import functions, host_ops, kernels
 
 
 class Stage(enum.Flag):
@@ -54,11 +54,11 @@ def stages_in(module: ModuleOp) -> Stage:
     found = Stage(0)
     for function in functions(module):
         found |= _stage_of_kernels(function)
-        for op in function.body.block.ops:
+        for op in host_ops(function.body.block):
             dialect = op.name.partition(".")[0]
             if dialect in ("vec", "tile"):
                 found |= Stage.VEC if dialect == "vec" else Stage.TILE
-            elif dialect != "tix" and any(isinstance(type_, TensorType) for type_ in op.result_types):
+            elif dialect not in ("tix", "scf") and any(isinstance(t, TensorType) for t in op.result_types):
                 found |= Stage.UPSTREAM
     return found
 

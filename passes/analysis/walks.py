@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.structure import KERNELS
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -18,7 +19,29 @@ def functions(module: ModuleOp) -> list[FuncOp]:
 
 
 def kernels(function: FuncOp) -> list[tix.KernelOp]:
-    return ops_in(function.body.block, tix.KernelOp)
+    """In the order of the text, those in host loops and branches included."""
+    return [op for op in host_ops(function.body.block) if isinstance(op, tix.KernelOp)]
+
+
+def host_ops(block: Block) -> list[Operation]:
+    """The ops of host code from `block` down, each ahead of those that it holds. A kernel is one op."""
+    found: list[Operation] = []
+    for op in block.ops:
+        found.append(op)
+        if op.regions:
+            for inner in host_blocks_of(op):
+                found += host_ops(inner)
+    return found
+
+
+def host_blocks_of(op: Operation) -> list[Block]:
+    """The blocks of a host op that hold host code in turn: all, unless it is a kernel of any stage."""
+    return [] if op.name in KERNELS else [block for region in op.regions for block in region.blocks]
+
+
+def host_blocks(block: Block) -> list[Block]:
+    """`block` and the blocks of host code within it, outer ones first."""
+    return [block, *(inner for op in host_ops(block) if op.regions for inner in host_blocks_of(op))]
 
 
 def ops_in(block: Block, kind: type[OpT]) -> list[OpT]:
