@@ -64,3 +64,5 @@ class Emitted:
     needs: tuple[Need, ...] = ()
     has_float_atomics: bool = False
     """For Triton: whether results may differ from run to run."""
+    host_reads: tuple[Failure, ...] = ()
+    """For Triton: where a launcher waits for an element of a buffer, which JAX cannot trace."""

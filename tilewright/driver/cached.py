@@ -55,7 +55,8 @@ def _decode(record: dict[str, Any]) -> Translation:
         Entry(**entry | {side: specs(entry[side]) for side in ("arguments", "results")})
         for entry in emitted["entries"]
     ]
-    for field, kind in (("failures", Failure), ("interpret_only", Failure), ("needs", Need)):
+    located = {"failures": Failure, "interpret_only": Failure, "host_reads": Failure, "needs": Need}
+    for field, kind in located.items():
         emitted[field] = [kind(**item | {"location": location(item["location"])}) for item in emitted[field]]
     remarks = tuple((message, location(place)) for message, place in record["remarks"])
     return Translation(
