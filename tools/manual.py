@@ -47,7 +47,7 @@ def pass_reference() -> str:
         parts += [f"## `{name}`", _described(definition)]
         if (contract := contract_of(definition)) is not None:
             leaves = f", and leaves {contract.leaves}" if contract.leaves else ""
-            needs = ", ".join(f"`{text}`" for text in contract.prerequisites)
+            needs = ", ".join(f"`{text}`".replace("|", "` or `") for text in contract.prerequisites)
             parts.append(f"Acts on {contract.acts_on}{leaves}." + f" Needs {needs}." * bool(needs))
         defaults = [(option.name, option.default) for option in options_of(definition)]
         if given := [f"`{key}={format_value(value)}`" for key, value in defaults if value not in (None, ())]:

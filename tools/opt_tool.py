@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from time import perf_counter
@@ -12,7 +11,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.errors import Error, Remark
+from tilewright.diagnostics import PassContext, Sink
+from tilewright.errors import Error
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
@@ -44,24 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(diagnostic: Diagnostic) -> None:
     print(diagnostic.format("opt-tool"), file=sys.stderr)
-
-
-@contextmanager
-def _collecting(diagnostics: list[Diagnostic]) -> Iterator[None]:
-    """Gathers the remarks issued in the block, and the error that ends it."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", Remark)
-        errors = []
-        try:
-            yield
-        except Error as error:
-            errors.append(Diagnostic("error", error.message, error.location))
-    for warning in caught:
-        if isinstance(remark := warning.message, Remark):
-            diagnostics.append(Diagnostic("remark", remark.message, remark.location))
-        else:
-            warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
-    diagnostics += errors
 
 
 @contextmanager
@@ -114,16 +96,18 @@ class _Run:
         return succeeded
 
     def _process_part(self, text: str, first_line: int) -> tuple[str, list[Diagnostic]]:
-        output = ""
-        diagnostics: list[Diagnostic] = []
-        with _collecting(diagnostics):
-            output = self._transform(text, first_line)
+        output, sink, errors = "", Sink(), []
+        try:
+            output = self._transform(text, first_line, sink)
+        except Error as error:
+            errors.append(Diagnostic("error", error.message, error.location))
+        diagnostics = [*(Diagnostic("remark", *note) for note in sink.remarks), *errors]
         if self._arguments.verify_diagnostics:
             diagnostics = check_expectations(diagnostics, text, self._filename, first_line)
         return output, diagnostics
 
-    def _transform(self, text: str, first_line: int) -> str:
-        context = self._arguments.extensions.context()
+    def _transform(self, text: str, first_line: int, sink: Sink) -> str:
+        context = PassContext(sink, self._arguments.extensions.context())
         with self._timed("Parser"):
             module = parse_module(text, self._filename, context=context, first_line=first_line)
         if self._arguments.check_each_pass:

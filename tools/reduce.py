@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tilewright.checking.reducer import op_count, reduce_case
 from tilewright.checking.reproducer import archive_of, lit_test
+from tilewright.diagnostics import PassContext, Sink
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.lowering.pipelines.registry import EMITTERS
@@ -29,8 +30,12 @@ def reduce(options: argparse.Namespace) -> None:
     passes = parse_pipeline(options.pass_pipeline, extensions.passes)
     module = read_module(options.file, extensions.context())
     inputs = inputs_for(module, options.inputs)
+
+    def quiet_context() -> PassContext:
+        return PassContext(Sink(), extensions.context())
+
     case, message, ending = reduce_case(
-        module, passes, inputs, options.emit, extensions.context, _report, options.budget
+        module, passes, inputs, options.emit, quiet_context, _report, options.budget
     )
     is_stream = options.output == "-" or (
         os.path.exists(options.output) and not os.path.isfile(options.output)

@@ -1,13 +1,14 @@
 """Plans and runs passes, by their contracts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from time import perf_counter
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import remark
+from tilewright.diagnostics import sink_of
 from tilewright.errors import Error
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.passes.analysis.stages import Contract, stages_in
@@ -47,9 +48,21 @@ def _missing_prerequisites(pass_: ModulePass, earlier: Sequence[ModulePass]) -> 
     starts = [k for k, step in enumerate(earlier) if (c := contract_of(step)) is None or c.brings_source_ops]
     missing = list(contract.prerequisites)
     for step in earlier[max(starts, default=0) :]:
-        if missing and step.name == missing[0].partition("{")[0]:
+        if missing and _meets(step, missing[0]):
             del missing[0]
-    return [step for text in missing for step in parse_pipeline(text)]
+    return [_step_for(prerequisite, earlier) for prerequisite in missing]
+
+
+def _meets(step: ModulePass, prerequisite: str) -> bool:
+    """Either pass of "a|b" will do, with any options."""
+    return any(step.name == text.partition("{")[0] for text in prerequisite.split("|"))
+
+
+def _step_for(prerequisite: str, earlier: Sequence[ModulePass]) -> ModulePass:
+    """A pass that has to run again keeps its options, such as its target."""
+    if same := [step for step in earlier if _meets(step, prerequisite)]:
+        return copy(same[-1])
+    return parse_pipeline(prerequisite.partition("|")[0])[0]
 
 
 def _why_idle(pass_: ModulePass, module: ModuleOp) -> str | None:
@@ -80,11 +93,11 @@ def run_pass(
     One that the user has `named` says so if it cannot act. Those inside `lower` may find their work done.
     """
     idle = _why_idle(pass_, module) if any(pass_ is other for other in named) else None
-    start = perf_counter()
-    pass_.apply(context or Context(), module)
+    context, start = context or Context(), perf_counter()
+    pass_.apply(context, module)
     seconds = perf_counter() - start
     if idle is not None:
-        remark(functions(module)[0], idle)
+        sink_of(context).remark(functions(module)[0], idle)
     if verifies:
         try:
             verify(module)

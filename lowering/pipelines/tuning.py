@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import location_of
+from tilewright.diagnostics import PassContext, Sink, location_of
 from tilewright.dialects import tix
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.lowering.pipelines.manager import run_passes
@@ -42,7 +42,8 @@ def describe_kernels(module: ModuleOp, passes: Sequence[ModulePass]) -> list[dic
         names.index("apply-tuning"),
         names.index("tune-cpu" if "tune-cpu" in names else "choose-configs"),
     )
-    run_passes(module, passes[: marked + 1], verify_each=False)
+    context = PassContext(Sink())  # The translation makes the same remarks.
+    run_passes(module, passes[: marked + 1], verify_each=False, context=context)
     (function,) = functions(module)
     analysis = IndexAnalysis.for_function(function.body.block)
     described = [
@@ -57,7 +58,7 @@ def describe_kernels(module: ModuleOp, passes: Sequence[ModulePass]) -> list[dic
         }
         for number, kernel in enumerate(all_kernels(module))
     ]
-    run_passes(module, passes[marked + 1 : offered + 1], verify_each=False)
+    run_passes(module, passes[marked + 1 : offered + 1], verify_each=False, context=context)
     return [
         {**described[number], "knobs": knobs}
         for kernel in all_kernels(module)

@@ -11,7 +11,7 @@ from typing import cast
 from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation
 
-from tilewright.diagnostics import remark
+from tilewright.diagnostics import Sink
 from tilewright.dialects.common import syntax
 from tilewright.passes.analysis.walks import functions
 
@@ -59,13 +59,13 @@ def choose(kernel: Operation, knob: str, default: int, others: Iterable[int]) ->
     return chosen if chosen in values else default
 
 
-def report_unused(kernel: Operation) -> None:
+def report_unused(kernel: Operation, sink: Sink) -> None:
     """For the last pass that offers knobs."""
     candidates = candidates_of(kernel)
     for knob, value in chosen_for(kernel).items():
         if value not in candidates.get(knob, ()):
             offered = "; ".join(f"{name}={','.join(map(str, values))}" for name, values in candidates.items())
-            remark(kernel, f"{knob}={value} is ignored, since this kernel offers {offered or 'nothing'}")
+            sink.remark(kernel, f"{knob}={value} is ignored, since this kernel offers {offered or 'nothing'}")
 
 
 def _entries(kernel: Operation, name: str) -> Mapping[str, Attribute]:

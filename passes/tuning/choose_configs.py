@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import sink_of
 from tilewright.dialects import tile
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.knobs import all_kernels, choose, report_unused
@@ -31,4 +32,4 @@ class ChooseConfigs(ModulePass):
                 default = int(kernel.fit_size is None)
                 if (chosen := choose(kernel, "config", default, range(1, len(listed) + 1))) != default:
                     kernel = with_configurations(kernel, [listed[chosen - 1]], None)
-            report_unused(kernel)
+            report_unused(kernel, sink_of(ctx))

@@ -7,6 +7,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import sink_of
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -45,7 +46,7 @@ class TuneCpu(ModulePass):
                     _tune_lanes(kernel, analysis)
                     _tune_prefetches(kernel)
                     _tune_tasks(kernel, analysis, builder)
-                report_unused(kernel)
+                report_unused(kernel, sink_of(ctx))
 
 
 def _tune_lanes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:

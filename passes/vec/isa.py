@@ -1,10 +1,8 @@
 """Which x86 instruction set a CPU target and a `simdlen` select."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from xdsl.ir import Operation
-
-from tilewright.diagnostics import remark
 from tilewright.errors import Error
 from tilewright.targets.host import best_isa
 
@@ -19,15 +17,15 @@ _ISAS = {isa.name: isa for isa in (Isa("scalar", 0), Isa("avx2", 256), Isa("avx5
 CPU_TARGETS = ("cpu", *_ISAS)
 
 
-def choose_isa(target: str, simdlen: int | None, op: Operation | None = None) -> Isa:
-    """A width that the target lacks turns SIMD off, with a remark at `op` if one is given."""
+def choose_isa(target: str, simdlen: int | None, report: Callable[[str], None] | None = None) -> Isa:
+    """A width that the target lacks turns SIMD off, and `report` is told so."""
     if target not in CPU_TARGETS:
         raise Error(f"unknown CPU target '{target}'; expected one of {', '.join(CPU_TARGETS)}")
     best = _ISAS[best_isa() if target == "cpu" else target]
     if simdlen is None:
         return best
     available = {isa.bits: isa for isa in _ISAS.values() if 0 < isa.bits <= best.bits}
-    if simdlen > 1 and simdlen not in available and op is not None:
+    if simdlen > 1 and simdlen not in available and report is not None:
         widths = " and ".join(map(str, available)) or "none"
-        remark(op, f"SIMD is off: {best.name} has no {simdlen}-bit vectors (it has {widths})")
+        report(f"SIMD is off: {best.name} has no {simdlen}-bit vectors (it has {widths})")
     return available.get(simdlen, _ISAS["scalar"])

@@ -1,13 +1,14 @@
 """Brings `vec` code down to what one instruction set can do, so that the C++ emitter only looks things up."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import error_at, sink_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.vec.expand import expand_functions
 from tilewright.passes.vec.input_check import check_input
@@ -46,7 +47,7 @@ class LegalizeSimd(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         functions = [child for child in op.ops if isinstance(child, FuncOp) and not child.is_declaration]
-        isa = choose_isa(self.target, self.simdlen, functions[0] if functions else op)
+        isa = choose_isa(self.target, self.simdlen, partial(sink_of(ctx).remark, [*functions, op][0]))
         if (recorded := recorded_isa(op)) is not None:
             if recorded != isa:
                 raise error_at(op, f"the module is already legalized for {recorded.name}, not {isa.name}")

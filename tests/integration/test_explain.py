@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 from support import CORPUS, needs_isa, run_pipeline
 
+from tilewright.diagnostics import PassContext, Sink
 from tilewright.frontends.reader import make_context, parse_module
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.syntax import parse_pipeline
-from tilewright.passes.edits.decisions import recording
 from tilewright.tools.cli import main
 from tilewright.tools.explain.traffic import traffic_of
 
@@ -174,8 +174,8 @@ def test_a_gather_counts_only_the_rows_that_it_reads():
     ids=["none", "scalar", "scatter", "collisions", "contraction", "small", "misaligned"],
 )
 def test_decisions_come_from_the_passes(source, pipeline, expected):
-    context = make_context()
-    decisions = recording(context)
+    context = PassContext(Sink(), make_context())
+    decisions = context.sink.decisions
     run_passes(parse_module(source), parse_pipeline(pipeline), verify_each=False, context=context)
     for line, saying in expected.items():
         assert any(d.location.line == line and saying in d.message for d in decisions), decisions

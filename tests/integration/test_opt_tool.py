@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 
 from tilewright import ir
-from tilewright.diagnostics import error_at, remark
+from tilewright.diagnostics import error_at, sink_of
 from tilewright.errors import Error
 from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pipelines.registry import EMITTERS, PASSES
@@ -68,7 +68,7 @@ class Misbehave(ModulePass):
     def apply(self, ctx, op):
         target = negation(op)
         if self.how == "remark":
-            remark(target, "left alone")
+            sink_of(ctx).remark(target, "left alone")
         elif self.how == "error":
             raise error_at(target, "cannot do 3 things")
         else:

@@ -9,8 +9,9 @@ from support.tile_programs import normal
 from support.triton_support import compile_ahead, compile_for, on_each_device
 
 from tilewright import Error
-from tilewright.diagnostics import Remark, location_of
+from tilewright.diagnostics import location_of
 from tilewright.dialects import tix
+from tilewright.errors import Remark
 from tilewright.lowering.emit.triton import emit_triton
 from tilewright.lowering.pipelines import gpu as gpu_pipeline
 from tilewright.lowering.pipelines.manager import run_passes

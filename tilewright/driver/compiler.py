@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import PassContext, Sink, error_at
 from tilewright.dialects.common.buffers import is_buffer, layout_of
 from tilewright.driver.translation import Request, Translation, TunableKernel
 from tilewright.emitted import Emitted, Entry
@@ -20,7 +20,6 @@ from tilewright.lowering.pipelines.manager import expand_passes, run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.passes.vec.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
-from tilewright.runtime.remarks import recorded_remarks
 from tilewright.targets.host import ISA_FEATURES
 
 _TILE_EMITTERS = {"cuda": "triton", "pallas": "pallas"}
@@ -64,9 +63,9 @@ def lower_and_emit(request: Request) -> Translation:
     _check_compilable(function, request.target)
     name, inputs = function.sym_name.data, function.function_type.inputs
     fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
-    with recorded_remarks() as remarks:
-        emitted = _lower(module, request)
-    return Translation(emitted, name, fixed, tuple(remarks))
+    sink = Sink()
+    emitted = _lower(module, request, sink)
+    return Translation(emitted, name, fixed, tuple(sink.remarks))
 
 
 def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | None) -> ModulePass:
@@ -76,8 +75,9 @@ def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | Non
     return Lower(target, request.simdlen, request.layouts, request.tma, choices, request.deterministic)
 
 
-def _lower(module: ModuleOp, request: Request) -> Emitted:
-    run_passes(module, [_pipeline(module, request, request.choices or None)], verify_each=False)
+def _lower(module: ModuleOp, request: Request, sink: Sink) -> Emitted:
+    pipeline = _pipeline(module, request, request.choices or None)
+    run_passes(module, [pipeline], verify_each=False, context=PassContext(sink))
     return EMITTERS[_TILE_EMITTERS.get(request.target, "cpp")]()(module)
 
 
@@ -87,8 +87,7 @@ def list_tunable(request: Request) -> list[TunableKernel]:
 
     module, function = _read(request)
     _check_compilable(function, request.target)
-    with recorded_remarks():  # The translation makes them again.
-        described = describe_kernels(module, expand_passes([_pipeline(module, request, ())]))
+    described = describe_kernels(module, expand_passes([_pipeline(module, request, ())]))
     return [TunableKernel(**fields) for fields in described]
 
 

@@ -1,7 +1,6 @@
 """Runs the passes, and keeps what each one did and said."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -13,16 +12,15 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import location_of
+from tilewright.diagnostics import Note, PassContext, Sink, location_of
 from tilewright.dialects import tix
 from tilewright.dialects.common.scalar import element_type, function_of, index
 from tilewright.entry_points import choose_entry
-from tilewright.errors import Error, Location, Remark
+from tilewright.errors import Error, Location
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pipelines.manager import expand_passes, run_pass
 from tilewright.lowering.pipelines.syntax import format_pass
-from tilewright.passes.edits.decisions import Decision, recording
 
 _KERNELS = ("tix.kernel", "vec.parallel", "tile.kernel", "tile.try_descriptors")
 
@@ -31,7 +29,7 @@ class Stage(NamedTuple):
     title: str
     text: str
     seconds: float = 0.0
-    decisions: Sequence[Decision] = ()
+    decisions: Sequence[Note] = ()
 
 
 @dataclass
@@ -66,15 +64,11 @@ def record_history(module: ModuleOp, passes: Sequence[ModulePass], context: Cont
     names = {location_of(op): op.name for op in module.walk(region_first=True) if op.results}
     _note_stage(history, names)
     for pass_ in history.passes:
-        decisions, start = recording(context), perf_counter()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", Remark)
-            history.failure = _failure_of(pass_, module, context)
+        sink, start = Sink(), perf_counter()
+        history.failure = _failure_of(pass_, module, PassContext(sink, context))
         if history.failure is not None:
             break
-        seconds = perf_counter() - start
-        remarks = [warning.message for warning in caught if isinstance(warning.message, Remark)]
-        decisions += [Decision(remark.message, remark.location) for remark in remarks]
+        seconds, decisions = perf_counter() - start, [*sink.decisions, *sink.remarks]
         history.stages.append(Stage(format_pass(pass_), print_module(module), seconds, decisions))
         if history.stages[-1].text != history.stages[-2].text:
             _note_stage(history, names)

@@ -12,14 +12,13 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.checking.emitted_code import LANGUAGES, language_of, venue_of
 from tilewright.checking.inputs import Recipe, generate_inputs
 from tilewright.checking.sizes import Proportions
-from tilewright.diagnostics import location_of
+from tilewright.diagnostics import Note, location_of
 from tilewright.dialects.common.scalar import function_of
 from tilewright.dtypes import Array
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Error
 from tilewright.lowering.pipelines.registry import EMITTERS
-from tilewright.passes.edits.decisions import Decision
 from tilewright.tools.explain.history import History, Origin, kernels_of
 from tilewright.tools.explain.timing import CopyTimer, KernelTimer
 from tilewright.tools.explain.traffic import Traffic, accesses, host_values, traffic_of
@@ -41,7 +40,7 @@ class Kernel:
 @dataclass
 class Kernels:
     kernels: list[Kernel]
-    decisions: list[Decision]
+    decisions: list[Note]
     """What the lowered code shows of lanes that run one by one."""
     language: str | None = None
     source: str | None = None
@@ -107,18 +106,18 @@ def _feeders(module: ModuleOp) -> list[list[int]]:
     return feeders
 
 
-def _slow_lanes(kernels: Sequence[Operation]) -> list[Decision]:
+def _slow_lanes(kernels: Sequence[Operation]) -> list[Note]:
     decisions = []
     for op in (op for kernel in kernels for op in kernel.walk()):
         if op.name == "vec.per_lane":
             message = (
                 f"not vectorised: the ISA has no {function_of(op)} for this type, so it runs lane by lane"
             )
-            decisions.append(Decision(message, location_of(op)))
+            decisions.append(Note(message, location_of(op)))
         elif op.name in ("vec.gather", "vec.scatter"):
             kind = op.name.removeprefix("vec.")
             message = f"not one vector access: its lanes are not side by side in memory, so it is a {kind}"
-            decisions.append(Decision(message, location_of(op)))
+            decisions.append(Note(message, location_of(op)))
     return decisions
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import jinja2
 
+from tilewright.diagnostics import Note
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Location
-from tilewright.passes.edits.decisions import Decision
 from tilewright.tools.explain.history import History, Stage
 from tilewright.tools.explain.kernels import Kernels
 from tilewright.tools.explain.picture import lay_out
@@ -49,7 +49,7 @@ def render(filename: str, history: History, kernels: Kernels | None) -> str:
     )
 
 
-def _by_place(remark: tuple[str, Decision]) -> Location:
+def _by_place(remark: tuple[str, Note]) -> Location:
     return remark[1].location or Location("", 0, 0)
 
 

@@ -11,14 +11,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.diagnostics import remark
+from tilewright.diagnostics import Sink, sink_of
 from tilewright.dialects import tile
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tile.boxes import ALIGNMENT, DescriptorType
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ops_in
-from tilewright.passes.edits.decisions import Explain, explainer
 from tilewright.passes.edits.duplicates import eliminate
 from tilewright.passes.edits.rewriting import erase, move
 from tilewright.passes.tile.masks import infer_masks
@@ -59,7 +58,7 @@ class FormTMA(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen: dict[FuncOp, list[tuple[tile.KernelOp, tile.KernelOp | None]]] = {}
-        explain = explainer(ctx)
+        sink = sink_of(ctx)
         for function, _ in functions_with_kernels(op):
             analysis = TileAnalysis(function)
             for kernel in ops_in(function.body.blocks[0], tile.KernelOp):
@@ -69,14 +68,14 @@ class FormTMA(ModulePass):
                         TileBuilder.ahead_of(kernel).place(wide)
                     chosen.setdefault(function, []).append((kernel, wide))
                 elif _accesses(kernel):
-                    explain(kernel, _NOT_LARGE)
+                    sink.explain(kernel, _NOT_LARGE)
         if chosen:
             infer_masks(op)
         for function, pairs in chosen.items():
             # Accesses and masks must share their lanes. A kernel that stores nothing goes here too.
             eliminate(function.body.block)
             if pairs := [pair for pair in pairs if pair[0].parent is not None]:
-                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", explain)
+                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", sink)
                 for kernel, wide in pairs:
                     former.convert(kernel, wide)
                 eliminate(function.body.block)
@@ -87,10 +86,8 @@ def _accesses(kernel: tile.KernelOp) -> list[Access]:
 
 
 class _Former:
-    def __init__(
-        self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool, explain: Explain
-    ) -> None:
-        self.always, self.explain = always, explain
+    def __init__(self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool, sink: Sink) -> None:
+        self.always, self.sink = always, sink
         self.analysis = TileAnalysis(function)
         count = max(len(kernel.configurations) for kernel in kernels)
         self.choices = [TileAnalysis(function, choice) for choice in range(count)]
@@ -109,7 +106,9 @@ class _Former:
             self._adopt(kernel, copy, plans, refusals)
         else:
             self._report(refusals)
-            self.explain(kernel, "no tensor descriptors: they pay only if both factors of a product get one")
+            self.sink.explain(
+                kernel, "no tensor descriptors: they pay only if both factors of a product get one"
+            )
             erase(copy)
 
     def _plan(self, kernel: tile.KernelOp, wide: bool) -> tuple[list[Plan], dict[Access, str]]:
@@ -145,7 +144,7 @@ class _Former:
         move([kernel], inside.at_end(choice.fallback.block))
 
     def _report(self, refusals: dict[Access, str]) -> None:
-        report = remark if self.always else self.explain
+        report = self.sink.remark if self.always else self.sink.explain
         for access, reason in refusals.items():
             kind = "store" if isinstance(access, tile.StoreOp) else "load"
             report(access, f"this {kind} gets no tensor descriptor: {reason}")
