@@ -33,8 +33,6 @@ from tilewright.dialects.common.scalar import element_type, index, integer_of
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.memory import parse_value
 
-NARROW = "narrow"
-"""The attribute of a kernel whose `index` and `i64` values all fit in 32 bits."""
 UNIT = -1
 """In the `order` of a reference, a new axis of size 1."""
 _MODES = ("read", "write", "update")

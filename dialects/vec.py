@@ -40,8 +40,6 @@ from tilewright.dialects.common.scalar import DIVISIONS, TRANSCENDENTALS, NamesF
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.upstream.function_types import verify_elements
 
-UNROLL = "unroll"
-"""The attribute of an `scf.for` that says how many iterations to lay out in a row."""
 _BINARY_PER_LANE = DIVISIONS | {"remf", "powf", "atan2"}
 
 

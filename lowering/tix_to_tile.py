@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.common.scalar import CASTS, element_type, function_of, index, integer_of
-from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
+from tilewright.dialects.common.schedules import GROUP, UNROLL, copy_attributes
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.builder import TileBuilder
 from tilewright.dialects.tile.types import (
@@ -81,10 +81,7 @@ class _KernelLowering:
     def run(self) -> None:
         old = self.kernel
         spread = [pair for pair in zip(old.axes, old.extents, strict=True) if not self.plan.fits(*pair)]
-        warps = old.attributes.get(WARPS)
-        configuration = Configuration(
-            self.plan.sizes, warps.value.data if isinstance(warps, IntegerAttr) else DEFAULT_WARPS
-        )
+        configuration = Configuration(self.plan.sizes, old.warps)
         try:
             configuration.verify()
         except VerifyException as error:
@@ -92,8 +89,8 @@ class _KernelLowering:
         grid = [(extent, self.plan.dim_of.get(axis)) for axis, extent in spread]
         kernel = self.builder.insert(tile.KernelOp(grid, [configuration]))
         hand_over(old, kernel)
-        if tile.GROUP in old.attributes and [axis for axis, _ in spread[-2:]] == list(old.axes[-2:]):
-            kernel.attributes.update({tile.GROUP: old.attributes[tile.GROUP]} if len(spread) > 1 else {})
+        if GROUP.is_on(old) and len(spread) > 1 and [axis for axis, _ in spread[-2:]] == list(old.axes[-2:]):
+            kernel.group = old.group
         build = self.builder.at_end(kernel.body.block)
         ids = dict(zip((axis for axis, _ in spread), kernel.program_ids, strict=True))
         for axis, extent in zip(old.axes, old.extents, strict=True):
@@ -140,7 +137,7 @@ class _KernelLowering:
         operands = self._get(op.operands)
         if (function := function_of(op)) is not None:
             result = build.apply(function, *operands, to=op.results[0].type if function in CASTS else None)
-            cast(Operation, result.owner).attributes.update(op.attributes)
+            copy_attributes(op, cast(Operation, result.owner))
             return [result]
         match op:
             case tix.LoadOp():
@@ -194,9 +191,9 @@ class _KernelLowering:
             partials = self._identities(loop, build)
         steps = build.serial_loop(build.constant(0), extent, self._step(axis, build), partials)
         if position == len(loop.axes) - 1:
-            steps.attributes.update(loop.attributes)
+            copy_attributes(loop, steps)
         if _unrolls_whole(loop, position):
-            steps.attributes[tile.UNROLL] = IntegerAttr(integer_of(extent) or 1, i64)
+            UNROLL.set(steps, integer_of(extent) or 1)
         inside = build.at_end(steps.body.block)
         start, *carried = steps.body.block.args
         self._enter(axis, start, extent, inside)
@@ -262,7 +259,7 @@ class _KernelLowering:
         shapes = (self.plan.dims(self.plan.dependence.of([value]) - {op.axis}) for value in results)
         initial = [build.broadcast(*pair) for pair in zip(identities, shapes, strict=True)]
         steps = build.serial_loop(build.constant(0), extent, self._step(op.axis, build), initial)
-        steps.attributes.update(op.attributes)
+        copy_attributes(op, steps)
         inside = build.at_end(steps.body.block)
         start, *carried = steps.body.block.args
         self.carries.update(zip(results, carried, strict=True))
@@ -365,11 +362,7 @@ class _KernelLowering:
 
 def _unrolls_whole(loop: tix.Loop, position: int) -> bool:
     """Whether the loop's `unroll` covers all of its axes from `position` on."""
-    unroll, counts = (
-        loop.attributes.get(tile.UNROLL),
-        [integer_of(e) or math.inf for e in loop.extents[position:]],
-    )
-    return isinstance(unroll, IntegerAttr) and math.prod(counts) <= unroll.value.data
+    return math.prod(integer_of(extent) or math.inf for extent in loop.extents[position:]) <= UNROLL.of(loop)
 
 
 def _broadcast_all(

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import DenseArrayBase, i64
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.common.scalar import index
+from tilewright.dialects.common.schedules import attributes_of
 
 
 def integers(values: Iterable[int]) -> DenseArrayBase:
@@ -62,6 +63,16 @@ def parse_body(parser: Parser, arguments: Sequence[Parser.Argument]) -> Region:
 def print_body(printer: Printer, region: Region) -> None:
     printer.print_string(" ")
     printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
+
+
+def print_attributes(printer: Printer, op: Operation) -> None:
+    """`attributes {...}`, with the settings of an op that has regions."""
+    printer.print_op_attributes(attributes_of(op), print_keyword=True)
+
+
+def parse_attributes(parser: Parser) -> dict[str, Attribute]:
+    attributes = parser.parse_optional_attr_dict_with_keyword()
+    return dict(attributes.data) if attributes else {}
 
 
 def require(condition: bool, message: str) -> None:

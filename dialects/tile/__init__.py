@@ -25,7 +25,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure, RecursiveMemoryEffect
 
-from tilewright.dialects.common import syntax
+from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.effects import MayFail
 from tilewright.dialects.common.scalar import (
     COMMUTATIVE,
@@ -60,7 +60,7 @@ from tilewright.dialects.tile.descriptors import (
     TransposeOp,
     TryDescriptorsOp,
 )
-from tilewright.dialects.tile.kernel import GROUP, KernelOp, enclosing_kernel, kernels_in
+from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel, kernels_in
 from tilewright.dialects.tile.memory import (
     BarrierOp,
     Load,
@@ -79,20 +79,13 @@ from tilewright.dialects.tile.types import BlockType, block_type, dims_of, joint
 from tilewright.dialects.upstream.function_types import verify_elements
 
 __all__ = [
-    "APPROXIMATE", "GROUP", "STAGES", "TILE", "UNROLL",
+    "TILE",
     "ApplyOp", "AssertOp", "BarrierOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DescriptorAccess",
     "DescriptorLoadOp", "DescriptorOp", "DescriptorStoreOp", "DotOp", "GuardOp",
     "KernelOp", "LanesOp", "LastOp", "Load", "LoadOp", "Merging", "PadOp", "PointerLoadOp", "PointerStoreOp",
     "RangeOp", "Rearrangement", "ReduceOp", "RepeatOp", "ReshapeOp", "ScanOp", "Store", "StoreOp",
     "TransposeOp", "TryDescriptorsOp", "YieldOp", "enclosing_kernel", "kernels_in",
 ]  # fmt: skip
-
-APPROXIMATE = "approximate"
-"""The attribute that lets `divf` or `sqrt` be off by 2 ulp and `erf` by 2e-7, and `exp` flush to 0."""
-UNROLL = "unroll"
-"""The attribute of a loop that says how many iterations to issue together."""
-STAGES = "stages"
-"""The attribute of a loop that says how many iterations have their loads in flight, in shared memory."""
 
 _TERNARY = ("select", "fma", "clampf")
 _BINARY = (DIVISIONS | {function.partition(".")[0] for function in COMMUTATIVE}) | {
@@ -179,6 +172,7 @@ class ApplyOp(TileOp, NamesFunction):
     function = prop_def(StringAttr)
     arguments = var_operand_def()
     result = result_def(SHAPED)
+    _approximate = schedules.APPROXIMATE.define()
     traits = traits_def(Pure())
 
     def __init__(self, function: str, arguments: Sequence[SSAValue], type_: Attribute) -> None:

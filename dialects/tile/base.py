@@ -14,7 +14,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.common.schedules import add_attributes, attributes_of
+from tilewright.dialects.common.syntax import parse_attributes, require, require_types
 from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel
 from tilewright.dialects.tile.memory import parse_value
 
@@ -29,7 +30,7 @@ def parse_operands(parser: Parser) -> list[SSAValue]:
 
 
 def print_results(printer: Printer, op: Operation) -> None:
-    printer.print_op_attributes(op.attributes, print_keyword=bool(op.regions))
+    printer.print_op_attributes(attributes_of(op), print_keyword=bool(op.regions))
     printer.print_string(" : " if op.results else "")
     printer.print_list(op.result_types, printer.print_attribute)
 
@@ -41,10 +42,10 @@ def parse_result(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
 
 
 def parse_region_results(parser: Parser) -> tuple[dict[str, Attribute], list[Attribute]]:
-    attributes = parser.parse_optional_attr_dict_with_keyword()
+    attributes = parse_attributes(parser)
     typed = parser.parse_optional_punctuation(":")
     types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type) if typed else []
-    return dict(attributes.data) if attributes else {}, list(types)
+    return attributes, list(types)
 
 
 def require_kernel(op: Operation) -> KernelOp:
@@ -61,7 +62,7 @@ def require_yield(region: Region, types: Sequence[Attribute]) -> None:
 
 class TileOp(IRDLOperation):
     def with_attributes(self, attributes: dict[str, Attribute]) -> Self:
-        self.attributes.update(attributes)
+        add_attributes(self, attributes)
         return self
 
 

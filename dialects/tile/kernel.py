@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntegerAttr, StringAttr, i32
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, StringAttr, i32
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -21,13 +21,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, RecursiveMemoryEffect
 
-from tilewright.dialects.common import syntax
+from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.common.syntax import require
 from tilewright.dialects.tile.types import MAX_LANES, Configuration, dims_of
-
-GROUP = "group"
-"""The attribute of a kernel that says how many values of its last program id but one run side by side."""
 
 
 @irdl_op_definition
@@ -52,6 +49,11 @@ class KernelOp(IRDLOperation):
     body = region_def("single_block")
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+    group, _group = schedules.GROUP, schedules.GROUP.define()
+    is_narrow, _narrow = schedules.NARROW, schedules.NARROW.define()
+    _number = schedules.NUMBER.define()
+    _chosen = schedules.CHOSEN.define()
+    _candidates = schedules.CANDIDATES.define()
 
     def __init__(
         self,
@@ -90,11 +92,6 @@ class KernelOp(IRDLOperation):
         """They name the same block sizes as the present ones, in the same order."""
         self.configs = _rows(configurations)
 
-    @property
-    def group(self) -> int:
-        group = self.attributes.get(GROUP)
-        return group.value.data if isinstance(group, IntegerAttr) else 1
-
     def verify_(self) -> None:
         rank, names = len(self.extents), [name.data for name in self.size_names]
         counts = len(self.program_ids), len(self.steps)
@@ -104,7 +101,6 @@ class KernelOp(IRDLOperation):
         require(lengths == {len(names) + 1}, f"expected configurations that give {names} and warps")
         require((self.fit_size is None) == (self.fit_extent is None), "expected both a size and an extent")
         require(enclosing_kernel(self) is None, "expected no kernel inside a kernel")
-        require(0 < self.group <= 1024, f"expected a group of 1 to 1024 programs, found {self.group}")
         require(self.group == 1 or rank >= 2, f"expected two or more program ids to group, found {rank}")
         shapes = {dims_of(result.type) for op in self.walk() for result in op.results}
         used = {name.data for name in (*self.steps, self.fit_size) if name is not None and name.data}
@@ -134,7 +130,7 @@ class KernelOp(IRDLOperation):
         if self.fit_size is not None and self.fit_extent is not None:
             printer.print_string(f" fit {self.fit_size.data} to ")
             printer.print_ssa_value(self.fit_extent)
-        printer.print_op_attributes(self.attributes, print_keyword=True)
+        syntax.print_attributes(printer, self)
         syntax.print_body(printer, self.body)
 
     @classmethod
@@ -169,10 +165,10 @@ class KernelOp(IRDLOperation):
             size = parser.parse_identifier()
             parser.parse_keyword("to")
             fit = size, parser.parse_operand(index)
-        attributes = parser.parse_optional_attr_dict_with_keyword()
+        attributes = syntax.parse_attributes(parser)
         body = syntax.parse_body(parser, [program_id for program_id, _ in axes])
         op = cls([axis for _, axis in axes], configurations, body, fit)
-        op.attributes.update(attributes.data if attributes else {})
+        schedules.add_attributes(op, attributes)
         return op
 
 

@@ -29,7 +29,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from tilewright.dialects.common import syntax
+from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.limits import MAX_SIZE
 from tilewright.dialects.common.scalar import function_of, index, integer_of
 from tilewright.dialects.common.syntax import require, require_types
@@ -74,15 +74,21 @@ class Loop(IRDLOperation):
         if self.lanes is not None:
             printer.print_string(" lanes ")
             syntax.print_integers(printer, self.lanes)
-        printer.print_op_attributes(self.attributes, print_keyword=True)
+        syntax.print_attributes(printer, self)
         syntax.print_body(printer, self.body)
 
     def _parse_schedule_and_body(self, parser: Parser, arguments: Sequence[Parser.Argument]) -> None:
         if parser.parse_optional_keyword("lanes"):
             self.lanes = syntax.parse_integers(parser)
-        if (attributes := parser.parse_optional_attr_dict_with_keyword()) is not None:
-            self.attributes.update(attributes.data)
+        schedules.add_attributes(self, syntax.parse_attributes(parser))
         _replace_region(self.body, syntax.parse_body(parser, arguments))
+
+
+class InnerLoop(Loop):
+    """A loop that is nested in a kernel."""
+
+    stages, _stages = schedules.STAGES, schedules.STAGES.define()
+    unroll, _unroll = schedules.UNROLL, schedules.UNROLL.define()
 
 
 def _replace_region(region: Region, parsed: Region) -> None:
@@ -116,6 +122,9 @@ class KernelOp(Loop):
     On tensors it is pure. Each result starts as a copy of its destination in `outs`, and the body
     stores into it through a block argument. After `bufferize` it has no results and stores to memrefs.
 
+    For a GPU, `attributes {warps = 8, group = 16}` sets those of its `tile.kernel`. A loop inside it may have
+    `unroll`, how many iterations to lay out in a row, and `stages`, how many have their loads in flight.
+
         %y = tix.kernel (%i < %n) outs(%out = %e : tensor<?xf32>) {
           %v = tix.load %x[%i] : tensor<?xf32>
           tix.store %v, %out[%i] : tensor<?xf32>
@@ -129,6 +138,12 @@ class KernelOp(Loop):
     tensors = var_result_def(TensorType)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(NoTerminator(), _KernelEffects())
+    warps, _warps = schedules.WARPS, schedules.WARPS.define()
+    group, _group = schedules.GROUP, schedules.GROUP.define()
+    is_split, _split = schedules.SPLIT, schedules.SPLIT.define()
+    _number = schedules.NUMBER.define()
+    _chosen = schedules.CHOSEN.define()
+    _candidates = schedules.CANDIDATES.define()
 
     def __init__(self, extents: Sequence[SSAValue], destinations: Sequence[SSAValue] = ()) -> None:
         types = [destination.type for destination in destinations]
@@ -187,7 +202,7 @@ def parse_typed(parser: Parser) -> SSAValue:
     return parser.resolve_operand(operand, parser.parse_type())
 
 
-class PlainLoop(Loop):
+class PlainLoop(InnerLoop):
     """A loop with nothing but its axes and its body."""
 
     def __init__(self, extents: Sequence[SSAValue]) -> None:
@@ -213,6 +228,7 @@ class ForOp(PlainLoop):
     """
 
     name = "tix.for"
+    is_peeled, _peeled = schedules.PEELED, schedules.PEELED.define()
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     def verify_(self) -> None:
@@ -221,7 +237,7 @@ class ForOp(PlainLoop):
 
 
 @irdl_op_definition
-class ReduceOp(Loop):
+class ReduceOp(InnerLoop):
     """Merges the values that its body yields, in any order and grouping. The body may also store.
 
     `merge` takes two sets of values and yields one. It holds only elementwise ops, is associative and

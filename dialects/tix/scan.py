@@ -26,7 +26,7 @@ from xdsl.traits import (
 )
 
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, index
-from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.common.syntax import parse_attributes, require, require_types
 from tilewright.dialects.tix.loops import (
     PlainLoop,
     empty_body,
@@ -138,7 +138,6 @@ class PrefixOp(IRDLOperation):
             parser.raise_error(f"expected {len(values)} identities, found {len(names)}")
         identities = [parser.resolve_operand(name, v.type) for name, v in zip(names, values, strict=True)]
         op = cls(axis, values, identities)
-        if (attributes := parser.parse_optional_attr_dict_with_keyword()) is not None:
-            op.attributes.update(attributes.data)
+        op.attributes.update(parse_attributes(parser))
         parse_merge(parser, op.merge)
         return op

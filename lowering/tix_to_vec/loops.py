@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix, vec
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.buffers import memref_type
 from tilewright.dialects.common.scalar import definition, integer_of
+from tilewright.dialects.common.schedules import UNROLL
 from tilewright.lowering.tix_to_vec.body import BodyLowering
 from tilewright.lowering.tix_to_vec.memory import prefetch
 from tilewright.lowering.tix_to_vec.prefixes import first_carries
@@ -86,9 +86,7 @@ class _Serial:
         extent = scope[self.loop.extents[self.loop.axes.index(axes[0])]]
         results = _repeat(scope, scope.build.constant(0), extent, 1, carried, body)
         if results and scope.lanes is not None and self._is_small(axes):
-            cast(Operation, results[0].owner).attributes[vec.UNROLL] = IntegerAttr(
-                integer_of(extent) or 1, i64
-            )
+            UNROLL.set(cast(Operation, results[0].owner), integer_of(extent) or 1)
         return results
 
     def _is_small(self, axes: Values) -> bool:

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tile, tix
+from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import byte_width
-from tilewright.dialects.common.schedules import WARPS
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.axis_dependence import AxisDependence
@@ -216,5 +215,5 @@ def _schedule(
             fetched.add((load.source, analysis.substitute(place, first)))
     step_bytes = together * lanes * sum(byte_width(source.type) for source, _ in fetched)
     if (_STAGES - 1) * step_bytes <= _SHARED_BYTES:
-        shared.attributes[tile.STAGES] = IntegerAttr(_STAGES, i64)
-    kernel.attributes[WARPS] = IntegerAttr(max(1, together * lanes // _LANES_PER_WARP), i64)
+        shared.stages = _STAGES
+    kernel.warps = max(1, together * lanes // _LANES_PER_WARP)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -29,7 +29,6 @@ from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes, new_tensor
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, erase, replace
 
-_ALREADY_SPLIT = "split"
 _WIDEST_GROUP = 24
 _FEWEST_ROWS = 32
 _UNKNOWN_LENGTH = 2**20
@@ -129,7 +128,7 @@ def _can_split(kernel: tix.KernelOp) -> bool:
     if (
         not loops
         or nested_ops(kernel, tix.ScanOp)
-        or _ALREADY_SPLIT in kernel.attributes
+        or kernel.is_split
         or any(is_inside(extent, kernel) for loop in loops for extent in loop.extents)
     ):
         return False
@@ -153,7 +152,7 @@ class _Split:
         self.chunks_first = points is not None and runs_down_columns(kernel, analysis)
 
     def run(self) -> None:
-        self.kernel.attributes[_ALREADY_SPLIT] = UnitAttr()
+        self.kernel.is_split = True
         for loop in ops_in(self.kernel.block, tix.Loop):
             sizes = self._chunk_sizes(loop) if isinstance(loop, tix.ReduceOp) else {}
             if sizes or isinstance(loop, tix.ForOp):
@@ -169,7 +168,7 @@ class _Split:
         self, extents: Sequence[SSAValue], destinations: Sequence[SSAValue], first_own_axis: int
     ) -> tuple[tix.KernelOp, Builder, ValueMap]:
         kernel = self.build.insert(tix.KernelOp(extents, destinations))
-        kernel.attributes[_ALREADY_SPLIT] = UnitAttr()
+        kernel.is_split = True
         name_axes(kernel)
         own_axes = zip(self.kernel.axes, kernel.axes[first_own_axis:], strict=False)
         return kernel, self.build.at_end(kernel.block), dict(own_axes)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.schedules import PEELED
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.stages import Contract, Stage
@@ -21,7 +22,6 @@ from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, eras
 from tilewright.passes.edits.rows import conjuncts, nest_last_axis
 from tilewright.passes.vec.isa import choose_isa
 
-_PEELED = "peeled"
 _LARGEST_BODY = 400
 """A body of more ops than this is not worth four copies."""
 
@@ -58,7 +58,7 @@ class PeelBorders(ModulePass):
 
 
 def _is_candidate(loop: tix.ForOp) -> bool:
-    if loop.lanes is None or not loop.axes or _PEELED in loop.attributes or nested_ops(loop, tix.ForOp):
+    if loop.lanes is None or not loop.axes or loop.is_peeled or nested_ops(loop, tix.ForOp):
         return False
     if any(isinstance(op, tix.ScatterOp | tix.ScanOp) for op in loop.walk()):
         return False
@@ -118,7 +118,7 @@ class _Row:
         start = analysis.minimum(start, extent)
         stop = analysis.maximum(stop, start)
 
-        loop.attributes[_PEELED] = UnitAttr()
+        PEELED.set(loop, True)
         if clear:
             write = IndexWriter(analysis, build)
             branch = build.branch(

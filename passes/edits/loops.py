@@ -10,6 +10,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.scalar import element_type, index
+from tilewright.dialects.common.schedules import copy_attributes
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.edits.rewriting import erase, move
@@ -145,7 +146,7 @@ def transplant(old: Operation, new: OpT, builder: Builder) -> OpT:
         if target.blocks:
             target.detach_block(target.block)
         source.move_blocks(target)
-    new.attributes.update(old.attributes)
+    copy_attributes(old, new)
     if isinstance(old, tix.Loop) and isinstance(new, tix.Loop):
         new.lanes = old.lanes
     return builder.before(old).insert(new)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
+from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tile, tix
+from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import definition
+from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
@@ -84,7 +85,7 @@ def _shifted_exp(build: Builder, value: SSAValue, maximum: SSAValue) -> SSAValue
     finite = build.apply("maximumf", maximum, build.constant(_LOWEST, f32))
     power = build.apply("exp", build.apply("subf", value, finite))
     # It is a term of a sum that is at least 1, which a subnormal number cannot change.
-    cast(Operation, power.owner).attributes[tile.APPROXIMATE] = UnitAttr()
+    APPROXIMATE.set(cast(Operation, power.owner), True)
     return power
 
 

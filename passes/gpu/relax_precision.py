@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
+from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tile
 from tilewright.dialects.common.scalar import ROUNDINGS, function_of, is_float, is_half
+from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.passes.analysis.nests import unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import kernels
@@ -39,4 +39,4 @@ class RelaxPrecision(ModulePass):
                 if not smooth or (inner.results[0] in exact and not is_half(inner.results[0].type)):
                     exact.update(inner.operands)
                 elif function == "erf" and inner.results[0].type == f32:
-                    inner.attributes[tile.APPROXIMATE] = UnitAttr()
+                    APPROXIMATE.set(inner, True)

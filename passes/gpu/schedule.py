@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tile, tix
+from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import byte_width
-from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
+from tilewright.dialects.common.schedules import DEFAULT_WARPS, STAGES, UNROLL
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
@@ -197,7 +197,7 @@ class _Scheduler:
         warps = max(
             min(DEFAULT_WARPS, lanes // (WARP_THREADS * self.vector)), lanes // (WARP_THREADS * per_thread)
         )
-        kernel.attributes[WARPS] = IntegerAttr(max(1, min(32, warps)), i64)
+        kernel.warps = max(1, min(32, warps))
         if along_rows:
             self._order_for_reuse()
 
@@ -256,11 +256,11 @@ class _Scheduler:
             counts = [self.extents[axis].constant or 0 for axis in loop.axes]
             count = math.prod(counts) if 0 < math.prod(counts) <= _WINDOW_UNROLL else (counts or [0])[-1]
             if count > 1:
-                loop.attributes[tile.UNROLL] = IntegerAttr(count, i64)
+                UNROLL.set(loop, count)
         for fold in nested_ops(self.kernel, scf.ForOp):
             trips = [trips_of(op) for op in (fold, *nested_ops(fold, scf.ForOp))]
             if trips[0] > 1 and 0 < math.prod(trips) <= _WINDOW_UNROLL:
-                fold.attributes[tile.UNROLL] = IntegerAttr(trips[0], i64)
+                UNROLL.set(fold, trips[0])
 
     def _axis_of_reuse(
         self, inner: Sequence[SSAValue], others: Sequence[SSAValue], cached: int
@@ -279,7 +279,7 @@ class _Scheduler:
         self._spread(1, first, 2 * self.vector)
         if self._streams_many_sums(first):
             for loop in inner_loops(self.kernel):
-                loop.attributes[tile.STAGES] = IntegerAttr(_COLUMN_UNROLL, i64)
+                STAGES.set(loop, _COLUMN_UNROLL)
             return self.vector
         # Every lane has accumulators, so a thread gets one vector and keeps loads in flight by unrolling.
         # A scan stores as it goes, which unrolled loads cannot pass, so it takes longer steps instead.
@@ -290,7 +290,7 @@ class _Scheduler:
             self._schedule_nest(loop, 2 * step, step)
             steps = loop.axes and self._size(loop.axes[-1]) > self.lanes[loop.axes[-1]]
             if steps and vectors == 1 and not inner_loops(loop):
-                loop.attributes[tile.UNROLL] = IntegerAttr(_COLUMN_UNROLL, i64)
+                UNROLL.set(loop, _COLUMN_UNROLL)
         self._fill(self.kernel, budget)
         return self.vector * vectors
 

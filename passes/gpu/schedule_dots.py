@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, f32, f64, i64
+from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tile, tix
+from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import byte_width, is_float
-from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
+from tilewright.dialects.common.schedules import DEFAULT_WARPS
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.tile.reductions import least_depth
@@ -230,9 +230,9 @@ class _Scheduler:
         ahead = set(backward_slice([reduce.results[0] for reduce in sums], kernel.block))
         move([op for op in kernel.block.ops if op not in ahead], self.build.at_end(kernel.block))
         kernel.set_lanes([*[1] * (len(groups) - 2), block.rows, block.columns])
-        kernel.attributes[WARPS] = IntegerAttr(DEFAULT_WARPS, i64)
+        kernel.warps = DEFAULT_WARPS
         if sizes.rows > block.rows and sizes.columns > block.columns:
-            kernel.attributes[tile.GROUP] = IntegerAttr(_GROUP, i64)
+            kernel.group = _GROUP
         dependence = AxisDependence(kernel)
         for loop in nested_ops(kernel, tix.Loop):
             lanes = [1] * len(loop.axes)
@@ -248,11 +248,11 @@ class _Scheduler:
 
     def _schedule_sum(self, reduce: tix.ReduceOp, block: Tile, loaded: int) -> int:
         if (operands := _operands(reduce)) is None:
-            reduce.attributes[tile.UNROLL] = IntegerAttr(_RANK_ONE_UNROLL, i64)
+            reduce.unroll = _RANK_ONE_UNROLL
             return 1
         least = least_depth(operands[0].type)
         lanes, stages = pipeline_for(block, _loaded_width(reduce), self._depth(reduce), least, loaded)
-        reduce.attributes[tile.STAGES] = IntegerAttr(stages, i64)
+        reduce.stages = stages
         return lanes
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, UnitAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
@@ -56,7 +56,7 @@ class LegalizeTPU(ModulePass):
             builder = Builder.ahead_of(kernels[0])
             for kernel in kernels:
                 _align(kernel, analysis)
-                if pallas.NARROW not in kernel.attributes:
+                if not kernel.is_narrow:
                     _narrow(kernel, analysis, builder.before(kernel))
 
 
@@ -210,7 +210,7 @@ def _narrow(kernel: tile.KernelOp, host: IndexAnalysis, build: Builder) -> None:
         bounds, (least, most) = _Bounds(kernel, host, 2**power), _NARROW_RANGE
         ranges = (bounds.expr(value).range for value in values if _is_long(value))
         if not any(map(_is_long, unsigned)) and all(least <= low and high <= most for low, high in ranges):
-            kernel.attributes[pallas.NARROW] = UnitAttr()
+            kernel.is_narrow = True
             for value in captured:
                 _require_within(value, power, host, build)
             return

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tile, tix
-from tilewright.dialects.common.schedules import DEFAULT_WARPS, WARPS
+from tilewright.dialects import tix
+from tilewright.dialects.common.schedules import GROUP, STAGES, UNROLL, WARPS, Setting
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.reductions import DOT_LANES, least_depth
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
@@ -42,25 +42,21 @@ class TuneGpu(ModulePass):
             for kernel in kernels(function):
                 if number_of(kernel) is None or kernel.lanes is None:
                     continue
-                warps = _attribute(kernel, WARPS) or DEFAULT_WARPS
+                warps = kernel.warps
                 others = [n for n in (warps * 2, warps // 2, warps * 4, warps // 4) if 1 <= n <= 32]
-                kernel.attributes[WARPS] = IntegerAttr(choose(kernel, WARPS, warps, others), i64)
+                kernel.warps = choose(kernel, WARPS.name, warps, others)
                 _tune_blocks(kernel, analysis)
-                _tune_attribute(kernel, tile.STAGES, (2, 3, 4, 5))
-                _tune_attribute(kernel, tile.UNROLL, (1, 2, 4, 8))
-                _tune_attribute(kernel, tile.GROUP, (1, 4, 8))
+                _tune_setting(kernel, STAGES, (2, 3, 4, 5))
+                _tune_setting(kernel, UNROLL, (1, 2, 4, 8))
+                _tune_setting(kernel, GROUP, (1, 4, 8))
 
 
-def _attribute(op: Operation, name: str) -> int:
-    return value.value.data if isinstance(value := op.attributes.get(name), IntegerAttr) else 0
-
-
-def _tune_attribute(kernel: tix.KernelOp, name: str, values: tuple[int, ...]) -> None:
-    if holders := [op for op in kernel.walk() if _attribute(op, name)]:
-        default = max(_attribute(op, name) for op in holders)
-        if (chosen := choose(kernel, name, default, values)) != default:
+def _tune_setting(kernel: tix.KernelOp, setting: Setting[int], values: tuple[int, ...]) -> None:
+    if holders := [op for op in kernel.walk() if setting.is_on(op)]:
+        default = max(map(setting.of, holders))
+        if (chosen := choose(kernel, setting.name, default, values)) != default:
             for op in holders:
-                op.attributes[name] = IntegerAttr(chosen, i64)
+                setting.set(op, chosen)
 
 
 def _largest_block(loop: tix.Loop) -> int:

@@ -120,7 +120,7 @@ def test_warps_that_no_kernel_can_have(warps):
       }}
       return
     }}"""
-    with pytest.raises(Error, match=f":2:7: error: expected a power of two for warps, found {warps}"):
+    with pytest.raises(Error, match=f":2:7: error: .*a power of two up to 32 as 'warps', found {warps}"):
         run_pipeline(text, "lower{target=cuda}")
 
 

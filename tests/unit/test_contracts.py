@@ -77,5 +77,5 @@ def test_a_pass_that_comes_too_late_says_so_unless_lower_brought_it():
 @pytest.mark.parametrize("value", ['"many"', "2.0"])
 def test_a_schedule_must_be_a_count(value):
     text = f"func.func @main() {{\n tix.kernel () attributes {{warps = {value}}} {{ }}\n return }}"
-    with pytest.raises(tilewright.Error, match=r"2:2: error: .*an integer as 'warps'"):
+    with pytest.raises(tilewright.Error, match=r"2:2: error: .*up to 32 as 'warps'"):
         ir.parse(text)

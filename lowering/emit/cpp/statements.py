@@ -6,13 +6,13 @@ from itertools import count
 from math import prod
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.scalar import byte_width, integer_of
+from tilewright.dialects.common.schedules import UNROLL
 from tilewright.lowering.emit.cpp import vectors
 from tilewright.lowering.emit.cpp.code import Code, Variable
 from tilewright.lowering.emit.cpp.constants import constant_data
@@ -201,8 +201,8 @@ class Statements:
             self.code.line(f"{variable.ctype} {variable.name} = {self.operand(initial)};", variable)
         index = self._variable(counter)
         start, stop, step = map(self.operand, (op.lb, op.ub, op.step))
-        if isinstance(unroll := op.attributes.get(vec.UNROLL), IntegerAttr):
-            self.code.line(f"#pragma GCC unroll {min(max(unroll.value.data, 1), _MOST_UNROLLED)}")
+        if unroll := UNROLL.of(op):
+            self.code.line(f"#pragma GCC unroll {min(unroll, _MOST_UNROLLED)}")
         self.code.line(
             f"for ({index.ctype} {index.name} = {start}; {index.name} < {stop}; {index.name} += {step}) {{"
         )

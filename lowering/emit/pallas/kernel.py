@@ -96,7 +96,7 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: Source, not_on_host: 
             used.update(dict.fromkeys(reversed(_needed_by(op))))
     captured = [v for v in reversed(used) if not is_inside(v, kernel) and v.owner not in not_on_host]
     scalars = [value for value in captured if constant_of(value) is None and not is_buffer(value.type)]
-    printer = _KernelPrinter(source, pallas.NARROW in kernel.attributes, live)
+    printer = _KernelPrinter(source, kernel.is_narrow, live)
     wide = [op for op in ops if op in live and printer.is_wide(op)]
     for op in sorted(wide, key=lambda op: not isinstance(op, Access))[:1]:
         source.lacks_on_tpu(op, "64-bit types")

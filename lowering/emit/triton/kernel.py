@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, f32, i1, i8, i16, i32
+from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -20,6 +20,7 @@ from tilewright.dialects.common.scalar import (
     integer_of,
     is_float,
 )
+from tilewright.dialects.common.schedules import APPROXIMATE, STAGES, UNROLL
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims
 from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.functions import Operand, constant, spell, triton_type
@@ -192,7 +193,7 @@ class _Printer:
     def _print_function(self, op: Operation, function: str) -> None:
         type_ = op.results[0].type
         operands = [self.operand(value, dims_of(type_)) for value in op.operands]
-        if (code := spell(function, operands, type_, tile.APPROXIMATE in op.attributes)) is None:
+        if (code := spell(function, operands, type_, APPROXIMATE.of(op))) is None:
             raise unsupported(op)
         self.define(op, code)
 
@@ -330,9 +331,9 @@ class _Printer:
         start, stop, step = op.operands[:3]
         typed_stop = self.loose(stop) if stop.type == i32 else self.operand(stop).code
         bounds = [self.loose(start).text, typed_stop.text, self.loose(step).text]
-        for attribute, option in ((tile.UNROLL, "loop_unroll_factor"), (tile.STAGES, "num_stages")):
-            if isinstance(count := op.attributes.get(attribute), IntegerAttr):
-                bounds.append(f"{option}={count.value.data}")
+        for setting, option in ((UNROLL, "loop_unroll_factor"), (STAGES, "num_stages")):
+            if count := setting.of(op):
+                bounds.append(f"{option}={count}")
         self.out.call(f"for {self.declare(block.args[0], 'k')} in tl.range", bounds, ":")
         with self.out.indented():
             self.print_ops(block.ops)

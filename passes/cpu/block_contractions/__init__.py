@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tix, vec
+from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import memref_type
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import bit_width, byte_width, is_float
+from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.contractions import Contraction, contractions_in
@@ -194,7 +195,7 @@ class _Nest:
         steps = build.serial_loop(
             write(0), write(depth.points), write(1), [factor.reduce.identities[0]] * height
         )
-        steps.attributes[vec.UNROLL] = IntegerAttr(_UNROLL, i64)
+        UNROLL.set(steps, _UNROLL)
         inside, (counter, *held) = build.at_end(steps.body.block), steps.body.block.args
         step = analysis.expr(counter)
         groups, streamed = -(-self.plan.rows.capacity // height), panels[1].factor

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
+from tilewright.dialects.common.schedules import attributes_of
 from tilewright.dialects.tile.boxes import UNIT, BoxType, extents_of
 from tilewright.dialects.tile.builder import TileBuilder, like
 from tilewright.passes.analysis.stages import Contract, Stage
@@ -89,7 +90,7 @@ def _apply_first(op: tile.ApplyOp, build: TileBuilder) -> SSAValue | None:
     applied = build.insert(
         tile.ApplyOp(op.function.data, arguments, like(moves[-1].value.type, op.result.type))
     )
-    value: SSAValue = applied.with_attributes(op.attributes).result
+    value: SSAValue = applied.with_attributes(attributes_of(op)).result
     for move in reversed(moves):
         type_ = like(move.result.type, value.type)
         moved = type(move).create(operands=[value], result_types=[type_], properties=dict(move.properties))

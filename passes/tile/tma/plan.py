@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, i1
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tile
 from tilewright.dialects.common.effects import may_alias
 from tilewright.dialects.common.scalar import byte_width, element_type
+from tilewright.dialects.common.schedules import STAGES
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexWriter, is_host
 from tilewright.dialects.tile.boxes import ALIGNMENT, MAX_RANK, MAX_SIZE, UNIT, Extent, Extents, lane_count
@@ -54,7 +55,7 @@ class Plan:
 
 def staged_loop(op: Operation) -> scf.ForOp | None:
     """The loop around `op` that keeps several steps' loads in flight."""
-    return next((o for o in ancestors(op) if isinstance(o, scf.ForOp) and tile.STAGES in o.attributes), None)
+    return next((o for o in ancestors(op) if isinstance(o, scf.ForOp) and STAGES.is_on(o)), None)
 
 
 class Planner:
@@ -213,10 +214,10 @@ class Planner:
         """The stages of a loop live together. Other boxes take turns. The launch checks the true total."""
         sizes = [lane_count(plan.box, sizes) * plan.width for sizes in self.sizes]
         loop, needed = staged_loop(plan.access), max(sizes)
-        if loop is not None and isinstance(stages := loop.attributes[tile.STAGES], IntegerAttr):
+        if loop is not None:
             if min(sizes) < _SLOT_BYTES:
                 raise Unfit(f"its box has {min(sizes)} bytes, and a stage of a loop needs {_SLOT_BYTES}")
-            needed = self.staged_bytes.get(loop, 0) + needed * stages.value.data
+            needed = self.staged_bytes.get(loop, 0) + needed * STAGES.of(loop)
         elif isinstance(plan.access, tile.StoreOp) and isinstance(
             maker := plan.access.value.owner, scf.ForOp
         ):

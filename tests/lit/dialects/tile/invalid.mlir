@@ -343,7 +343,7 @@ func.func @f(%n: index) {
 // -----
 
 func.func @f(%n: index) {
-  // expected-error @+1 {{expected a group of 1 to 1024 programs, found 0}}
+  // expected-error @+1 {{expected a count from 1 to 1024 as 'group', found 0}}
   tile.kernel (%p < %n, %q < %n) configs [(warps = 1)] attributes {group = 0} {
   }
   return
