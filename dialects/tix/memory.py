@@ -59,7 +59,8 @@ def _verify_access(op: "Access", value: SSAValue) -> None:
     rank, count = len(shape_of(op.buffer.type)), len(op.indices)
     require(count == rank, f"expected {rank} indices for {op.buffer.type}, found {count}")
     require_types("an element", [value.type], [element_type(op.buffer.type)])
-    require_kernel(op)
+    if not isinstance(op, LoadOp):
+        require_kernel(op)
 
 
 def _require_writable(target: SSAValue) -> None:
@@ -72,7 +73,9 @@ def _require_writable(target: SSAValue) -> None:
 class LoadOp(IRDLOperation):
     """Reads one element. The indices must be in range: `tix.check` guards those that may not be.
 
-    %v = tix.load %x[%i, %j] : tensor<4x8xf32>
+    In host code it waits for the kernels ahead of it, and gives a loop its bound or a branch its condition.
+
+        %v = tix.load %x[%i, %j] : tensor<4x8xf32>
     """
 
     name = "tix.load"

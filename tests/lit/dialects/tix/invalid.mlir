@@ -32,9 +32,9 @@ func.func @f(%x: tensor<4xf32>, %n: index, %z: f32) {
 
 // -----
 
-func.func @f(%x: tensor<4xf32>, %n: index, %z: f32) {
-  // expected-error @below {{expected tix.load inside a tix.kernel}}
-  %0 = tix.load %x[%n] : tensor<4xf32>
+func.func @f(%x: memref<4xf32>, %n: index, %z: f32) {
+  // expected-error @below {{expected tix.store inside a tix.kernel}}
+  tix.store %z, %x[%n] : memref<4xf32>
   return
 }
 
