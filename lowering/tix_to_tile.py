@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import error_at, sink_of
 from tilewright.dialects import tile, tix
 from tilewright.dialects.common.scalar import CASTS, element_type, function_of, index, integer_of
 from tilewright.dialects.common.schedules import GROUP, UNROLL, copy_attributes
@@ -36,6 +36,8 @@ from tilewright.passes.edits.rewriting import ValueMap, erase
 from tilewright.passes.gpu.block_plan import BlockPlan
 from tilewright.passes.gpu.check_accesses import check_accesses_after_failures
 
+_SCHEDULE = "schedule-gpu|schedule-tpu"
+
 
 @dataclass(frozen=True)
 class TixToTile(ModulePass):
@@ -53,9 +55,7 @@ class TixToTile(ModulePass):
 
     name = "tix-to-tile"
     # The copies that `bufferize` makes need a schedule too.
-    contract = Contract(
-        Stage.TIX, Stage.TILE, ("widen", "decompose", "schedule-gpu", "bufferize", "schedule-gpu")
-    )
+    contract = Contract(Stage.TIX, Stage.TILE, ("widen", "decompose", _SCHEDULE, "bufferize", _SCHEDULE))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
@@ -65,7 +65,9 @@ class TixToTile(ModulePass):
             builder = TileBuilder.ahead_of(pending[0])
             for kernel in pending:
                 check_accesses_after_failures(kernel, analysis, builder)
-                _KernelLowering(kernel, analysis, builder).run()
+                lowering = _KernelLowering(kernel, analysis, builder)
+                lowering.plan.report(sink_of(ctx))
+                lowering.run()
             remove_dead_code(function.body.block)
 
 

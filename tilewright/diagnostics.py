@@ -65,7 +65,3 @@ class PassContext(Context):
 def sink_of(context: Context) -> Sink:
     """Under a plain xDSL context each remark is a `Remark` warning."""
     return context.sink if isinstance(context, PassContext) else _Warner()
-
-
-def remark(op: Operation, message: str) -> None:
-    _Warner().remark(op, message)

@@ -15,6 +15,7 @@ def passes() -> tuple[ModulePass, ...]:
     return (
         ScheduleTPU(),
         Bufferize(),
+        ScheduleTPU(),  # For the copies that `bufferize` makes.
         TixToTile(),
         CSE(),
         FormBlockSpecs(),

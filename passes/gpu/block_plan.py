@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.diagnostics import remark
+from tilewright.diagnostics import Sink
 from tilewright.dialects import tix
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
@@ -24,12 +24,18 @@ class BlockPlan:
         self.sizes: dict[str, int] = {}
         self.dim_of: dict[SSAValue, str] = {}
         self._extents: dict[str, Expr] = {}
+        self.narrowed: list[tuple[tix.Loop, int]] = []
+        """The axes that get one lane although their schedule asks for more."""
         self._name_dims(kernel)
         self.dots = {
             reduce: operands
             for reduce in nested_ops(kernel, tix.ReduceOp)
             if (operands := self._dot_operands(reduce)) is not None
         }
+
+    def report(self, sink: Sink) -> None:
+        for loop, axis in self.narrowed:
+            sink.remark(loop, f"axis {axis} gets one lane, since its iterations cannot run in step")
 
     def fits(self, axis: SSAValue, extent: SSAValue) -> bool:
         """Whether the axis is proved to take exactly one step."""
@@ -53,7 +59,7 @@ class BlockPlan:
             )
             for axis, extent, lanes in zip(op.axes, op.extents, op.lane_counts, strict=True):
                 if lanes > 1 and axis in self.dependence.uniform:
-                    remark(op, f"axis {axis.index} gets one lane, since its iterations cannot run in step")
+                    self.narrowed.append((op, axis.index))
                 elif lanes > 1:
                     key = (lanes, self.analysis.expr(extent))
                     free = (

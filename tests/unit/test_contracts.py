@@ -53,6 +53,17 @@ def test_only_missing_prerequisites_are_inserted():
     assert names("lower{target=avx2}").count("widen") == 1
 
 
+def test_either_schedule_will_do_for_tiles():
+    assert "schedule-gpu" not in names("lower{target=pallas}")
+    assert names("lower{target=pallas}").count("bufferize") == 1
+    assert names("widen,decompose,schedule-tpu,tix-to-tile")[3:] == [
+        "bufferize",
+        "schedule-tpu",
+        "tix-to-tile",
+    ]
+    assert names("tix-to-tile")[2:] == ["schedule-gpu", "bufferize", "schedule-gpu", "tix-to-tile"]
+
+
 def test_prerequisites_run_again_after_a_pass_of_the_user():
     class Mine(CLASSES["cse"].__base__):
         name = "mine"

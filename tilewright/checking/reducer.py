@@ -2,7 +2,6 @@
 
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -18,7 +17,7 @@ from tilewright.checking.emitted_code import language_of
 from tilewright.checking.time_limit import OutOfTime, time_limit
 from tilewright.dtypes import Array
 from tilewright.entry_points import functions_of, isolate_entry
-from tilewright.errors import Error, Remark
+from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pipelines.manager import expand_passes, run_pass, run_passes
@@ -59,21 +58,19 @@ def reduce_case(
 ) -> tuple[Case, str, Ending]:
     """The smallest case found within `budget` seconds or until Ctrl-C, and its error message."""
     deadline, start = time.monotonic() + budget, time.process_time()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Remark)
-        case = Case(module, tuple(expand_passes(passes)), None, inputs, language)
-        if (failure := _failure_of(case, context(), unchecked=0)) is None:
-            raise Error("there is nothing to reduce: every pass keeps the program's results")
-        report(f"found: {failure.message}")
-        try_seconds = max(_LEAST_TRY_SECONDS, _TRY_FACTOR * (time.process_time() - start))
-        reducer = _Reducer(case, failure, context, _Progress(report, deadline, try_seconds))
-        ending: Ending = "finished"
-        try:
-            reducer.run()
-        except _OutOfBudget:
-            ending = "out of budget"
-        except KeyboardInterrupt:
-            ending = "interrupted"
+    case = Case(module, tuple(expand_passes(passes)), None, inputs, language)
+    if (failure := _failure_of(case, context(), unchecked=0)) is None:
+        raise Error("there is nothing to reduce: every pass keeps the program's results")
+    report(f"found: {failure.message}")
+    try_seconds = max(_LEAST_TRY_SECONDS, _TRY_FACTOR * (time.process_time() - start))
+    reducer = _Reducer(case, failure, context, _Progress(report, deadline, try_seconds))
+    ending: Ending = "finished"
+    try:
+        reducer.run()
+    except _OutOfBudget:
+        ending = "out of budget"
+    except KeyboardInterrupt:
+        ending = "interrupted"
     return reducer.case, reducer.message, ending
 
 
