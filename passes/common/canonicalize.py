@@ -21,6 +21,7 @@ class Canonicalize(ModulePass):
     - A math function of a constant stays, since a target's own may differ from ours in the last bit.
     - `sitofp(extui(x))` => `uitofp(x)`, and likewise for `extsi`.
     - `select` and `scf.if` on a constant => one side. A load from `tix.empty` => 0.
+    - An op of [your own dialect](embedding.md#canonicalization-patterns) => what its patterns make of it.
     """
 
     name = "canonicalize"

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import (
-    ELEMENT_TYPES,
     Number,
     bit_width,
     constant_of,
-    function_of,
     type_name,
 )
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
-from tilewright.passes.edits.rewriting import builder_for, replace
+from tilewright.passes.edits.patterns import PatternSet, ScalarPattern
 
 _LARGEST_EXPANDED_POWER = 4
 """Each multiplication adds half an ulp, so beyond this the power function is the more accurate."""
@@ -42,16 +40,9 @@ class Decompose(ModulePass):
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        patterns = PatternSet(PATTERNS)
         for function in functions(op):
-            builder = builder_for(function)
-            for inner in list(function.walk()):
-                rule = _RULES.get(function_of(inner) or "")
-                if rule is None or inner.results[0].type not in ELEMENT_TYPES.values():
-                    continue
-                if (
-                    value := rule(_Formula(builder.before(inner), inner.operands[0]), *inner.operands)
-                ) is not None:
-                    replace(inner, [value])
+            patterns.apply(function)
 
 
 class _Formula:
@@ -64,6 +55,17 @@ class _Formula:
     def __call__(self, function: str, *arguments: SSAValue | Number) -> SSAValue:
         values = [a if isinstance(a, SSAValue) else self.build.constant(a, self.type) for a in arguments]
         return self.build.apply(function, *values)
+
+
+class _Expand(ScalarPattern):
+    """Replaces a function by a formula of its operands."""
+
+    def __init__(self, function: str, formula: Callable[..., SSAValue | None]) -> None:
+        self.functions, self._formula = (function,), formula
+        super().__init__()
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        return self._formula(_Formula(build, op.operands[0]), *op.operands)
 
 
 def _gelu(f: _Formula, x: SSAValue) -> SSAValue:
@@ -158,23 +160,23 @@ def _isnormal(f: _Formula, x: SSAValue) -> SSAValue:
     return f("andi", _isfinite(f, x), f("cmpf.oge", f("absf", x), _SMALLEST_NORMAL[type_name(f.type)]))
 
 
-_RULES: dict[str, Callable[..., SSAValue | None]] = {
-    "silu": lambda f, x: f("mulf", x, f("sigmoid", x)),
-    "gelu": _gelu,
-    "gelu_tanh": _gelu_tanh,
-    "relu": lambda f, x: f("select", f("cmpf.ugt", x, 0.0), x, 0.0),
-    "softplus": _softplus,
-    "powf": _powf,
-    "fpowi": _fpowi,
-    "ipowi": _ipowi,
-    "ceildivsi": _ceildivsi,
-    "ceildivui": _ceildivui,
-    "clampf": lambda f, x, low, high: f("maximumf", f("minimumf", x, high), low),
-    "isnan": lambda f, x: f("cmpf.uno", x, x),
-    "isinf": lambda f, x: f("cmpf.oeq", f("absf", x), math.inf),
-    "isfinite": _isfinite,
-    "isnormal": _isnormal,
-    "ctpop": _ctpop,
-    "ctlz": _ctlz,
-    "cttz": lambda f, x: _ctpop(f, f("andi", f("xori", x, -1), f("subi", x, 1))),
-}
+PATTERNS = (
+    _Expand("silu", lambda f, x: f("mulf", x, f("sigmoid", x))),
+    _Expand("gelu", _gelu),
+    _Expand("gelu_tanh", _gelu_tanh),
+    _Expand("relu", lambda f, x: f("select", f("cmpf.ugt", x, 0.0), x, 0.0)),
+    _Expand("softplus", _softplus),
+    _Expand("powf", _powf),
+    _Expand("fpowi", _fpowi),
+    _Expand("ipowi", _ipowi),
+    _Expand("ceildivsi", _ceildivsi),
+    _Expand("ceildivui", _ceildivui),
+    _Expand("clampf", lambda f, x, low, high: f("maximumf", f("minimumf", x, high), low)),
+    _Expand("isnan", lambda f, x: f("cmpf.uno", x, x)),
+    _Expand("isinf", lambda f, x: f("cmpf.oeq", f("absf", x), math.inf)),
+    _Expand("isfinite", _isfinite),
+    _Expand("isnormal", _isnormal),
+    _Expand("ctpop", _ctpop),
+    _Expand("ctlz", _ctlz),
+    _Expand("cttz", lambda f, x: _ctpop(f, f("andi", f("xori", x, -1), f("subi", x, 1)))),
+)

@@ -1,5 +1,6 @@
 """Cheaper forms of common formulas."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,11 +10,11 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.scalar import constant_of, definition, function_of
+from tilewright.dialects.common.scalar import constant_of, definition
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.dead_code import remove_dead_code
-from tilewright.passes.edits.rewriting import builder_for, replace
+from tilewright.passes.edits.patterns import PatternSet, ScalarPattern
 
 _EXTREME = 2.0**100
 
@@ -35,13 +36,7 @@ class SimplifyMath(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            builder = builder_for(function)
-            for inner in list(function.body.walk()):
-                rule = _RULES.get(function_of(inner) or "")
-                if rule is None or tix.enclosing_kernel(inner) is None:
-                    continue
-                if (value := rule(inner, builder.before(inner))) is not None:
-                    replace(inner, [value])
+            PatternSet(PATTERNS).apply(function)
             remove_dead_code(function.body.block)
 
 
@@ -67,31 +62,46 @@ def _scaled(build: Builder, value: SSAValue, factor: float) -> SSAValue:
     return build.apply("mulf", value, build.constant(factor, value.type))
 
 
-def _sum(op: Operation, build: Builder) -> SSAValue | None:
-    x = _argument(_beside(op.results[0], "addf", 1.0), "tanh")
-    if x is None:
+class _KernelPattern(ScalarPattern):
+    def replacement(self, op: Operation, build: Builder) -> Sequence[SSAValue] | None:
+        return None if tix.enclosing_kernel(op) is None else super().replacement(op, build)
+
+
+class _TanhToSigmoid(_KernelPattern):
+    functions = ("addf",)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        x = _argument(_beside(op.results[0], "addf", 1.0), "tanh")
+        if x is None:
+            return None
+        sigmoid = build.apply("sigmoid", _scaled(build, x, 2.0))
+        return build.apply("mulf", sigmoid, build.constant(2.0, x.type))
+
+
+class _HalveDoubledSigmoid(_KernelPattern):
+    functions = ("mulf",)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        for doubled, other in (op.operands, op.operands[::-1]):
+            sigmoid = _beside(doubled, "mulf", 2.0)
+            if sigmoid is not None and _argument(sigmoid, "sigmoid") is not None:
+                if constant_of(other) == 0.5:
+                    return sigmoid
+                if (x := _beside(other, "mulf", 0.5)) is not None:
+                    return build.apply("mulf", x, sigmoid)
         return None
-    return build.apply("mulf", build.apply("sigmoid", _scaled(build, x, 2.0)), build.constant(2.0, x.type))
 
 
-def _product(op: Operation, build: Builder) -> SSAValue | None:
-    for doubled, other in (op.operands, op.operands[::-1]):
-        sigmoid = _beside(doubled, "mulf", 2.0)
-        if sigmoid is not None and _argument(sigmoid, "sigmoid") is not None:
-            if constant_of(other) == 0.5:
-                return sigmoid
-            if (x := _beside(other, "mulf", 0.5)) is not None:
-                return build.apply("mulf", x, sigmoid)
-    return None
+class _QuotientToSigmoid(_KernelPattern):
+    functions = ("divf",)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        dividend, divisor = op.operands
+        exponent = _argument(_beside(divisor, "addf", 1.0), "exp")
+        x = _argument(exponent, "negf")
+        if exponent is not None and constant_of(dividend) == 1.0:
+            return build.apply("sigmoid", x or build.apply("negf", exponent))
+        return build.apply("mulf", x, build.apply("sigmoid", x)) if x is dividend else None
 
 
-def _quotient(op: Operation, build: Builder) -> SSAValue | None:
-    dividend, divisor = op.operands
-    exponent = _argument(_beside(divisor, "addf", 1.0), "exp")
-    x = _argument(exponent, "negf")
-    if exponent is not None and constant_of(dividend) == 1.0:
-        return build.apply("sigmoid", x or build.apply("negf", exponent))
-    return build.apply("mulf", x, build.apply("sigmoid", x)) if x is dividend else None
-
-
-_RULES = {"addf": _sum, "mulf": _product, "divf": _quotient}
+PATTERNS = (_TanhToSigmoid(), _HalveDoubledSigmoid(), _QuotientToSigmoid())

@@ -12,13 +12,12 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import COMBINERS, IDEMPOTENT, identity_of
 from tilewright.dialects.common.scalar import (
-    ELEMENT_TYPES,
+    OP_NAMES,
     TRANSCENDENTALS,
     Number,
     bit_width,
     constant_of,
     definition,
-    function_of,
     integer_of,
     is_float,
     is_only_widened,
@@ -26,7 +25,8 @@ from tilewright.dialects.common.scalar import (
 )
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.dead_code import remove_dead_code
-from tilewright.passes.edits.rewriting import builder_for, erase, replace, take_branch
+from tilewright.passes.edits.patterns import Pattern, PatternSet, ScalarPattern
+from tilewright.passes.edits.rewriting import builder_for, move, replace
 from tilewright.reference.functions import evaluate
 from tilewright.reference.values import dtype_of
 
@@ -42,87 +42,145 @@ _UNDOES = {
     "extf": ("narrow",),
     "trunci": ("extsi", "extui"),
     "bitcast": ("bitcast",),
+    "index_cast": ("index_cast",),
     "negf": ("negf",),
 }
+
+
+class _TakeKnownBranch(Pattern):
+    roots = frozenset({"scf.if"})
+
+    def replacement(self, op: Operation, build: Builder) -> Sequence[SSAValue] | None:
+        if (outcome := integer_of(op.operands[0])) is None:
+            return None
+        if not (side := op.regions[not outcome]).blocks:
+            return []
+        *ops, last = side.block.ops
+        move(ops, build)
+        return list(last.operands)
+
+
+class _DropTrueAssert(Pattern):
+    roots = frozenset({"cf.assert"})
+
+    def replacement(self, op: Operation, build: Builder) -> Sequence[SSAValue] | None:
+        return [] if integer_of(op.operands[0]) == 1 else None
+
+
+class _ZeroLoadOfEmpty(Pattern):
+    roots = frozenset({tix.LoadOp.name})
+
+    def replacement(self, op: Operation, build: Builder) -> Sequence[SSAValue] | None:
+        is_empty = isinstance(op, tix.LoadOp) and isinstance(op.source.owner, tix.EmptyOp)
+        return [build.constant(0, op.results[0].type)] if is_empty else None
+
+
+class _FoldConstants(ScalarPattern):
+    functions = OP_NAMES.keys() - _INEXACT
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        numbers, type_ = [constant_of(argument) for argument in op.operands], op.results[0].type
+        if None in numbers:
+            return None
+        arrays = [np.array(n, dtype_of(a.type)) for n, a in zip(numbers, op.operands, strict=True)]
+        folded = evaluate(function, arrays, dtype_of(type_))
+        return build.constant(float(folded) if is_float(type_) else int(folded), type_)
+
+
+class _FoldSelect(ScalarPattern):
+    functions = ("select",)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        condition, chosen, other = op.operands
+        if (outcome := constant_of(condition)) is not None or chosen is other:
+            return chosen if outcome else other
+        repeats = (constant_of(chosen), constant_of(other)) == (1, 0) and bit_width(chosen.type) == 1
+        return condition if repeats else None
+
+
+class _ConvertUnextended(ScalarPattern):
+    functions = ("sitofp",)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        extension, sources = definition(op.operands[0])
+        if extension not in ("extsi", "extui"):
+            return None
+        return build.apply("sitofp" if extension == "extsi" else "uitofp", *sources, to=op.results[0].type)
+
+
+class _CancelInverse(ScalarPattern):
+    functions = tuple(_UNDOES)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        (argument,), type_ = op.operands, op.results[0].type
+        inner, sources = definition(argument)
+        if inner not in _UNDOES[function] or sources[0].type != type_:
+            return None
+        if inner == "narrow" and not is_only_widened(argument):
+            return None
+        return None if inner == "index_cast" and bit_width(argument.type) < bit_width(type_) else sources[0]
+
+
+class _FoldIdentity(ScalarPattern):
+    """An idempotent function of one value, and a neutral or an absorbing operand."""
+
+    functions = (*COMBINERS, *_RIGHT_IDENTITIES)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        arguments, result = tuple(op.operands), op.results[0]
+        if function in IDEMPOTENT and arguments[0] is arguments[1]:
+            return arguments[0]
+        commutes = function in COMBINERS
+        for side in (1, 0) if commutes else (1,):
+            if (number := constant_of(arguments[side])) is None:
+                continue
+            neutral = identity_of(function, result.type) if commutes else _RIGHT_IDENTITIES[function]
+            if _is(number, neutral, result):
+                return arguments[1 - side]
+            if _is(number, _ABSORBING.get(function), result):
+                return arguments[side]
+        return None
+
+
+class _MultiplyByReciprocal(ScalarPattern):
+    functions = ("divf",)
+
+    def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
+        dividend, divisor = op.operands[0], constant_of(op.operands[1])
+        if divisor is None or abs(math.frexp(divisor)[0]) != 0.5 or not 2**-14 <= abs(divisor) <= 2**14:
+            return None
+        return build.apply("mulf", dividend, build.constant(1 / divisor, dividend.type))
+
+
+PATTERNS = (
+    _TakeKnownBranch(),
+    _DropTrueAssert(),
+    _ZeroLoadOfEmpty(),
+    _FoldConstants(),
+    _FoldSelect(),
+    _ConvertUnextended(),
+    _CancelInverse(),
+    _FoldIdentity(),
+    _MultiplyByReciprocal(),
+)
+_PATTERN_SET = PatternSet(PATTERNS, plugins=True)
 
 
 def fold_scalars(module: ModuleOp) -> None:
     for function in functions(module):
         if any(inner.name.startswith(("vec.", "tile.")) for inner in function.body.block.ops):
             continue
-        builder = builder_for(function)
-        for inner in list(function.body.walk(region_first=True)):
-            _simplify(inner, builder.before(inner))
+        _PATTERN_SET.apply(function)
         remove_dead_code(function.body.block)
         _gather_constants(function)
 
 
-def _simplify(op: Operation, build: Builder) -> None:
-    if op.name == "scf.if" and (outcome := integer_of(op.operands[0])) is not None:
-        take_branch(op, bool(outcome))
-    elif op.name == "cf.assert" and integer_of(op.operands[0]) == 1:
-        erase(op)
-    elif isinstance(op, tix.LoadOp) and isinstance(op.source.owner, tix.EmptyOp):
-        replace(op, [build.constant(0, op.result.type)])
-    elif (function := function_of(op)) and op.results[0].type in ELEMENT_TYPES.values():
-        value = _fold(function, op.operands, op.results[0], build)
-        if value is not None:
-            replace(op, [value])
-
-
-def _fold(function: str, arguments: Sequence[SSAValue], result: SSAValue, build: Builder) -> SSAValue | None:
-    numbers = [constant_of(argument) for argument in arguments]
-    if None not in numbers and function not in _INEXACT:
-        arrays = [np.array(n, dtype_of(a.type)) for n, a in zip(numbers, arguments, strict=True)]
-        folded = evaluate(function, arrays, dtype_of(result.type))
-        return build.constant(float(folded) if is_float(result.type) else int(folded), result.type)
-    if function == "select":
-        if numbers[0] is not None or arguments[1] is arguments[2]:
-            return arguments[1 if numbers[0] else 2]
-        return arguments[0] if numbers[1:] == [1, 0] and bit_width(result.type) == 1 else None
-    if function == "sitofp" and (extension := definition(arguments[0]))[0] in ("extsi", "extui"):
-        return build.apply("sitofp" if extension[0] == "extsi" else "uitofp", *extension[1], to=result.type)
-    if len(arguments) == 1:
-        return _undo(function, arguments[0], result)
-    if len(arguments) != 2:
-        return None
-    if function in IDEMPOTENT and arguments[0] is arguments[1]:
-        return arguments[0]
-    for side in (1, 0) if function in COMBINERS else (1,):
-        neutral = (
-            identity_of(function, result.type) if function in COMBINERS else _RIGHT_IDENTITIES.get(function)
-        )
-        if _is(numbers[side], neutral, result):
-            return arguments[1 - side]
-        if _is(numbers[side], _ABSORBING.get(function), result):
-            return arguments[side]
-    divisor = numbers[1]
-    if (
-        function == "divf"
-        and divisor is not None
-        and abs(math.frexp(divisor)[0]) == 0.5
-        and 2**-14 <= abs(divisor) <= 2**14
-    ):
-        return build.apply("mulf", arguments[0], build.constant(1 / divisor, result.type))
-    return None
-
-
-def _is(number: Number | None, expected: Number | None, like: SSAValue) -> bool:
-    if number is None or expected is None:
+def _is(number: Number, expected: Number | None, like: SSAValue) -> bool:
+    if expected is None:
         return False
     if not is_float(like.type):
         return number == wrap(int(expected), like.type)
     return number == expected and math.copysign(1, number) == math.copysign(1, expected)
-
-
-def _undo(function: str, argument: SSAValue, result: SSAValue) -> SSAValue | None:
-    inner, sources = definition(argument)
-    if inner is None or sources[0].type != result.type:
-        return None
-    if inner == "narrow" and not is_only_widened(argument):
-        return None
-    lossless = function == inner == "index_cast" and bit_width(argument.type) >= bit_width(result.type)
-    return sources[0] if lossless or inner in _UNDOES.get(function, ()) else None
 
 
 def _gather_constants(function: FuncOp) -> None:
