@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i64
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -26,6 +25,7 @@ from tilewright.passes.analysis.walks import (
     kernels,
     nested_ops,
     ops_in,
+    parent_block,
     terminator,
 )
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -57,7 +57,7 @@ class ShareMoments(ModulePass):
             for reduce in [r for kernel in kernels(function) for r in ops_in(kernel.block, tix.ReduceOp)]:
                 if (squares := _squared_deviations(reduce, analysis)) is None:
                     continue
-                if (earlier := _earlier_reader(function, squares, analysis)) is not None:
+                if (earlier := _earlier_reader(squares, analysis)) is not None:
                     _share(squares, earlier, analysis, builder)
             remove_dead_code(function.body.block)
 
@@ -96,7 +96,7 @@ def _squared_deviations(reduce: tix.ReduceOp, analysis: IndexAnalysis) -> _Squar
     return _Squares(kernel, reduce, sides[0], sides[1], outside, inside)
 
 
-def _earlier_reader(function: FuncOp, squares: _Squares, analysis: IndexAnalysis) -> tix.KernelOp | None:
+def _earlier_reader(squares: _Squares, analysis: IndexAnalysis) -> tix.KernelOp | None:
     """A kernel over the same domain that reads the same data, and ahead of which all of it is at hand."""
     used = {value for op in (*squares.outside, *squares.inside) for value in inputs_of(op)}
     used = {v for v in (*used, *squares.reduce.extents) if not is_inside(v, squares.kernel)}
@@ -110,14 +110,15 @@ def _earlier_reader(function: FuncOp, squares: _Squares, analysis: IndexAnalysis
             load.source for r in nested_ops(op, tix.ReduceOp) for load in nested_ops(r, tix.LoadOp)
         }:
             assert isinstance(op, tix.KernelOp)
-            return op if _all_precede(used, op, function) else None
+            return op if _all_precede(used, op) else None
         op = op.prev_op
     return None
 
 
-def _all_precede(values: set[SSAValue], op: Operation, function: FuncOp) -> bool:
-    block = function.body.block
-    owners = (value.owner for value in values if isinstance(value.owner, Operation))
+def _all_precede(values: set[SSAValue], op: Operation) -> bool:
+    """A value from a block further out is there already."""
+    block = parent_block(op)
+    owners = (v.owner for v in values if isinstance(v.owner, Operation) and v.owner.parent is block)
     return all(block.get_operation_index(owner) < block.get_operation_index(op) for owner in owners)
 
 

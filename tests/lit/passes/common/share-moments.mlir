@@ -125,3 +125,48 @@ func.func @deviations_beside_squares(%x: tensor<512x256xf32>, %y: tensor<512x256
   }
   return %squares : tensor<4x256xf32>
 }
+
+// CHECK-LABEL: @in_a_branch
+// CHECK: %squares = tix.kernel
+// CHECK-NOT: tix.load %x
+// CHECK: math.fma
+func.func @in_a_branch(%x: tensor<512x256xf32>, %wanted: i1, %otherwise: tensor<4x256xf32>) -> tensor<4x256xf32> {
+  %chunks = arith.constant 4 : index
+  %length = arith.constant 128 : index
+  %n = arith.constant 256 : index
+  %zero = arith.constant 0.0 : f32
+  %e = tix.empty() : tensor<4x256xf32>
+  %either = scf.if %wanted -> tensor<4x256xf32> {
+    %sums = tix.kernel (%chunk < %chunks, %j < %n) outs(%out = %e : tensor<4x256xf32>) {
+      %start = arith.muli %chunk, %length : index
+      %total = tix.reduce (%k < %length) identity(%zero : f32) {
+        %i = arith.addi %start, %k : index
+        %v = tix.load %x[%i, %j] : tensor<512x256xf32>
+        tix.yield %v : f32
+      } merge (%a, %b) {
+        %c = arith.addf %a, %b : f32
+        tix.yield %c : f32
+      }
+      tix.store %total, %out[%chunk, %j] : tensor<4x256xf32>
+    }
+    %squares = tix.kernel (%chunk < %chunks, %j < %n) outs(%out = %e : tensor<4x256xf32>) {
+      %start = arith.muli %chunk, %length : index
+      %centre = tix.load %sums[%chunk, %j] : tensor<4x256xf32>
+      %total = tix.reduce (%k < %length) identity(%zero : f32) {
+        %i = arith.addi %start, %k : index
+        %v = tix.load %x[%i, %j] : tensor<512x256xf32>
+        %d = arith.subf %v, %centre : f32
+        %s = arith.mulf %d, %d : f32
+        tix.yield %s : f32
+      } merge (%a, %b) {
+        %c = arith.addf %a, %b : f32
+        tix.yield %c : f32
+      }
+      tix.store %total, %out[%chunk, %j] : tensor<4x256xf32>
+    }
+    scf.yield %squares : tensor<4x256xf32>
+  } else {
+    scf.yield %otherwise : tensor<4x256xf32>
+  }
+  return %either : tensor<4x256xf32>
+}
