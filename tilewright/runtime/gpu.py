@@ -86,7 +86,9 @@ class _Program:
         try:
             return self._launcher(*arguments, device=device, **self._options)  # type: ignore[no-any-return]
         except self._check_failed as failure:
-            raise error_for(self._emitted.failures[failure.check]) from None
+            # A launcher that waits for its kernels also raises for their flags, which must not tell again.
+            flagged = None if self._flags is None else self._flags.take()
+            raise flagged or error_for(self._emitted.failures[failure.check]) from None
         except require("triton").OutOfResources as error:
             raise Error(
                 f"a kernel needs more {error.name} than {self._cuda.get_device_name(current)} has, "

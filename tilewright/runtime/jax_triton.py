@@ -135,6 +135,10 @@ class _TracedLauncher:
     """The launcher of `entry`, as a function that JAX can trace. `path` holds the source."""
 
     def __init__(self, emitted: Emitted, entry: Entry, path: Path) -> None:
+        if emitted.host_reads:
+            read = emitted.host_reads[0]
+            advice = "call it with PyTorch tensors, or choose the target pallas"
+            raise Error(f"{read.message}, which jax-triton cannot trace: {advice}", read.location)
         triton_call = _import_jax_triton().triton_call
         if (device := require("jax", "jax").devices()[0]).platform == "gpu":
             check_jax_device(emitted, device)

@@ -5,13 +5,13 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.emitted import Emitted
 from tilewright.lowering.emit.interface import entries_of
 from tilewright.lowering.emit.pallas.launcher import LauncherPrinter
-from tilewright.lowering.emit.pallas.source import Source
+from tilewright.lowering.emit.pallas.source import PallasSource
 
 __all__ = ["emit_pallas"]
 
 
 def emit_pallas(module: ModuleOp) -> Emitted:
-    source = Source()
+    source = PallasSource()
     entries = entries_of(module)
     for function, entry in entries:
         LauncherPrinter(function, entry.symbol, source).print()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import f32, i1, i32, i64
+from xdsl.dialects.builtin import f32, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import tile
@@ -14,23 +14,26 @@ from tilewright.dialects.common.scalar import (
     constant_of,
     element_type,
     function_of,
-    index,
     is_float,
 )
 from tilewright.dialects.tile.types import Dims, dims_of
-from tilewright.lowering.emit.pallas.functions import NOT_ON_TPU, Operand, constant, jax_type, spell, static
-from tilewright.lowering.emit.pallas.source import Source, unsupported
-from tilewright.lowering.emit.triton.source import Code, Function, infix
+from tilewright.lowering.emit.pallas.functions import (
+    NOT_ON_TPU,
+    Operand,
+    constant,
+    held_as,
+    jax_type,
+    spell,
+    static,
+)
+from tilewright.lowering.emit.pallas.source import PallasSource, unsupported
+from tilewright.lowering.emit.python.code import Code, Function, as_tuple, infix
 from tilewright.passes.analysis.walks import parent_block, terminator
 
 _PLAIN_REDUCTIONS = {
     "addf": "sum", "addi": "sum", "maximumf": "max", "maxsi": "max", "minimumf": "min", "minsi": "min",
 }  # fmt: skip
 _MAX_INLINED = 44
-
-
-def as_tuple(items: Sequence[str]) -> str:
-    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def with_new_axes(code: Code, own: Sequence[str | None], dims: Sequence[str | None]) -> Code:
@@ -43,7 +46,7 @@ def with_new_axes(code: Code, own: Sequence[str | None], dims: Sequence[str | No
 class BodyPrinter:
     """Prints everything but accesses and checks. Only the ops in `live` are printed."""
 
-    def __init__(self, source: Source, narrow: bool, live: set[Operation]) -> None:
+    def __init__(self, source: PallasSource, narrow: bool, live: set[Operation]) -> None:
         self.source = source
         self.narrow = narrow
         self.live = live
@@ -51,8 +54,7 @@ class BodyPrinter:
         self.operands: dict[SSAValue, Operand] = {}
 
     def element(self, value: SSAValue) -> Attribute:
-        element = element_type(value.type)
-        return (i32 if self.narrow else i64) if element in (index, i64) else element
+        return held_as(value.type, self.narrow)
 
     def operand(self, value: SSAValue, dims: Dims = ()) -> Operand:
         """`value`, with unit axes for those of `dims` that a block lacks."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import bf16, f32, i1, i32
+from xdsl.dialects.builtin import bf16, f32, i1, i32, i64
 from xdsl.ir import Attribute
 
 from tilewright.dialects.common.scalar import (
@@ -13,12 +13,15 @@ from tilewright.dialects.common.scalar import (
     TRANSCENDENTALS,
     Number,
     bit_width,
+    element_type,
+    index,
+    is_float,
     is_half,
     type_name,
     words,
 )
 from tilewright.element_types import DTYPE_NAMES
-from tilewright.lowering.emit.triton.source import ATOM, SUM, Code, fill
+from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
 
 NOT_ON_TPU = words("expm1 sinh cosh asin acos atan asinh acosh atanh erfc cbrt")
 _ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -90,6 +93,17 @@ class Operand(NamedTuple):
 
 def jax_type(type_: Attribute) -> str:
     return f"jnp.{DTYPE_NAMES[type_name(type_)]}"
+
+
+def held_as(type_: Attribute, narrow: bool) -> Attribute:
+    """The element type, in code that has 64-bit integers unless it is `narrow`."""
+    element = element_type(type_)
+    return (i32 if narrow else i64) if element in (index, i64) else element
+
+
+def passed_as(element: Attribute) -> Attribute:
+    """A TPU keeps scalars in words of at least 32 bits."""
+    return element if bit_width(element) >= 32 else f32 if is_float(element) else i32
 
 
 def static(literal: Code, type_: Attribute) -> Operand:

@@ -1,9 +1,8 @@
 """Definitions that emitted files may need, by name. Each calls only those ahead of it."""
 
-from tilewright.lowering.emit.triton.helpers import HELPERS as _TRITON_HELPERS
+from tilewright.lowering.emit.python.helpers import HOST_HELPERS
 
 _ON_HOST = {
-    **{name: _TRITON_HELPERS[name] for name in ("CheckFailed", "wrap", "quotient")},
     "padded": '''
 def padded(size, block=1):
     """A whole number of blocks, and at least one."""
@@ -54,6 +53,73 @@ def unview(array, values, *runs):
     indices = jnp.ix_(*(places(*run).reshape(-1) for run in runs))
     values = values.reshape([index.size for index in indices])
     return array.at[indices].set(values, mode="drop", wrap_negative_indices=False)
+''',
+}
+
+_FOR_CONTROL_FLOW = {
+    "view_at": '''
+def view_at(array, *runs):
+    """As `view`, where a start may be traced."""
+    shape = [max(0, size) for _, *axes in runs for size, _ in axes]
+    if not array.size:
+        return jnp.zeros(shape, array.dtype)
+    for axis, (start, *axes) in enumerate(runs):
+        if not isinstance(start, int) or not is_reshape(array.shape[axis], start, *axes):
+            array = jnp.take(array, start + places(0, *axes).reshape(-1), axis, mode="clip")
+    return array.reshape(shape)
+''',
+    "unview_at": """
+def unview_at(array, values, *runs):
+    if not array.size or not values.size:
+        return array
+    indices = jnp.ix_(*(start + places(0, *axes).reshape(-1) for start, *axes in runs))
+    values = values.reshape([index.size for index in indices])
+    return array.at[indices].set(values, mode="drop", wrap_negative_indices=False)
+""",
+    "element": """
+def element(array, *indices):
+    return jnp.asarray(nonempty(array))[indices]
+""",
+    "pick": '''
+def pick(number, buffers):
+    """The contents of the buffer that has this number."""
+    if isinstance(number, int):
+        return buffers[number]
+    (_, contents), *others = buffers.items()
+    for n, other in others:
+        contents = jnp.where(number == n, other, contents)
+    return contents
+''',
+    "put": '''
+def put(number, contents, buffers):
+    """The buffers, with new contents in the one that has this number."""
+    if isinstance(number, int):
+        return {**buffers, number: contents}.values()
+    return [jnp.where(number == n, contents, old) for n, old in buffers.items()]
+''',
+    "first_failure": '''
+def first_failure(failed, flags):
+    """Later ones may only follow from it."""
+    return jnp.where(failed.any(), failed, flags)
+''',
+    "checked": """
+def checked(failed, check, holds):
+    return first_failure(failed, jnp.zeros_like(failed).at[0, check].set(jnp.where(holds, 0, 1)))
+""",
+    "for_loop": '''
+def for_loop(body, start, stop, step, *state):
+    """Ends where the counter would wrap."""
+
+    def advance(state):
+        following = state[0] + step
+        return jnp.where(following > state[0], following, stop), *body(*state)
+
+    return lax.while_loop(lambda state: state[0] < stop, advance, (start, *state))[1:]
+''',
+    "while_loop": '''
+def while_loop(before, after, *state):
+    """`before` gives the condition, and then the state that `after` takes or the loop ends with."""
+    return lax.while_loop(lambda s: s[0], lambda s: before(*after(*s[1:])), before(*state))[1:]
 ''',
 }
 
@@ -140,4 +206,4 @@ def by_nonzero(divide, a, b):
 ''',
 }
 
-HELPERS = _ON_HOST | _IN_KERNELS
+HELPERS = HOST_HELPERS | _ON_HOST | _FOR_CONTROL_FLOW | _IN_KERNELS

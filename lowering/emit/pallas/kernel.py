@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import pallas, tile
@@ -14,11 +14,11 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import bit_width, constant_of, definition, function_of
 from tilewright.dialects.pallas import UNIT, RefOp
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims
-from tilewright.lowering.emit.pallas.body import BodyPrinter, as_tuple, with_new_axes
-from tilewright.lowering.emit.pallas.functions import static
-from tilewright.lowering.emit.pallas.source import Source, unsupported
-from tilewright.lowering.emit.triton.source import Code, fill, infix
-from tilewright.passes.analysis.walks import is_inside, parent_block
+from tilewright.lowering.emit.pallas.body import BodyPrinter, with_new_axes
+from tilewright.lowering.emit.pallas.functions import held_as, jax_type, passed_as, static
+from tilewright.lowering.emit.pallas.source import PallasSource, unsupported
+from tilewright.lowering.emit.python.code import Code, as_tuple, fill, infix
+from tilewright.passes.analysis.walks import is_inside
 from tilewright.passes.tpu.tile_positions import grid_position, loop_of, steps_by
 
 Access = tile.LoadOp | tile.StoreOp
@@ -26,10 +26,12 @@ _SCATTERS = {None: "set", "addf": "add", "addi": "add", "maxsi": "max", "minsi":
 
 
 class Signature(NamedTuple):
-    """What a kernel takes, in order: its inputs, its outputs, and the host's scalars by name."""
+    """What a kernel takes, in order: its inputs, traced scalars, its outputs, and other scalars by name."""
 
     inputs: list[RefOp]
     """Those that it reads, and the old contents of those that it updates."""
+    traced: dict[SSAValue, Attribute]
+    """Each comes as an array of one element of this type."""
     outputs: list[RefOp]
     has_checks: bool
     """Whether one more output holds a flag per check."""
@@ -84,9 +86,9 @@ def _needed_by(op: Operation) -> list[SSAValue]:
     return [value for value in (*indices, *others) if isinstance(value, SSAValue)]
 
 
-def print_kernel(kernel: tile.KernelOp, name: str, source: Source, not_on_host: Set[Operation]) -> Signature:
-    """`not_on_host` holds the scalar ops of the host that a kernel has to compute for itself."""
-    ops = [*(op for op in parent_block(kernel).ops if op in not_on_host), *kernel.body.walk()]
+def print_kernel(kernel: tile.KernelOp, name: str, source: PallasSource, traced: Set[SSAValue]) -> Signature:
+    """`traced` holds the scalars of the host that are no Python numbers."""
+    ops, narrow = list(kernel.body.walk()), kernel.is_narrow
     live: set[Operation] = set()
     used: dict[SSAValue, None] = {}
     for op in reversed(ops):
@@ -94,9 +96,9 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: Source, not_on_host: 
         if not pure or any(result in used for result in op.results):
             live.add(op)
             used.update(dict.fromkeys(reversed(_needed_by(op))))
-    captured = [v for v in reversed(used) if not is_inside(v, kernel) and v.owner not in not_on_host]
+    captured = [v for v in reversed(used) if not is_inside(v, kernel)]
     scalars = [value for value in captured if constant_of(value) is None and not is_buffer(value.type)]
-    printer = _KernelPrinter(source, kernel.is_narrow, live)
+    printer = _KernelPrinter(source, narrow, live)
     wide = [op for op in ops if op in live and printer.is_wide(op)]
     for op in sorted(wide, key=lambda op: not isinstance(op, Access))[:1]:
         source.lacks_on_tpu(op, "64-bit types")
@@ -107,18 +109,19 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: Source, not_on_host: 
             raise error_at(ref, "cannot emit 'pallas.ref' as Pallas: its kernel has another of that buffer")
     signature = Signature(
         [ref for ref in refs if ref.mode.data != "write"],
+        {value: passed_as(held_as(value.type, narrow)) for value in scalars if value in traced},
         outputs,
         any(isinstance(op, tile.AssertOp) for op in ops),
-        {f"n{number}": value for number, value in enumerate(scalars)},
+        {f"n{number}": value for number, value in enumerate(v for v in scalars if v not in traced)},
         bool(wide),
     )
-    printer.print(kernel, name, signature, [op for op in ops if op in not_on_host], used.keys())
+    printer.print(kernel, name, signature, used.keys())
     source.add(printer.out)
     return signature
 
 
 class _KernelPrinter(BodyPrinter):
-    def __init__(self, source: Source, narrow: bool, live: set[Operation]) -> None:
+    def __init__(self, source: PallasSource, narrow: bool, live: set[Operation]) -> None:
         super().__init__(source, narrow, live)
         self.refs: dict[RefOp, str] = {}
 
@@ -128,14 +131,7 @@ class _KernelPrinter(BodyPrinter):
             return False
         return any(bit_width(self.element(value)) == 64 for value in (*_needed_by(op), *op.results))
 
-    def print(
-        self,
-        kernel: tile.KernelOp,
-        name: str,
-        signature: Signature,
-        recomputed: Sequence[Operation],
-        used: Set[SSAValue],
-    ) -> None:
+    def print(self, kernel: tile.KernelOp, name: str, signature: Signature, used: Set[SSAValue]) -> None:
         out, rank = self.out, len(kernel.grid)
         inputs = {ref: out.name("in") for ref in signature.inputs}
         outputs = {ref: out.name("out") for ref in signature.outputs}
@@ -143,12 +139,18 @@ class _KernelPrinter(BodyPrinter):
         for scalar, value in signature.scalars.items():
             self.operands[value] = static(Code(scalar), self.element(value))
         statics = [*signature.scalars, *kernel.configurations[0].sizes]
-        parameters = [*inputs.values(), *outputs.values(), *["failed"] * signature.has_checks]
+        words = {value: out.name("scalar") for value in signature.traced}
+        parameters = [*inputs.values(), *words.values(), *outputs.values()]
+        parameters += ["failed"] * signature.has_checks
         out.call(f"def {name}", [*parameters, *(["*", *statics] if statics else [])], ":")
         with out.indented():
             for program in (program for program in kernel.program_ids if program in used):
                 cast = "" if self.element(program) == i32 else ".astype(jnp.int64)"
                 out.line(f"{self.declare(program, 'p')} = pl.program_id({program.index}){cast}")
+            for value, word in words.items():
+                element = self.element(value)
+                cast = "" if signature.traced[value] == element else f".astype({jax_type(element)})"
+                out.line(f"{self.declare(value)} = {word}[0]{cast}")
             # An output starts out undefined. One that all programs share is set up by the first.
             once = ["failed[...] = jnp.zeros(failed.shape, jnp.int32)"] * signature.has_checks
             for ref in (ref for ref in outputs if ref in inputs):
@@ -160,7 +162,7 @@ class _KernelPrinter(BodyPrinter):
                 with out.indented():
                     for line in once:
                         out.line(line)
-            self.print_ops([*recomputed, *kernel.body.block.ops])
+            self.print_ops(kernel.body.block.ops)
 
     def print_op(self, op: Operation) -> None:
         if isinstance(op, Access) and _ref_of(op).access.data == "elements":

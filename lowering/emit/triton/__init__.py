@@ -7,8 +7,8 @@ from tilewright.dialects import tile
 from tilewright.emitted import Emitted
 from tilewright.lowering.emit.interface import entries_of
 from tilewright.lowering.emit.triton.launcher import LauncherPrinter
-from tilewright.lowering.emit.triton.needs import needs_of
-from tilewright.lowering.emit.triton.source import Source
+from tilewright.lowering.emit.triton.needs import host_reads_of, needs_of
+from tilewright.lowering.emit.triton.source import TritonSource
 from tilewright.passes.tile.infer_masks import InferMasks
 from tilewright.passes.tile.tile_to_pointers import TileToPointers
 
@@ -21,7 +21,7 @@ def emit_triton(module: ModuleOp) -> Emitted:
         module = module.clone()
         for step in (InferMasks(), TileToPointers()):
             step.apply(Context(), module)
-    source = Source()
+    source = TritonSource()
     entries = entries_of(module)
     for function, entry in entries:
         LauncherPrinter(function, entry.symbol, source).print()
@@ -34,4 +34,5 @@ def emit_triton(module: ModuleOp) -> Emitted:
         failures,
         needs=needs_of(module),
         has_float_atomics="addf" in atomics,
+        host_reads=host_reads_of(module),
     )

@@ -17,7 +17,7 @@ from tilewright.dialects.common.scalar import (
     is_half,
     type_name,
 )
-from tilewright.lowering.emit.triton.source import ATOM, SUM, Code, fill
+from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
 
 TYPES = {
     "i1": "tl.int1", "i8": "tl.int8", "i16": "tl.int16", "i32": "tl.int32", "i64": "tl.int64",

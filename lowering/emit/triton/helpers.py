@@ -1,14 +1,10 @@
 """Definitions that emitted files may need, by name. Each calls only those ahead of it."""
 
 from tilewright.dialects.tile.boxes import ALIGNMENT, MAX_SIZE, MAX_STRIDE_BYTES
+from tilewright.lowering.emit.python.helpers import HOST_HELPERS
 
 HELPERS = {
-    "CheckFailed": """
-class CheckFailed(Exception):
-    def __init__(self, check):
-        super().__init__(FAILURES[check])
-        self.check = check
-""",
+    "CheckFailed": HOST_HELPERS["CheckFailed"],
     "trap_flags": '''
 @functools.cache
 def trap_flags():
@@ -35,6 +31,18 @@ def fail_where(failing, flag, trap: tl.constexpr):
         )
     else:
         tl.store(flag, 1, mask=failing)
+''',
+    "element": '''
+def element(buffer, *indices):
+    """Waits for the kernels that are launched so far."""
+    return buffer[indices].item()
+''',
+    "stop_if_failed": '''
+def stop_if_failed(failed):
+    """What follows from a failed check is junk, on which a loop might never end."""
+    for check, flag in enumerate(failed.tolist()):
+        if flag:
+            raise CheckFailed(check)
 ''',
     "NoDescriptor": '''
 class NoDescriptor(Exception):
@@ -72,16 +80,7 @@ def describe(buffer, offset, sizes, strides, box):
 def cdiv(a, b):
     return max(0, -(-a // b))
 """,
-    "wrap": '''
-def wrap(number, bits):
-    """The signed integer of that width."""
-    return (number + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
-''',
-    "quotient": '''
-def quotient(a, b):
-    """Rounds toward zero; x / 0 is 0."""
-    return b and abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-''',
+    **{name: HOST_HELPERS[name] for name in ("wrap", "quotient")},
     "exp_flushed": '''
 @triton.jit
 def exp_flushed(x):

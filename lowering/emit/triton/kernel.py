@@ -12,7 +12,6 @@ from tilewright.dialects import tile
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.scalar import (
     CASTS,
-    COMPOSITES,
     bit_width,
     constant_of,
     element_type,
@@ -22,16 +21,19 @@ from tilewright.dialects.common.scalar import (
 )
 from tilewright.dialects.common.schedules import APPROXIMATE, STAGES, UNROLL
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims
+from tilewright.lowering.emit.python.code import Code, Function, fill, infix
+from tilewright.lowering.emit.python.source import Source
 from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.functions import Operand, constant, spell, triton_type
 from tilewright.lowering.emit.triton.parameters import (
     FAILED,
     TRAP,
     counted_axes,
+    from_word,
     parameters_of,
     recomputed_by,
 )
-from tilewright.lowering.emit.triton.source import Code, Function, Source, fill, infix
+from tilewright.lowering.emit.triton.source import unsupported
 from tilewright.passes.analysis.walks import parent_block, terminator
 
 _MOST_NESTED_LOOPS = 20
@@ -46,22 +48,13 @@ _ATOMICS = {
     "xori": "xor",
 }
 _MAX_INLINED = 44
-_LOWERED_BY = {
-    **dict.fromkeys(("tile.range", "tile.guard", "tile.check", "tile.pad"), "infer-masks"),
-    **dict.fromkeys(("tile.load", "tile.store"), "tile-to-pointers"),
-    "tix.kernel": "tix-to-tile",
-}
 
 
 def _loops_around(op: Operation) -> int:
     parent = op.parent_op()
-    return 0 if parent is None else isinstance(parent, scf.ForOp) + _loops_around(parent)
-
-
-def unsupported(op: Operation) -> Exception:
-    function = function_of(op)
-    first = "decompose" if function in COMPOSITES else _LOWERED_BY.get(op.name, "lower{target=cuda}")
-    return error_at(op, f"cannot emit '{function or op.name}' as Triton: run {first} first")
+    if parent is None or isinstance(parent, tile.KernelOp):
+        return 0
+    return isinstance(parent, scf.ForOp) + _loops_around(parent)
 
 
 def print_kernel(kernel: tile.KernelOp, name: str, source: Source) -> None:
@@ -69,7 +62,9 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: Source) -> None:
     parameters = parameters_of(kernel)
     for parameter in parameters:
         if parameter.value is not None:
-            printer.operands[parameter.value] = Operand(Code(parameter.name), parameter.value.type)
+            type_ = parameter.value.type
+            code = from_word(parameter.name, type_) if parameter.annotation else Code(parameter.name)
+            printer.operands[parameter.value] = Operand(code, type_)
     printer.out.line("@triton.jit")
     printer.out.call(f"def {name}", [parameter.declaration for parameter in parameters], ":")
     with printer.out.indented():

@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import f32, f64, i1
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.diagnostics import error_at
 from tilewright.dialects import tile
-from tilewright.dialects.building.builder import entry_block
 from tilewright.dialects.common.buffers import is_buffer
-from tilewright.dialects.common.scalar import constant_of, function_of, index
+from tilewright.dialects.common.scalar import bit_width, constant_of, function_of, index, is_float
 from tilewright.dialects.tile.boxes import DescriptorType
-from tilewright.passes.analysis.walks import inputs_of, is_inside, parent_block
+from tilewright.lowering.emit.python.code import Code, fill
+from tilewright.lowering.emit.triton.functions import triton_type
+from tilewright.passes.analysis.walks import ancestors, inputs_of, is_inside, parent_block
 
 FAILED = "failed"
 """The output that holds one flag per check."""
@@ -30,7 +31,7 @@ class Parameter(NamedTuple):
 
 
 def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
-    """Only buffers and `index` values are passed. These host ops give the kernel's other scalars."""
+    """The host ops that give those of the kernel's scalars that are no `index`, which it repeats."""
     needed: set[Operation] = set()
     pending = inputs_of(kernel)
     while pending:
@@ -39,7 +40,26 @@ def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
         if value.type != index and isinstance(op, Operation) and function_of(op) and op not in needed:
             needed.add(op)
             pending += op.operands
-    return [op for op in entry_block(parent_block(kernel)).ops if op in needed] if needed else []
+    blocks = [parent_block(op) for op in (kernel, *ancestors(kernel))] if needed else []
+    return [op for block in reversed(blocks) for op in block.ops if op in needed]
+
+
+def to_word(code: Code, type_: Attribute) -> Code:
+    """A scalar of the host as the `tl.int64` that passes it. A float goes as its bits."""
+    if is_float(type_):
+        return fill("int(np.float{bits}({0}).view(np.int{bits}))", [code], bits=64 if type_ == f64 else 32)
+    return fill("int({0})", [code]) if type_ == i1 else code
+
+
+def from_word(name: str, type_: Attribute) -> Code:
+    """Undoes `to_word` in a kernel."""
+    if type_ == f64:
+        return Code(f"{name}.to(tl.float64, bitcast=True)")
+    if is_float(type_):
+        name, passed = f"{name}.to(tl.int32).to(tl.float32, bitcast=True)", type_ == f32
+    else:
+        passed = bit_width(type_) == 64
+    return Code(name if passed else f"{name}.to({triton_type(type_)})")
 
 
 def counted_axes(kernel: tile.KernelOp) -> list[tuple[SSAValue, str | None]]:
@@ -65,9 +85,6 @@ def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
     own = {result for op in ops for result in op.results}
     captured = [v for v in used if v not in own and not is_inside(v, kernel) and constant_of(v) is None]
     scalars = [value for value in captured if not _is_memory(value)]
-    for value in scalars:
-        if value.type != index:
-            raise error_at(kernel, f"cannot pass a value of type {value.type} to a kernel, only index values")
     inputs = [value for value in captured if _is_memory(value) and value not in written]
     outputs = [value for value in captured if value in written]
     has_checks = any(isinstance(op, tile.AssertOp) for op in ops)

@@ -1,22 +1,19 @@
-"""How a launcher spells elementwise functions: integers as Python's own, and floats as NumPy scalars."""
+"""How host code spells elementwise functions: integers as Python's own, and floats as NumPy scalars."""
 
 import math
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, Block
+from xdsl.ir import Attribute
 
-from tilewright.diagnostics import error_at
 from tilewright.dialects.common.scalar import (
-    ELEMENT_TYPES,
     TRANSCENDENTALS,
     Number,
     bit_width,
-    function_of,
     is_float,
     type_name,
 )
-from tilewright.lowering.emit.triton.source import ATOM, SUM, Code, fill
+from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
 
 _FLOATS = {"f16": "np.float16", "f32": "np.float32", "f64": "np.float64"}
 _ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -41,7 +38,6 @@ _SAME_RANGE = {
     "cmpf.one": "{0} < {1} or {0} > {1}", "cmpf.ueq": "not ({0} < {1} or {0} > {1})",
     "cmpf.ord": "{0} == {0} and {1} == {1}", "cmpf.uno": "{0} != {0} or {1} != {1}",
 }  # fmt: skip
-# Sizes cannot overflow 64 bits, so these are wrapped only when they are narrower.
 _SIZE_ARITHMETIC = {
     "addi": "+", "subi": "-", "muli": "*", "absi": "abs({0})", "index_cast": "{0}",
     "divsi": "quotient({0}, {1})", "floordivsi": "{1} and {0} // {1}",
@@ -56,23 +52,25 @@ _UNSIGNED = ("divui", "remui", "maxui", "minui", "shli", "shrui", "extui", "inde
 _LOGICAL = ("andi", "ori", "xori", "select", "cmpi.eq", "cmpi.ne")
 
 
-def require_scalars(body: Block) -> None:
-    """Host code applies functions to single numbers of the supported types."""
-    for op in (op for op in body.ops if function_of(op) is not None):
-        for type_ in (*op.operand_types, *op.result_types):
-            if type_ not in ELEMENT_TYPES.values():
-                raise error_at(op, f"cannot emit '{function_of(op)}' of {type_} outside a kernel")
+def float_type(type_: Attribute) -> str:
+    """The NumPy type that holds a float. A bf16 is held as f32."""
+    return _FLOATS.get(type_name(type_), "np.float32")
 
 
 def host_constant(number: Number, type_: Attribute) -> Code:
     if is_float(type_):
         text = repr(number) if math.isfinite(number) else f'"{number}"'
-        return Code(f"{_FLOATS.get(type_name(type_), 'np.float32')}({text})")
+        return Code(f"{float_type(type_)}({text})")
     return Code(str(bool(number))) if type_ == i1 else Code(str(number), SUM if number < 0 else ATOM)
 
 
-def spell_on_host(function: str, codes: Sequence[Code], source: Attribute, result: Attribute) -> Code | None:
-    """The expression for a function whose last operand has the type `source`, or `None` if there is none."""
+def spell_on_host(
+    function: str, codes: Sequence[Code], source: Attribute, result: Attribute, on_data: bool = False
+) -> Code | None:
+    """The expression for a function whose last operand has the type `source`, or `None` if there is none.
+
+    Arithmetic `on_data` may overflow 64 bits, as that on sizes cannot.
+    """
     template = _SAME_RANGE.get(function) or _SIZE_ARITHMETIC.get(function) or _WRAPPED.get(function)
     if function in _NUMPY:
         template = f"np.{_NUMPY[function]}({', '.join(f'{{{k}}}' for k in range(len(codes)))})"
@@ -88,6 +86,6 @@ def spell_on_host(function: str, codes: Sequence[Code], source: Attribute, resul
     code = fill(template, codes, t=_FLOATS.get(type_name(result)), bits=bits)
     if result == i1 and function not in _LOGICAL and not function.startswith("cmp"):
         return fill("bool({0} & 1)", [code])
-    if function in _WRAPPED or (function in _SIZE_ARITHMETIC and bit_width(result) < 64):
+    if function in _WRAPPED or (function in _SIZE_ARITHMETIC and (on_data or bit_width(result) < 64)):
         return fill(f"wrap({{0}}, {bit_width(result)})", [code])
     return code
