@@ -1,4 +1,4 @@
-"""Finds matrix products and convolutions among a kernel's reductions, by what their factors depend on."""
+"""Finds sums of products, and among them matrix products and convolutions by what the factors depend on."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -45,6 +45,15 @@ class Contraction:
         return Contraction(self.reduce, self.right, self.left, self.columns, self.rows, self.batch)
 
 
+def factors_of(reduce: tix.ReduceOp) -> tuple[SSAValue, ...] | None:
+    """The two factors, if the reduction is one sum of products."""
+    if len(reduce.results) != 1:
+        return None
+    function, factors = definition(terminator(reduce.block).operands[0])
+    product = _PRODUCTS.get(combiner_of(reduce.merge.block, 0) or "")
+    return factors if product is not None and function == product else None
+
+
 def contractions_in(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[Contraction]:
     found = (as_contraction(reduce, analysis) for reduce in ops_in(kernel.block, tix.ReduceOp))
     return [contraction for contraction in found if contraction is not None]
@@ -55,10 +64,7 @@ def as_contraction(reduce: Operation, analysis: IndexAnalysis) -> Contraction | 
     kernel = reduce.parent_op()
     if not isinstance(reduce, tix.ReduceOp) or not isinstance(kernel, tix.KernelOp):
         return None
-    if len(reduce.results) != 1 or len(kernel.axes) < 2 or not reduce.axes:
-        return None
-    function, factors = definition(terminator(reduce.block).operands[0])
-    if function is None or function != _PRODUCTS.get(combiner_of(reduce.merge.block, 0) or ""):
+    if len(kernel.axes) < 2 or not reduce.axes or (factors := factors_of(reduce)) is None:
         return None
     if any(is_inside(value, kernel) for value in reduce.operands):
         return None

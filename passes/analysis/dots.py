@@ -3,20 +3,14 @@
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.tile.reductions import DOT_TOTALS
-from tilewright.passes.analysis.walks import terminator
-
-_PRODUCTS = {"addf": "mulf", "addi": "muli"}
+from tilewright.passes.analysis.contractions import factors_of
 
 
 def dot_operands(reduce: tix.ReduceOp) -> tuple[SSAValue, ...] | None:
     """The two factors, from before they are widened if both come from one narrower type."""
-    if len(reduce.results) != 1:
-        return None
-    function, factors = definition(terminator(reduce.block).operands[0])
-    if function is None or function != _PRODUCTS.get(combiner_of(reduce.merge.block, 0) or ""):
+    if (factors := factors_of(reduce)) is None:
         return None
     for left, right in (map(_unwidened, factors), factors):
         if left.type == right.type and DOT_TOTALS.get(left.type) == reduce.results[0].type:
