@@ -5,6 +5,7 @@ whose length is a power of two. Offsets count elements from the start of a buffe
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -36,20 +37,34 @@ from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
 from tilewright.dialects.common import syntax
 from tilewright.dialects.common.effects import ReadsBuffer, WarmsCache, WritesBuffer
-from tilewright.dialects.common.scalar import DIVISIONS, TRANSCENDENTALS, NamesFunction, element_type, index
+from tilewright.dialects.common.nodes import initialize, remembered
+from tilewright.dialects.common.scalar import (
+    DIVISIONS,
+    TRANSCENDENTALS,
+    NamesFunction,
+    element_type,
+    index,
+    integer_attribute,
+)
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.upstream.function_types import verify_elements
 
 _BINARY_PER_LANE = DIVISIONS | {"remf", "powf", "atan2"}
 
 
+@lru_cache(maxsize=256)
 def vector_type(element: Attribute, lanes: int) -> Attribute:
     return VectorType(element, [lanes])
 
 
+@remembered
 def lanes_of(type_: Attribute) -> int | None:
     """A vector's length, or `None` for a scalar."""
     return type_.get_shape()[0] if isinstance(type_, VectorType) else None
+
+
+def _optional(mask: SSAValue | None) -> tuple[SSAValue, ...]:
+    return () if mask is None else (mask,)
 
 
 def _require_vector(type_: Attribute) -> int:
@@ -86,7 +101,7 @@ class ParallelOp(IRDLOperation):
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     def __init__(self, count: SSAValue, threaded: SSAValue, body: Region | None = None) -> None:
-        super().__init__(operands=[count, threaded], regions=[body or Region(Block(arg_types=[index]))])
+        initialize(self, [count, threaded], regions=[body or Region(Block(arg_types=[index]))])
 
     def verify_(self) -> None:
         require_types("block arguments", self.body.block.arg_types, [index])
@@ -130,7 +145,7 @@ class LoadOp(IRDLOperation):
     )
 
     def __init__(self, source: SSAValue, offset: SSAValue, type_: Attribute, mask: SSAValue | None = None):
-        super().__init__(operands=[source, offset, mask], result_types=[type_])
+        initialize(self, [source, offset, *_optional(mask)], [type_])
 
     def verify_(self) -> None:
         _verify_access(self.source, self.result, self.mask)
@@ -155,7 +170,7 @@ class StoreOp(IRDLOperation):
     )
 
     def __init__(self, value: SSAValue, target: SSAValue, offset: SSAValue, mask: SSAValue | None = None):
-        super().__init__(operands=[value, target, offset, mask])
+        initialize(self, [value, target, offset, *_optional(mask)])
 
     def verify_(self) -> None:
         _verify_access(self.target, self.value, self.mask)
@@ -184,7 +199,7 @@ class GatherOp(IRDLOperation):
         self, source: SSAValue, offset: SSAValue, offsets: SSAValue, mask: SSAValue | None = None
     ) -> None:
         type_ = vector_type(element_type(source.type), _require_vector(offsets.type))
-        super().__init__(operands=[source, offset, offsets, mask], result_types=[type_])
+        initialize(self, [source, offset, offsets, *_optional(mask)], [type_])
 
     def verify_(self) -> None:
         _verify_access(self.source, self.result, self.mask)
@@ -218,7 +233,7 @@ class ScatterOp(IRDLOperation):
         offsets: SSAValue,
         mask: SSAValue | None = None,
     ) -> None:
-        super().__init__(operands=[value, target, offset, offsets, mask])
+        initialize(self, [value, target, offset, offsets, *_optional(mask)])
 
     def verify_(self) -> None:
         _verify_access(self.target, self.value, self.mask)
@@ -276,7 +291,7 @@ class PrefetchOp(IRDLOperation):
     assembly_format = "$buffer `[` $offset `]` `level` $level attr-dict `:` type($buffer)"
 
     def __init__(self, buffer: SSAValue, offset: SSAValue, level: int) -> None:
-        super().__init__(operands=[buffer, offset], properties={"level": IntegerAttr(level, i64)})
+        initialize(self, [buffer, offset], properties={"level": integer_attribute(level, i64)})
 
     def verify_(self) -> None:
         require(self.level.value.data in (1, 2), f"expected level 1 or 2, found {self.level.value.data}")
@@ -296,7 +311,7 @@ class SplatOp(IRDLOperation):
     assembly_format = "$value attr-dict `:` type($value) `->` type($result)"
 
     def __init__(self, value: SSAValue, lanes: int) -> None:
-        super().__init__(operands=[value], result_types=[vector_type(value.type, lanes)])
+        initialize(self, [value], [vector_type(value.type, lanes)])
 
     def verify_(self) -> None:
         _require_vector(self.result.type)
@@ -316,7 +331,7 @@ class IotaOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
     def __init__(self, element: Attribute, lanes: int) -> None:
-        super().__init__(result_types=[vector_type(element, lanes)])
+        initialize(self, [], [vector_type(element, lanes)])
 
     def verify_(self) -> None:
         _require_vector(self.result.type)
@@ -338,7 +353,7 @@ class MaskOp(IRDLOperation):
     assembly_format = "$count attr-dict `:` type($result)"
 
     def __init__(self, count: SSAValue, lanes: int) -> None:
-        super().__init__(operands=[count], result_types=[vector_type(i1, lanes)])
+        initialize(self, [count], [vector_type(i1, lanes)])
 
     def verify_(self) -> None:
         require_types("a mask", [self.result.type], [vector_type(i1, _require_vector(self.result.type))])
@@ -408,11 +423,8 @@ class ShuffleOp(IRDLOperation):
     assembly_format = "$vectors $picks attr-dict `:` type($vectors) `->` type($result)"
 
     def __init__(self, vectors: Sequence[SSAValue], picks: Sequence[int]) -> None:
-        super().__init__(
-            operands=[vectors],
-            result_types=[vector_type(element_type(vectors[0].type), len(picks))],
-            properties={"picks": syntax.integers(picks)},
-        )
+        type_ = vector_type(element_type(vectors[0].type), len(picks))
+        initialize(self, vectors, [type_], {"picks": syntax.integers(picks)})
 
     def verify_(self) -> None:
         require(len(self.vectors) > 0, "expected at least one vector")

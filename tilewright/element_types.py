@@ -1,5 +1,6 @@
 """How NumPy and PyTorch name the element types. Importing this does not load `ml_dtypes`."""
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ DTYPE_NAMES = {
 """Each MLIR element type as both NumPy and PyTorch name it."""
 
 
+@cache
 def numpy_dtype(element: str) -> np.dtype[Any]:
     if element == "bf16":
         import_module("ml_dtypes")  # It teaches NumPy the name.

@@ -1,14 +1,15 @@
 """Creates ops at a place in a function, each with a source location."""
 
-import copy
 from collections.abc import Sequence
+from functools import cache
 from typing import Self, TypeVar, cast
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, LocationAttr, StringAttr, i1, i64
+from xdsl.dialects.builtin import FloatAttr, LocationAttr, StringAttr, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tilewright.dialects import tix, vec
+from tilewright.dialects.common.nodes import create, link
 from tilewright.dialects.common.scalar import (
     OP_NAMES,
     PREDICATES,
@@ -16,6 +17,9 @@ from tilewright.dialects.common.scalar import (
     Number,
     element_type,
     index,
+    integer_attribute,
+    is_float,
+    type_name,
     wrap,
 )
 from tilewright.dialects.tix.functions import FUNCTION_OPS
@@ -60,8 +64,13 @@ class Builder:
     def at_start(self, block: Block) -> Self:
         return self._moved(block, block.first_op)
 
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def _moved(self, block: Block, anchor: Operation | None) -> Self:
-        moved = copy.copy(self)
+        moved = self.copy()
         moved.block, moved.anchor = block, anchor
         return moved
 
@@ -72,10 +81,7 @@ class Builder:
 
     def place(self, op: OpT) -> OpT:
         """Places a detached or cloned op, which keeps its own location."""
-        if self.anchor is None:
-            self.block.add_op(op)
-        else:
-            self.block.insert_op_before(op, self.anchor)
+        link(op, self.block, self.anchor)
         return op
 
     def constant(self, number: Number, type_: Attribute = index) -> SSAValue:
@@ -84,13 +90,14 @@ class Builder:
         if (lanes := vec.lanes_of(type_)) is not None:
             return self.splat(self.constant(number, element), lanes)
         attribute: Attribute
-        if isinstance(element, FloatType):
-            attribute = FloatAttr(float(number), element)
+        key: object
+        if is_float(element):
+            key = attribute = FloatAttr(float(number), cast(FloatType, element))
         else:
-            attribute = IntegerAttr(wrap(int(number), element), cast(IntegerType, element))
-        if (value := self._reuse(attribute)) is None:
-            op = op_class("arith.constant").create(result_types=[element], properties={"value": attribute})
-            value = self._share(attribute, op)
+            key = wrap(int(number), element), type_name(element)
+        if (value := self._reuse(key)) is None:
+            attribute = attribute if is_float(element) else integer_attribute(int(number), element)
+            value = self._share(key, create(op_class("arith.constant"), [], [element], {"value": attribute}))
             value.name_hint = f"c{number}" if element == index else "cst"
         return value
 
@@ -117,15 +124,12 @@ class Builder:
         Scalars are splatted when another argument is a vector.
         """
         result = result_element(function, arguments, to)
-        lanes = max(vec.lanes_of(argument.type) or 0 for argument in arguments)
-        if lanes:
-            arguments = tuple(self.splat(argument, lanes) for argument in arguments)
+        if lanes := max([vec.lanes_of(argument.type) or 0 for argument in arguments]):
+            arguments = tuple([self.splat(argument, lanes) for argument in arguments])
             result = vec.vector_type(result, lanes)
-        name, _, predicate = function.partition(".")
-        properties = {"predicate": IntegerAttr(PREDICATES[name].index(predicate), i64)} if predicate else {}
-        op_type = _TIX_FUNCTIONS.get(OP_NAMES[name]) or op_class(OP_NAMES[name])
-        op = op_type.create(operands=arguments, result_types=[result], properties=properties)
-        return self.insert(op).results[0]
+        op_type, properties = _op_for(function)
+        (value,) = self.insert(create(op_type, arguments, [result], properties.copy())).results
+        return value
 
     def logical_not(self, condition: SSAValue) -> SSAValue:
         return self.apply("xori", condition, self.constant(1, i1))
@@ -138,17 +142,27 @@ class Builder:
 
     def branch(self, condition: SSAValue, result_types: Sequence[Attribute]) -> scf.IfOp:
         """An `scf.if` with two empty blocks, each to be ended with `end_scf`."""
-        return self.insert(scf.IfOp(condition, result_types, Region(Block()), Region(Block())))
+        return self.insert(
+            create(scf.IfOp, [condition], result_types, regions=[Region(Block()), Region(Block())])
+        )
 
     def serial_loop(
         self, start: SSAValue, stop: SSAValue, step: SSAValue, carried: Sequence[SSAValue] = ()
     ) -> scf.ForOp:
         """An `scf.for` with an empty block, to be ended with `end_scf`."""
-        block = Block(arg_types=[index, *(value.type for value in carried)])
-        return self.insert(scf.ForOp(start, stop, step, carried, Region(block)))
+        types = [value.type for value in carried]
+        body = Region(Block(arg_types=[index, *types]))
+        return self.insert(create(scf.ForOp, [start, stop, step, *carried], types, regions=[body]))
 
     def end_scf(self, values: Sequence[SSAValue] = ()) -> None:
-        self.insert(scf.YieldOp(*values))
+        self.insert(create(scf.YieldOp, values))
+
+
+@cache
+def _op_for(function: str) -> tuple[type[Operation], dict[str, Attribute]]:
+    name, _, predicate = function.partition(".")
+    properties = {"predicate": integer_attribute(PREDICATES[name].index(predicate), i64)} if predicate else {}
+    return _TIX_FUNCTIONS.get(OP_NAMES[name]) or op_class(OP_NAMES[name]), properties
 
 
 def result_element(function: str, arguments: Sequence[SSAValue], to: Attribute | None = None) -> Attribute:

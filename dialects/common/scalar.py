@@ -4,6 +4,7 @@ A function is named without its dialect ("addf", "exp", "sigmoid"), and a compar
 predicate ("cmpf.ogt"). Passes match on these names, so one rule serves scalars, vectors and blocks.
 """
 
+from functools import lru_cache
 from typing import cast
 
 from xdsl.dialects.builtin import (
@@ -28,6 +29,8 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+
+from tilewright.dialects.common.nodes import operands_of, remembered
 
 index = IndexType()
 Number = int | float
@@ -107,8 +110,8 @@ def function_of(op: Operation) -> str | None:
 
 def definition(value: SSAValue) -> tuple[str | None, tuple[SSAValue, ...]]:
     """The function that computes `value` and its arguments, for matching."""
-    if isinstance(value, OpResult) and (function := function_of(value.op)):
-        return function, tuple(value.op.operands)
+    if type(value) is OpResult and (function := function_of(value.op)):
+        return function, operands_of(value.op)
     return None, ()
 
 
@@ -120,12 +123,21 @@ def is_only_widened(half: SSAValue) -> bool:
 
 def constant_of(value: SSAValue) -> Number | None:
     """The value of a scalar constant: integers signed, and `i1` as 0 or 1."""
-    if not isinstance(value, OpResult) or value.op.name != "arith.constant":
+    if type(value) is not OpResult or value.op.name != "arith.constant":
         return None
-    attribute = value.op.properties["value"]
+    return _number_in(value.op.properties["value"])
+
+
+@remembered
+def _number_in(attribute: Attribute) -> Number | None:
     if isinstance(attribute, IntegerAttr):
-        return wrap(attribute.value.data, value.type)
+        return wrap(attribute.value.data, attribute.type)
     return attribute.value.data if isinstance(attribute, FloatAttr) else None
+
+
+@lru_cache(maxsize=4096)
+def integer_attribute(number: int, type_: Attribute) -> Attribute:
+    return IntegerAttr(wrap(number, type_), cast(IntegerType, type_))
 
 
 def integer_of(value: SSAValue) -> int | None:
@@ -133,38 +145,46 @@ def integer_of(value: SSAValue) -> int | None:
     return constant if isinstance(constant, int) else None
 
 
+@remembered
 def element_type(type_: Attribute) -> Attribute:
     """A container's element type, or the scalar type itself."""
     return cast(Attribute, type_.get_element_type()) if isinstance(type_, ContainerType) else type_
 
 
+@remembered
 def type_name(type_: Attribute) -> str:
     """The element type's key in `ELEMENT_TYPES`."""
     return _TYPE_NAMES[element_type(type_)]
 
 
+@remembered
 def is_supported(type_: Attribute) -> bool:
     return element_type(type_) in _TYPE_NAMES and not isinstance(type_, ComplexType)
 
 
+@remembered
 def is_float(type_: Attribute) -> bool:
     return isinstance(element_type(type_), FloatType)
 
 
+@remembered
 def is_half(type_: Attribute) -> bool:
     return isinstance(element_type(type_), Float16Type | BFloat16Type)
 
 
+@remembered
 def bit_width(type_: Attribute) -> int:
     element = element_type(type_)
     return 64 if element == index else cast(IntegerType, element).bitwidth
 
 
+@remembered
 def byte_width(type_: Attribute) -> int:
     """Bytes in memory, where an `i1` takes one."""
     return max(1, bit_width(type_) // 8)
 
 
+@remembered
 def signed_range(type_: Attribute) -> tuple[int, int]:
     half = 1 << (bit_width(type_) - 1)
     return -half, half - 1

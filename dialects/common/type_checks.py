@@ -8,9 +8,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.limits import MAX_RANK, MAX_SIZE, MAX_VECTOR_LANES
+from tilewright.dialects.common.nodes import remembered
 from tilewright.dialects.common.scalar import ELEMENT_TYPES
 
 
+@remembered
 def verify_type(type_: Attribute) -> None:
     """Its shape is within the limits, and its layout is one that the passes follow."""
     if isinstance(type_, VectorType) and prod(type_.get_shape()) > MAX_VECTOR_LANES:
@@ -36,6 +38,7 @@ def verify_type(type_: Attribute) -> None:
         raise VerifyException(f"expected the default layout or a strided one, found {type_}")
 
 
+@remembered
 def require_lowerable(type_: Attribute) -> None:
     """Our own dialects can hold a value of this type."""
     element = type_.element_type if isinstance(type_, TensorType | MemRefType | VectorType) else type_

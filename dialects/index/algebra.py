@@ -7,8 +7,10 @@ time proportional to their own terms.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -17,6 +19,7 @@ Kind = Literal["variable", "floordiv", "mod", "min", "max"]
 Bound = int | float
 Monomial = tuple["Atom", ...]
 _PROOF_STEPS = 64
+_SERIAL = operator.attrgetter("serial")
 
 
 @dataclass(eq=False)
@@ -37,17 +40,24 @@ class Atom:
 
 
 class Expr:
-    __slots__ = ("_hash", "terms")
+    """Immutable. Compile time is mostly spent here, so constants take short paths."""
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    __slots__ = ("_hash", "_variables", "constant", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        """Keeps `terms`, which nothing may change afterwards."""
+        if 0 in terms.values():
+            terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms
+        self.constant: int | None = terms.get(()) if len(terms) == 1 else None if terms else 0
         self._hash: int | None = None
+        self._variables: frozenset[Atom] | None = None
 
     @staticmethod
     def of(value: Expr | Atom | int) -> Expr:
         if isinstance(value, Expr):
             return value
-        return Expr({(value,): 1} if isinstance(value, Atom) else {(): value})
+        return Expr({(value,): 1}) if isinstance(value, Atom) else _constant(value)
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -60,30 +70,48 @@ class Expr:
         return isinstance(other, Expr) and self.terms == other.terms
 
     def __add__(self, other: Expr | int) -> Expr:
-        terms = dict(self.terms)
-        for monomial, factor in Expr.of(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Expr | int) -> Expr:
+        return self._plus(other, -1)
+
+    def _plus(self, other: Expr | int, scale: int) -> Expr:
+        if isinstance(other, int):
+            other = _constant(other)
+        if other.constant == 0:
+            return self
+        if self.constant is not None and other.constant is not None:
+            return _constant(self.constant + scale * other.constant)
+        if self.constant == 0 and scale == 1:
+            return other
+        terms = self.terms.copy()
+        for monomial, factor in other.terms.items():
+            terms[monomial] = terms.get(monomial, 0) + scale * factor
         return Expr(terms)
 
     def __neg__(self) -> Expr:
-        return self * -1
-
-    def __sub__(self, other: Expr | int) -> Expr:
-        return self + -other
+        return self._scaled(-1)
 
     def __mul__(self, other: Expr | int) -> Expr:
         if isinstance(other, int):
-            return Expr({monomial: factor * other for monomial, factor in self.terms.items()})
+            return self._scaled(other)
+        if other.constant is not None:
+            return self._scaled(other.constant)
+        if self.constant is not None:
+            return other._scaled(self.constant)
         terms: dict[Monomial, int] = {}
         for left, left_factor in self.terms.items():
             for right, right_factor in other.terms.items():
-                monomial = tuple(sorted(left + right, key=lambda atom: atom.serial))
+                monomial = tuple(sorted(left + right, key=_SERIAL))
                 terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
         return Expr(terms)
 
-    @property
-    def constant(self) -> int | None:
-        return self.terms.get((), 0) if len(self.terms) <= (() in self.terms) else None
+    def _scaled(self, scale: int) -> Expr:
+        if scale == 1:
+            return self
+        if self.constant is not None:
+            return _constant(self.constant * scale)
+        return Expr({monomial: factor * scale for monomial, factor in self.terms.items()})
 
     @property
     def atom(self) -> Atom | None:
@@ -94,20 +122,24 @@ class Expr:
         return monomial[0] if factor == 1 and len(monomial) == 1 else None
 
     def atoms(self) -> Iterator[Atom]:
-        return (atom for monomial in self.terms for atom in monomial)
+        return itertools.chain.from_iterable(self.terms)
 
     def all_atoms(self) -> list[Atom]:
         """Every atom at any depth, arguments before their users."""
-        seen, pending = set(self.atoms()), list(self.atoms())
+        seen: set[Atom] = set()
+        pending = list(self.atoms())
         while pending:
-            fresh = {atom for argument in pending.pop().arguments for atom in argument.atoms()} - seen
-            seen |= fresh
-            pending += fresh
-        return sorted(seen, key=lambda atom: atom.serial)
+            if (atom := pending.pop()) not in seen:
+                seen.add(atom)
+                for argument in atom.arguments:
+                    pending += argument.atoms()
+        return sorted(seen, key=_SERIAL)
 
     @property
     def variables(self) -> frozenset[Atom]:
-        return frozenset().union(*(atom.variables for atom in self.atoms()))
+        if self._variables is None:
+            self._variables = frozenset().union(*[atom.variables for atom in self.atoms()])
+        return self._variables
 
     @property
     def divisor(self) -> int:
@@ -120,7 +152,10 @@ class Expr:
         high: Bound = 0
         for monomial, factor in self.terms.items():
             ends: Sequence[Bound] = (factor, factor)
-            for atom in monomial:
+            if monomial:
+                ends = (factor * monomial[0].low, factor * monomial[0].high)
+                ends = ends if ends[0] <= ends[1] else ends[::-1]
+            for atom in monomial[1:]:
                 products = [a * b if a and b else 0 for a in ends for b in (atom.low, atom.high)]
                 ends = (min(products), max(products))
             low, high = low + ends[0], high + ends[1]
@@ -131,11 +166,21 @@ class Expr:
         slope: dict[Monomial, int] = {}
         rest: dict[Monomial, int] = {}
         for monomial, factor in self.terms.items():
-            others = tuple(other for other in monomial if other is not atom)
-            if len(monomial) - len(others) > 1 or any(atom in other.variables for other in others):
-                return None
-            (rest if len(others) == len(monomial) else slope)[others] = factor
+            if atom in monomial:
+                place = monomial.index(atom)
+                others = monomial[:place] + monomial[place + 1 :]
+                slope[others] = factor
+            else:
+                rest[others := monomial] = factor
+            for other in others:
+                if other is atom or atom in other.variables:
+                    return None
         return Expr(slope), Expr(rest)
+
+
+@functools.lru_cache(maxsize=4096)
+def _constant(value: int) -> Expr:
+    return Expr({(): int(value)})
 
 
 def product(factors: Iterable[Expr]) -> Expr:
@@ -223,6 +268,8 @@ class Algebra:
         if divisor == 0:
             # Only an empty loop divides by a zero size, and it uses neither result.
             return Expr.of(0), Expr.of(0)
+        if value.constant is not None and divisor.constant is not None and divisor.constant > 0:
+            return _constant(value.constant // divisor.constant), _constant(value.constant % divisor.constant)
         whole, rest = _divide_terms(value, divisor)
         if (size := divisor.constant) is not None:
             carried = rest.terms.get((), 0) // size
@@ -269,7 +316,7 @@ class Algebra:
             remainders = [atom for atom in expanded.atoms() if atom.kind == "mod"]
             if not remainders:
                 break
-            atom = max(remainders, key=lambda atom: atom.serial)
+            atom = max(remainders, key=_SERIAL)
             if (parts := expanded.split(atom)) is None:
                 break
             dividend, divisor = atom.arguments
@@ -280,6 +327,8 @@ class Algebra:
 
     def substitute(self, value: Expr, replacements: Mapping[Atom, Expr]) -> Expr:
         """`value` with variables replaced, simplified again."""
+        if value.constant is not None:
+            return value
         done = dict(replacements)
 
         def rebuild(expr: Expr) -> Expr:
@@ -301,6 +350,8 @@ class Algebra:
 
     def nonnegative(self, value: Expr, facts: Sequence[Expr] = ()) -> bool:
         """Whether `value >= 0` is proved, given further expressions known to be at least 0."""
+        if value.constant is not None:
+            return value.constant >= 0
         if _prove(value):
             return True
         known = {fact for variable in value.variables for fact in self._facts.get(variable, ())}
@@ -329,7 +380,7 @@ def _prove(goal: Expr) -> bool:
         bounded = [atom for atom in value.atoms() if atom.arguments or atom.below is not None]
         if not bounded:
             return False
-        atom = max(bounded, key=lambda atom: atom.serial)
+        atom = max(bounded, key=_SERIAL)
         if (parts := value.split(atom)) is None:
             return False
         slope, rest = parts

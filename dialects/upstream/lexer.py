@@ -10,7 +10,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 # Possessive, because the stock pattern takes exponential time on a string that is never closed.
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 _COMMON_TOKEN = re.compile(
-    r"(?:\s++|//[^\n]*+)*+(?:([a-zA-Z_][\w$.]*+)|(%(?:\d++|[a-zA-Z$._-][\w$.-]*+))|([:,()}\[\]<>=]))?",
+    r"(?:\s++|//[^\n]*+)*+(?:([a-zA-Z_][\w$.]*+)|(%(?:\d++|[a-zA-Z$._-][\w$.-]*+))|([:,()}\[\]<>=]|->|\{(?!-)))?",
     re.ASCII,
 )
 _PUNCTUATION = {kind.value: kind for kind in MLIRTokenKind if kind.is_punctuation()}
@@ -29,7 +29,10 @@ class Lexer(MLIRLexer):
             kind = _PUNCTUATION[match[3]]
         else:
             kind = MLIRTokenKind.BARE_IDENT if group == 1 else MLIRTokenKind.PERCENT_IDENT
-        return Token(kind, Span(match.start(group), self.pos, self.input))
+        # A frozen dataclass takes several times as long to set its own fields.
+        span = object.__new__(Span)
+        span.__dict__.update(start=match.start(group), end=self.pos, input=self.input)
+        return Token(kind, span)
 
     def _refuse_stray_character(self) -> None:
         """Names it, since one that comes with pasted text is invisible or looks like ASCII."""

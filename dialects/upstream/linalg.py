@@ -1,6 +1,7 @@
 """`linalg` on tensors: the definition and syntax of each op. Their meaning is in `named_ops`."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects import linalg as stock
@@ -42,6 +43,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoMemoryEffect, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common.nodes import remembered
 from tilewright.dialects.upstream import named_ops
 from tilewright.dialects.upstream.mending import (
     NeedsCompletion,
@@ -103,6 +105,11 @@ def _parse_operand_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:
 
 def _parse_ins_outs(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
     return _parse_operand_group(parser, "ins"), _parse_operand_group(parser, "outs")
+
+
+@lru_cache(maxsize=64)
+def _segments(*sizes: int) -> Attribute:
+    return DenseArrayBase.from_list(i32, sizes)
 
 
 def _parse_assignment(parser: Parser, name: str) -> dict[str, Attribute]:
@@ -173,7 +180,7 @@ class _SegmentedOp(_StructuredOp):
     @classmethod
     def _parse_operands(cls, parser: Parser, entries: dict[str, Attribute]) -> list[SSAValue]:
         inputs, outputs = _parse_ins_outs(parser)
-        entries["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [len(inputs), len(outputs)])
+        entries["operandSegmentSizes"] = _segments(len(inputs), len(outputs))
         return [*inputs, *outputs]
 
     def _print_result_types(self, printer: Printer) -> None:
@@ -205,7 +212,7 @@ class _Generic(_SegmentedOp):
             parser.raise_error("expected {indexing_maps = ..., iterator_types = ...}", position)
         entries = dict(header.data)
         if isinstance(iterators := entries.get("iterator_types"), ArrayAttr):
-            entries["iterator_types"] = ArrayAttr(map(_as_iterator_type, iterators))
+            entries["iterator_types"] = _as_iterator_types(iterators)
         operands = cls._parse_operands(parser, entries)
         if parser.parse_optional_keyword("attrs"):
             parser.parse_punctuation("=")
@@ -231,6 +238,11 @@ class _Generic(_SegmentedOp):
         printer.print_string(" ")
         printer.print_region(self.body)
         self._print_result_types(printer)
+
+
+@remembered
+def _as_iterator_types(iterators: Attribute) -> Attribute:
+    return ArrayAttr(map(_as_iterator_type, cast(ArrayAttr[Attribute], iterators)))
 
 
 def _as_iterator_type(attr: Attribute) -> Attribute:

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from typing import NoReturn, cast
+from collections.abc import Callable
+from typing import NoReturn, TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -16,7 +17,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StringAttr,
 )
-from xdsl.ir import Attribute, AttributeInvT, Block, Operation, SSAValue
+from xdsl.ir import Attribute, AttributeInvT, Block, Operation, SSAValue, TypeAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
 from xdsl.parser import AffineParser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
@@ -24,11 +25,16 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from tilewright.dialects.common.limits import MAX_AFFINE_DEPTH
+from tilewright.dialects.common.nodes import file_position, walk
 from tilewright.dialects.upstream.attributes import sort_attributes
 from tilewright.dialects.upstream.dense_syntax import Dense, DenseType, inline_resources, parse_dense
 from tilewright.dialects.upstream.lexer import Lexer
 from tilewright.dialects.upstream.limited_parser import LimitedParser, check_op_count
 from tilewright.dialects.upstream.mending import NeedsCompletion
+
+AttributeT = TypeVar("AttributeT", bound=Attribute)
+_PLAIN_TYPE = re.compile(r"(?:tensor|memref|vector)<[\w?]++>|(?:[fi]\d++|bf16|index)(?![\w$.])", re.ASCII)
+_FLAT_DICTIONARY = re.compile(r"\{[^{}\n]{0,1000}+\}")
 
 
 class UnknownNameError(ParseError):
@@ -81,6 +87,7 @@ class ModuleParser(LimitedParser):
         self._undefined_values: dict[str, Span] = {}
         self._undefined_aliases: dict[str, Span] = {}
         self._resources: dict[str, str] = {}
+        self._parsed: dict[str, Attribute] = {}
 
     def line_and_column(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset) - 1
@@ -105,7 +112,7 @@ class ModuleParser(LimitedParser):
         for name, span in self._undefined_aliases.items():
             if not isinstance(self.attribute_aliases.get(name), LocationAttr):
                 self.raise_error(f"undefined location alias {name}", span)
-        for op in module.walk():
+        for op in walk(module):
             self._settle_location(op)
             self._inline_resources(op)
         return module
@@ -115,6 +122,7 @@ class ModuleParser(LimitedParser):
         while (token := self._current_token).kind is not MLIRTokenKind.EOF:
             if token.kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
                 self.parse_alias_definition()
+                self._parsed.clear()
             elif token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
                 self._parse_file_metadata_dictionary()
             else:
@@ -176,9 +184,27 @@ class ModuleParser(LimitedParser):
 
     def parse_optional_attribute(self) -> Attribute | None:
         start = self._current_token.span
-        attribute = super().parse_optional_attribute()
+        attribute = self._recalled(_FLAT_DICTIONARY, super().parse_optional_attribute)
         if isinstance(attribute, FloatAttr) and attribute.type.bitwidth > 64:
             self.raise_error(f"constants of {attribute.type} are not supported", start)
+        return attribute
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._recalled(_PLAIN_TYPE, super().parse_optional_type)
+
+    def _recalled(
+        self, pattern: re.Pattern[str], parse: Callable[[], AttributeT | None]
+    ) -> AttributeT | None:
+        """Most of a program's text is the same few types and dictionaries, so each is parsed once."""
+        text = self._text.content
+        if not self._region_depth or (match := pattern.match(text, self.pos)) is None:
+            return parse()
+        if (known := self._parsed.get(match[0])) is not None:
+            self._resume_from(match.end())
+            return cast(AttributeT, known)
+        attribute = parse()
+        if attribute is not None and self.pos >= match.end() and not text[match.end() : self.pos].strip():
+            self._parsed[match[0]] = attribute
         return attribute
 
     def parse_affine_map(self) -> AffineMap:
@@ -272,7 +298,7 @@ class ModuleParser(LimitedParser):
         if not isinstance(op.location, FileLineColLoc):
             if op in self._op_starts:
                 line, column = self.line_and_column(self._op_starts[op].start)
-                op.location = FileLineColLoc(self._filename, IntAttr(line), IntAttr(column))
+                op.location = file_position(self._filename, line, column)
             else:
                 op.location = cast(Operation, op.parent_op()).location
         for region in op.regions:

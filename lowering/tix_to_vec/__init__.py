@@ -53,7 +53,7 @@ class TixToVec(ModulePass):
                 continue
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in kernels(function):
-                _lower_kernel(Scope(analysis, builder.before(kernel)), kernel)
+                _lower_kernel(Scope(analysis, builder.before(kernel), kernel), kernel)
                 erase(kernel)
             remove_dead_code(function.body.block)
 

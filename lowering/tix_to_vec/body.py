@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
+from tilewright.dialects.common.nodes import operands_of, ops_of
 from tilewright.dialects.common.scalar import bit_width, function_of, index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.lowering.tix_to_vec.interleave import Group, interleaved_groups, lower_group
@@ -24,7 +25,9 @@ class BodyLowering:
     def block(self, scope: Scope, block: Block) -> list[SSAValue]:
         """Lowers the ops that `scope` has no values for yet, and gives what the block yields."""
         groups: dict[Operation, Group] = {store: g for g in interleaved_groups(scope, block) for store in g}
-        for op in block.ops:
+        for op in ops_of(block):
+            if op in scope.address_ops:
+                continue
             scope.build.location = op.location
             if (group := groups.pop(op, None)) is not None:
                 if groups.keys().isdisjoint(group):
@@ -41,7 +44,8 @@ class BodyLowering:
         if function := function_of(op):
             shortcut = _from_lane_numbers(scope, op, function) if scope.varies(op.results[0]) else None
             return [
-                shortcut or build.apply(function, *(scope[v] for v in op.operands), to=op.results[0].type)
+                shortcut
+                or build.apply(function, *map(scope.__getitem__, operands_of(op)), to=op.results[0].type)
             ]
         if isinstance(op, tix.LoadOp):
             return [lower_load(scope, op)]

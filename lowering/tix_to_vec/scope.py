@@ -1,6 +1,5 @@
 """A place in the `vec` code being written, and what the values of `tix` are there."""
 
-import copy
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +7,10 @@ from typing import Self
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from tilewright.dialects import vec
+from tilewright.dialects import tix, vec
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.scalar import index
+from tilewright.dialects.common.nodes import walk
+from tilewright.dialects.common.scalar import function_of, index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.strides import stride_along
@@ -27,9 +27,28 @@ class Lanes:
     """The values of `tix` that may differ between lanes. The others stay scalars."""
 
 
+def _address_ops(kernel: tix.KernelOp, analysis: IndexAnalysis) -> set[Operation]:
+    """The arithmetic that only accesses use. Those write their offsets anew, from index expressions."""
+    found: set[Operation] = set()
+
+    def only_locates(user: Operation, position: int) -> bool:
+        is_stored = position == 0 and not isinstance(user, tix.LoadOp | tix.PrefetchOp)
+        return user in found or (
+            isinstance(user, tix.LoadOp | tix.StoreOp | tix.PrefetchOp) and not is_stored
+        )
+
+    for op in reversed(walk(kernel)):
+        if function_of(op) is not None and (result := op.results[0]).type == index:
+            is_variable = any(atom.source is result for atom in analysis.expr(result).variables)
+            if not is_variable and all(only_locates(use.operation, use.index) for use in result.uses):
+                found.add(op)
+    return found
+
+
 class Scope:
-    def __init__(self, analysis: IndexAnalysis, build: Builder) -> None:
+    def __init__(self, analysis: IndexAnalysis, build: Builder, kernel: tix.KernelOp) -> None:
         self.analysis = analysis
+        self.address_ops = _address_ops(kernel, analysis)
         self.build = build
         self.values: ChainMap[SSAValue, SSAValue] = ChainMap()
         self.lanes: Lanes | None = None
@@ -40,8 +59,9 @@ class Scope:
 
     def inside(self, block: Block | None = None) -> Self:
         """A scope of its own, in a new block or continuing in this one."""
-        inner = copy.copy(self)
-        inner.build = copy.copy(self.build) if block is None else self.build.at_end(block)
+        inner = object.__new__(type(self))
+        inner.__dict__.update(self.__dict__)
+        inner.build = self.build.copy() if block is None else self.build.at_end(block)
         inner.values = self.values.new_child()
         return inner
 
@@ -53,7 +73,10 @@ class Scope:
         return inner
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
-        return self.values.get(value, value)
+        for known in self.values.maps:
+            if (found := known.get(value)) is not None:
+                return found
+        return value
 
     def varies(self, value: SSAValue) -> bool:
         return self.lanes is not None and value in self.lanes.varying

@@ -3,6 +3,9 @@
 `Operation.verify` skips dominance, looks up each callee by a scan, and reports no location.
 """
 
+from collections.abc import Hashable
+from functools import cache
+
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
@@ -11,12 +14,16 @@ from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects.common.nodes import key_of, operands_of, ops_of
 from tilewright.dialects.common.schedules import verify_schedule
 from tilewright.dialects.common.structure import KERNELS, verify_structure
 from tilewright.dialects.common.type_checks import verify_type
 from tilewright.dialects.upstream.attributes import verify_attributes
 from tilewright.dialects.upstream.mending import type_list
 from tilewright.errors import Error
+
+# Ops that are valid or not by their types and attributes alone, so that each such form is checked once.
+_SELF_CONTAINED = ("arith.", "math.", "tensor.empty", "tensor.collapse_shape", "tensor.expand_shape")
 
 
 def verify(module: ModuleOp) -> None:
@@ -28,6 +35,11 @@ def _invalid(op: Operation, problem: str) -> Error:
     return error_at(op, f"'{op.name}' op {problem}")
 
 
+@cache
+def _is_terminator(op_type: type[Operation]) -> bool:
+    return op_type.has_trait(IsTerminator, value_if_unregistered=False)
+
+
 def _values_of(block: Block) -> list[SSAValue]:
     return [*block.args, *(result for op in block.ops for result in op.results)]
 
@@ -37,14 +49,33 @@ class _Verifier:
         self._visible: set[SSAValue] = set()
         self._functions: dict[StringAttr, FuncOp] = {}
         self._kernel: str | None = None
+        self._valid_forms: set[Hashable] = set()
 
     def verify_op(self, op: Operation) -> None:
-        for number, operand in enumerate(op.operands):
+        for number, operand in enumerate(operands_of(op)):
             if operand not in self._visible:
                 problem = (
                     "was erased" if isinstance(operand, ErasedSSAValue) else "does not dominate this use"
                 )
                 raise _invalid(op, f"operand #{number} {problem}")
+        if not op.regions and op.name.startswith(_SELF_CONTAINED):
+            values = (*operands_of(op), *op.results)
+            parts = (*(value.type for value in values), *op.properties.values(), *op.attributes.values())
+            form = (
+                type(op),
+                self._kernel,
+                len(op.results),
+                *op.properties,
+                *op.attributes,
+                *map(key_of, parts),
+            )
+            if form not in self._valid_forms:
+                self._verify_anew(op)
+                self._valid_forms.add(form)
+        else:
+            self._verify_anew(op)
+
+    def _verify_anew(self, op: Operation) -> None:
         outer = self._functions, self._kernel
         if op.name in KERNELS:
             self._kernel = op.name
@@ -90,10 +121,10 @@ class _Verifier:
         if needs_terminator and (last is None or not last.has_trait(IsTerminator)):
             raise _invalid(parent, "has a block that does not end in a terminator")
         self._visible.update(block.args)
-        for op in block.ops:
-            if op is not last and (op.successors or op.has_trait(IsTerminator, value_if_unregistered=False)):
+        for op in ops_of(block):
+            if op is not last and (op.successors or _is_terminator(type(op))):
                 raise _invalid(op, "must be the last op in its block")
-            if any(successor.parent is not block.parent for successor in op.successors):
+            if op is last and any(successor.parent is not block.parent for successor in op.successors):
                 raise _invalid(op, "branches to a block of another region")
             self.verify_op(op)
             self._visible.update(op.results)

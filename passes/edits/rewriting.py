@@ -6,6 +6,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.nodes import copy_of
 from tilewright.passes.analysis.walks import parent_block, terminator
 
 ValueMap = dict[SSAValue, SSAValue]
@@ -33,10 +34,7 @@ def move(ops: Iterable[Operation], builder: Builder) -> None:
 
 def clone(ops: Iterable[Operation], builder: Builder, mapping: ValueMap) -> list[Operation]:
     """Copies `ops` to the builder, reading operands through `mapping` and adding the results to it."""
-    return [
-        builder.place(op.clone(mapping) if op.regions else op.clone_without_regions(mapping))
-        for op in list(ops)
-    ]
+    return [builder.place(copy_of(op, mapping)) for op in list(ops)]
 
 
 def clone_block(block: Block, builder: Builder, mapping: ValueMap) -> list[SSAValue]:

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, OpResult, SSAValue
 
 from tilewright.dialects import vec
 from tilewright.dialects.building.builder import Builder, result_element
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import (
     DIVISIONS,
     ELEMENT_TYPES,
@@ -22,6 +23,7 @@ from tilewright.dialects.common.scalar import (
     definition,
     element_type,
     function_of,
+    index,
     signed_range,
 )
 from tilewright.passes.edits.rewriting import replace
@@ -53,9 +55,12 @@ _OPPOSITES = {"ne": "eq", "sle": "sgt", "sge": "slt"}
 _CHOICES = {"maxsi": "cmpi.sgt", "minsi": "cmpi.slt", "maxui": "cmpi.ugt", "minui": "cmpi.ult"}
 
 
+_ADDRESS_ARITHMETIC = ("addi", "subi", "muli")
+
+
 def uniform_constant(value: SSAValue) -> Number | None:
     """The value of a constant, or of a splat of one."""
-    if isinstance(value, OpResult) and isinstance(value.op, vec.SplatOp):
+    if type(value) is OpResult and type(value.op) is vec.SplatOp:
         value = value.op.value
     return constant_of(value)
 
@@ -69,11 +74,14 @@ def _just_rounded(half: SSAValue) -> SSAValue | None:
 
 def expand_functions(function: FuncOp, isa: Isa) -> None:
     builder = Builder(function.body.block, None, function.location)
-    for op in list(function.walk()):
-        name, wanted = function_of(op), signature_of(op)
-        if name is None or wanted is None or isinstance(op, vec.PerLaneOp):
+    for op in walk(function):
+        if (name := function_of(op)) is None or type(op) is vec.PerLaneOp:
             continue
-        result = op.results[0]
+        (result,) = op.results
+        if result.type is index and name in _ADDRESS_ARITHMETIC:
+            continue
+        wanted = signature_of(op)
+        assert wanted is not None
         if isa.bits and name in TRANSCENDENTALS and not vec.lanes_of(result.type):
             replace(op, [_in_one_lane(name, op.operands, isa, builder.before(op))])
             continue

@@ -5,6 +5,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects.common.nodes import operands_of, remembered, walk
 from tilewright.dialects.common.scalar import COMPOSITES, is_half, is_supported
 from tilewright.passes.vec.native import signature_of
 
@@ -18,7 +19,7 @@ _HALF_FUNCTIONS = ("select", "bitcast", "extf", "truncf")
 
 
 def check_input(function: FuncOp) -> None:
-    for op in function.walk():
+    for op in walk(function):
         if (problem := _problem(op)) is not None:
             raise error_at(op, f"cannot compile {op.name} for a CPU: {problem}")
     for type_ in (*function.function_type.inputs, *function.function_type.outputs):
@@ -29,18 +30,15 @@ def check_input(function: FuncOp) -> None:
 
 def _problem(op: Operation) -> str | None:
     dialect = op.name.partition(".")[0]
-    wanted = signature_of(op) if all(map(is_supported, (*op.operand_types, *op.result_types))) else None
     if dialect in ("linalg", "tensor", "affine"):
         return "run `linalg-to-tix` first"
-    for type_ in (*op.operand_types, *op.result_types):
-        if (problem := _type_problem(type_)) is not None:
-            return problem
-    if wanted is not None:
+    types = [value.type for value in (*operands_of(op), *op.results)]
+    if (problem := next(filter(None, map(_type_problem, types)), None)) is not None:
+        return problem
+    if (wanted := signature_of(op)) is not None:
         if wanted.function in COMPOSITES:
             return "run `decompose` first"
-        if wanted.function not in _HALF_FUNCTIONS and any(
-            map(is_half, (*op.operand_types, *op.result_types))
-        ):
+        if wanted.function not in _HALF_FUNCTIONS and any(map(is_half, types)):
             return "there is no f16 or bf16 arithmetic; run `widen` first"
         if wanted.function in ("extf", "truncf") and wanted.source[-2:] == wanted.result[-2:]:
             return "run `widen` first"
@@ -52,6 +50,7 @@ def _problem(op: Operation) -> str | None:
     return "run `tix-to-vec` first" if dialect == "tix" else "it has no lowering"
 
 
+@remembered
 def _type_problem(type_: Attribute) -> str | None:
     if not is_supported(type_):
         return f"the type {type_} is not supported"

@@ -1,11 +1,13 @@
 """Which elementwise functions each ISA has: the contract between `legalize-simd` and the C++ emitter."""
 
+from functools import cache
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects.common.nodes import operands_of, remembered
 from tilewright.dialects.common.scalar import bit_width, function_of, type_name
 from tilewright.passes.vec.isa import Isa, choose_isa
 
@@ -46,11 +48,13 @@ def recorded_isa(module: ModuleOp) -> Isa | None:
     return choose_isa(name.data, None)
 
 
+@remembered
 def machine_type(type_: Attribute) -> str:
     name = type_name(type_)
     return "i64" if name == "index" else name
 
 
+@cache
 def bits_in(element: str) -> int:
     return int(element.lstrip("bfi"))
 
@@ -67,10 +71,13 @@ def signature(function: str, source: Attribute, result: Attribute) -> Signature:
 
 
 def signature_of(op: Operation) -> Signature | None:
-    function = function_of(op)
-    return None if function is None else signature(function, op.operands[-1].type, op.results[0].type)
+    if (function := function_of(op)) is None:
+        return None
+    (result,) = op.results
+    return signature(function, operands_of(op)[-1].type, result.type)
 
 
+@cache
 def has_scalar_form(wanted: Signature) -> bool:
     function, source, result = wanted
     if function in ("select", "bitcast"):

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import VectorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from tilewright.dialects import vec
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.nodes import blocks_of, operands_of, ops_of, walk
 from tilewright.dialects.common.scalar import integer_of
-from tilewright.passes.analysis.walks import parent_block
 from tilewright.passes.edits.rewriting import erase
 
 Pieces = list[SSAValue]
@@ -22,7 +21,7 @@ def length_of(value: SSAValue) -> int:
 
 
 def _is_vector(value: SSAValue) -> bool:
-    return isinstance(value.type, VectorType)
+    return vec.lanes_of(value.type) is not None
 
 
 class PieceRewriter:
@@ -50,16 +49,17 @@ class PieceRewriter:
         raise NotImplementedError
 
     def run(self) -> None:
-        original = set(self.function.walk())
+        original = set(walk(self.function))
         self._rewrite_block(self.function.body.block, [])
         for op in self._replaced:
-            parent_block(op).erase_op(op, safe_erase=False)
+            erase(op)
         for argument in self._old_arguments:
             argument.block.erase_arg(argument)
         # Pieces are made without knowing whether anything will read them.
-        for op in list(self.function.walk(reverse=True)):
-            unused = op.results and not op.regions and all(result.first_use is None for result in op.results)
-            if unused and op not in original and effects_of(op).removable:
+        for op in reversed(walk(self.function)):
+            if op in original or op.regions or not op.results:
+                continue
+            if all(result.first_use is None for result in op.results) and effects_of(op).removable:
                 erase(op)
 
     def advanced(self, builder: Builder, offset: SSAValue, distance: int) -> SSAValue:
@@ -71,12 +71,11 @@ class PieceRewriter:
         return builder.apply("addi", offset, builder.constant(distance))
 
     def _rewrite_block(self, block: Block, yielded: list[list[Attribute]]) -> None:
-        for op in list(block.ops):
-            has_vectors = any(map(_is_vector, (*op.operands, *op.results)))
+        for op in ops_of(block):
+            has_vectors = any(map(_is_vector, (*operands_of(op), *op.results)))
             if not has_vectors:
-                for region in op.regions:
-                    for inner in region.blocks:
-                        self._rewrite_block(inner, [])
+                for inner in blocks_of(op):
+                    self._rewrite_block(inner, [])
                 continue
             builder = self.builder.before(op)
             if isinstance(op, scf.YieldOp):

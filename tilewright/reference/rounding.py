@@ -6,25 +6,31 @@ Where NumPy needs two steps, the first rounds to odd, which leaves the second wi
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from tilewright.dtypes import DTYPES, Array, DType
+from tilewright.dtypes import Array, DType
 
-BF16, F32, F64 = DTYPES["bf16"], DTYPES["f32"], DTYPES["f64"]
+F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def _is_bf16(dtype: DType) -> bool:
+    """Asks without importing `ml_dtypes`, which takes longer than most compilations."""
+    return dtype.type.__name__ == "bfloat16"
 
 
 def limits_of(dtype: DType) -> Any:
     """`np.finfo`, also for bf16."""
+    import ml_dtypes
+
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def round_float(x: Array, dtype: DType) -> Array:
     """A float in another float type."""
-    if x.dtype == F64 and dtype == BF16:
+    if x.dtype == F64 and _is_bf16(dtype):
         near = x.astype(F32)
         return _to_odd(near, x - near).astype(dtype)
-    return x.astype(F32).astype(dtype) if x.dtype == BF16 else x.astype(dtype)
+    return x.astype(F32).astype(dtype) if _is_bf16(x.dtype) else x.astype(dtype)
 
 
 def round_integer(x: Array, dtype: DType) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import vec
+from tilewright.dialects.common.nodes import operands_of
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.common.syntax import values_of
 from tilewright.lowering.emit.cpp import memory, vectors
@@ -52,16 +53,16 @@ class Expressions:
 
     def of(self, op: Operation) -> str:
         if (wanted := signature_of(op)) is not None:
-            source = self._vector(op.operands[-1])
+            values = operands_of(op)
             if (extremum := as_extremum(op)) is not None:
-                return source.intrinsic(extremum, *map(self.operand, op.operands[1:]))
-            operands = [self.operand(value) for value in op.operands]
+                return self._vector(values[-1]).intrinsic(extremum, *map(self.operand, values[1:]))
+            operands = [self.operand(value) for value in values]
             if not vec.lanes_of(op.results[0].type):
                 return scalar_function(wanted, [x.text for x in operands], self.isa, self.library)
             if wanted == ("exp", "f32", "f32") and _is_never_positive(op.operands[0]):
                 return self.library.call("exp_below_70", *operands)
             table = per_lane if isinstance(op, vec.PerLaneOp) else vectors.vector_function
-            return table(wanted, operands, source, self.library)
+            return table(wanted, operands, self._vector(values[-1]), self.library)
         match op:
             case vec.SplatOp():
                 return vectors.splat(self.operand(op.value), self._vector(op.result))

@@ -3,15 +3,14 @@
 from xdsl.ir import Operation
 
 from tilewright.dialects import vec
+from tilewright.dialects.common.nodes import operands_of
 from tilewright.lowering.emit.cpp.registers import vector_of
 from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import has_scalar_form, has_vector_form, signature_of
 
 
 def is_legal(op: Operation, isa: Isa) -> bool:
-    vectors = [
-        vector_of(type_, isa) for type_ in (*op.operand_types, *op.result_types) if vec.lanes_of(type_)
-    ]
+    vectors = [vector_of(x.type, isa) for x in (*operands_of(op), *op.results) if vec.lanes_of(x.type)]
     wanted = signature_of(op)
     if not vectors:
         return wanted is None or has_scalar_form(wanted)

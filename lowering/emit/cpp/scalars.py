@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.dialects.common.scalar import ROUNDINGS, TRANSCENDENTALS, Number
+from tilewright.element_types import numpy_dtype
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.registers import SCALAR_TYPES, call
 from tilewright.passes.vec.isa import Isa
@@ -69,7 +69,7 @@ def literal(number: Number, element: str) -> str:
     if element == "i1":
         return "true" if number else "false"
     if element in ("f16", "bf16"):
-        half = np.array(number, np.float16 if element == "f16" else ml_dtypes.bfloat16)
+        half = np.array(number, numpy_dtype(element))
         return f"0x{int(half.view(np.uint16)):04x}"
     if element.startswith("i"):
         return f"INT{bits_in(element)}_MIN" if number == -(1 << bits_in(element) - 1) else str(number)
