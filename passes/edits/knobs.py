@@ -6,18 +6,21 @@ Only a value that its pass offers is ever used, so no choice can make a kernel i
 """
 
 from collections.abc import Iterable, Mapping
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tilewright.diagnostics import Sink
 from tilewright.dialects.common.schedules import CANDIDATES, CHOSEN, NUMBER
-from tilewright.passes.analysis.walks import functions
+from tilewright.passes.analysis.walks import functions, host_ops
 
 
 def all_kernels(module: ModuleOp) -> list[Operation]:
-    ops = (op for function in functions(module) for op in function.body.block.ops)
-    return [op for op in ops if op.name in ("tix.kernel", "tile.kernel")]
+    """Leaves out the two kernels of a `tile.try_descriptors`."""
+    ops = (op for function in functions(module) for op in host_ops(function.body.block))
+    kernels = (op for op in ops if op.name in ("tix.kernel", "tile.kernel"))
+    return [op for op in kernels if cast(Operation, op.parent_op()).name != "tile.try_descriptors"]
 
 
 def mark(kernel: Operation, number: int, chosen: Mapping[str, int]) -> None:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
@@ -18,7 +19,7 @@ from tilewright.dialects.pallas import Axis
 from tilewright.dialects.tile.builder import functions_with_kernels
 from tilewright.dialects.tile.types import dims_of, joint_dims
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import ancestors
+from tilewright.passes.analysis.walks import ancestors, host_ops, is_inside
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import replace
 from tilewright.passes.tpu.tile_positions import Position, PositionAnalysis
@@ -49,8 +50,12 @@ class FormBlockSpecs(ModulePass):
             analysis = PositionAnalysis()
             analysis.learn_preconditions(function.body.block)
             builder, written = Builder.ahead_of(kernels[0]), set[SSAValue]()
-            for kernel in kernels:
-                _KernelRefs(kernel, analysis, builder.before(kernel)).form(written)
+            for step in host_ops(function.body.block):
+                if isinstance(step, tile.KernelOp):
+                    _KernelRefs(step, analysis, builder.before(step)).form(written)
+                elif not isinstance(step, tix.DimOp | tix.StrideOp | pallas.ViewOp | pallas.RefOp):
+                    # A buffer that is carried or yielded may be written under another name.
+                    written.update(step.operands)
             remove_dead_code(function.body.block)
 
 
@@ -98,6 +103,8 @@ class _KernelRefs:
                     self._redirect(buffer, "read", group)
                 continue
             is_new = isinstance(buffer.owner, tix.AllocOp) and buffer not in written
+            loops = (op for op in ancestors(self.kernel) if not isinstance(op, scf.IfOp))
+            is_new = is_new and all(is_inside(buffer, loop) for loop in loops)
             written.add(buffer)
             agree = len(groups) == 1 and all(self._is_private(*pair) for pair in windows.items())
             self._redirect(

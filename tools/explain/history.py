@@ -21,6 +21,7 @@ from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pipelines.manager import expand_passes, run_pass
 from tilewright.lowering.pipelines.syntax import format_pass
+from tilewright.passes.analysis.walks import host_ops
 
 _KERNELS = ("tix.kernel", "vec.parallel", "tile.kernel", "tile.try_descriptors")
 
@@ -56,7 +57,9 @@ class History:
 
 
 def kernels_of(function: FuncOp) -> list[Operation]:
-    return [op for block in function.body.blocks for op in block.ops if op.name in _KERNELS]
+    ops = [op for block in function.body.blocks for op in host_ops(block) if op.name in _KERNELS]
+    outer = set(ops)
+    return [op for op in ops if op.parent_op() not in outer]
 
 
 def record_history(module: ModuleOp, passes: Sequence[ModulePass], context: Context) -> History:

@@ -17,7 +17,6 @@ from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tile.boxes import ALIGNMENT, DescriptorType
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import ops_in
 from tilewright.passes.edits.duplicates import eliminate
 from tilewright.passes.edits.rewriting import erase, move
 from tilewright.passes.tile.masks import infer_masks
@@ -59,9 +58,9 @@ class FormTMA(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen: dict[FuncOp, list[tuple[tile.KernelOp, tile.KernelOp | None]]] = {}
         sink = sink_of(ctx)
-        for function, _ in functions_with_kernels(op):
+        for function, kernels in functions_with_kernels(op):
             analysis = TileAnalysis(function)
-            for kernel in ops_in(function.body.blocks[0], tile.KernelOp):
+            for kernel in (k for k in kernels if not isinstance(k.parent_op(), tile.TryDescriptorsOp)):
                 large = products.work_of(kernel, analysis).range[1] >= products.LEAST_WORK
                 if _accesses(kernel) and (large or self.mode == "always"):
                     if wide := products.widened(kernel, analysis) if large else None:
