@@ -19,13 +19,15 @@ from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutab
 from tilewright.runtime.gpu_failures import OnFailure
 from tilewright.runtime.gpu_failures import synchronize as wait_for_gpu
 from tilewright.runtime.jax_calls import is_jax_array, raise_pending
+from tilewright.targets.gpu import Gpu
+from tilewright.targets.names import is_known, target_named, target_names
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from tilewright.tuning.tuner import TunedExecutable, Tuner
 
-TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
+TARGETS = (*target_names(), "interpreter")
 TMA_MODES = ("auto", "always", "never")
 FAILURE_MODES = ("trap", "flag")
 
@@ -77,17 +79,18 @@ def compile(
     """Compiles one function of an MLIR module.
 
     `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering.
-    `target` is "cpu" (the host's best ISA), "scalar", "avx2", "avx512", "cuda", "pallas" or "interpreter".
+    `target` is "cpu" (this machine's), "scalar", "avx2", "avx512", "cuda" (any card), "gpu" (this machine's),
+    a card such as "sm_80", "pallas" or "interpreter". Facts may follow: "sm_90:multiprocessors=114".
     `entry` names the function; by default it is the only public one, or else `main`.
     `simdlen` is a vector width in bits, where 1 or less turns SIMD off.
     `emulate` runs the emitted text on host arrays, without the hardware that it is written for.
-    `tma` says where the target "cuda" uses tensor descriptors.
+    `tma` says where a GPU uses tensor descriptors.
     `tuning` is the path of a tuning record, whose choices replace the defaults.
     `tune` is how many seconds a call may spend searching for what that record lacks.
     `on_failure` is what a check that fails in a GPU kernel does. "trap" ends the CUDA context, as in PyTorch,
     so that no result can be read. With "flag" the kernel runs on, and `synchronize` raises.
     """
-    if target not in TARGETS:
+    if not is_known(target) and target != "interpreter":
         raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
     if simdlen is not None and type(simdlen) is not int:
         raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
@@ -111,7 +114,7 @@ def _program(request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tun
 
         text, interpreted = load_interpreted(request)
         return Program(text, target, interpreted).made_by(_program, *recipe)
-    if target == "pallas":
+    if request.is_for_tpu:
         return _PallasProgram(translate_with_remarks(request), emulate).made_by(_program, *recipe)
 
     def specialize(layouts: tuple[str, ...]) -> Executable:
@@ -153,6 +156,8 @@ def synchronize() -> None:
 
 
 def request_for(source: object, target: str, entry: str | None, simdlen: int | None = None) -> Request:
+    # Variants are compiled later, when another card may be the current one.
+    target = target_named(target).name if is_known(target, Gpu) else target
     return Request(*_contents(source), target, entry, simdlen)
 
 

@@ -20,6 +20,8 @@ from tilewright.frontends.text import decode_text
 from tilewright.program import TARGETS, TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
+from tilewright.targets.gpu import Gpu
+from tilewright.targets.names import is_known
 from tilewright.tools.data_files import read_inputs
 from tilewright.tools.debugging_commands import add_debugging_commands
 from tilewright.tools.interrupts import dying_on_interrupt
@@ -121,7 +123,7 @@ def _compile(options: argparse.Namespace, tuning: str | None) -> tuple[str | Pat
 
 def _first_call(program: Program, options: argparse.Namespace) -> tuple[Arrays, Arrays]:
     """The arguments and the results."""
-    on_gpu = options.target == "cuda" and not options.emulate
+    on_gpu = is_known(options.target, Gpu) and not options.emulate
     if options.inputs is None and program.entry.arguments:
         return _call_on_random_inputs(program, on_gpu)
     name, elements = program.entry.name, [spec.dtype for spec in program.entry.arguments]

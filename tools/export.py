@@ -12,13 +12,13 @@ from tilewright.errors import Error
 from tilewright.frontends.reader import decode_text, parse_module, read_text
 from tilewright.lowering.emit.cpp.header import c_header
 from tilewright.lowering.linalg_to_tix.calls import inline_calls
+from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
-from tilewright.lowering.pipelines.syntax import parse_pass
+from tilewright.targets.names import target_named
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs, protect_unless_generated
 
-_LANGUAGES = {"cuda": "triton", "pallas": "pallas"}
 _SUFFIXES = (".cpp", ".cc", ".h", ".py")
 
 
@@ -53,6 +53,6 @@ def _emit(options: argparse.Namespace, name: str) -> Emitted:
     inline_calls(module)
     # Most exported functions are called `main`, and two of those could not be linked together.
     function.sym_name = StringAttr(name)
-    width = "" if options.simdlen is None else f" simdlen={options.simdlen}"
-    run_passes(module, [parse_pass("lower", f"target={options.target}{width}")], verify_each=False)
-    return EMITTERS[_LANGUAGES.get(options.target, "cpp")]()(module)
+    target = target_named(options.target)
+    run_passes(module, [Lower(target.name, options.simdlen)], verify_each=False)
+    return EMITTERS[target.language]()(module)

@@ -1,4 +1,4 @@
-"""The passes that `lower{target=cuda}` runs after the ones that all targets share."""
+"""The passes that `lower` runs for a GPU, after the ones that all targets share."""
 
 from typing import Literal
 
@@ -25,7 +25,7 @@ from tilewright.passes.tile.tma.canonicalize import CanonicalizeTMA
 from tilewright.passes.tile.tma.form import FormTMA
 
 
-def schedule(deterministic: bool = False) -> tuple[ModulePass, ...]:
+def schedule(target: str = "cuda", deterministic: bool = False) -> tuple[ModulePass, ...]:
     """Runs on fused `tix` on tensors, before `bufferize`."""
     return (
         *([StabilizeScatters()] if deterministic else []),
@@ -36,19 +36,22 @@ def schedule(deterministic: bool = False) -> tuple[ModulePass, ...]:
         GroupArgmax(),
         AlignRows(),
         ShareRows(),
-        ScheduleDots(),
-        ScheduleGPU(),
+        ScheduleDots(target),
+        ScheduleGPU(target),
     )
 
 
-def lowering(tma: Literal["auto", "always", "never"] = "auto") -> tuple[ModulePass, ...]:
+def lowering(
+    target: str = "cuda", tma: Literal["auto", "always", "never"] = "auto"
+) -> tuple[ModulePass, ...]:
     """Takes `tix` on buffers to the `tile` IR that the Triton emitter prints."""
     return (
+        ScheduleGPU(target),  # For the copies that `bufferize` makes.
         TixToTile(),
         HintEvictions(),
         FitBlocks(),
         CSE(),
-        *(() if tma == "never" else (FormTMA(tma), CanonicalizeTMA())),
+        *(() if tma == "never" else (FormTMA(tma, target), CanonicalizeTMA())),
         InferMasks(),
         DeferChecks(),
         TileToPointers(),

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.lowering.linalg_to_tix import LinalgToTix
 from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.canonicalize import Canonicalize
 from tilewright.passes.common.collapse_axes import CollapseAxes
@@ -24,25 +25,31 @@ from tilewright.passes.common.simplify_math import SimplifyMath
 from tilewright.passes.common.split_reductions import SplitReductions
 from tilewright.passes.common.widen import Widen
 from tilewright.passes.gpu.relax_precision import RelaxPrecision
+from tilewright.targets.cpu import Cpu
+from tilewright.targets.gpu import Gpu
+from tilewright.targets.names import is_known
+from tilewright.targets.target import Target
+from tilewright.targets.tpu import Tpu
 
 
 @dataclass(frozen=True)
-class Lower(ModulePass):
+class Lower(TargetedPass):
     """Runs every pass from upstream MLIR, or any later stage, to the IR that an emitter prints.
 
     `--dump-pass-pipeline` lists them.
 
     Options:
-    - `target`: `cpu` (the host's best), `scalar`, `avx2`, `avx512`, `cuda` or `pallas`.
+    - `target`: `cpu` (this machine's), `scalar`, `avx2` or `avx512`; `cuda` (any card), `gpu` (this
+      machine's) or a card such as `sm_80`; or `pallas`. Facts may follow: `sm_90:multiprocessors=114`.
     - `simdlen`: as for `legalize-simd`.
     - `layouts`: as `strides` for `set-layouts`.
-    - `tma`: for `cuda`, where accesses use tensor descriptors: `auto`, `always` or `never`.
+    - `tma`: for a GPU, where accesses use tensor descriptors: `auto`, `always` or `never`.
     - `choices`: as for `apply-tuning`, which adds the tuning passes. `choices={}` only lists the candidates.
-    - `deterministic`: for `cuda`, adds `stabilize-scatters`.
+    - `deterministic`: for a GPU, adds `stabilize-scatters`.
     """
 
     name = "lower"
-    target: Literal["cpu", "scalar", "avx2", "avx512", "cuda", "pallas"] = "cpu"
+    target: str = "cpu"
     simdlen: int | None = None
     layouts: tuple[str, ...] = ()
     tma: Literal["auto", "always", "never"] = "auto"
@@ -50,7 +57,8 @@ class Lower(ModulePass):
     deterministic: bool = False
 
     def __post_init__(self) -> None:
-        if self.choices is not None and self.target == "pallas":
+        super().__post_init__()
+        if self.choices is not None and self._is_for(Tpu):
             raise ValueError("the target pallas has nothing to tune")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
@@ -61,7 +69,10 @@ class Lower(ModulePass):
             return self._untuned()
         from tilewright.lowering.pipelines.tuning import with_tuning
 
-        return with_tuning(self._untuned(), self.target, self.choices)
+        return with_tuning(self._untuned(), self._is_for(Gpu), self.choices)
+
+    def _is_for(self, kind: type[Target]) -> bool:
+        return is_known(self.target, kind)
 
     def _untuned(self) -> tuple[ModulePass, ...]:
         return (
@@ -71,7 +82,7 @@ class Lower(ModulePass):
             Widen(),
             Decompose(),
             SimplifyMath(),
-            *([RelaxPrecision()] if self.target == "cuda" else []),
+            *([RelaxPrecision()] if self._is_for(Gpu) else []),
             Fuse(),
             SimplifyIndices(),
             Canonicalize(),
@@ -79,27 +90,34 @@ class Lower(ModulePass):
             CSE(),
             CollapseAxes(),
             MergeLoops(),
-            *(
-                []
-                if self.target == "pallas"
-                else [SplitReductions("gpu" if self.target == "cuda" else "cpu")]
-            ),
+            *([SplitReductions("cpu")] if self._is_for(Cpu) else []),
+            *([SplitReductions("gpu", self.target)] if self._is_for(Gpu) else []),
             CollapseAxes(),
             SimplifyIndices(),
             CSE(),
-            *{"cuda": self._for_gpu, "pallas": self._for_pallas}.get(self.target, self._for_cpu)(),
+            *(
+                self._for_cpu
+                if self._is_for(Cpu)
+                else self._for_gpu
+                if self._is_for(Gpu)
+                else self._for_pallas
+            )(),
         )
 
     # Each side is imported only when it is used, since defining ops and passes takes time.
     def _for_gpu(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering.pipelines import gpu as gpu_pipeline
 
-        return *gpu_pipeline.schedule(self.deterministic), Bufferize(), *gpu_pipeline.lowering(self.tma)
+        return (
+            *gpu_pipeline.schedule(self.target, self.deterministic),
+            Bufferize(),
+            *gpu_pipeline.lowering(self.target, self.tma),
+        )
 
     def _for_pallas(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering.pipelines import pallas as pallas_pipeline
 
-        return pallas_pipeline.passes()
+        return pallas_pipeline.passes(self.target)
 
     def _for_cpu(self) -> tuple[ModulePass, ...]:
         from tilewright.lowering.pipelines import cpu as cpu_pipeline

@@ -11,11 +11,11 @@ from tilewright.passes.tpu.legalize import LegalizeTPU
 from tilewright.passes.tpu.schedule import ScheduleTPU
 
 
-def passes() -> tuple[ModulePass, ...]:
+def passes(target: str) -> tuple[ModulePass, ...]:
     return (
-        ScheduleTPU(),
+        ScheduleTPU(target),
         Bufferize(),
-        ScheduleTPU(),  # For the copies that `bufferize` makes.
+        ScheduleTPU(target),  # For the copies that `bufferize` makes.
         TixToTile(),
         CSE(),
         FormBlockSpecs(),

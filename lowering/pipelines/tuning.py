@@ -19,10 +19,10 @@ from tilewright.passes.tuning.kernel_identity import key_of, sizes_of
 
 
 def with_tuning(
-    passes: Sequence[ModulePass], target: str, choices: tuple[str, ...]
+    passes: Sequence[ModulePass], for_gpu: bool, choices: tuple[str, ...]
 ) -> tuple[ModulePass, ...]:
     after: dict[str, list[ModulePass]] = {"bufferize": [ApplyTuning(choices)]}
-    if target == "cuda":
+    if for_gpu:
         from tilewright.passes.tuning.choose_configs import ChooseConfigs
         from tilewright.passes.tuning.tune_gpu import TuneGpu
 

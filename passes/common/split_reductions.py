@@ -7,7 +7,6 @@ from typing import Literal
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -15,8 +14,10 @@ from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import extents_of, has_reduction, iterations, unscheduled_functions
+from tilewright.passes.analysis.occupancy import wave
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns, strides_along
+from tilewright.passes.analysis.targeted import DevicePass
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside, kernels, nested_ops, ops_in
 from tilewright.passes.edits.chunks import (
     ChunkSizes,
@@ -28,6 +29,7 @@ from tilewright.passes.edits.chunks import (
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes, new_tensor
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, erase, replace
+from tilewright.targets.gpu import Gpu
 
 _WIDEST_GROUP = 24
 _FEWEST_ROWS = 32
@@ -36,23 +38,25 @@ _UNKNOWN_LENGTH = 2**20
 
 
 @dataclass(frozen=True)
-class SplitReductions(ModulePass):
+class SplitReductions(DevicePass):
     """Cuts long reductions of kernels with too few iterations into chunks. Changes the rounding of sums.
 
     - `kernel(i) { reduce k }` => `kernel(i, c) { reduce k in chunk c }; kernel(i) { reduce c }`
     - The kernel's other passes over the same data become kernels of their own. All are marked `split`.
     - On a CPU, a reduction over a narrow group of columns first reduces each column, as in a group
       normalisation with the channels last.
-    - Chunks depend on the shape and the option alone, never on the number of threads.
+    - Chunks depend on the shape and the options alone, never on the number of threads.
 
     Options:
     - `device`: `cpu` or `gpu`, which need different amounts of parallelism.
+    - `target`: with `gpu`, the card, as for `lower`. The default is `cuda`.
     """
 
     name = "split-reductions"
     contract = Contract(Stage.TENSORS)
     changes_rounding = True
     device: Literal["cpu", "gpu"] = "cpu"
+    target: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
@@ -70,15 +74,15 @@ class SplitReductions(ModulePass):
         loops = ops_in(kernel.block, tix.Loop)
         lengths = [product(extents_of(loop, analysis)).constant for loop in loops]
         length = max(_UNKNOWN_LENGTH if length is None else length for length in lengths)
-        rows = max(1, iterations(kernel, analysis))
+        rows, gpu = max(1, iterations(kernel, analysis)), self.gpu()
         if runs_down_columns(kernel, analysis):
             if self.device == "cpu" and None in lengths and len(kernel.axes) > 1:
                 return None  # Its other axes make tasks, and a short sum would pay for a second pass.
             columns = analysis.estimate(analysis.expr(kernel.extents[-1]))
-            return _column_chunk(self.device, rows, columns, length, len(loops))
+            return _column_chunk(gpu, rows, columns, length, len(loops))
         if None in lengths and rows >= 8:
             return None
-        return _row_chunk(self.device, rows, length, len(loops))
+        return _row_chunk(gpu, rows, length, len(loops))
 
 
 def _reduces_groups_of_columns(kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
@@ -100,26 +104,26 @@ def _power_of_two_below(number: int) -> int:
     return 1 << max(1, number).bit_length() - 1
 
 
-def _row_chunk(device: str, rows: int, length: int, passes: int) -> int | None:
-    if device == "cpu":
+def _row_chunk(gpu: Gpu | None, rows: int, length: int, passes: int) -> int | None:
+    if gpu is None:
         # Several passes over a row that fits in cache are better left together.
         return 16384 if rows < 16 and length >= (65536 if passes == 1 else 262144) else None
-    if rows >= 256 or length < (32768 if passes == 1 else 65536):
+    if rows >= 2 * wave(gpu) or length < (32768 if passes == 1 else 65536):
         return None
-    return min(65536, max(8192, _power_of_two_below(rows * length // 1024)))
+    return min(65536, max(8192, _power_of_two_below(rows * length // (8 * wave(gpu)))))
 
 
-def _column_chunk(device: str, outputs: int, columns: int, length: int, passes: int) -> int | None:
-    if device == "cpu":
+def _column_chunk(gpu: Gpu | None, outputs: int, columns: int, length: int, passes: int) -> int | None:
+    if gpu is None:
         # A walk down long columns visits a new page at every step; short chunks keep few of them in use.
         # Several passes, such as those of a variance, leave several partial results for each chunk.
         fewest = 128 if passes > 1 and length >= 512 else 32
         points = max(fewest, _power_of_two_below(16384 // max(1, columns)))
         return points if length >= 4 * points and outputs * length >= 65536 else None
     programs = -(-outputs // 128)
-    if programs >= 1024 or length < 512:
+    if programs >= 8 * wave(gpu) or length < 512:
         return None
-    return min(1024, max(128, _power_of_two_below(length * programs // 2048)))
+    return min(1024, max(128, _power_of_two_below(length * programs // (16 * wave(gpu)))))
 
 
 def _can_split(kernel: tix.KernelOp) -> bool:

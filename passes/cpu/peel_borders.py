@@ -7,7 +7,6 @@ from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -15,19 +14,19 @@ from tilewright.dialects.common.schedules import PEELED
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.stages import Contract, Stage
+from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import ancestors, functions, is_inside, nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import reindex
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, erase, move, take_branch
 from tilewright.passes.edits.rows import conjuncts, nest_last_axis
-from tilewright.passes.vec.isa import choose_isa
 
 _LARGEST_BODY = 400
 """A body of more ops than this is not worth four copies."""
 
 
 @dataclass(frozen=True)
-class PeelBorders(ModulePass):
+class PeelBorders(CpuPass):
     """Splits a row of windows into its borders, which keep their guards, and an interior that needs none.
 
     - `for j { reduce k { if 1 <= j + k < n {..} } }` => three loops over `j`, cut between whole registers.
@@ -45,7 +44,7 @@ class PeelBorders(ModulePass):
     simdlen: int | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        register = max(1, choose_isa(self.target, self.simdlen).bits // 32)
+        register = max(1, self.cpu().isa.bits // 32)
         for function in functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for loop in nested_ops(function, tix.ForOp):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
@@ -30,6 +29,7 @@ from tilewright.passes.analysis.strides import (
     runs_down_columns,
     strides_along,
 )
+from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops, ops_in
 from tilewright.passes.cpu.lanes import obstacle_to_lanes
 from tilewright.passes.cpu.scan_strips import scan_in_strips
@@ -38,7 +38,6 @@ from tilewright.passes.edits.chunks import chunk_counts, chunk_sizes, reduction_
 from tilewright.passes.edits.decisions import Explain, explainer
 from tilewright.passes.edits.loops import keep_axes, reindex, reorder_axes
 from tilewright.passes.edits.rewriting import builder_for, move
-from tilewright.passes.vec.isa import choose_isa
 
 _ENOUGH_TASKS = 64
 _TASK_POINTS = 4096
@@ -54,7 +53,7 @@ _LONGEST_SUM = 512
 
 
 @dataclass(frozen=True)
-class ScheduleCpu(ModulePass):
+class ScheduleCpu(CpuPass):
     """Chooses each kernel's tasks and vector axes, and records them as its axes and as `lanes`.
 
     - Lanes run along rows. They run across rows for column reductions, sequential loops, windows and very
@@ -82,7 +81,7 @@ class ScheduleCpu(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             if kernels(function):
-                _Scheduler(function, choose_isa(self.target, self.simdlen).bits, explainer(ctx)).run()
+                _Scheduler(function, self.cpu().isa.bits, explainer(ctx)).run()
 
 
 class _Scheduler:

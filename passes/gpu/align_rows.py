@@ -21,6 +21,7 @@ from tilewright.passes.analysis.nests import (
     inner_loops,
     unscheduled_functions,
 )
+from tilewright.passes.analysis.occupancy import REGISTER_ROW
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import strides_along
 from tilewright.passes.analysis.walks import kernels, nested_ops
@@ -28,7 +29,6 @@ from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes, reindex
 from tilewright.passes.edits.rewriting import builder_for, clone, erase
 from tilewright.passes.gpu.row_groups import group_size, peel, streams
-from tilewright.targets.gpu import REGISTER_ROW
 
 _LONG_KERNEL = 2**18
 _VECTORS_PER_PROGRAM = 256

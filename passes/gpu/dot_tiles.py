@@ -4,19 +4,17 @@ from dataclasses import dataclass, replace
 
 from tilewright.dialects.tile.reductions import DOT_LANES
 from tilewright.passes.analysis.lanes import lanes_for
-from tilewright.targets.gpu import BLOCK_BYTES, SHARED_BYTES
+from tilewright.passes.analysis.occupancy import BLOCK_BYTES, staged_bytes, wave
+from tilewright.targets.gpu import LINE_BYTES, REGISTERS, Gpu
 
-_PROCESSORS = 128
-"""About as many programs as a large GPU needs to give each multiprocessor one."""
 _IN_FLIGHT_BYTES = 96 * 1024
 """What the stages of a plain product take, so that an H100 has room for two programs."""
-_LINE_BYTES = 128
 _MOST_STAGES = 5
 _FMA_STAGES = 3
 _ENOUGH_STAGES = 3
 _LEAST_CHUNK = 256
 _UNKNOWN_CHUNKS = 32
-_TOTALS = {True: 128 * 128, False: 64 * 64}
+_TOTALS = {True: REGISTERS // 4, False: REGISTERS // 16}
 """The registers for one program's sums, by whether they are made by tensor cores."""
 
 
@@ -57,16 +55,16 @@ class Tile:
         )
 
 
-def choose_tile(product: Product) -> tuple[Tile, int]:
+def choose_tile(product: Product, gpu: Gpu) -> tuple[Tile, int]:
     """The largest tile that keeps the GPU busy, and into how many chunks to cut the sum if none does."""
     tile = Tile(*(max(DOT_LANES, lanes_for(size, 128)) for size in (product.rows, product.columns)))
     most = min(_TOTALS[product.tensor_cores] // product.totals, BLOCK_BYTES // product.widest)
     while tile.area > max(most, DOT_LANES**2):
         tile = tile.halved()
-    tile, smallest = _shrunk(tile, product, 64), _shrunk(tile, product, 32)
-    if min(tile.rows, tile.columns) == DOT_LANES and smallest.programs(product) >= _PROCESSORS:
+    tile, smallest = _shrunk(tile, product, 64, gpu), _shrunk(tile, product, 32, gpu)
+    if min(tile.rows, tile.columns) == DOT_LANES and smallest.programs(product) >= wave(gpu):
         return smallest, 1
-    wanted = 2 * _PROCESSORS // max(1, tile.programs(product))
+    wanted = 2 * wave(gpu) // max(1, tile.programs(product))
     possible = _UNKNOWN_CHUNKS if product.depth is None else product.depth // _LEAST_CHUNK
     # The second launch and the partial sums pay only for a large gain in parallelism.
     if (chunks := min(wanted, possible)) >= 4 and (product.depth is not None or wanted >= 8):
@@ -74,23 +72,25 @@ def choose_tile(product: Product) -> tuple[Tile, int]:
     return smallest, 1
 
 
-def _shrunk(tile: Tile, product: Product, edge: int) -> Tile:
-    while tile.programs(product) < _PROCESSORS and max(tile.rows, tile.columns) > edge:
+def _shrunk(tile: Tile, product: Product, edge: int, gpu: Gpu) -> Tile:
+    while tile.programs(product) < wave(gpu) and max(tile.rows, tile.columns) > edge:
         tile = tile.halved()
     return tile
 
 
-def pipeline_for(tile: Tile, width: int, depth: int | None, least: int, loaded: int) -> tuple[int, int]:
+def pipeline_for(
+    tile: Tile, width: int, depth: int | None, least: int, loaded: int, gpu: Gpu
+) -> tuple[int, int]:
     """The lanes of one step along the sum, and how many steps have their loads in flight.
 
     One lane of a step loads `loaded` bytes, since a factor may be made of any number of loads. Each waits
     in shared memory for all stages but the last, in which the two factors are there.
     """
-    lanes = _LINE_BYTES // width * (2 if tile.area <= 64 * 64 and width <= 2 else 1)
+    lanes = LINE_BYTES // width * (2 if tile.area <= 64 * 64 and width <= 2 else 1)
     lanes = max(least, lanes if depth is None else lanes_for(depth, lanes))
     factors, most = (tile.rows + tile.columns) * width, _FMA_STAGES if width == 4 else _MOST_STAGES
     stages = max(2, min(most, _IN_FLIGHT_BYTES // (factors * lanes)))
-    while stages > 1 and ((stages - 1) * loaded + factors) * lanes > SHARED_BYTES:
+    while stages > 1 and ((stages - 1) * loaded + factors) * lanes > staged_bytes(gpu):
         lanes, stages = (
             (lanes // 2, stages) if stages <= _ENOUGH_STAGES and lanes > least else (lanes, stages - 1)
         )

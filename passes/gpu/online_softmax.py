@@ -18,6 +18,7 @@ from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
+from tilewright.passes.analysis.occupancy import REGISTER_ROW
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops, ops_in, terminator
 from tilewright.passes.edits.chunks import reduction_like
@@ -25,7 +26,6 @@ from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import builder_for, clone_block, replace
 from tilewright.passes.gpu.row_groups import group_count, group_size, peel, reduce_group, streams
-from tilewright.targets.gpu import REGISTER_ROW
 
 _LOWEST = -3.4028234663852886e38
 

@@ -9,7 +9,6 @@ from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -20,17 +19,19 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.lanes import lanes_for, power_above, widest_lane
 from tilewright.passes.analysis.nests import accesses, extents_of, has_scatter, inner_loops, is_scheduled
+from tilewright.passes.analysis.occupancy import BLOCK_BYTES, REGISTER_ROW, staged_bytes, wave
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import Access
+from tilewright.passes.analysis.targeted import GpuPass
 from tilewright.passes.analysis.walks import ancestors, functions, kernels, nested_ops
 from tilewright.passes.edits.flatten import flatten
 from tilewright.passes.edits.loops import keep_axes
 from tilewright.passes.edits.resolve_scatters import resolve_scatters
 from tilewright.passes.gpu.split_scans import split_scans
 from tilewright.passes.gpu.windows import trips_of, windows_in
-from tilewright.targets.gpu import BLOCK_BYTES, REGISTER_ROW, SHARED_BYTES, VECTOR_BYTES, WARP_THREADS
+from tilewright.targets.gpu import MOST_WARPS, VECTOR_BYTES, WARP_THREADS, Gpu
 
-_ENOUGH_PROGRAMS = 512
+_ENOUGH_WAVES = 4
 _SMALLEST_TILE = 256
 _POINTWISE_VECTORS = 256
 _ROW_TILE = 2048
@@ -49,15 +50,15 @@ _SLIDING_TILE = 512
 _SLIDING_LANES_PER_THREAD = 2
 _WINDOW_UNROLL = 32
 _COLUMN_SCAN_VECTORS = 8
-_L1_BYTES = 2**17
-_L2_SHARE = 2**22
+_MOST_IN_L1, _MOST_IN_L2 = 2**17, 2**22
+"""The bytes of a table that stay cached beside the streams, if the cache is large enough."""
 _UNKNOWN_ROW = 1024
 _UNKNOWN = 2**20
 _GATHER = 2**30
 
 
 @dataclass(frozen=True)
-class ScheduleGPU(ModulePass):
+class ScheduleGPU(GpuPass):
     """Sets the `lanes` of every loop, and the `warps` of every kernel, that has no schedule yet.
 
     The axis along which most bytes lie side by side gets its lanes first, so that accesses are 16 bytes wide.
@@ -76,19 +77,24 @@ class ScheduleGPU(ModulePass):
     - The last iteration wins => a kernel that elects it with `maxsi`, and a store that only it makes.
     - Float and unsigned extrema, and narrow integers => an atomic on integer keys, between two conversions.
     - Products, and whatever is left => the axes along which updates may collide run in turn in one program.
+
+    Options:
+    - `target`: a GPU, as for `lower`.
     """
 
     name = "schedule-gpu"
     contract = Contract(Stage.TIX)
+    target: str = "cuda"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        gpu = self.gpu()
         for function in functions(op):
             resolve_scatters(function)
-            split_scans(function)
+            split_scans(function, gpu)
             if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
                 analysis = IndexAnalysis.for_function(function.body.block)
                 for kernel in pending:
-                    _Scheduler(kernel, analysis).run()
+                    _Scheduler(kernel, gpu, analysis).run()
 
 
 def _flatten_planes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> tuple[list[Operation], bool]:
@@ -108,8 +114,11 @@ def _flatten_planes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> tuple[list
 
 
 class _Scheduler:
-    def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
+    def __init__(self, kernel: tix.KernelOp, gpu: Gpu, analysis: IndexAnalysis) -> None:
         self.kernel = kernel
+        self.gpu = gpu
+        self.enough_programs = _ENOUGH_WAVES * wave(gpu)
+        self.l1_share = min(_MOST_IN_L1, gpu.l1_bytes)
         self.analysis = analysis
         self.windows, self.slides_along_rows = _flatten_planes(kernel, analysis)
         self.dependence = AxisDependence(kernel)
@@ -197,7 +206,7 @@ class _Scheduler:
         warps = max(
             min(DEFAULT_WARPS, lanes // (WARP_THREADS * self.vector)), lanes // (WARP_THREADS * per_thread)
         )
-        kernel.warps = max(1, min(32, warps))
+        kernel.warps = max(1, min(MOST_WARPS, warps))
         if along_rows:
             self._order_for_reuse()
 
@@ -205,7 +214,7 @@ class _Scheduler:
         """Programs that read the same rows of a table too large to stay cached get to run side by side."""
         kernel, axes = self.kernel, self.kernel.axes
         rows = [axis for loop in inner_loops(kernel) for axis in loop.axes]
-        shared = self._axis_of_reuse(rows, axes[:-1], _L2_SHARE)
+        shared = self._axis_of_reuse(rows, axes[:-1], min(_MOST_IN_L2, self.gpu.l2_bytes // 2))
         if shared is not None and not has_scatter(kernel):
             order = sorted(range(len(axes)), key=lambda position: axes[position] is shared)
             keep_axes(kernel, order, self.analysis, Builder.ahead_of(kernel))
@@ -225,7 +234,7 @@ class _Scheduler:
         """Halves the kernel's lanes, outer axes first, while programs are scarce."""
         for axis in reversed(self._by_traffic(self.kernel)):
             while self.lanes[axis] > (least if axis is kept else 1):
-                if self._programs() >= _ENOUGH_PROGRAMS or self._tile(self.kernel) <= smallest:
+                if self._programs() >= self.enough_programs or self._tile(self.kernel) <= smallest:
                     return
                 self.lanes[axis] //= 2
 
@@ -237,7 +246,7 @@ class _Scheduler:
             narrow, wide = sorted((first, others[0]), key=self._size)
             self.lanes[narrow] = lanes_for(self._size(narrow), _TRANSPOSE_EDGE)
             self.lanes[wide] = lanes_for(self._size(wide), budget // self.lanes[narrow])
-        elif (shared := self._axis_of_reuse([first], others, _L1_BYTES)) is not None:
+        elif (shared := self._axis_of_reuse([first], others, self.l1_share)) is not None:
             self.lanes[shared] = lanes_for(self._size(shared), _REUSE_LANES)
         self._fill(self.kernel, budget)
         self._spread(_SMALLEST_TILE * 2, first, WARP_THREADS)
@@ -303,9 +312,9 @@ class _Scheduler:
             and length % self.vector == 0
             and self.lanes[first] == WARP_THREADS * self.vector
         )
-        busy = self._programs() >= 2 * _ENOUGH_PROGRAMS
+        busy = self._programs() >= 2 * self.enough_programs
         loaded = sum(byte_width(load.result.type) for load in nested_ops(self.kernel, tix.LoadOp))
-        fits = loaded * self.lanes[first] * _COLUMN_UNROLL <= SHARED_BYTES
+        fits = loaded * self.lanes[first] * _COLUMN_UNROLL <= staged_bytes(self.gpu)
         return plain and aligned and busy and fits and any(len(loop.results) > 1 for loop in loops)
 
     def _schedule_rows(self) -> int:

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f32, f64
+from xdsl.dialects.builtin import ModuleOp, f64
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.scalar import byte_width, is_float
+from tilewright.dialects.common.scalar import byte_width, is_float, type_name
 from tilewright.dialects.common.schedules import DEFAULT_WARPS
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -24,6 +23,7 @@ from tilewright.passes.analysis.nests import extents_of, is_scheduled
 from tilewright.passes.analysis.scatter_conflicts import takes_turns
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import is_contiguous, strides_along
+from tilewright.passes.analysis.targeted import GpuPass
 from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, kernels, nested_ops
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -33,6 +33,7 @@ from tilewright.passes.edits.resolve_scatters import resolve_scatters
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, move, replace
 from tilewright.passes.gpu.dot_tiles import Product, Tile, choose_tile, pipeline_for
 from tilewright.passes.gpu.lay_out_factors import has_aligned_runs, loads_of, make_contiguous
+from tilewright.targets.gpu import Gpu
 
 _GROUP = 16
 _UNKNOWN_SIDE = 4096
@@ -47,7 +48,7 @@ _ONE_SIDED_LANES = 32
 
 
 @dataclass(frozen=True)
-class ScheduleDots(ModulePass):
+class ScheduleDots(GpuPass):
     """Gives each kernel with a contraction the axes and lanes from which `tix-to-tile` makes `tile.dot`.
 
     - `kernel(n, o, h, w) { reduce(c, y, x) }` => `kernel(batch..., rows, columns) { reduce(k) }`, where each
@@ -60,11 +61,15 @@ class ScheduleDots(ModulePass):
     - Types that `tile.dot` lacks => the same tiles, with one lane along the sum.
 
     Matrices of a few elements, and sums of a few terms, are left to `schedule-gpu`.
+
+    Options:
+    - `target`: a GPU, as for `lower`.
     """
 
     name = "schedule-dots"
     contract = Contract(Stage.TIX)
     changes_rounding = True
+    target: str = "cuda"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
@@ -74,7 +79,7 @@ class ScheduleDots(ModulePass):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in pending:
                 if contractions := _blockable_contractions(kernel, analysis):
-                    _Scheduler(kernel, contractions, analysis, builder.before(kernel)).run()
+                    _Scheduler(kernel, contractions, self.gpu(), analysis, builder.before(kernel)).run()
             remove_dead_code(function.body.block)
 
 
@@ -97,9 +102,15 @@ def _blockable_contractions(kernel: tix.KernelOp, analysis: IndexAnalysis) -> li
 
 class _Scheduler:
     def __init__(
-        self, kernel: tix.KernelOp, contractions: list[Contraction], analysis: IndexAnalysis, build: Builder
+        self,
+        kernel: tix.KernelOp,
+        contractions: list[Contraction],
+        gpu: Gpu,
+        analysis: IndexAnalysis,
+        build: Builder,
     ) -> None:
         self.kernel = kernel
+        self.gpu = gpu
         self.sums = [contraction.reduce for contraction in contractions]
         self.contractions = contractions
         self.first = contractions[0]
@@ -129,7 +140,9 @@ class _Scheduler:
             depth=None if None in depths else max(depth or 0 for depth in depths),
             width=max(map(_loaded_width, self.sums)),
             totals=sum(max(1, byte_width(reduce.results[0].type) // 4) for reduce in self.sums),
-            tensor_cores=all(pair is not None and pair[0].type != f32 for pair in operands),
+            tensor_cores=all(
+                pair is not None and type_name(pair[0].type) in self.gpu.matrix_types for pair in operands
+            ),
             widest=widest_lane(
                 self.kernel, AxisDependence(self.kernel), lambda axes: bool(axes & rows and axes & columns)
             ),
@@ -137,7 +150,7 @@ class _Scheduler:
 
     def run(self) -> None:
         sizes, first = self._product(), self.first
-        block, chunks = choose_tile(sizes)
+        block, chunks = choose_tile(sizes, self.gpu)
         chunks = chunks if self.kernel.results else 1
         small = sizes.rows * sizes.columns <= _TINY_MATRIX
         if (small and chunks == 1) or (sizes.depth is not None and sizes.depth <= _SHALLOW):
@@ -251,7 +264,9 @@ class _Scheduler:
             reduce.unroll = _RANK_ONE_UNROLL
             return 1
         least = least_depth(operands[0].type)
-        lanes, stages = pipeline_for(block, _loaded_width(reduce), self._depth(reduce), least, loaded)
+        lanes, stages = pipeline_for(
+            block, _loaded_width(reduce), self._depth(reduce), least, loaded, self.gpu
+        )
         reduce.stages = stages
         return lanes
 

@@ -13,15 +13,16 @@ from tilewright.dialects.common.scalar import constant_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import extents_of, has_scatter, is_scheduled, iterations
+from tilewright.passes.analysis.occupancy import wave
 from tilewright.passes.analysis.strides import runs_down_columns
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside, kernels, nested_ops
 from tilewright.passes.edits.chunks import restrict_to_chunk
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes, new_tensor, reindex
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, clone_block
+from tilewright.targets.gpu import Gpu
 
 T = TypeVar("T")
-_ENOUGH_PROGRAMS = 128
 _ROW_CHUNK = 4096
 _COLUMN_CHUNK = 256
 _COLUMNS_PER_PROGRAM = 32
@@ -29,7 +30,7 @@ _LEAST_CHUNKS = 8
 _ROWS_FOR_UNKNOWN_LENGTH = 8
 
 
-def split_scans(function: FuncOp) -> None:
+def split_scans(function: FuncOp, gpu: Gpu) -> None:
     """Cuts each such scan into chunks: their totals, a scan of those, and the scan of each from its start."""
     if not nested_ops(function, tix.ScanOp):
         return
@@ -41,7 +42,7 @@ def split_scans(function: FuncOp) -> None:
         programs, size = (rows // _COLUMNS_PER_PROGRAM, _COLUMN_CHUNK) if columns else (rows, _ROW_CHUNK)
         length = analysis.expr(scan.extents[0]).constant
         long = programs < _ROWS_FOR_UNKNOWN_LENGTH if length is None else length >= _LEAST_CHUNKS * size
-        if long and programs < _ENOUGH_PROGRAMS:
+        if long and programs < wave(gpu):
             _Split(kernel, scan, size, columns, analysis, builder.before(kernel)).run()
     remove_dead_code(function.body.block)
 

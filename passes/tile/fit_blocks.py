@@ -20,6 +20,7 @@ from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import is_inside, nested_ops, ops_in
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, move, replace
 from tilewright.passes.tile.configurations import with_configurations
+from tilewright.targets.gpu import MOST_WARPS
 
 _SHORTEST = 8
 _LONGEST_ROW = 8192
@@ -72,7 +73,7 @@ def _fit(kernel: tile.KernelOp) -> None:
     choices = [
         Configuration(
             {**base.sizes, widest: size, partner: max(1, area // size)},
-            base.warps if size <= area else min(32, max(base.warps, size // _LANES_PER_WARP)),
+            base.warps if size <= area else min(MOST_WARPS, max(base.warps, size // _LANES_PER_WARP)),
         )
         for size in lengths
     ]

@@ -8,7 +8,6 @@ from itertools import takewhile
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.scalar import byte_width
@@ -20,13 +19,16 @@ from tilewright.passes.analysis.dots import dot_operands
 from tilewright.passes.analysis.lanes import power_above
 from tilewright.passes.analysis.nests import accesses, inner_loops, is_scheduled
 from tilewright.passes.analysis.stages import Contract, Stage
+from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 from tilewright.passes.edits.resolve_scatters import resolve_scatters
-from tilewright.targets.tpu import LANES, SUBLANES
+from tilewright.targets.names import target_of_kind
+from tilewright.targets.tpu import LANES, SUBLANES, Tpu
 
-_BLOCK_LANES = 2**17
-_RESIDENT_BYTES = 2**21
-"""What a program may hold of one array. Pallas keeps two copies of each, in at least 16 MiB."""
+_BYTES_PER_LANE = 128
+"""The memory that one lane of the widest block is given, for all of the values that a kernel has in it."""
+_RESIDENT_SHARE = 8
+"""A program may hold this fraction of the memory of one array. Pallas keeps two copies of each."""
 _DOT_EDGE = 256
 _TINY_EDGE = 16
 _UNKNOWN_EDGE = 512
@@ -35,7 +37,7 @@ _FAR = 2**40
 
 
 @dataclass(frozen=True)
-class ScheduleTPU(ModulePass):
+class ScheduleTPU(TargetedPass):
     """Sets the `lanes` of every loop that has no schedule yet.
 
     - A contraction => lanes along one row axis, one column axis and one axis of the sum, for `tile.dot`.
@@ -47,10 +49,15 @@ class ScheduleTPU(ModulePass):
       whole length of each nested loop.
 
     Scatters are rewritten first, as by `schedule-gpu`.
+
+    Options:
+    - `target`: `pallas`, as for `lower`. The limits above are for its 16 MiB of memory.
     """
 
     name = "schedule-tpu"
     contract = Contract(Stage.TIX)
+    kind = Tpu
+    target: str = "pallas"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
@@ -58,12 +65,14 @@ class ScheduleTPU(ModulePass):
             if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
                 analysis = IndexAnalysis.for_function(function.body.block)
                 for kernel in pending:
-                    _Scheduler(kernel, analysis).run()
+                    _Scheduler(kernel, target_of_kind(self.target, Tpu), analysis).run()
 
 
 class _Scheduler:
-    def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
+    def __init__(self, kernel: tix.KernelOp, tpu: Tpu, analysis: IndexAnalysis) -> None:
         self.kernel = kernel
+        self.most_lanes = tpu.memory_bytes // _BYTES_PER_LANE
+        self.resident_bytes = tpu.memory_bytes // _RESIDENT_SHARE
         self.analysis = analysis
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
@@ -110,7 +119,7 @@ class _Scheduler:
         for axis in (axis for axis in ranked if axis not in self.settled):
             if votes[0][axis] or votes[1][axis] or axis not in self.kernel.axes:
                 self.lanes[axis] = LANES if votes[0][axis] else SUBLANES
-                if self._widest(self.kernel) > 2 * _BLOCK_LANES:
+                if self._widest(self.kernel) > 2 * self.most_lanes:
                     self.lanes[axis] = 1
                     continue
             chosen.append(axis)
@@ -171,8 +180,8 @@ class _Scheduler:
     def _doubles(self, axis: SSAValue) -> bool:
         self.lanes[axis] *= 2
         held = (self._resident(access) for access, axes in self.moving.items() if axis in axes)
-        crowded = axis in self.kernel.axes and max(held, default=0) > _RESIDENT_BYTES
-        if crowded or self._widest(self.kernel) > _BLOCK_LANES:
+        crowded = axis in self.kernel.axes and max(held, default=0) > self.resident_bytes
+        if crowded or self._widest(self.kernel) > self.most_lanes:
             self.lanes[axis] //= 2
             return False
         return True

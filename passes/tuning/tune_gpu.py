@@ -17,6 +17,7 @@ from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 from tilewright.passes.edits.knobs import choose, number_of
 from tilewright.passes.gpu.block_plan import BlockPlan
+from tilewright.targets.gpu import MOST_WARPS
 
 _LARGEST_BLOCK = 2**15
 """Larger blocks spill, and take Triton minutes to compile."""
@@ -43,7 +44,7 @@ class TuneGpu(ModulePass):
                 if number_of(kernel) is None or kernel.lanes is None:
                     continue
                 warps = kernel.warps
-                others = [n for n in (warps * 2, warps // 2, warps * 4, warps // 4) if 1 <= n <= 32]
+                others = [n for n in (warps * 2, warps // 2, warps * 4, warps // 4) if 1 <= n <= MOST_WARPS]
                 kernel.warps = choose(kernel, WARPS.name, warps, others)
                 _tune_blocks(kernel, analysis)
                 _tune_setting(kernel, STAGES, (2, 3, 4, 5))

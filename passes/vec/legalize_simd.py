@@ -6,20 +6,19 @@ from functools import partial
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import error_at, sink_of
 from tilewright.passes.analysis.stages import Contract, Stage
+from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.vec.expand import expand_functions
 from tilewright.passes.vec.input_check import check_input
-from tilewright.passes.vec.isa import choose_isa
 from tilewright.passes.vec.native import ISA_ATTRIBUTE, recorded_isa
 from tilewright.passes.vec.scalarize import Scalarizer
 from tilewright.passes.vec.split import RegisterSplitter
 
 
 @dataclass(frozen=True)
-class LegalizeSimd(ModulePass):
+class LegalizeSimd(CpuPass):
     """Splits and widens vectors to registers, and replaces the ops that the ISA lacks.
 
     The ISA is recorded in the module attribute `vec.isa`. With AVX2:
@@ -41,13 +40,13 @@ class LegalizeSimd(ModulePass):
     changes_rounding = True
 
     target: str = "cpu"
-    """`cpu` (the best ISA of this host), `scalar`, `avx2` or `avx512`."""
+    """`cpu` (the best ISA of this host), `scalar`, `avx2` or `avx512`, with any facts as for `lower`."""
     simdlen: int | None = None
     """The register width in bits. 1 or less turns SIMD off, as does a width that the target lacks."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         functions = [child for child in op.ops if isinstance(child, FuncOp) and not child.is_declaration]
-        isa = choose_isa(self.target, self.simdlen, partial(sink_of(ctx).remark, [*functions, op][0]))
+        isa = self.cpu(partial(sink_of(ctx).remark, [*functions, op][0])).isa
         if (recorded := recorded_isa(op)) is not None:
             if recorded != isa:
                 raise error_at(op, f"the module is already legalized for {recorded.name}, not {isa.name}")

@@ -15,7 +15,7 @@ from support import needs_isa, run_pipeline
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES
 from tilewright.lowering.emit.cpp import emit_cpp
 from tilewright.runtime.cpu import CpuExecutable
-from tilewright.targets.host import ISA_FEATURES
+from tilewright.targets import cpu
 
 DTYPES = {
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64, "index": np.int64,
@@ -184,7 +184,7 @@ def assert_no_warnings(source, compiler, isa, *flags):
         "-Wall",
         "-Wextra",
         *flags,
-        *(f"-m{feature}" for feature in ISA_FEATURES[isa]),
+        *cpu.ISAS[isa].flags,
     ]
     process = subprocess.run(
         [command, *flags, "-x", "c++", "-"], input=source, capture_output=True, text=True

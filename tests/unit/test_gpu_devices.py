@@ -87,8 +87,8 @@ def text_of(make, *sizes):
     return print_module(f.finish(*make(f, *sizes)))
 
 
-def lowered(text):
-    return emit_triton(run_pipeline(text, "lower{target=cuda}"))
+def lowered(text, target="cuda"):
+    return emit_triton(run_pipeline(text, f"lower{{target={target}}}"))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,16 @@ def test_kernels_fit_in_shared_memory(make, arch, tmp_path):
     shapes = [[size or 8 for size in spec.shape] for spec in emitted.entries[0].arguments]
     kernels = compile_ahead(emitted, tmp_path / "kernels.py", shapes, arch)
     assert 0 < max(kernel.metadata.shared for kernel in kernels) <= SHARED_BYTES[arch]
+
+
+def test_a_named_card_with_less_shared_memory_gets_steps_that_fit(tmp_path):
+    def shared_bytes(target):
+        kernels = compile_ahead(
+            lowered(text_of(concatenated_factor), target), tmp_path / "kernels.py", arch=80
+        )
+        return max(kernel.metadata.shared for kernel in kernels)
+
+    assert 0 < shared_bytes("sm_80:shared_bytes=65536") <= 65536 < shared_bytes("sm_80")
 
 
 def test_column_sums_load_ahead_only_while_that_fits():

@@ -20,9 +20,9 @@ from tilewright.lowering.pipelines.manager import expand_passes, run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.passes.vec.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
-from tilewright.targets.host import ISA_FEATURES
-
-_TILE_EMITTERS = {"cuda": "triton", "pallas": "pallas"}
+from tilewright.targets.cpu import Cpu
+from tilewright.targets.names import target_named
+from tilewright.targets.tpu import Tpu
 
 
 def module_text(module: object) -> str:
@@ -78,7 +78,7 @@ def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | Non
 def _lower(module: ModuleOp, request: Request, sink: Sink) -> Emitted:
     pipeline = _pipeline(module, request, request.choices or None)
     run_passes(module, [pipeline], verify_each=False, context=PassContext(sink))
-    return EMITTERS[_TILE_EMITTERS.get(request.target, "cpp")]()(module)
+    return EMITTERS[target_named(request.target).language]()(module)
 
 
 def list_tunable(request: Request) -> list[TunableKernel]:
@@ -91,19 +91,20 @@ def list_tunable(request: Request) -> list[TunableKernel]:
     return [TunableKernel(**fields) for fields in described]
 
 
-def _lowering_target(module: ModuleOp, target: str) -> Any:
+def _lowering_target(module: ModuleOp, name: str) -> str:
     """Code that is already legalized for a plainer ISA than the target's stays as it is."""
-    isa = None if target in _TILE_EMITTERS else recorded_isa(module)
-    if isa is None:
-        return target
-    if target != "cpu" and not set(ISA_FEATURES[target]).issuperset(ISA_FEATURES[isa.name]):
-        raise Error(f"the source is already lowered for {isa.name}, which the target '{target}' lacks")
+    target = target_named(name)
+    if not isinstance(target, Cpu) or (isa := recorded_isa(module)) is None:
+        return target.name
+    if name.partition(":")[0] != "cpu" and not target.isa.runs(isa):
+        raise Error(f"the source is already lowered for {isa.name}, which the target '{name}' lacks")
     return isa.name
 
 
 def _check_compilable(function: FuncOp, target: str) -> None:
-    foreign = {"vec": "a CPU"} if target in _TILE_EMITTERS else {"tile": "a GPU"}
-    foreign |= {} if target == "pallas" else {"pallas": "Pallas"}
+    facts = target_named(target)
+    foreign = {"tile": "a GPU"} if isinstance(facts, Cpu) else {"vec": "a CPU"}
+    foreign |= {} if isinstance(facts, Tpu) else {"pallas": "Pallas"}
     for op in function.walk():
         if (machine := foreign.get(op.name.partition(".")[0])) is not None:
             raise error_at(

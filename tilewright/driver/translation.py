@@ -11,7 +11,9 @@ from typing import Any, Literal
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Location
 from tilewright.runtime import cache
-from tilewright.targets.host import best_isa
+from tilewright.targets.gpu import Gpu
+from tilewright.targets.names import is_known, target_named
+from tilewright.targets.tpu import Tpu
 
 Choices = Mapping[int, Mapping[str, int]]
 """For the number of a kernel, the values of some of its knobs."""
@@ -23,6 +25,7 @@ class Request:
     """MLIR text, or the bytes of a file."""
     filename: str
     target: str
+    """As the user names it, or "interpreter"."""
     entry: str | None
     simdlen: int | None
     layouts: tuple[str, ...] = ()
@@ -31,10 +34,19 @@ class Request:
     """What applies of a tuning record, as `apply-tuning` takes it."""
     deterministic: bool = False
 
+    @property
+    def is_for_gpu(self) -> bool:
+        return is_known(self.target, Gpu)
+
+    @property
+    def is_for_tpu(self) -> bool:
+        return is_known(self.target, Tpu)
+
     def key(self) -> str:
+        facts = target_named(self.target).name
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
         lowering = (self.tma, self.choices, self.deterministic)
-        return cache.key_of(_compiler_fingerprint(), best_isa(), ascii(options), ascii(lowering), self.source)
+        return cache.key_of(_compiler_fingerprint(), facts, ascii(options), ascii(lowering), self.source)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.runtime.layouts import row_major
+from tilewright.targets.cpu import CACHE_LINE
 
-_CACHE_LINE = 64
 _SMALLEST_ALIGNED_BYTES = 1 << 14
 _LARGEST_REUSED_BYTES = 32 << 20
 """From this size on, glibc asks the system for new memory at each allocation."""
@@ -87,8 +87,8 @@ class NumPyKind:
             return functools.partial(np.empty, shape, dtype)
 
         def allocate_aligned() -> NDArray[Any]:
-            memory = np.empty(size + _CACHE_LINE, np.uint8)
-            return np.ndarray(shape, dtype, memory, -address(memory) % _CACHE_LINE)
+            memory = np.empty(size + CACHE_LINE, np.uint8)
+            return np.ndarray(shape, dtype, memory, -address(memory) % CACHE_LINE)
 
         return allocate_aligned
 

@@ -25,7 +25,8 @@ from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.dispatch import Dispatcher, Launch
 from tilewright.runtime.toolchain import build
 from tilewright.runtime.torch_threads import follow_torch
-from tilewright.targets.host import ISA_FEATURES, cpu_features
+from tilewright.targets.cpu import ISAS
+from tilewright.targets.host import cpu_features
 
 _OMP_PAUSE_SOFT = 1
 _NO_ROOM_FOR_RESULTS = -2
@@ -47,7 +48,7 @@ class CpuExecutable:
 
     def __init__(self, emitted: Emitted, entry: Entry, emulate: bool = False) -> None:
         isa = emitted.isa or "scalar"
-        missing = [feature for feature in ISA_FEATURES[isa] if feature not in cpu_features()]
+        missing = [feature for feature in ISAS[isa].features if feature not in cpu_features()]
         if missing and not emulate:
             raise Error(
                 f"this CPU cannot run {isa} code, since it lacks {', '.join(missing)}: "

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.runtime import cache, forks
-from tilewright.targets.host import ISA_FEATURES
+from tilewright.targets.cpu import ISAS
 
 EMULATION_HEADERS = Path(__file__).parent / "emulation"
 
@@ -85,7 +85,7 @@ def build(source: str, isa: str, emulate: bool = False, also: Callable[[], None]
         flags += ["-I", str(EMULATION_HEADERS)]
         headers = [path.read_bytes() for path in sorted(EMULATION_HEADERS.rglob("*.h"))]
     else:
-        flags += [f"-m{feature}" for feature in ISA_FEATURES[isa]]
+        flags += ISAS[isa].flags
     setting = cache.key_of(compiler.identity, *flags, *headers)
     name = f"{cache.key_of(setting, text)}.so"
     if (found := cache.read_sealed(name)) is not None:

@@ -1,15 +1,19 @@
-"""What this machine's CPU can run."""
+"""Reads the facts of this machine's CPU and GPU."""
 
+import ctypes
 import functools
 import platform
 import sys
 
-ISA_FEATURES = {
-    "scalar": (),
-    "avx2": ("avx2", "fma", "f16c"),
-    "avx512": ("avx2", "fma", "f16c", "avx512f", "avx512dq", "avx512bw", "avx512vl"),
-}
-"""From the plainest ISA to the best. Each feature is also the name of a compiler's `-m` flag."""
+from tilewright.errors import Error
+from tilewright.targets.cpu import CPUS, ISAS, Cpu, caches_within
+from tilewright.targets.gpu import CARDS, OLDEST, Gpu
+
+_CACHES = "/sys/devices/system/cpu/cpu0/cache"
+_CUDA_DRIVER = "libcuda.so.1"
+# Of the driver's CUdevice_attribute.
+_MAJOR, _MINOR = 75, 76
+_GPU_FACTS = {"shared_bytes": 97, "multiprocessors": 16, "l2_bytes": 38}
 
 
 @functools.cache
@@ -31,8 +35,66 @@ def cpu_features() -> frozenset[str]:
 
 def host_isas() -> tuple[str, ...]:
     """The ISAs that run here, with the best one last."""
-    return tuple(isa for isa, features in ISA_FEATURES.items() if cpu_features().issuperset(features))
+    return tuple(name for name, isa in ISAS.items() if cpu_features().issuperset(isa.features))
 
 
 def best_isa() -> str:
     return host_isas()[-1]
+
+
+@functools.cache
+def this_cpu() -> Cpu:
+    """Its cores are left out, since a process may run on any number of them."""
+    usual = CPUS[best_isa()]
+    sizes = _data_caches()
+    return usual.with_facts(
+        caches_within(usual.isa, sizes.get(1, usual.l1_bytes), sizes.get(2, usual.l2_bytes))
+    )
+
+
+def _data_caches() -> dict[int, int]:
+    """The bytes at each level, where Linux gives a plausible number. Virtual machines may not."""
+
+    def read(index: int, name: str) -> str:
+        with open(f"{_CACHES}/index{index}/{name}", "rb", buffering=0) as file:
+            return file.read().decode("ascii").strip()
+
+    sizes = {}
+    for index in range(3):
+        try:
+            if read(index, "type") != "Instruction":
+                sizes[int(read(index, "level"))] = int(read(index, "size").removesuffix("K")) << 10
+        except (OSError, ValueError):
+            continue
+    return {level: size for level, size in sizes.items() if size >= 2**14}
+
+
+def this_gpu() -> Gpu:
+    """The card of this thread's CUDA context, or else the first. The driver is asked, and not PyTorch."""
+    advice = "choose cuda, or name a card such as sm_90"
+    try:
+        driver = ctypes.CDLL(_CUDA_DRIVER)
+    except OSError:
+        raise Error(
+            f"the target gpu is read from a GPU, and this machine has no CUDA driver: {advice}"
+        ) from None
+
+    def call(function: str, *arguments: object) -> None:
+        if status := driver[function](*arguments):
+            raise Error(f"the target gpu is read from a GPU, and {function} gave error {status}: {advice}")
+
+    def attribute(number: int) -> int:
+        value = ctypes.c_int()
+        call("cuDeviceGetAttribute", ctypes.byref(value), number, device)
+        return value.value
+
+    device = ctypes.c_int()
+    call("cuInit", 0)
+    if driver.cuCtxGetDevice(ctypes.byref(device)):
+        call("cuDeviceGet", ctypes.byref(device), 0)
+    capability = 10 * attribute(_MAJOR) + attribute(_MINOR)
+    if capability < OLDEST:
+        raise Error(f"the target gpu needs sm_{OLDEST} (Turing) or newer, and this card is sm_{capability}")
+    *_, nearest = (card for card in CARDS.values() if card.capability <= capability)
+    facts = {fact: attribute(number) for fact, number in _GPU_FACTS.items()}
+    return nearest.with_facts({"capability": capability, **facts})

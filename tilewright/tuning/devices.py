@@ -9,7 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tilewright.errors import Error
-from tilewright.targets.host import best_isa
+from tilewright.targets.cpu import Cpu
+from tilewright.targets.gpu import Gpu
+from tilewright.targets.names import is_known, target_of_kind
 
 Timer = Callable[[Callable[[], object]], float]
 """Gives the seconds that one call takes."""
@@ -20,11 +22,11 @@ _SAMPLE_SECONDS = 0.005
 def device_name(target: str, simdlen: int | None, emulate: bool) -> str:
     if emulate:
         return f"emulated {target}"
-    if target == "cuda":
+    if is_known(target, Gpu):
         from tilewright.runtime.gpu import require_gpu
 
         return str(require_gpu().cuda.get_device_name())
-    isa = (best_isa() if target == "cpu" else target) + f" at {simdlen} bits" * (simdlen is not None)
+    isa = target_of_kind(target, Cpu).isa.name + f" at {simdlen} bits" * (simdlen is not None)
     return f"{_processor()}, {isa}, {_threads()} threads"
 
 
@@ -45,7 +47,7 @@ def _threads() -> int:
 def timer_for(target: str, emulate: bool) -> Timer:
     if emulate:
         raise Error("cannot tune under emulation, whose times say nothing about the hardware")
-    return _time_on_gpu if target == "cuda" else _time_on_cpu
+    return _time_on_gpu if is_known(target, Gpu) else _time_on_cpu
 
 
 def _time_on_cpu(call: Callable[[], object]) -> float:

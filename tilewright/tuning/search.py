@@ -133,7 +133,7 @@ class Search:
 
     def _results_of(self, trial: Trial) -> Sequence[Any]:
         results = trial()
-        if self._request.target == "cuda":
+        if self._request.is_for_gpu:
             synchronize()
         return results
 

@@ -9,7 +9,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import Sink, sink_of
 from tilewright.dialects import tile
@@ -17,6 +16,7 @@ from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tile.boxes import ALIGNMENT, DescriptorType
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
+from tilewright.passes.analysis.targeted import GpuPass
 from tilewright.passes.edits.duplicates import eliminate
 from tilewright.passes.edits.rewriting import erase, move
 from tilewright.passes.tile.masks import infer_masks
@@ -24,6 +24,7 @@ from tilewright.passes.tile.tma import products
 from tilewright.passes.tile.tma.geometry import Access, Unfit
 from tilewright.passes.tile.tma.plan import Plan, Planner
 from tilewright.passes.tile.tma.rewrite import use_descriptor
+from tilewright.targets.gpu import Gpu
 
 _NOT_LARGE = (
     "no tensor descriptors: with tma=auto they go only to f16 and bf16 products "
@@ -32,7 +33,7 @@ _NOT_LARGE = (
 
 
 @dataclass(frozen=True)
-class FormTMA(ModulePass):
+class FormTMA(GpuPass):
     """Turns loads and stores of boxes into accesses through descriptors, in a copy of their kernel.
 
     - `tile.kernel` => `tile.try_descriptors { descriptors, the copy } else { the kernel }`
@@ -49,21 +50,28 @@ class FormTMA(ModulePass):
     Options:
     - `mode`: `always` takes every access that the hardware allows, and gives a remark for each of the others.
       `auto` takes only large matrix products, and is silent.
+    - `target`: a GPU, as for `lower`. A card that is older than sm_90 gets no descriptors.
     """
 
     name = "form-tma"
     contract = Contract(Stage.TILE)
     mode: Literal["auto", "always"] = "always"
+    target: str = "cuda"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen: dict[FuncOp, list[tuple[tile.KernelOp, tile.KernelOp | None]]] = {}
-        sink = sink_of(ctx)
+        sink, gpu = sink_of(ctx), self.gpu()
+        if not gpu.descriptor_bytes:
+            report = sink.remark if self.mode == "always" else sink.explain
+            for kernel in filter(_accesses, tile.kernels_in(op)):
+                report(kernel, f"no tensor descriptors: sm_{gpu.capability} has none")
+            return
         for function, kernels in functions_with_kernels(op):
             analysis = TileAnalysis(function)
             for kernel in (k for k in kernels if not isinstance(k.parent_op(), tile.TryDescriptorsOp)):
                 large = products.work_of(kernel, analysis).range[1] >= products.LEAST_WORK
                 if _accesses(kernel) and (large or self.mode == "always"):
-                    if wide := products.widened(kernel, analysis) if large else None:
+                    if wide := products.widened(kernel, gpu, analysis) if large else None:
                         TileBuilder.ahead_of(kernel).place(wide)
                     chosen.setdefault(function, []).append((kernel, wide))
                 elif _accesses(kernel):
@@ -74,7 +82,7 @@ class FormTMA(ModulePass):
             # Accesses and masks must share their lanes. A kernel that stores nothing goes here too.
             eliminate(function.body.block)
             if pairs := [pair for pair in pairs if pair[0].parent is not None]:
-                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", sink)
+                former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", gpu, sink)
                 for kernel, wide in pairs:
                     former.convert(kernel, wide)
                 eliminate(function.body.block)
@@ -85,8 +93,10 @@ def _accesses(kernel: tile.KernelOp) -> list[Access]:
 
 
 class _Former:
-    def __init__(self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool, sink: Sink) -> None:
-        self.always, self.sink = always, sink
+    def __init__(
+        self, function: FuncOp, kernels: Sequence[tile.KernelOp], always: bool, gpu: Gpu, sink: Sink
+    ) -> None:
+        self.always, self.gpu, self.sink = always, gpu, sink
         self.analysis = TileAnalysis(function)
         count = max(len(kernel.configurations) for kernel in kernels)
         self.choices = [TileAnalysis(function, choice) for choice in range(count)]
@@ -111,7 +121,7 @@ class _Former:
             erase(copy)
 
     def _plan(self, kernel: tile.KernelOp, wide: bool) -> tuple[list[Plan], dict[Access, str]]:
-        planner = Planner(kernel, self.analysis, self.choices, self.builder)
+        planner = Planner(kernel, self.analysis, self.choices, self.builder, self.gpu)
         plans, refusals = [], {}
         for access in (access for access in _accesses(kernel) if self.always or products.pays(access, wide)):
             try:

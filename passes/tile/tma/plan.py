@@ -18,9 +18,10 @@ from tilewright.dialects.tile.boxes import ALIGNMENT, MAX_RANK, MAX_SIZE, UNIT, 
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder
 from tilewright.passes.analysis.walks import ancestors, nested_ops
 from tilewright.passes.tile.tma.geometry import Access, Digit, Geometry, Unfit, Walk, geometry_of
+from tilewright.targets.gpu import Gpu
 
-SHARED_BYTES = 226 * 1024
-"""What the boxes of one program may take on Hopper, with 1 KiB left for barriers."""
+_BARRIER_BYTES = 1024
+"""The shared memory that the boxes leave free."""
 _SLOT_BYTES = 128
 """The alignment of a box in shared memory. Triton puts the stages of a loop back to back."""
 
@@ -67,7 +68,9 @@ class Planner:
         analysis: TileAnalysis,
         choices: Sequence[TileAnalysis],
         build: TileBuilder,
+        gpu: Gpu,
     ) -> None:
+        self.room = gpu.descriptor_bytes - _BARRIER_BYTES
         self.analysis = analysis
         self.sizes = [configuration.sizes for configuration in kernel.configurations]
         self.choices = list(zip(choices, self.sizes, strict=False))
@@ -223,8 +226,8 @@ class Planner:
         ):
             # Triton fills the box of a loop's own result before it frees the loop's stages.
             needed += self.staged_bytes.get(maker, 0)
-        if needed > SHARED_BYTES:
-            raise Unfit(f"the kernel would need {needed} bytes of shared memory, more than {SHARED_BYTES}")
+        if needed > self.room:
+            raise Unfit(f"the kernel would need {needed} bytes of shared memory, more than {self.room}")
         if loop is not None:
             self.staged_bytes[loop] = needed
 

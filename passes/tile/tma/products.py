@@ -7,15 +7,17 @@ from tilewright.dialects.common.scalar import element_type, is_half
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.dialects.tile.types import Configuration, dims_of
+from tilewright.passes.analysis.occupancy import wave
 from tilewright.passes.analysis.walks import nested_ops
 from tilewright.passes.tile.tma.plan import staged_loop
+from tilewright.targets.gpu import Gpu
 
 LEAST_WORK = 2**34
 """The multiplications of a product that runs for longer than the host takes to describe its operands."""
 _TILE = 128
 _WIDE_WARPS = 8
-_WIDE_LEAST_RESULTS = 2**24
-"""About four rounds of wide tiles on a large GPU, so that a last round that is half empty costs little."""
+_WIDE_LEAST_WAVES = 4
+"""Of wide tiles, so that a last wave that is half empty costs little."""
 _WIDE_LEAST_DEPTH = 2048
 """A wide tile has a multiprocessor to itself, so no other program hides its first loads and its epilogue."""
 
@@ -50,7 +52,7 @@ def pays(access: Operation, wide: bool) -> bool:
     return is_factor(access) or (wide and isinstance(access, tile.Store) and len(access.dims) == 2)
 
 
-def widened(kernel: tile.KernelOp, analysis: IndexAnalysis) -> tile.KernelOp | None:
+def widened(kernel: tile.KernelOp, gpu: Gpu, analysis: IndexAnalysis) -> tile.KernelOp | None:
     """A copy with tiles twice as wide, for Hopper's shared memory, if that pays and masks are yet to come."""
     dots, (base, *others) = nested_ops(kernel, tile.DotOp), kernel.configurations
     if len(dots) != 1 or others or not nested_ops(kernel, tile.RangeOp):
@@ -59,7 +61,7 @@ def widened(kernel: tile.KernelOp, analysis: IndexAnalysis) -> tile.KernelOp | N
     extents = {step: analysis.expr(extent) for extent, step in kernel.grid}
     if any(base.sizes[dim] != _TILE or dim not in extents for dim in dims):
         return None
-    large = _grid(kernel, analysis).range[0] >= _WIDE_LEAST_RESULTS
+    large = _grid(kernel, analysis).range[0] >= _WIDE_LEAST_WAVES * wave(gpu) * 2 * _TILE**2
     if not large or _depth(dots[0], analysis).range[0] < _WIDE_LEAST_DEPTH:
         return None
     # The side that wastes the smaller share of its last tile.

@@ -1,0 +1,93 @@
+"""Instruction sets, and the CPUs that are named after them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilewright.targets.target import Target, fact
+
+CACHE_LINE = 64
+"""In bytes, on every supported CPU."""
+
+
+class Isa(NamedTuple):
+    name: str
+    bits: int
+    """The width of a vector register; 0 without SIMD."""
+    registers: int = 0
+    features: tuple[str, ...] = ()
+    """What a CPU must have to run it, as the operating system lists them."""
+    flags: tuple[str, ...] = ()
+    """What a C++ compiler needs to build it."""
+    has_mask_registers: bool = False
+    """Without them a mask is a whole register, whose lanes are all ones or all zeros."""
+    has_all_integer_comparisons: bool = False
+    """Besides `eq`, `sgt` and `slt`."""
+    has_i64_ordering: bool = False
+    """Extrema, absolute values and arithmetic shifts of i64."""
+    has_wide_conversions: bool = False
+    """Between floats and i64 or unsigned i32, besides signed i32."""
+    narrowest_shift: int = 0
+    """The bits of the narrowest lanes that can each shift by an amount of their own."""
+
+    def runs(self, other: "Isa") -> bool:
+        return set(self.features).issuperset(other.features)
+
+
+def _x86(*features: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return features, tuple(f"-m{feature}" for feature in features)
+
+
+SCALAR = Isa("scalar", 0)
+AVX2 = Isa("avx2", 256, 16, *_x86("avx2", "fma", "f16c"), narrowest_shift=32)
+AVX512 = Isa(
+    "avx512",
+    512,
+    32,
+    *_x86(*AVX2.features, "avx512f", "avx512dq", "avx512bw", "avx512vl"),
+    has_mask_registers=True,
+    has_all_integer_comparisons=True,
+    has_i64_ordering=True,
+    has_wide_conversions=True,
+    narrowest_shift=16,
+)
+
+
+@dataclass(frozen=True)
+class Cpu(Target):
+    """None of the numbers changes a result."""
+
+    kind = "CPU"
+    language = "cpp"
+
+    isa: Isa
+    l1_bytes: int = fact(2**12)
+    """Of one core's data cache."""
+    l2_bytes: int = fact(2**14)
+    cores: int = fact(1)
+    """The most that a plan allows for. The threads of a call are chosen when it is made."""
+
+    def narrowed(self, isa: Isa) -> "Cpu":
+        """This CPU, for code that uses a plainer ISA."""
+        if isa == self.isa:
+            return self
+        return CPUS[isa.name].with_facts(
+            caches_within(isa, self.l1_bytes, self.l2_bytes) | {"cores": self.cores}
+        )
+
+
+CPUS = {
+    cpu.name: cpu
+    for cpu in (
+        Cpu("scalar", SCALAR, l1_bytes=2**15, l2_bytes=2**18, cores=16),
+        Cpu("avx2", AVX2, l1_bytes=2**15, l2_bytes=2**18, cores=16),
+        Cpu("avx512", AVX512, l1_bytes=2**15, l2_bytes=2**20, cores=16),
+    )
+}
+"""From the plainest to the best, each with the caches that nearly all CPUs of its ISA have."""
+ISAS = {name: cpu.isa for name, cpu in CPUS.items()}
+
+
+def caches_within(isa: Isa, l1_bytes: int, l2_bytes: int) -> dict[str, int]:
+    """Blocks shrink for a small cache. They do not grow for a large one, since no gain has been measured."""
+    usual = CPUS[isa.name]
+    return {"l1_bytes": min(l1_bytes, usual.l1_bytes), "l2_bytes": min(l2_bytes, usual.l2_bytes)}
