@@ -12,7 +12,7 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_in_place, parse_module
-from tilewright.lowering.pipelines.manager import expand_passes, run_pass
+from tilewright.lowering.pipelines.manager import emit_prepared, expand_passes, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 
@@ -30,10 +30,10 @@ def to_text(module: ModuleOp, locations: bool = False) -> str:
 
 
 def emit(module: ModuleOp, language: str) -> str:
-    """The source code of a lowered module, as `opt-tool --emit` prints it."""
+    """The source code of a lowered module, as `opt-tool --emit` prints it. The module is not changed."""
     if language not in EMITTERS:
         raise Error(f"cannot emit {language!r}: choose one of {', '.join(EMITTERS)}")
-    return EMITTERS[language]()(module).source
+    return emit_prepared(module, language).source
 
 
 class PassManager:

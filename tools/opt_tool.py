@@ -64,7 +64,7 @@ class _Run:
 
     def __init__(self, arguments: Arguments) -> None:
         self._arguments = arguments
-        self._passes = expand_passes(arguments.passes)
+        self._passes = expand_passes(arguments.passes, arguments.emit)
         self._filename = "<stdin>" if arguments.input == "-" else arguments.input
         self._timings: list[tuple[str, float]] = []
 

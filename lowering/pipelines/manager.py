@@ -9,7 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import sink_of
+from tilewright.emitted import Emitted
 from tilewright.errors import Error
+from tilewright.lowering.pipelines.registry import EMITTERS, emitter_prerequisites
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.passes.analysis.stages import Contract, stages_in
 from tilewright.passes.analysis.verify import verify
@@ -26,12 +28,23 @@ def contract_of(pass_: ModulePass | type[ModulePass]) -> Contract | None:
     return contract if isinstance(contract, Contract) else None
 
 
-def expand_passes(passes: Iterable[ModulePass]) -> list[ModulePass]:
-    """All that will run: each named pipeline as its passes, and any prerequisites that `passes` lack."""
+def expand_passes(passes: Iterable[ModulePass], emit: str | None = None) -> list[ModulePass]:
+    """All that will run: each named pipeline as its passes, and any prerequisites that `passes` lack.
+
+    Those of the emitter `emit` come last.
+    """
     planned: list[ModulePass] = []
     for pass_ in _without_pipelines(passes):
-        planned += [*_missing_prerequisites(pass_, planned), pass_]
-    return planned
+        contract = contract_of(pass_)
+        planned += [*_missing(contract.prerequisites if contract else (), planned), pass_]
+    return planned if emit is None else [*planned, *_missing(emitter_prerequisites(emit), planned)]
+
+
+def emit_prepared(module: ModuleOp, language: str) -> Emitted:
+    """Emits `module`, which stays as it is: the emitter's prerequisites run on a copy."""
+    if passes := expand_passes([], language):
+        run_passes(module := module.clone(), passes, verify_each=False)
+    return EMITTERS[language]()(module)
 
 
 def _without_pipelines(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
@@ -41,12 +54,12 @@ def _without_pipelines(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
         yield from [pass_] if expand is None else _without_pipelines(expand())
 
 
-def _missing_prerequisites(pass_: ModulePass, earlier: Sequence[ModulePass]) -> list[ModulePass]:
-    if (contract := contract_of(pass_)) is None or not contract.prerequisites:
+def _missing(prerequisites: Sequence[str], earlier: Sequence[ModulePass]) -> list[ModulePass]:
+    if not prerequisites:
         return []
     # A user's pass may have made any op, so what ran ahead of it does not count.
     starts = [k for k, step in enumerate(earlier) if (c := contract_of(step)) is None or c.brings_source_ops]
-    missing = list(contract.prerequisites)
+    missing = list(prerequisites)
     for step in earlier[max(starts, default=0) :]:
         if missing and _meets(step, missing[0]):
             del missing[0]

@@ -76,3 +76,8 @@ EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {
     "triton": _lazy("lowering.emit.triton:emit_triton"),
     "pallas": _lazy("lowering.emit.pallas:emit_pallas"),
 }
+
+
+def emitter_prerequisites(language: str) -> tuple[str, ...]:
+    """The passes that its package lists in `PREREQUISITES`, which are as those of a `Contract`."""
+    return getattr(import_module(f"tilewright.lowering.emit.{language}"), "PREREQUISITES", ())

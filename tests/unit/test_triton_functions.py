@@ -16,6 +16,7 @@ from support.function_programs import (
 )
 from support.triton_support import compile_ahead, compile_for, on_each_device
 
+from tilewright import ir
 from tilewright.lowering.emit.triton import emit_triton
 from tilewright.reference.interpreter import interpret
 
@@ -80,5 +81,5 @@ def test_f64_math_goes_to_libdevice_and_sigmoid_to_triton():
 
 def test_tix_to_tile_alone_is_enough_to_emit():
     module = run_pipeline(program("bf16", unary(["silu"], "bf16")), "tix-to-tile")
-    assert "tl.sigmoid(" in emit_triton(module).source
+    assert "tl.sigmoid(" in ir.emit(module, "triton")
     assert any(op.name == "tile.load" for op in module.walk()), "emitting leaves the module as it was"

@@ -18,8 +18,7 @@ from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error, Location
 from tilewright.frontends.plugins import failure_in, failure_of
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.pipelines.manager import InvalidIR, expand_passes, run_pass
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.manager import InvalidIR, emit_prepared, expand_passes, run_pass
 from tilewright.reference.values import Unsupported
 
 Kind = Literal["wrong results", "invalid IR", "crash"]
@@ -161,7 +160,7 @@ class Checker:
         if (package := emitted_code.missing_package(language)) is not None:
             return f"the emitted {title} was not run, since {package} is not installed"
         try:
-            emitted = EMITTERS[language]()(self._module)
+            emitted = emit_prepared(self._module, language)
         except Error as error:
             if requested is not None or language == "cpp":
                 raise

@@ -18,7 +18,7 @@ from tilewright.dtypes import Array
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Error
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.manager import emit_prepared
 from tilewright.tools.explain.history import History, Origin, kernels_of
 from tilewright.tools.explain.timing import CopyTimer, KernelTimer
 from tilewright.tools.explain.traffic import Traffic, accesses, host_values, traffic_of
@@ -125,7 +125,7 @@ def _emit(module: ModuleOp, ops: Sequence[Operation], result: Kernels) -> Emitte
     try:
         if (language := language_of(module)) is None:
             raise Error("the pipeline stops short of an emitter")
-        emitted = EMITTERS[language]()(module)
+        emitted = emit_prepared(module, language)
     except Error as error:
         result.notes.append(f"There is no source code, and so no time: {error.message}.")
         return None

@@ -1,6 +1,5 @@
 """Prints the `tile` dialect as Triton kernels, and the host code around them as their launcher."""
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.dialects import tile
@@ -9,18 +8,14 @@ from tilewright.lowering.emit.interface import entries_of
 from tilewright.lowering.emit.triton.launcher import LauncherPrinter
 from tilewright.lowering.emit.triton.needs import host_reads_of, needs_of
 from tilewright.lowering.emit.triton.source import TritonSource
-from tilewright.passes.tile.infer_masks import InferMasks
-from tilewright.passes.tile.tile_to_pointers import TileToPointers
 
-__all__ = ["emit_triton"]
+__all__ = ["PREREQUISITES", "emit_triton"]
+
+PREREQUISITES = ("infer-masks", "tile-to-pointers")
+"""Pointers are what is left for the accesses that no pass has given another form."""
 
 
 def emit_triton(module: ModuleOp) -> Emitted:
-    if any(isinstance(op, tile.LoadOp | tile.StoreOp) for op in module.walk()):
-        # Pointers are what is left for the accesses that no pass has given another form.
-        module = module.clone()
-        for step in (InferMasks(), TileToPointers()):
-            step.apply(Context(), module)
     source = TritonSource()
     entries = entries_of(module)
     for function, entry in entries:
