@@ -31,7 +31,7 @@ from tilewright.dialects.common.buffers import memref_type, shape_of
 from tilewright.dialects.common.limits import MAX_SIZE
 from tilewright.dialects.common.scalar import element_type, index, integer_of
 from tilewright.dialects.common.syntax import require, require_types
-from tilewright.dialects.tile.memory import parse_value
+from tilewright.dialects.tile.base import parse_value
 
 UNIT = -1
 """In the `order` of a reference, a new axis of size 1."""

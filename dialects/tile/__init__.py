@@ -11,6 +11,7 @@ from typing import Self
 from xdsl.dialects.builtin import IndexType, StringAttr, i32
 from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
+    ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -40,13 +41,14 @@ from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import (
     TileOp,
     YieldOp,
-    parse_operands,
     parse_region_results,
-    parse_result,
+    parse_value,
+    print_clause,
     print_operands,
     print_results,
     require_kernel,
     require_yield,
+    tile_format,
 )
 from tilewright.dialects.tile.boxes import SHAPED, BoxType, DescriptorType, extents_of
 from tilewright.dialects.tile.descriptors import (
@@ -69,9 +71,6 @@ from tilewright.dialects.tile.memory import (
     PointerStoreOp,
     Store,
     StoreOp,
-    parse_clause,
-    parse_value,
-    print_clause,
     require_condition,
 )
 from tilewright.dialects.tile.reductions import DotOp, LastOp, Merging, ReduceOp, ScanOp
@@ -174,6 +173,8 @@ class ApplyOp(TileOp, NamesFunction):
     result = result_def(SHAPED)
     _approximate = schedules.APPROXIMATE.define()
     traits = traits_def(Pure())
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = tile_format("custom<Word>($function) `(` %arguments `)` attr-dict `:` type($result)")
 
     def __init__(self, function: str, arguments: Sequence[SSAValue], type_: Attribute) -> None:
         super().__init__(
@@ -202,19 +203,6 @@ class ApplyOp(TileOp, NamesFunction):
         require_types("a result", self.result_types, [block_type(result, joint_dims(self.arguments))])
         require_broadcast(self.arguments, dims_of(self.result.type))
 
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.function.data}")
-        with printer.in_parens():
-            printer.print_list(self.arguments, printer.print_ssa_value)
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        function = parser.parse_identifier()
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_value(parser))
-        attributes, type_ = parse_result(parser)
-        return cls(function, arguments, type_).with_attributes(attributes)
-
 
 @irdl_op_definition
 class BroadcastOp(TileOp):
@@ -227,6 +215,7 @@ class BroadcastOp(TileOp):
     value = operand_def()
     result = result_def(BlockType)
     traits = traits_def(Pure())
+    assembly_format = tile_format("%value attr-dict `:` type($result)")
 
     def __init__(self, value: SSAValue, type_: Attribute) -> None:
         super().__init__(operands=[value], result_types=[type_])
@@ -235,16 +224,6 @@ class BroadcastOp(TileOp):
         require_kernel(self)
         require_types("an element", [element_type(self.result.type)], [element_type(self.value.type)])
         require_broadcast([self.value], dims_of(self.result.type))
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.value])
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        attributes, type_ = parse_result(parser)
-        return cls(value, type_).with_attributes(attributes)
 
 
 @irdl_op_definition
@@ -260,6 +239,7 @@ class PadOp(TileOp):
     ranges = var_operand_def(BlockType)
     result = result_def(BlockType)
     traits = traits_def(Pure())
+    assembly_format = tile_format("%value `with` %identity `beyond` %ranges attr-dict `:` type($result)")
 
     def __init__(self, value: SSAValue, identity: SSAValue, ranges: Sequence[SSAValue]) -> None:
         type_ = block_type(value.type, joint_dims([value, identity, *ranges]))
@@ -270,23 +250,6 @@ class PadOp(TileOp):
         require_types("a result", self.result_types, [block_type(self.value.type, joint_dims(self.operands))])
         valid = all(isinstance(lanes.owner, RangeOp) for lanes in self.ranges)
         require(valid, "expected results of tile.range after `beyond`")
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.value])
-        print_clause(printer, "with", self.identity)
-        printer.print_string(" beyond")
-        print_operands(printer, self.ranges)
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        parser.parse_keyword("with")
-        identity = parse_value(parser)
-        parser.parse_keyword("beyond")
-        ranges = parse_operands(parser)
-        attributes, type_ = parse_result(parser)
-        return cls.create(operands=[value, identity, *ranges], result_types=[type_], attributes=attributes)
 
 
 @irdl_op_definition
@@ -381,6 +344,7 @@ class AssertOp(TileOp):
     mask = opt_operand_def()
     message = prop_def(StringAttr)
     traits = traits_def(MayFail())
+    assembly_format = tile_format("%condition (`mask` %mask^)? `,` $message attr-dict")
 
     def __init__(self, condition: SSAValue, message: StringAttr, mask: SSAValue | None = None) -> None:
         super().__init__(operands=[condition, mask], properties={"message": message})
@@ -389,20 +353,6 @@ class AssertOp(TileOp):
         require_kernel(self)
         require_condition(self.condition)
         require_condition(self.mask)
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.condition])
-        print_clause(printer, "mask", self.mask)
-        printer.print_string(", ")
-        printer.print_attribute(self.message)
-        printer.print_op_attributes(self.attributes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        condition, mask = parse_value(parser), parse_clause(parser, "mask")
-        parser.parse_punctuation(",")
-        op = cls(condition, StringAttr(parser.parse_str_literal()), mask)
-        return op.with_attributes(parser.parse_optional_attr_dict())
 
 
 TILE = Dialect(

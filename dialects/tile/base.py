@@ -1,5 +1,6 @@
 """What the ops of the tile dialect share: pieces of syntax, checks, and the end of a region."""
 
+import re
 from collections.abc import Sequence
 from typing import Self, cast
 
@@ -14,10 +15,31 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
+from tilewright.dialects.common.directives import Checked, Defined, Integers, Summands, Word, defined_value
 from tilewright.dialects.common.schedules import add_attributes, attributes_of
 from tilewright.dialects.common.syntax import parse_attributes, require, require_types
 from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel
-from tilewright.dialects.tile.memory import parse_value
+
+
+def tile_format(text: str) -> str:
+    """An `assembly_format` in which `%name` is an operand without its type."""
+    types = "".join(f" custom<Defined>(type(${name}))" for name in re.findall(r"%(\w+)", text))
+    return f"{text.replace('%', '$')}{types} custom<Checked>()"
+
+
+def parse_value(parser: Parser) -> SSAValue:
+    """An operand without its type, which its definition has already given."""
+    return defined_value(parser, parser.parse_unresolved_operand())
+
+
+def print_clause(printer: Printer, keyword: str, value: SSAValue | None) -> None:
+    if value is not None:
+        printer.print_string(f" {keyword} ")
+        printer.print_ssa_value(value)
+
+
+def parse_clause(parser: Parser, keyword: str) -> SSAValue | None:
+    return parse_value(parser) if parser.parse_optional_keyword(keyword) else None
 
 
 def print_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
@@ -61,6 +83,8 @@ def require_yield(region: Region, types: Sequence[Attribute]) -> None:
 
 
 class TileOp(IRDLOperation):
+    custom_directives = (Checked, Defined, Integers, Summands, Word)
+
     def with_attributes(self, attributes: dict[str, Attribute]) -> Self:
         add_attributes(self, attributes)
         return self

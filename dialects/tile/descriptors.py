@@ -30,7 +30,17 @@ from xdsl.traits import (
 from tilewright.dialects.common import syntax
 from tilewright.dialects.common.scalar import byte_width, element_type, index
 from tilewright.dialects.common.syntax import require, require_types
-from tilewright.dialects.tile.base import TileOp, parse_result, print_operands, print_results, require_kernel
+from tilewright.dialects.tile.base import (
+    TileOp,
+    parse_clause,
+    parse_result,
+    parse_value,
+    print_clause,
+    print_operands,
+    print_results,
+    require_kernel,
+    tile_format,
+)
 from tilewright.dialects.tile.boxes import (
     ALIGNMENT,
     MAX_RANK,
@@ -43,7 +53,6 @@ from tilewright.dialects.tile.boxes import (
     lengths_of,
 )
 from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel
-from tilewright.dialects.tile.memory import parse_clause, parse_value, print_clause
 from tilewright.dialects.tile.types import MAX_LANES
 
 
@@ -217,6 +226,7 @@ class DescriptorLoadOp(DescriptorAccess):
     descriptor = operand_def(DescriptorType)
     coordinates = var_operand_def()
     result = result_def(BoxType)
+    assembly_format = tile_format("%descriptor `[` %coordinates `]` attr-dict `:` type($result)")
 
     def __init__(
         self, descriptor: SSAValue, coordinates: Sequence[SSAValue], type_: Attribute | None = None
@@ -226,17 +236,6 @@ class DescriptorLoadOp(DescriptorAccess):
 
     def verify_(self) -> None:
         self.verify_access(self.coordinates, self.result)
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.descriptor])
-        _print_list(printer, self.coordinates)
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        descriptor, coordinates = parse_value(parser), _parse_list(parser)
-        attributes, type_ = parse_result(parser)
-        return cls(descriptor, coordinates, type_).with_attributes(attributes)
 
 
 @irdl_op_definition
@@ -253,24 +252,13 @@ class DescriptorStoreOp(DescriptorAccess):
     descriptor = operand_def(DescriptorType)
     value = operand_def(BoxType)
     coordinates = var_operand_def()
+    assembly_format = tile_format("%value `,` %descriptor `[` %coordinates `]` attr-dict")
 
     def __init__(self, value: SSAValue, descriptor: SSAValue, coordinates: Sequence[SSAValue]) -> None:
         super().__init__(operands=[descriptor, value, coordinates])
 
     def verify_(self) -> None:
         self.verify_access(self.coordinates, self.value)
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.value, self.descriptor])
-        _print_list(printer, self.coordinates)
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        parser.parse_punctuation(",")
-        op = cls(value, parse_value(parser), _parse_list(parser))
-        return op.with_attributes(parser.parse_optional_attr_dict())
 
 
 class Rearrangement(TileOp):
@@ -290,16 +278,6 @@ class Rearrangement(TileOp):
             valid = isinstance(type_, BoxType) or isinstance(self, ReshapeOp)
             require(valid, f"expected a box, found {type_}")
 
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.value])
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        attributes, type_ = parse_result(parser)
-        return cls(value, type_).with_attributes(attributes)
-
 
 @irdl_op_definition
 class ReshapeOp(Rearrangement):
@@ -309,6 +287,7 @@ class ReshapeOp(Rearrangement):
     """
 
     name = "tile.reshape"
+    assembly_format = tile_format("%value attr-dict `:` type($result)")
 
     def verify_(self) -> None:
         super().verify_()
@@ -327,6 +306,7 @@ class RepeatOp(Rearrangement):
     """
 
     name = "tile.repeat"
+    assembly_format = tile_format("%value attr-dict `:` type($result)")
 
     def verify_(self) -> None:
         super().verify_()
@@ -344,6 +324,7 @@ class TransposeOp(Rearrangement):
 
     name = "tile.transpose"
     order = prop_def(DenseArrayBase)
+    assembly_format = tile_format("%value custom<Integers>($order) attr-dict `:` type($result)")
 
     def __init__(self, value: SSAValue, order: Sequence[int]) -> None:
         extents = extents_of(value.type)
@@ -361,17 +342,4 @@ class TransposeOp(Rearrangement):
         require(valid, f"expected a permutation of {len(extents)} dimensions, found {order}")
         require_types(
             "a result", self.result_types, [BoxType.of(self.value.type, [extents[k] for k in order])]
-        )
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.value])
-        printer.print_string(f" {list(self.permutation)}")
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value, order = parse_value(parser), syntax.parse_integers(parser)
-        attributes, type_ = parse_result(parser)
-        return cls.create(
-            operands=[value], result_types=[type_], properties={"order": order}, attributes=attributes
         )

@@ -1,13 +1,12 @@
 """The loads and stores of the tile dialect: structured ones, and the pointers that they become."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, StringAttr, i1, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -16,17 +15,19 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.effects import ReadsBuffer, WritesBuffer
 from tilewright.dialects.common.scalar import bit_width, element_type, index, is_float
 from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.tile.base import TileOp, tile_format
 from tilewright.dialects.tile.kernel import enclosing_kernel
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims, require_broadcast
 
 _INTEGER_ATOMICS = ("addi", "maxsi", "minsi", "andi", "ori", "xori")
+_EVICT = "(`evict` custom<Word>($evict)^)?"
+_LOAD_CLAUSES = f"(`mask` %mask^)? (`fill` %fill^)? {_EVICT} attr-dict `:` type($result)"
+_STORE_CLAUSES = f"(`mask` %mask^)? {_EVICT} (`atomic` custom<Word>($atomic)^)? attr-dict"
 
 
 def is_atomic(combiner: str | None, type_: Attribute) -> bool:
@@ -34,60 +35,9 @@ def is_atomic(combiner: str | None, type_: Attribute) -> bool:
     return combiner == "addf" if is_float(type_) else combiner in _INTEGER_ATOMICS and bit_width(type_) >= 32
 
 
-def parse_value(parser: Parser) -> SSAValue:
-    """An operand without its type, which its definition has already given."""
-    operand = parser.parse_unresolved_operand()
-    values = parser.ssa_values.get(operand.operand_name, ())
-    if operand.index >= len(values):
-        parser.raise_error(
-            f"expected a value that is already defined, found %{operand.operand_name}", operand.span
-        )
-    return values[operand.index]
-
-
-def print_clause(printer: Printer, keyword: str, value: SSAValue | None) -> None:
-    if value is not None:
-        printer.print_string(f" {keyword} ")
-        printer.print_ssa_value(value)
-
-
-def parse_clause(parser: Parser, keyword: str) -> SSAValue | None:
-    return parse_value(parser) if parser.parse_optional_keyword(keyword) else None
-
-
 def require_condition(value: SSAValue | None) -> None:
     if value is not None:
         require_types("a condition's element", [element_type(value.type)], [i1])
-
-
-def _print_address(printer: Printer, op: "Load | Store") -> None:
-    printer.print_string(" ")
-    printer.print_ssa_value(op.buffer)
-    if op.STRUCTURED:
-        with printer.in_square_brackets():
-            printer.print_list(op.indices, printer.print_ssa_value)
-    else:
-        for offset in op.indices:
-            print_clause(printer, "+", offset)
-    print_clause(printer, "mask", op.mask)
-
-
-def _parse_address(parser: Parser, structured: bool) -> tuple[SSAValue, list[SSAValue], SSAValue | None]:
-    buffer = parse_value(parser)
-    indices = []
-    if structured:
-        indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_value(parser))
-    while not structured and parser.parse_optional_punctuation("+"):
-        indices.append(parse_value(parser))
-    return buffer, indices, parse_clause(parser, "mask")
-
-
-def _print_word(printer: Printer, keyword: str, word: StringAttr | None) -> None:
-    printer.print_string(f" {keyword} {word.data}" if word is not None else "")
-
-
-def _parse_word(parser: Parser, keyword: str) -> StringAttr | None:
-    return StringAttr(parser.parse_identifier()) if parser.parse_optional_keyword(keyword) else None
 
 
 def _verify_access(op: "Load | Store", value: SSAValue) -> None:
@@ -105,7 +55,7 @@ def _verify_access(op: "Load | Store", value: SSAValue) -> None:
         require(element in (index, i32), f"expected offsets of type index or i32, found {element}")
 
 
-class Load(IRDLOperation):
+class Load(TileOp):
     STRUCTURED: ClassVar[bool]
     source = operand_def(MemRefType)
     indices = var_operand_def()
@@ -143,27 +93,8 @@ class Load(IRDLOperation):
             require(self.mask is not None, "expected a mask beside the fill value")
             require_types("a fill value", [self.fill.type], [element_type(self.result.type)])
 
-    def print(self, printer: Printer) -> None:
-        _print_address(printer, self)
-        print_clause(printer, "fill", self.fill)
-        _print_word(printer, "evict", self.evict)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.result.type)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source, indices, mask = _parse_address(parser, cls.STRUCTURED)
-        fill = parse_clause(parser, "fill")
-        evict = _parse_word(parser, "evict")
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        op = cls(source, indices, parser.parse_type(), mask, fill, evict)
-        op.attributes.update(attributes)
-        return op
-
-
-class Store(IRDLOperation):
+class Store(TileOp):
     STRUCTURED: ClassVar[bool]
     value = operand_def()
     target = operand_def(MemRefType)
@@ -204,28 +135,6 @@ class Store(IRDLOperation):
                 f"found {self.atomic.data} on {element_type(self.value.type)}",
             )
 
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.value)
-        printer.print_string(",")
-        _print_address(printer, self)
-        _print_word(printer, "evict", self.evict)
-        _print_word(printer, "atomic", self.atomic)
-        printer.print_op_attributes(self.attributes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        parser.parse_punctuation(",")
-        op = cls(
-            value,
-            *_parse_address(parser, cls.STRUCTURED),
-            _parse_word(parser, "evict"),
-            _parse_word(parser, "atomic"),
-        )
-        op.attributes.update(parser.parse_optional_attr_dict())
-        return op
-
 
 @irdl_op_definition
 class LoadOp(Load):
@@ -239,6 +148,7 @@ class LoadOp(Load):
 
     name = "tile.load"
     STRUCTURED: ClassVar[bool] = True
+    assembly_format = tile_format(f"%source `[` %indices `]` {_LOAD_CLAUSES}")
 
 
 @irdl_op_definition
@@ -253,6 +163,7 @@ class StoreOp(Store):
 
     name = "tile.store"
     STRUCTURED: ClassVar[bool] = True
+    assembly_format = tile_format(f"%value `,` %target `[` %indices `]` {_STORE_CLAUSES}")
 
 
 @irdl_op_definition
@@ -264,6 +175,7 @@ class PointerLoadOp(Load):
 
     name = "tile.pointer_load"
     STRUCTURED: ClassVar[bool] = False
+    assembly_format = tile_format(f"%source custom<Summands>(%indices) {_LOAD_CLAUSES}")
 
 
 @irdl_op_definition
@@ -275,10 +187,11 @@ class PointerStoreOp(Store):
 
     name = "tile.pointer_store"
     STRUCTURED: ClassVar[bool] = False
+    assembly_format = tile_format(f"%value `,` %target custom<Summands>(%indices) {_STORE_CLAUSES}")
 
 
 @irdl_op_definition
-class BarrierOp(IRDLOperation):
+class BarrierOp(TileOp):
     """Orders a program's accesses to a buffer: those after it see the stores ahead of it, from any lane.
 
     tile.barrier %y
@@ -287,20 +200,10 @@ class BarrierOp(IRDLOperation):
     name = "tile.barrier"
     target = operand_def(MemRefType)
     traits = traits_def(WritesBuffer())
+    assembly_format = tile_format("%target attr-dict")
 
     def __init__(self, target: SSAValue) -> None:
         super().__init__(operands=[target])
 
     def verify_(self) -> None:
         require(enclosing_kernel(self) is not None, f"expected {self.name} inside a tile.kernel")
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.target)
-        printer.print_op_attributes(self.attributes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        op = cls(parse_value(parser))
-        op.attributes.update(parser.parse_optional_attr_dict())
-        return op

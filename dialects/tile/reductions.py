@@ -26,13 +26,12 @@ from tilewright.dialects.tile.base import (
     TileOp,
     parse_operands,
     parse_region_results,
-    parse_result,
     print_operands,
     print_results,
     require_kernel,
     require_yield,
+    tile_format,
 )
-from tilewright.dialects.tile.memory import parse_value, print_clause
 from tilewright.dialects.tile.types import BlockType, block_type, dims_of
 
 DOT_LANES = 16
@@ -142,6 +141,7 @@ class LastOp(TileOp):
     dim = prop_def(StringAttr)
     result = result_def()
     traits = traits_def(Pure())
+    assembly_format = tile_format("%value `along` custom<Word>($dim) attr-dict `:` type($result)")
 
     def __init__(self, value: SSAValue, dim: str) -> None:
         super().__init__(
@@ -152,21 +152,6 @@ class LastOp(TileOp):
         dim, dims = self.dim.data, dims_of(self.value.type)
         require(dim in dims, f"expected a block with the dimension {dim}, found {list(dims)}")
         require_types("a result", self.result_types, _reduced_types([self.value], dim))
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.value])
-        printer.print_string(f" along {self.dim.data}")
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        parser.parse_keyword("along")
-        properties = {"dim": StringAttr(parser.parse_identifier())}
-        attributes, type_ = parse_result(parser)
-        return cls.create(
-            operands=[value], result_types=[type_], properties=properties, attributes=attributes
-        )
 
 
 def _reduced_types(blocks: Sequence[SSAValue], dim: str) -> list[Attribute]:
@@ -189,6 +174,7 @@ class DotOp(TileOp):
     total = operand_def(BlockType)
     result = result_def(BlockType)
     traits = traits_def(Pure())
+    assembly_format = tile_format("%left `,` %right `into` %total attr-dict `:` type($result)")
 
     def __init__(self, left: SSAValue, right: SSAValue, total: SSAValue) -> None:
         super().__init__(operands=[left, right, total], result_types=[total.type])
@@ -215,21 +201,6 @@ class DotOp(TileOp):
                 least = least_depth(elements[0]) if dim == self.dim else DOT_LANES
                 size = configuration.sizes.get(dim, least)
                 require(size >= least, f"expected at least {least} lanes along {dim}, found {size}")
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, [self.left, self.right])
-        print_clause(printer, "into", self.total)
-        print_results(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        left = parse_value(parser)
-        parser.parse_punctuation(",")
-        right = parse_value(parser)
-        parser.parse_keyword("into")
-        total = parse_value(parser)
-        attributes, type_ = parse_result(parser)
-        return cls.create(operands=[left, right, total], result_types=[type_], attributes=attributes)
 
 
 def least_depth(element: Attribute) -> int:

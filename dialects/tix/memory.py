@@ -1,7 +1,7 @@
 """The ops of `tix` that read and write elements."""
 
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import cast
 
 from xdsl.dialects.builtin import (
     IndexType,
@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -21,10 +21,9 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.directives import Checked, Element, Word
 from tilewright.dialects.common.effects import MayFail, ReadsBuffer, WarmsCache, WritesBuffer
 from tilewright.dialects.common.scalar import element_type, index, is_float, words
 from tilewright.dialects.common.syntax import require, require_types
@@ -35,24 +34,13 @@ COMBINERS = words(
     "addf mulf maximumf minimumf maxnumf minnumf addi muli maxsi minsi maxui minui andi ori xori"
 )
 """The binary functions that are associative and commutative."""
-
-
-def _parse_access(parser: Parser) -> tuple[SSAValue, list[SSAValue], dict[str, Attribute]]:
-    buffer = parser.parse_unresolved_operand()
-    square = parser.Delimiter.SQUARE
-    indices: list[SSAValue] = parser.parse_comma_separated_list(square, lambda: parser.parse_operand(index))
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    return parser.resolve_operand(buffer, parser.parse_type()), indices, attributes
-
-
-def _print_access(printer: Printer, op: "Access") -> None:
-    printer.print_ssa_value(op.buffer)
-    with printer.in_square_brackets():
-        printer.print_list(op.indices, printer.print_ssa_value)
-    printer.print_op_attributes(op.attributes)
-    printer.print_string(" : ")
-    printer.print_attribute(op.buffer.type)
+_READ = (
+    "$source `[` $indices `]` attr-dict `:` type($source) custom<Element>(type($result)) custom<Checked>()"
+)
+_WRITE = (
+    "$value `,` $target `[` $indices `]` attr-dict `:` type($target)"
+    " custom<Element>(type($value)) custom<Checked>()"
+)
 
 
 def _verify_access(op: "Access", value: SSAValue) -> None:
@@ -83,6 +71,8 @@ class LoadOp(IRDLOperation):
     indices = var_operand_def(IndexType)
     result = result_def()
     traits = traits_def(ReadsBuffer())
+    custom_directives = (Checked, Element)
+    assembly_format = _READ
 
     def __init__(self, source: SSAValue, indices: Sequence[SSAValue]) -> None:
         super().__init__(operands=[source, indices], result_types=[element_type(source.type)])
@@ -93,17 +83,6 @@ class LoadOp(IRDLOperation):
 
     def verify_(self) -> None:
         _verify_access(self, self.result)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        _print_access(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source, indices, attributes = _parse_access(parser)
-        op = cls(source, indices)
-        op.attributes.update(attributes)
-        return op
 
 
 @irdl_op_definition
@@ -118,6 +97,8 @@ class StoreOp(IRDLOperation):
     target = operand_def(Buffer)
     indices = var_operand_def(IndexType)
     traits = traits_def(WritesBuffer())
+    custom_directives = (Checked, Element)
+    assembly_format = _WRITE
 
     def __init__(self, value: SSAValue, target: SSAValue, indices: Sequence[SSAValue]) -> None:
         super().__init__(operands=[value, target, indices])
@@ -129,21 +110,6 @@ class StoreOp(IRDLOperation):
     def verify_(self) -> None:
         _verify_access(self, self.value)
         _require_writable(self.target)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.value)
-        printer.print_string(", ")
-        _print_access(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        target, indices, attributes = _parse_access(parser)
-        op = cls(parser.resolve_operand(value, element_type(target.type)), target, indices)
-        op.attributes.update(attributes)
-        return op
 
 
 @irdl_op_definition
@@ -176,6 +142,8 @@ class ScatterOp(IRDLOperation):
     indices = var_operand_def(IndexType)
     function = opt_prop_def(StringAttr, prop_name="combiner")
     traits = traits_def(WritesBuffer())
+    custom_directives = (Checked, Element, Word)
+    assembly_format = f"(custom<Word>($combiner)^)? {_WRITE}"
 
     def __init__(
         self, value: SSAValue, target: SSAValue, indices: Sequence[SSAValue], combiner: str | None = None
@@ -215,22 +183,6 @@ class ScatterOp(IRDLOperation):
         while parent is not None and parent is not kernel:
             require(parent.name not in ("tix.reduce", "scf.for"), f"expected a combiner inside {parent.name}")
             parent = parent.parent_op()
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" " if self.combiner is None else f" {self.combiner} ")
-        printer.print_ssa_value(self.value)
-        printer.print_string(", ")
-        _print_access(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        combiner = parser.parse_optional_identifier()
-        value = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        target, indices, attributes = _parse_access(parser)
-        op = cls(parser.resolve_operand(value, element_type(target.type)), target, indices, combiner)
-        op.attributes.update(attributes)
-        return op
 
 
 Access = LoadOp | StoreOp | ScatterOp

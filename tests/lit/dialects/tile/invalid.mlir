@@ -389,3 +389,13 @@ func.func @f(%y: memref<8xf32>) {
   tile.barrier %y
   return
 }
+
+// -----
+
+func.func @f(%n: index) {
+  tile.kernel () configs [(warps = 1)] {
+    // expected-error @below {{'tile.barrier' op 'target' does not verify: index should be of base attribute memref}}
+    tile.barrier %n
+  }
+  return
+}
