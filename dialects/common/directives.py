@@ -130,7 +130,7 @@ class Checked(_Silent):
         values = zip((*op.operands, *op.results), (*state.operand_types, *state.result_types), strict=True)
         for (name, definition), types in values:
             if types is not None:
-                check(name, definition.constr.verify, types)
+                check(name, cast(Any, definition).constr.verify, types)
         for name, value in state.properties.items():
             check(name, op.properties[name].constr.verify, value)
 

@@ -114,7 +114,10 @@ def _add_own_effects(op: Operation, effects: Effects) -> None:
         effects.may_fail = True
         return
     if dialect in ("linalg", "tensor", "affine", "scf"):
-        effects.unknown |= dialect != "scf" and any(isinstance(t, MemRefType) for t in op.operand_types)
+        buffers = [operand for operand in op.operands if isinstance(operand.type, MemRefType)]
+        effects.unknown |= dialect != "scf" and bool(buffers)
+        # A buffer that is carried or yielded is read under another name.
+        effects.reads.update(buffers)
         return
     traits = op.get_traits_of_type(MemoryEffect)  # type: ignore[type-abstract]
     effects.unknown |= not traits

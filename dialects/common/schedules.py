@@ -150,6 +150,13 @@ PEELED = _Mark("peeled")
 SPLIT = _Mark("split")
 """The reductions of a kernel are already split."""
 
+STACK = _Mark("stack")
+"""A buffer lives on the stack."""
+SCRATCH = _Mark("scratch")
+"""A buffer is a part of the one block that its function, or its kernel's thread, allocates."""
+HOISTED = _Mark("hoisted")
+"""One buffer serves all the tasks of a thread."""
+
 NUMBER = _Integer("number", "an integer that is not negative", lambda n: n >= 0, absent=-1)
 """The place of a kernel among those that are being tuned."""
 CHOSEN = _Choices("chosen")
@@ -159,7 +166,8 @@ CANDIDATES = _Offers("candidates")
 
 _LOOPS = ("tix.for", "tix.reduce", "tix.scan", "scf.for")
 _HOLDERS = {WARPS: ("tix.kernel",), GROUP: ("tix.kernel", "tile.kernel"), STAGES: _LOOPS, UNROLL: _LOOPS}
-_ALL: tuple[Setting[Any], ...] = (*_HOLDERS, APPROXIMATE, NARROW, PEELED, SPLIT, NUMBER, CHOSEN, CANDIDATES)
+_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, STACK, SCRATCH, HOISTED)
+_ALL: tuple[Setting[Any], ...] = (*_HOLDERS, *_MARKS, NUMBER, CHOSEN, CANDIDATES)
 _NAMES = frozenset(setting.name for setting in _ALL)
 
 

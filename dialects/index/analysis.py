@@ -9,6 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import layout_of, shape_of
+from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.limits import MAX_SIZE
 from tilewright.dialects.common.scalar import (
     bit_width,
@@ -20,6 +21,7 @@ from tilewright.dialects.common.scalar import (
     signed_range,
     words,
 )
+from tilewright.dialects.common.structure import KERNELS
 from tilewright.dialects.index.algebra import Algebra, Atom, Expr, product
 
 TYPICAL_SIZE = 1024
@@ -58,8 +60,22 @@ class IndexAnalysis(Algebra):
         analysis.learn_preconditions(body)
         return analysis
 
+    @classmethod
+    def for_block(cls, block: Block) -> "IndexAnalysis":
+        """For one block of host code. It knows what leads there, so its answers hold nowhere else."""
+        op = block.parent_op()
+        if op is None or op.name == "func.func" or op.parent is None:
+            return cls.for_function(block)
+        analysis = cls.for_block(op.parent)
+        if op.name == "scf.if":
+            analysis.assume(op.operands[0], block.parent is op.regions[0])
+        elif op.name == "scf.while" and block.parent is op.regions[1]:
+            analysis.learn_preconditions(op.regions[0].block)
+        analysis.learn_preconditions(block)
+        return analysis
+
     def learn_preconditions(self, body: Block) -> None:
-        """Assumes the asserts ahead of the first kernel. The results hold after `last_assumption`."""
+        """Assumes the asserts ahead of the first region. The results hold after `last_assumption`."""
         for op in body.ops:
             if op.regions:
                 break
@@ -75,8 +91,8 @@ class IndexAnalysis(Algebra):
                 self._exprs.pop(value, None)
                 self._atoms.pop(value, None)
 
-    def assume(self, condition: SSAValue) -> None:
-        facts = self.facts_from(condition)
+    def assume(self, condition: SSAValue, holds: bool = True) -> None:
+        facts = self.facts_from(condition, holds)
         for fact in facts:
             if -fact in facts and self._eliminate(fact):
                 return
@@ -97,7 +113,7 @@ class IndexAnalysis(Algebra):
             if parts is None or parts[0] not in (1, -1):
                 continue
             value = -parts[1] * parts[0]
-            if not self.nonnegative(value):
+            if not self.nonnegative(value) or not all(map(_is_fixed_for_call, value.variables)):
                 continue
             for fact in self.take_facts(atom):
                 self.add_fact(self.substitute(fact, {atom: value}))
@@ -206,8 +222,7 @@ class IndexAnalysis(Algebra):
             if isinstance(loop, tix.Loop) and value.block is loop.block:
                 return self.counter(value, self.expr(loop.extents[value.index]), depth_of(value))
             if loop is not None and loop.name == "scf.for" and value.index == 0:
-                start, stop = map(self.expr, loop.operands[:2])
-                return self.variable(value, start.range[0], stop.range[1] - 1, depth_of(value), below=stop)
+                return self._loop_counter(value, *map(self.expr, loop.operands[:3]))
             if loop is not None and loop.name == "func.func" and value.type == index:
                 return self.variable(value, *signed_range(index))
         elif isinstance(owner, tix.DimOp):
@@ -219,14 +234,27 @@ class IndexAnalysis(Algebra):
             return self.variable(value, 0, max(0, bound.range[1] - 1), depth_of(value), below=bound)
         return self._opaque(value)
 
+    def _loop_counter(self, value: SSAValue, start: Expr, stop: Expr, step: Expr) -> Expr:
+        depth, first, end, stride = depth_of(value), start.constant, stop.constant, step.constant
+        if depth == 0 and first is not None and end is not None and stride is not None and stride > 0:
+            # The last tile of a tiled loop starts a whole step short of its end.
+            stop = Expr.of(max(first, end - 1 - (end - 1 - first) % stride) + 1)
+        return self.variable(value, start.range[0], stop.range[1] - 1, depth, below=stop)
+
     def _opaque(self, value: SSAValue, low: float = -float("inf"), high: float = float("inf")) -> Expr:
         least, most = signed_range(value.type)
         if low < least or high > most:
             low, high = least, most
         result = self.variable(value, low, high, depth_of(value))
-        if depth_of(value) > 0 or (value.type != index and (low, high) == (least, most)):
+        is_unbounded = (low, high) == (least, most)
+        if depth_of(value) > 0 or (is_unbounded and (value.type != index or self._follows_state(value))):
             self._from_data.update(result.atoms())
         return result
+
+    def _follows_state(self, value: SSAValue) -> bool:
+        """Whether an index on the host can be anything, as data can."""
+        inputs = (self._exprs[v] for v in self._inputs(value) if v.type == index and v in self._exprs)
+        return _is_state(value) or any(not self._from_data.isdisjoint(e.variables) for e in inputs)
 
     def _apply(self, function: str | None, arguments: Sequence[SSAValue], value: SSAValue) -> Expr | None:
         if function == "select":
@@ -341,6 +369,21 @@ class IndexAnalysis(Algebra):
         return self.substitute(value, guesses).constant or 0
 
 
+def _is_state(value: SSAValue) -> bool:
+    """Whether host code has read it from a tensor, or has it from a loop or a branch."""
+    return isinstance(value.owner, tix.LoadOp) or first_source(value) is not None
+
+
+def _is_fixed_for_call(variable: Atom) -> bool:
+    """Whether an argument's size may be written in terms of it wherever that size is needed."""
+    source = variable.source
+    if not isinstance(source, SSAValue):
+        return True
+    block = source.block if isinstance(source, BlockArgument) else source.owner.parent
+    op = block.parent_op() if isinstance(block, Block) else None
+    return op is not None and op.name == "func.func" and not _is_state(source)
+
+
 def _argument_order(atom: Atom) -> tuple[int, int]:
     assert isinstance(atom.source, ArgumentFact)
     argument = atom.source.argument
@@ -353,13 +396,15 @@ def is_host(value: Expr) -> bool:
 
 
 def depth_of(value: SSAValue) -> int:
-    """0 in host code, and greater for values that change in deeper loops or along later axes."""
+    """0 in all host code, and greater for values that change in a kernel's deeper loops or later axes."""
     block = value.block if isinstance(value, BlockArgument) else value.owner.parent
     level = 0
-    while isinstance(block, Block) and (op := block.parent_op()) is not None and op.name != "func.func":
+    while isinstance(block, Block) and (op := block.parent_op()) is not None:
         level, block = level + 1, op.parent
-    position = value.index if isinstance(value, BlockArgument) else _AXES_PER_LEVEL - 1
-    return level and level * _AXES_PER_LEVEL + position
+        if op.name in KERNELS:
+            position = value.index if isinstance(value, BlockArgument) else _AXES_PER_LEVEL - 1
+            return level * _AXES_PER_LEVEL + position
+    return 0
 
 
 def origin_of(buffer: SSAValue) -> SSAValue:
@@ -371,6 +416,8 @@ def origin_of(buffer: SSAValue) -> SSAValue:
             kernel := buffer.block.parent_op(), tix.KernelOp
         ):
             buffer = kernel.destinations[buffer.index - len(kernel.extents)]
+        elif (source := first_source(buffer)) is not None:
+            buffer = source
         else:
             return buffer
 

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -29,6 +30,7 @@ from xdsl.traits import (
 from tilewright.dialects.common.buffers import layout_of, shape_of
 from tilewright.dialects.common.limits import MAX_WRITTEN_SPLAT
 from tilewright.dialects.common.scalar import element_type, index
+from tilewright.dialects.common.schedules import HOISTED, SCRATCH, STACK
 from tilewright.dialects.common.syntax import require
 from tilewright.dialects.tix.functions import FUNCTION_OPS
 from tilewright.dialects.tix.loops import ForOp, KernelOp, Loop, ReduceOp, YieldOp, enclosing_kernel
@@ -107,7 +109,7 @@ class EmptyOp(_Allocation):
 class AllocOp(_Allocation):
     """A new row-major buffer with undefined contents, freed at the end of its block unless returned.
 
-    Inside a kernel it has a static shape and is private to one iteration.
+    Inside a kernel it has a static shape and is private to one iteration. `place-buffers` places it.
 
         %b = tix.alloc(%n) : memref<4x?xf32>
     """
@@ -115,6 +117,14 @@ class AllocOp(_Allocation):
     name = "tix.alloc"
     result = result_def(MemRefType)
     traits = traits_def(MemoryAllocEffect())
+    irdl_options = (ParsePropInAttrDict(),)
+    _stack, _scratch, _hoisted = STACK.define(), SCRATCH.define(), HOISTED.define()
+    is_on_stack, is_in_scratch, is_hoisted = STACK, SCRATCH, HOISTED
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(not (self.sizes and self.properties), "expected a static shape for a buffer that is placed")
+        require(not (self.is_on_stack and self.is_in_scratch), "expected 'stack' or 'scratch', found both")
 
 
 @irdl_op_definition

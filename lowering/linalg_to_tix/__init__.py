@@ -13,18 +13,20 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import is_buffer, tensor_type
+from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.lowering.linalg_to_tix.admission import admit
 from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel
 from tilewright.lowering.linalg_to_tix.calls import inline_calls
+from tilewright.lowering.linalg_to_tix.control import convert_control, stays_on_host
 from tilewright.lowering.linalg_to_tix.expansion import check_expansion
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import inputs_of, terminator
+from tilewright.passes.analysis.walks import host_ops, inputs_of
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import erase, move, replace
 
@@ -42,6 +44,9 @@ class LinalgToTix(ModulePass):
       which absorbs the exporter's asserts on it.
     - A size that may overflow 64 bits, or a tensor that may have over 2^47 elements => a host check.
     - Scalar results, and scalar arguments other than `index` => tensors of rank 0.
+    - `scf.for`, `scf.while` and `scf.if` on tensors => the same in host code, with their checks inside them.
+      They carry floats and scalars from data as tensors of rank 0, and read bounds and conditions with
+      `tix.load`. An insertion into a carried tensor => a kernel over the inserted part alone.
     """
 
     name = "linalg-to-tix"
@@ -56,19 +61,20 @@ class LinalgToTix(ModulePass):
             if len(function.body.blocks) > 1:
                 raise error_at(function, "functions with several blocks are not supported")
             if not function.is_declaration and not _is_converted(function):
-                _FunctionConversion(function).run()
+                _convert_function(function)
             if not function.is_declaration:
                 admit(function)
 
 
 def _is_converted(function: FuncOp) -> bool:
-    ops = list(function.body.block.ops)
+    ops = host_ops(function.body.block)
     types = [type_ for op in ops for type_ in op.result_types]
     if any(isinstance(type_, MemRefType) for type_ in (*function.function_type.inputs, *types)):
         return not any(op.name.startswith("linalg.") for op in ops)
-    on_tensors = [op for op in ops[:-1] if any(map(is_buffer, (*op.operand_types, *op.result_types)))]
+    on_tensors = [op.name for op in ops[:-1] if any(map(is_buffer, (*op.operand_types, *op.result_types)))]
+    computing = [name for name in on_tensors if not name.startswith("scf.")]
     boxed = all(map(is_buffer, ops[-1].operand_types))
-    return boxed and bool(on_tensors) and all(op.name.startswith(_OUR_DIALECTS) for op in on_tensors)
+    return boxed and bool(computing) and all(name.startswith(_OUR_DIALECTS) for name in computing)
 
 
 def _require_supported(op: Operation, types: Sequence[Attribute]) -> None:
@@ -81,53 +87,57 @@ def _require_supported(op: Operation, types: Sequence[Attribute]) -> None:
             )
 
 
-class _FunctionConversion:
-    def __init__(self, function: FuncOp) -> None:
-        self.function = function
-        self.body = function.body.block
-        self.ops = list(self.body.ops)
-        self.slot = Builder.ahead_of(self.ops[0]).insert(op_class("scf.yield").create())
-        self.host = Host(function, self.slot)
+def _convert_function(function: FuncOp) -> None:
+    body = function.body.block
+    *ops, returned = body.ops
+    host = Host(function, Builder.ahead_of([*ops, returned][0]))
+    _require_supported(function, body.arg_types)
+    scalars = [argument for argument in body.args if argument.type != index and not is_buffer(argument.type)]
+    for argument in scalars:
+        host.boxes[argument] = body.insert_arg(tensor_type(argument.type, ()), argument.index)
+    _convert_ops(host, ops)
+    host.start(returned)
+    seen: set[SSAValue] = set()
+    for position, value in enumerate(returned.operands):
+        if not (is_buffer(value.type) and isinstance(value.owner, tix.KernelOp | Control)) or value in seen:
+            returned.operands[position] = _copy(host, value)
+        seen.add(value)
+    host.close()
+    remove_dead_code(body)
+    for argument in scalars:
+        body.erase_arg(argument)
+    function.function_type = FunctionType.from_lists(body.arg_types, returned.operand_types)
 
-    def run(self) -> None:
-        body, host = self.body, self.host
-        _require_supported(self.function, body.arg_types)
-        scalars = [
-            argument for argument in body.args if argument.type != index and not is_buffer(argument.type)
-        ]
-        for argument in scalars:
-            host.boxes[argument] = body.insert_arg(tensor_type(argument.type, ()), argument.index)
-        for op in self.ops[:-1]:
-            self._convert(op)
-        returned = terminator(body)
-        host.start(returned)
-        seen: set[SSAValue] = set()
-        for position, value in enumerate(returned.operands):
-            if not isinstance(value.owner, tix.KernelOp) or value in seen:
-                returned.operands[position] = self._copy(value)
-            seen.add(value)
-        erase(self.slot)
-        remove_dead_code(body)
-        for argument in scalars:
-            body.erase_arg(argument)
-        self.function.function_type = FunctionType.from_lists(body.arg_types, returned.operand_types)
 
-    def _copy(self, value: SSAValue) -> SSAValue:
-        """A result of its own, written by a kernel that can be fused and scheduled like any other."""
-        if is_buffer(value.type):
-            sizes = self.host.sizes(value)
-            return make_kernel(self.host, [value.type], sizes, lambda body, at: [body.read(value, at)])[0]
-        return make_kernel(self.host, [tensor_type(value.type, ())], [], lambda body, _: [body.value(value)])[
-            0
-        ]
+def _copy(host: Host, value: SSAValue) -> SSAValue:
+    """A result of its own, written by a kernel that can be fused and scheduled like any other."""
+    if is_buffer(value.type):
+        return make_kernel(host, [value.type], host.sizes(value), lambda body, at: [body.read(value, at)])[0]
+    return make_kernel(host, [tensor_type(value.type, ())], [], lambda body, _: [body.value(value)])[0]
 
-    def _convert(self, op: Operation) -> None:
+
+def _convert_ops(host: Host, ops: Sequence[Operation]) -> None:
+    conversion = _BlockConversion(host)
+    for op in ops:
+        conversion.convert(op)
+
+
+class _BlockConversion:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def convert(self, op: Operation) -> None:
         host = self.host
         host.start(op)
         _require_supported(op, op.result_types)
         if op.name.startswith("tix.") and (op.regions or any(map(is_buffer, op.result_types))):
             if any(value in host.boxes for value in inputs_of(op)):
                 raise error_at(op, "a tix kernel cannot capture a scalar read from a tensor; load it inside")
+        elif isinstance(op, tix.LoadOp):
+            op.operands = [op.source, *map(host.fetch, op.indices)]
+            host.continue_after(op)
+        elif isinstance(op, Control) and stays_on_host(op):
+            convert_control(host, op, _convert_ops)
         elif (structured := as_structured(op)) is not None:
             replace(op, convert_structured(host, structured))
         elif op.name == "scf.if":
@@ -153,7 +163,7 @@ class _FunctionConversion:
                 erase(op)
             else:
                 move([op], host.prologue)
-                host.analysis.assume(op.operands[0])
+                host.assume(op.operands[0])
         elif on_host and (function_of(op) or op.name in ("arith.constant", "tix.dim", "tix.stride")):
             move([op], host.prologue)
         else:
@@ -178,7 +188,7 @@ class _FunctionConversion:
         erase(op)
 
     def _convert_branches(self, op: Operation) -> None:
-        """Runs the kernels of both sides, each under its guard, and then picks the results."""
+        """Computes the scalars of both sides, each under its guard, and then picks the results."""
         host, condition = self.host, op.operands[0]
         sides = []
         for region, holds in zip(op.regions, (True, False), strict=True):
@@ -187,7 +197,7 @@ class _FunctionConversion:
                 *ops, last = block.ops
                 move(ops, host.prologue.before(op))
                 for inner in ops:
-                    self._convert(inner)
+                    self.convert(inner)
                 sides.append(list(last.operands))
             host.guards.pop()
         selects = [
@@ -196,4 +206,4 @@ class _FunctionConversion:
         ]
         replace(op, [host.prologue.before(op).insert(select).results[0] for select in selects])
         for select in selects:
-            self._convert(select)
+            self.convert(select)

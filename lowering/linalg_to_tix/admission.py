@@ -8,11 +8,12 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import is_buffer
 from tilewright.dialects.common.scalar import function_of, words
-from tilewright.dialects.common.structure import OUR_DIALECTS
+from tilewright.dialects.common.structure import KERNELS, OUR_DIALECTS
 from tilewright.dialects.common.type_checks import require_lowerable
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.walks import ancestors
 
-_SCALAR_OPS = words("arith.constant cf.assert scf.for scf.if scf.yield")
+_SCALAR_OPS = words("arith.constant cf.assert scf.for scf.if scf.while scf.condition scf.yield")
 
 
 def admit(function: FuncOp) -> None:
@@ -39,6 +40,8 @@ def _refuse_what_has_no_lowering(function: FuncOp) -> None:
             raise error_at(op, str(error)) from None
         if op is function or op.name.startswith(OUR_DIALECTS) or op.name == "func.return":
             continue
+        if op.name == "scf.while" and any(outer.name in KERNELS for outer in ancestors(op)):
+            raise error_at(op, "'scf.while' is not supported inside a kernel")
         if op.name not in _SCALAR_OPS and function_of(op) is None:
             raise error_at(op, f"'{op.name}' is not supported beside kernels that are already lowered")
         if not op.name.startswith("scf.") and any(map(is_buffer, op.result_types)):

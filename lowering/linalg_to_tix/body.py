@@ -12,7 +12,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.buffers import is_buffer, shape_of, tensor_type
 from tilewright.dialects.common.scalar import (
     ELEMENT_TYPES,
     constant_of,
@@ -27,6 +27,7 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexWriter, is_host
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.passes.analysis.walks import backward_slice, defining_block
+from tilewright.passes.edits.host_code import blocks_around
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import ValueMap, clone, erase
 
@@ -64,12 +65,12 @@ class Body:
             self.values[original] = self.read(self.host.boxes[original], [])
         elif original not in self.values and is_float(original.type) and definition(original)[0]:
             # Floats are computed where they are used, so that a launch passes only integers.
-            ops = backward_slice([original], defining_block(original))
-            clone(
-                [op for op in ops if function_of(op) and is_float(op.results[0].type)],
-                self.build,
-                self.values,
-            )
+            needed, ops = [original], list[Operation]()
+            for block in blocks_around(defining_block(original)):
+                found = backward_slice(needed, block)
+                ops[:0] = [op for op in found if function_of(op) and is_float(op.results[0].type)]
+                needed = [value for op in ops for value in op.operands]
+            clone(ops, self.build, self.values)
         return self.values.get(original, original)
 
     def read(self, tensor: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
@@ -221,6 +222,30 @@ def make_kernel(
         if (constant := host.splats.get(copied, constant_of(value))) is not None:
             host.splats[result] = constant
     return list(kernel.results)
+
+
+def box_of(host: Host, scalar: SSAValue) -> SSAValue:
+    """A tensor of rank 0 that holds it."""
+    if scalar in host.boxes:
+        return host.boxes[scalar]
+    return make_kernel(host, [tensor_type(scalar.type, ())], [], lambda body, _: [body.value(scalar)])[0]
+
+
+def update(
+    host: Host,
+    tensor: SSAValue,
+    sizes: Sequence[Expr],
+    write: Callable[[Body, list[SSAValue], SSAValue], None],
+) -> SSAValue:
+    """`tensor` after `write` has stored into it, once for each point of a box."""
+    extents, build = [size for size in sizes if size != 1], host.prologue.before(host.op)
+    kernel = build.insert(tix.KernelOp([host.write(extent) for extent in extents], [tensor]))
+    name_axes(kernel)
+    kernel.outs[0].name_hint = "out"
+    axes = iter(kernel.axes)
+    indices = [build.constant(0) if size == 1 else next(axes) for size in sizes]
+    write(Body(host, build).inside(kernel.block, extents), indices, kernel.outs[0])
+    return kernel.results[0]
 
 
 def under_guards(

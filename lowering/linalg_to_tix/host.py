@@ -4,25 +4,40 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import shape_of, tensor_type
 from tilewright.dialects.common.limits import MAX_SIZE
-from tilewright.dialects.common.scalar import Number, element_type
+from tilewright.dialects.common.scalar import Number, element_type, function_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.upstream import op_class
 from tilewright.lowering.linalg_to_tix.overflow import OverflowChecks
+from tilewright.passes.edits.host_code import move_independent
+from tilewright.passes.edits.rewriting import erase, move
+
+
+def _is_arithmetic(op: Operation) -> bool:
+    return function_of(op) is not None or op.name in ("arith.constant", "cf.assert")
 
 
 class Host:
-    """Keeps all size arithmetic and its checks ahead of `first_kernel_slot`, and so of every kernel."""
+    """One block of host code. It keeps size arithmetic and its checks ahead of the block's kernels.
 
-    def __init__(self, function: FuncOp, first_kernel_slot: Operation) -> None:
+    What the checks establish is known in the rest of the block and in the regions there, and nowhere else.
+    """
+
+    def __init__(self, function: FuncOp, build: Builder) -> None:
+        """`build` is at the start of the block."""
+        self.function = function
         self.analysis = IndexAnalysis()
-        self.prologue = Builder.ahead_of(first_kernel_slot)
+        self._assumed: list[tuple[SSAValue, bool]] = []
+        self._end_of_prologue = build.insert(op_class("scf.yield").create())
+        self._first_wait: Operation | None = None
+        self.prologue = build.before(self._end_of_prologue)
         self.write = IndexWriter(self.analysis, self.prologue)
         self.overflow = OverflowChecks(self.write, function.args)
         self.op: Operation = function
@@ -36,7 +51,42 @@ class Host:
         self.elements: dict[SSAValue, list[SSAValue]] = {}
         """The scalars in each small tensor of known elements, which may be a shape."""
         self.guards: list[tuple[SSAValue, bool]] = []
-        """The outcomes of function-level `scf.if`s under which `op` runs."""
+        """The outcomes of the `scf.if`s on scalars under which `op` runs."""
+
+    def inside(self, block: Block, outcomes: Sequence[tuple[SSAValue, bool]]) -> "Host":
+        """For a region of the present op, which runs only if these conditions have these outcomes."""
+        inner = Host(self.function, self.prologue.at_start(block))
+        inner.boxes, inner.splats, inner.elements = self.boxes, self.splats, self.elements
+        for condition, holds in (*self._assumed, *outcomes):
+            inner.assume(condition, holds)
+        return inner
+
+    def assume(self, condition: SSAValue, holds: bool = True) -> None:
+        self._assumed.append((condition, holds))
+        self.analysis.assume(condition, holds)
+
+    def fetch(self, scalar: SSAValue) -> SSAValue:
+        """The scalar on the host, which has to wait for it if a kernel computes it."""
+        if scalar not in self.boxes:
+            return scalar
+        load = self.prologue.before(self.op).insert(tix.LoadOp(self.boxes[scalar], []))
+        self.continue_after(load)
+        return load.result
+
+    def continue_after(self, op: Operation) -> None:
+        """Lets the arithmetic from here on use the results of `op`, which waits for kernels."""
+        if self._first_wait is None:
+            self._first_wait = self.prologue.insert(op_class("scf.yield").create())
+        move([self._end_of_prologue], self.prologue.after(op))
+
+    def close(self) -> None:
+        """Moves ahead of all kernels what has turned out not to need them."""
+        erase(self._end_of_prologue)
+        if self._first_wait is not None:
+            ops = list(self.prologue.block.ops)
+            later = ops[ops.index(self._first_wait) + 1 :]
+            move_independent(later, self.prologue.before(self._first_wait), _is_arithmetic)
+            erase(self._first_wait)
 
     def start(self, op: Operation, subject: str | None = None) -> None:
         self.op, self.subject = op, subject or op.name
@@ -70,7 +120,7 @@ class Host:
                 is_empty = build.apply("cmpi.eq", self.write(extent), build.constant(0))
                 condition = build.apply("ori", condition, is_empty)
         build.require(condition, message)
-        self.analysis.assume(condition)
+        self.assume(condition)
 
     def empty(self, type_: Attribute, sizes: Sequence[Expr]) -> SSAValue:
         """An empty tensor of these sizes, which are checked against the type."""

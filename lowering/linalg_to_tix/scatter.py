@@ -1,13 +1,11 @@
 """Converts `tensor.scatter` into a kernel over its source."""
 
-from collections.abc import Sequence
-
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.upstream.tensor_scatter import ScatterOp
-from tilewright.lowering.linalg_to_tix.body import Body, under_guards
+from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.passes.edits.loops import name_axes
 
@@ -24,17 +22,13 @@ def convert_scatter(host: Host, op: ScatterOp) -> SSAValue:
     kernel = build.insert(tix.KernelOp(list(map(host.write, sizes)), [op.dest]))
     name_axes(kernel)
     kernel.outs[0].name_hint = "out"
-
-    def update(body: Body) -> Sequence[SSAValue]:
-        place: dict[int, SSAValue] = dict(zip(sliced, kernel.axes[len(batch) :], strict=True))
-        for number, d in enumerate(op.dims):
-            position = body.read(op.indices, [*kernel.axes[: len(batch)], body.index(number)])
-            if position.type != index:
-                position = body.build.apply("index_cast", position, to=index)
-            place[d] = body.checked(position, whole[d])
-        value = body.read(op.source, kernel.axes)
-        body.build.insert(tix.ScatterOp(value, kernel.outs[0], [place[d] for d in range(len(whole))]))
-        return []
-
-    under_guards(Body(host, build).inside(kernel.block, sizes), host.guards, [], update)
+    body = Body(host, build).inside(kernel.block, sizes)
+    place: dict[int, SSAValue] = dict(zip(sliced, kernel.axes[len(batch) :], strict=True))
+    for number, d in enumerate(op.dims):
+        position = body.read(op.indices, [*kernel.axes[: len(batch)], body.index(number)])
+        if position.type != index:
+            position = body.build.apply("index_cast", position, to=index)
+        place[d] = body.checked(position, whole[d])
+    value = body.read(op.source, kernel.axes)
+    body.build.insert(tix.ScatterOp(value, kernel.outs[0], [place[d] for d in range(len(whole))]))
     return kernel.results[0]

@@ -14,9 +14,10 @@ from tilewright.dialects.common.scalar import element_type, function_of, is_floa
 from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
-from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
+from tilewright.lowering.linalg_to_tix.body import Body, make_kernel, update
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.scatter import convert_scatter
+from tilewright.passes.analysis.nests import is_carried
 
 Element = Callable[[Body, list[SSAValue]], SSAValue]
 _LARGEST_RANK = 16
@@ -204,6 +205,18 @@ def _insert_slice(host: Host, op: tensor.InsertSliceOp) -> SSAValue:
     for stride in strides:
         host.require_nonnegative(stride - 1, f"{op.name} needs positive strides")
 
+    def write(body: Body, at: list[SSAValue], out: SSAValue) -> None:
+        place = []
+        for offset, position, size, stride, whole in zip(
+            offsets, at, sizes, strides, host.sizes(op.dest), strict=True
+        ):
+            start = body.checked(body.value(offset), whole - (size - 1) * stride)
+            place.append(body.build.apply("addi", start, body.index(host.size(position) * stride)))
+        body.build.insert(tix.StoreOp(body.read(op.source, [at[axis] for axis in kept]), out, place))
+
+    if is_carried(op.dest):
+        return op.dest if 0 in sizes else update(host, op.dest, sizes, write)
+
     def element(body: Body, at: list[SSAValue]) -> SSAValue:
         starts = list(map(body.value, offsets))
         for start, size, stride, whole in zip(starts, sizes, strides, host.sizes(op.dest), strict=True):
@@ -223,12 +236,17 @@ def _insert_slice(host: Host, op: tensor.InsertSliceOp) -> SSAValue:
 def _insert(host: Host, op: tensor.InsertOp) -> SSAValue:
     sizes = host.sizes(op.dest)
 
+    def target(body: Body) -> list[SSAValue]:
+        return [body.checked(body.value(p), size) for p, size in zip(op.indices, sizes, strict=True)]
+
+    def write(body: Body, _: list[SSAValue], out: SSAValue) -> None:
+        body.build.insert(tix.StoreOp(body.value(op.scalar), out, target(body)))
+
     def element(body: Body, at: list[SSAValue]) -> SSAValue:
-        target = [body.checked(body.value(p), size) for p, size in zip(op.indices, sizes, strict=True)]
-        here = body.all_of(body.build.apply("cmpi.eq", *pair) for pair in zip(at, target, strict=True))
+        here = body.all_of(body.build.apply("cmpi.eq", *pair) for pair in zip(at, target(body), strict=True))
         return body.build.apply("select", here, body.value(op.scalar), body.read(op.dest, at))
 
-    return _tensor(host, sizes, element)
+    return update(host, op.dest, [], write) if is_carried(op.dest) else _tensor(host, sizes, element)
 
 
 def _pad(host: Host, op: tensor.PadOp) -> SSAValue:

@@ -20,6 +20,7 @@ from tilewright.passes.cpu.split_ranges import SplitRanges
 from tilewright.passes.cpu.tabulate_columns import TabulateColumns
 from tilewright.passes.cpu.unroll_short_axes import UnrollShortAxes
 from tilewright.passes.vec.legalize_simd import LegalizeSimd
+from tilewright.passes.vec.place_buffers import PlaceBuffers
 
 
 def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
@@ -45,4 +46,5 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         CSE(),
         LegalizeSimd(target, simdlen),
         CSE(),
+        PlaceBuffers(),
     )

@@ -69,6 +69,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "choose-configs": _lazy("passes.tuning.choose_configs:ChooseConfigs"),
     "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
     "legalize-simd": _lazy("passes.vec.legalize_simd:LegalizeSimd"),
+    "place-buffers": _lazy("passes.vec.place_buffers:PlaceBuffers"),
 }
 
 EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {

@@ -29,8 +29,6 @@ _WORTH_THREADS = 100_000
 class TixToVec(ModulePass):
     """Turns scheduled kernels into tasks, serial loops and vector ops of any width.
 
-    It runs `widen`, `decompose`, `bufferize`, and `schedule-cpu` for 512 bits, where they have not run yet.
-
     - A kernel's axes => one `vec.parallel`, threaded if there is enough work.
     - An axis with lanes => a loop over whole vectors and a masked tail. What all lanes share stays scalar.
     - An access => contiguous, reversed, shuffled, transposed or gathered, by its stride across the lanes.

@@ -11,9 +11,9 @@ from tilewright.dialects.common.scalar import byte_width, signed_range
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES
+from tilewright.targets.cpu import CACHE_LINE
 
 _WIDEST_VECTOR = 256
-_CACHE_LINE = 64
 
 
 def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
@@ -92,7 +92,7 @@ def prefetch(scope: Scope, buffer: SSAValue, offset: Expr, imminent: bool = Fals
     # The first cache takes few misses at once, and rows a power of two apart evict each other from it.
     level = 1 if imminent else 2
     if (stride := scope.stride(offset)) is not None:
-        line, step = _CACHE_LINE // byte_width(buffer.type), stride.constant or 0
+        line, step = CACHE_LINE // byte_width(buffer.type), stride.constant or 0
         span = scope.lanes.count * step if scope.lanes is not None and 0 < step < line else 1
         for lane in range(0, span, line):
             scope.build.insert(vec.PrefetchOp(scope[buffer], scope.first_lane(offset + lane), level))

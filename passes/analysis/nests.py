@@ -5,6 +5,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.control import first_source
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
@@ -79,3 +80,10 @@ def computed_alike(first: SSAValue, second: SSAValue, first_loop: tix.Loop, seco
             return False
         pending += zip(a.op.operands, b.op.operands, strict=True)
     return True
+
+
+def is_carried(tensor: SSAValue) -> bool:
+    """Whether it is in the buffer of a loop or a branch, where a write costs less than a whole new tensor."""
+    while isinstance(tensor, OpResult) and isinstance(tensor.op, tix.KernelOp):
+        tensor = tensor.op.destinations[tensor.index]
+    return first_source(tensor) is not None

@@ -65,15 +65,19 @@ def defining_block(value: SSAValue) -> Block:
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:
-    """The ops around `op`, innermost first, short of its function."""
+    """The ops around `op`, innermost first: up to its kernel, or for host code short of its function."""
     while (parent := op.parent_op()) is not None and not isinstance(parent, FuncOp):
         yield (op := parent)
+        if op.name in KERNELS:
+            return
 
 
 def is_inside(value: SSAValue, op: Operation) -> bool:
     """Whether `value` is defined in one of the regions of `op`."""
     owner = defining_block(value).parent_op()
-    return owner is not None and (owner is op or op in ancestors(owner))
+    while owner is not None and owner is not op:
+        owner = owner.parent_op()
+    return owner is op
 
 
 def inputs_of(op: Operation) -> list[SSAValue]:

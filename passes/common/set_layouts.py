@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -13,11 +14,16 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import shape_of, tensor_type
 from tilewright.dialects.common.scalar import element_type
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import functions
+from tilewright.passes.analysis.walks import functions, host_ops
 from tilewright.passes.edits.copies import copy_of
+from tilewright.passes.edits.host_code import holder_in
 from tilewright.passes.edits.rewriting import builder_for
 
 _STRIDES = re.compile(r"(\d+|d)(x(\d+|d))*")
+
+
+def _takes_any_layout(op: Operation) -> bool:
+    return isinstance(op, tix.DimOp | tix.LoadOp) or op.name == "tensor.extract"
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,9 @@ class SetLayouts(ModulePass):
                         function, f"the strides '{text}' do not fit argument {argument.index}, a {type_}"
                     )
                 # Loads take any layout; other users keep the type that they expect.
-                others = {use.operation for use in argument.uses}
-                for user in [user for user in body.ops if user in others and not isinstance(user, tix.DimOp)]:
-                    copy = copy_of(argument, builder_for(function).before(user))
+                others = {use.operation for use in argument.uses if not _takes_any_layout(use.operation)}
+                for user in [user for user in host_ops(body) if user in others]:
+                    copy = copy_of(argument, builder_for(function).before(holder_in(body, user)))
                     user.operands = [copy if operand is argument else operand for operand in user.operands]
                 layout = tuple(None if part == "d" else int(part) for part in parts)
                 Rewriter.replace_value_with_new_type(

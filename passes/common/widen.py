@@ -76,7 +76,7 @@ def _values_that_must_round(function: FuncOp) -> set[SSAValue]:
         elif isinstance(op, tix.PrefixOp):
             sums = [combiner_of(op.merge.block, k) in ("addf", "mulf") for k in range(len(op.values))]
             rounded.update(value for value, is_sum in zip(op.values, sums, strict=True) if not is_sum)
-        elif op.name == "scf.yield" and parent is not None:
+        elif op.name == "scf.yield" and parent is not None and parent.name != "scf.while":
             rounded.update(
                 v for v, result in zip(op.operands, parent.results, strict=True) if result in rounded
             )

@@ -10,10 +10,15 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.edits.loops import name_axes
 
 
-def copy_of(tensor: SSAValue, build: Builder, cast: tuple[str, Attribute] | None = None) -> SSAValue:
-    """A row-major copy, made by a kernel. `cast` is a function and the element type that it gives."""
+def copy_of(
+    tensor: SSAValue, build: Builder, cast: tuple[str, Attribute] | None = None, like: SSAValue | None = None
+) -> SSAValue:
+    """A row-major copy, made by a kernel. `cast` is a function and the element type that it gives.
+
+    It takes its sizes from `like`, which must have those of `tensor` by the time that it runs.
+    """
     analysis, shape = IndexAnalysis(), shape_of(tensor.type)
-    sizes = list(map(IndexWriter(analysis, build), analysis.sizes(tensor)))
+    sizes = list(map(IndexWriter(analysis, build), analysis.sizes(like or tensor)))
     dynamic = [size for size, static in zip(sizes, shape, strict=True) if static is None]
     element = element_type(tensor.type) if cast is None else cast[1]
     empty = build.insert(tix.EmptyOp(tensor_type(element, shape), dynamic))

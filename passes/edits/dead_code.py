@@ -1,15 +1,20 @@
-"""Removes ops, and results of `tix` loops, prefixes and `scf.if`, that nothing needs."""
+"""Removes ops, and results of `tix` loops, prefixes, `scf.if` and loops on tensors, that nothing needs."""
+
+from typing import TypeGuard
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, BlockArgument, Operation, Region
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.control import slots_of
 from tilewright.dialects.common.effects import effects_of, is_allocation
-from tilewright.passes.analysis.walks import backward_slice, terminator
+from tilewright.passes.analysis.walks import backward_slice, inputs_of, terminator
 from tilewright.passes.edits.loops import erase_arguments, transplant
 from tilewright.passes.edits.rewriting import erase
+from tilewright.passes.edits.slots import drop_slots
 
 
 def remove_dead_code(block: Block) -> None:
@@ -18,7 +23,7 @@ def remove_dead_code(block: Block) -> None:
     while op is not None:
         previous = op.prev_op
         if op.regions:
-            op = _drop_unused_results(op)
+            op = _drop_dead_slots(op) if _carries_tensors(op) else _drop_unused_results(op)
             for inner in (inner for region in op.regions for inner in region.blocks):
                 remove_dead_code(inner)
         if all(result.first_use is None for result in op.results) and _is_removable(op):
@@ -28,6 +33,35 @@ def remove_dead_code(block: Block) -> None:
 
 def _is_removable(op: Operation) -> bool:
     return not op.has_trait(IsTerminator) and (is_allocation(op) or effects_of(op).removable)
+
+
+def _carries_tensors(op: Operation) -> TypeGuard[scf.ForOp | scf.WhileOp]:
+    types = (*op.operand_types, *op.result_types)
+    return isinstance(op, scf.ForOp | scf.WhileOp) and any(isinstance(type_, TensorType) for type_ in types)
+
+
+def _drop_dead_slots(loop: scf.ForOp | scf.WhileOp) -> Operation:
+    """What only feeds itself from trip to trip is dead as well."""
+    slots = {target: slot for slot in slots_of(loop) for target in slot.targets}
+    ops = [op for region in loop.regions for op in region.block.ops]
+    pending: list[SSAValue] = [result for result in loop.results if result.first_use is not None]
+    for op in ops:
+        if isinstance(op, scf.ConditionOp):
+            pending.append(op.condition)
+        elif not op.has_trait(IsTerminator) and not _is_removable(op):
+            pending += inputs_of(op)
+    live, unreached = set[SSAValue](), set(ops)
+    while pending:
+        if (value := pending.pop()) in live:
+            continue
+        live.add(value)
+        if value in slots:
+            pending += (source.value for source in slots[value].sources)
+        elif isinstance(owner := value.owner, Operation) and owner in unreached:
+            unreached.remove(owner)
+            pending += inputs_of(owner)
+    dead = [slot for slot in slots_of(loop) if live.isdisjoint(slot.targets)]
+    return drop_slots(loop, dead) if dead else loop
 
 
 def _drop_unused_results(op: Operation) -> Operation:

@@ -27,7 +27,6 @@ from tilewright.dialects.common.scalar import (
     signed_range,
 )
 from tilewright.passes.edits.rewriting import replace
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import (
     Signature,
     bits_in,
@@ -36,6 +35,7 @@ from tilewright.passes.vec.native import (
     signature,
     signature_of,
 )
+from tilewright.targets.cpu import Isa
 
 _SIGNED = frozenset(
     (

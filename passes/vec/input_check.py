@@ -5,6 +5,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import operands_of, remembered, walk
 from tilewright.dialects.common.scalar import COMPOSITES, is_half, is_supported
 from tilewright.passes.vec.native import signature_of
@@ -12,7 +13,7 @@ from tilewright.passes.vec.native import signature_of
 _STRUCTURE = frozenset(
     (
         "func.func", "func.return", "arith.constant", "cf.assert", "scf.for", "scf.if", "scf.yield",
-        "tix.dim", "tix.stride", "tix.alloc", "tix.constant",
+        "scf.while", "scf.condition", "tix.dim", "tix.stride", "tix.alloc", "tix.constant",
     )
 )  # fmt: skip
 _HALF_FUNCTIONS = ("select", "bitcast", "extf", "truncf")
@@ -45,7 +46,12 @@ def _problem(op: Operation) -> str | None:
         return None
     if op.name == "arith.constant" and isinstance(op.results[0].type, VectorType):
         return "write a vector constant as vec.splat of a scalar"
-    if dialect == "vec" or op.name in _STRUCTURE:
+    if op.name == "scf.while" and any(
+        isinstance(t, VectorType) for t in (*op.operand_types, *op.result_types)
+    ):
+        return "only scf.for can carry vectors"
+    is_host_load = isinstance(op, tix.LoadOp) and tix.enclosing_kernel(op) is None
+    if dialect == "vec" or op.name in _STRUCTURE or is_host_load:
         return None
     return "run `tix-to-vec` first" if dialect == "tix" else "it has no lowering"
 

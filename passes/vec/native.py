@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation
 from tilewright.diagnostics import error_at
 from tilewright.dialects.common.nodes import operands_of, remembered
 from tilewright.dialects.common.scalar import bit_width, function_of, type_name
-from tilewright.passes.vec.isa import Isa, choose_isa
+from tilewright.targets.cpu import ISAS, Isa
 
 ISA_ATTRIBUTE = "vec.isa"
 
@@ -27,7 +27,6 @@ _FLOAT_FUNCTIONS = (
     "addf", "subf", "mulf", "divf", "fma", "sqrt", "negf", "absf", "copysign",
     "maximumf", "minimumf", "maxnumf", "minnumf", "floor", "ceil", "trunc", "roundeven",
 )  # fmt: skip
-_NARROWEST_SHIFT = {"avx2": 32, "avx512": 16}
 
 
 class Signature(NamedTuple):
@@ -43,9 +42,10 @@ def recorded_isa(module: ModuleOp) -> Isa | None:
     name = module.attributes.get(ISA_ATTRIBUTE)
     if name is None:
         return None
-    if not isinstance(name, StringAttr) or name.data not in ("scalar", "avx2", "avx512"):
-        raise error_at(module, f'expected "scalar", "avx2" or "avx512" as {ISA_ATTRIBUTE}, found {name}')
-    return choose_isa(name.data, None)
+    if not isinstance(name, StringAttr) or name.data not in ISAS:
+        *others, last = (f'"{known}"' for known in ISAS)
+        raise error_at(module, f"expected {', '.join(others)} or {last} as {ISA_ATTRIBUTE}, found {name}")
+    return ISAS[name.data]
 
 
 @remembered
@@ -94,18 +94,15 @@ def has_vector_form(wanted: Signature, isa: Isa) -> bool:
     if function in ("select", "bitcast") or function.startswith("cmpf"):
         return True
     if function.startswith("cmpi"):
-        return isa.name == "avx512" or function in ("cmpi.eq", "cmpi.sgt", "cmpi.slt")
+        return isa.has_all_integer_comparisons or function in ("cmpi.eq", "cmpi.sgt", "cmpi.slt")
     if source != result:
         return _has_cast(wanted, isa)
     if source in VECTOR_MATH:
         return function in _FLOAT_FUNCTIONS or function in VECTOR_MATH[source]
-    if function in ("maxsi", "minsi", "maxui", "minui", "absi", "shrsi") and (source, isa.name) == (
-        "i64",
-        "avx2",
-    ):
-        return False
+    if function in ("maxsi", "minsi", "maxui", "minui", "absi", "shrsi") and source == "i64":
+        return isa.has_i64_ordering
     if function in ("shli", "shrsi", "shrui"):
-        return bits_in(source) >= _NARROWEST_SHIFT[isa.name]
+        return bits_in(source) >= isa.narrowest_shift
     if function == "muli":
         return source != "i8"
     return function in (*_MASK_FUNCTIONS, "addi", "subi", "maxsi", "minsi", "maxui", "minui", "absi")
@@ -118,6 +115,6 @@ def _has_cast(wanted: Signature, isa: Isa) -> bool:
     if function in ("extf", "truncf"):
         return {source, result} in ({"f16", "f32"}, {"f32", "f64"})
     integer = source if function.endswith("tofp") else result
-    if isa.name == "avx512":
+    if isa.has_wide_conversions:
         return integer in ("i32", "i64")
     return integer == "i32" and function in ("sitofp", "fptosi")

@@ -12,10 +12,10 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import bit_width, element_type, function_of, integer_of
 from tilewright.dialects.common.syntax import values_of
 from tilewright.passes.vec.expand import uniform_constant
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.layouts import Layouts, is_mask, pick_lanes, piece_count
 from tilewright.passes.vec.native import signature_of
 from tilewright.passes.vec.pieces import PieceRewriter, Pieces, length_of
+from tilewright.targets.cpu import Isa
 
 Access = vec.LoadOp | vec.StoreOp | vec.GatherOp | vec.ScatterOp
 # How far to look through mask logic and bitcasts for an op that cares about the layout.

@@ -148,12 +148,26 @@ def _for(machine: Machine, op: scf.ForOp, operands: list[Any]) -> list[Datum]:
     return carried
 
 
+def _while(machine: Machine, op: scf.WhileOp, operands: list[Any]) -> list[Datum]:
+    condition, *results = machine.run_block(op.before_region.block, operands)
+    running = machine.decide(condition, "the condition")
+    while machine.anywhere(running):
+        with machine.restricted(running):
+            carried = machine.run_block(op.after_region.block, results)
+            condition, *updated = machine.run_block(op.before_region.block, carried)
+            goes_on = machine.decide(condition, "the condition")
+        results = updated if running.all() else _join(running, op.result_types, updated, results)
+        running = np.asarray(running & goes_on)
+    return results
+
+
 HANDLERS: dict[str, Handler] = {
     "arith.constant": _constant,
     "func.call": _call,
     "cf.assert": _assert,
     "scf.if": _if,
     "scf.for": _for,
+    "scf.while": _while,
     "affine.apply": _affine(None),
     "affine.min": _affine(np.minimum),
     "affine.max": _affine(np.maximum),

@@ -68,6 +68,8 @@ def _buffers_written(machine: Machine, op: scf.ForOp) -> list[Buffer]:
     effects = effects_of(op)
     names = {inner.name for inner in op.walk()}
     plain = all(name.startswith(_DIALECTS) or name in ("tix.sigmoid", "tix.narrow") for name in names)
+    # The trips of a host loop launch kernels, which are in lockstep already.
+    plain &= "vec.parallel" not in names
     if effects.unknown or not plain or any(op.is_ancestor(value.owner) for value in effects.writes):
         return []
     return list({id(machine.values[value]): machine.values[value] for value in effects.writes}.values())

@@ -55,7 +55,12 @@ def _body_of(machine: Machine, op: tix.Loop, outs: Sequence[Buffer] = ()) -> Ite
         for argument, out in zip(op.block.args[len(op.extents) :], outs, strict=True)
         if argument in loaded
     ]
-    watched += [machine.values[value] for value in loaded & stored if not op.is_ancestor(value.owner)]
+    # Two values may be one buffer, where a host loop carries it.
+    read, written = (
+        {id(machine.values[v]): machine.values[v] for v in values if not op.is_ancestor(v.owner)}
+        for values in (loaded, stored)
+    )
+    watched += [buffer for key, buffer in written.items() if key in read]
     detectors = [RaceDetector(len(buffer.storage)) for buffer in watched]
 
     def run(axes: list[Value]) -> list[Value]:

@@ -2,4 +2,6 @@
 
 from tilewright.lowering.emit.cpp.program import emit_cpp
 
-__all__ = ["emit_cpp"]
+__all__ = ["PREREQUISITES", "emit_cpp"]
+
+PREREQUISITES = ("place-buffers",)

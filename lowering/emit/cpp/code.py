@@ -26,6 +26,7 @@ class Code:
         """The variables of enclosing functions that this one reads, in order of first use."""
         self.prologue: list[str] = []
         """Lines that go ahead of all others."""
+        self.scratch_bytes = 0
         self._lines: list[tuple[int, str, Variable | None]] = []
         self._depth = 1
 

@@ -1,6 +1,7 @@
 """Prints the ops that are one C++ expression: functions, lane movement and memory accesses."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from xdsl.ir import Operation, SSAValue
 
@@ -8,16 +9,15 @@ from tilewright.dialects import vec
 from tilewright.dialects.common.nodes import operands_of
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.common.syntax import values_of
-from tilewright.lowering.emit.cpp import memory, vectors
+from tilewright.lowering.emit.cpp.isas import TABLES
+from tilewright.lowering.emit.cpp.isas.table import Intrinsics
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.per_lane import per_lane
 from tilewright.lowering.emit.cpp.registers import Operand, Vector, vector_of
 from tilewright.lowering.emit.cpp.scalars import scalar_function
-from tilewright.lowering.emit.cpp.shuffles import shuffle
-from tilewright.lowering.emit.cpp.transpose import transpose_helper
 from tilewright.passes.vec.expand import uniform_constant
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import machine_type, signature_of
+from tilewright.targets.cpu import Isa
 
 
 def as_extremum(op: Operation) -> str | None:
@@ -51,41 +51,47 @@ class Expressions:
         self.library = library
         self.operand = operand
 
+    @cached_property
+    def table(self) -> Intrinsics:
+        """Code without SIMD has none, and never asks."""
+        return TABLES[self.isa.name](self.library)
+
     def of(self, op: Operation) -> str:
         if (wanted := signature_of(op)) is not None:
             values = operands_of(op)
             if (extremum := as_extremum(op)) is not None:
-                return self._vector(values[-1]).intrinsic(extremum, *map(self.operand, values[1:]))
+                return self.table.extremum(
+                    extremum, list(map(self.operand, values[1:])), self._vector(values[-1])
+                )
             operands = [self.operand(value) for value in values]
             if not vec.lanes_of(op.results[0].type):
                 return scalar_function(wanted, [x.text for x in operands], self.isa, self.library)
             if wanted == ("exp", "f32", "f32") and _is_never_positive(op.operands[0]):
                 return self.library.call("exp_below_70", *operands)
-            table = per_lane if isinstance(op, vec.PerLaneOp) else vectors.vector_function
-            return table(wanted, operands, self._vector(values[-1]), self.library)
+            if isinstance(op, vec.PerLaneOp):
+                return per_lane(wanted, operands, self._vector(values[-1]), self.table)
+            return self.table.function(wanted, operands, self._vector(values[-1]))
         match op:
             case vec.SplatOp():
-                return vectors.splat(self.operand(op.value), self._vector(op.result))
+                return self.table.splat(self.operand(op.value), self._vector(op.result))
             case vec.IotaOp():
-                return vectors.iota(self._vector(op.result))
+                return self.table.iota(self._vector(op.result))
             case vec.MaskOp():
-                return vectors.first_lanes(self.operand(op.count), self._vector(op.result), self.library)
+                return self.table.first_lanes(self.operand(op.count), self._vector(op.result))
             case vec.AnyOp():
-                return vectors.any_lane(self._text(op.mask), self._vector(op.mask))
+                return self.table.any_lane(self._text(op.mask), self._vector(op.mask))
             case vec.ExtractOp():
-                return vectors.extract(
-                    self._text(op.vector), self._vector(op.vector), op.lane.value.data, self.library
-                )
+                return self.table.extract(self._text(op.vector), self._vector(op.vector), op.lane.value.data)
             case vec.ShuffleOp():
-                return shuffle(
+                return self.table.shuffle(
                     [self._text(x) for x in op.vectors], self._vector(op.vectors[0]), values_of(op.picks)
                 )
             case vec.PrefetchOp():
                 helper = f"{self.library.use('prefetch')}<{op.level.value.data}>"
                 return f"{helper}({self._text(op.buffer)}, {self._text(op.offset)})"
             case vec.TransposeOp():
-                helper = transpose_helper(
-                    machine_type(op.source.type), op.size.value.data, self.isa, self.library
+                helper = self.table.transpose(
+                    Vector(machine_type(op.source.type), op.size.value.data, self.isa)
                 )
                 source_place = self._address(op.source, op.source_offset), self._text(op.source_stride)
                 target_place = self._address(op.target, op.target_offset), self._text(op.target_stride)
@@ -102,21 +108,21 @@ class Expressions:
             return element if isinstance(op, vec.LoadOp) else f"{element} = {self._text(data)}"
         address, vector = self._address(buffer, op.offset), self._vector(data)
         if isinstance(op, vec.StoreOp) and (count := self._leading_lanes(op)) is not None:
-            return memory.store_first(self._text(data), address, self._text(count), vector, self.library)
+            return self.table.store_first(self._text(data), address, self._text(count), vector)
         mask = None if op.mask is None else self._text(op.mask)
         if isinstance(op, vec.LoadOp):
-            return memory.load(address, mask, vector, self.library)
+            return self.table.load(address, mask, vector)
         if isinstance(op, vec.StoreOp):
-            return memory.store(self._text(data), address, mask, vector, self.library)
+            return self.table.store(self._text(data), address, mask, vector)
         offsets, steps = self._text(op.offsets), self._vector(op.offsets)
         if isinstance(op, vec.GatherOp):
-            return memory.gather(address, offsets, steps, mask, vector, self.library)
-        return memory.scatter(self._text(data), address, offsets, steps, mask, vector, self.library)
+            return self.table.gather(address, offsets, steps, mask, vector)
+        return self.table.scatter(self._text(data), address, offsets, steps, mask, vector)
 
     def _leading_lanes(self, op: vec.StoreOp) -> SSAValue | None:
-        """The count behind the mask of a store, where AVX2 is better off with that."""
+        """The count behind the mask of a store, where the ISA is better off with that."""
         source = op.mask and op.mask.owner
-        return source.count if isinstance(source, vec.MaskOp) and self.isa.name == "avx2" else None
+        return source.count if isinstance(source, vec.MaskOp) and self.table.stores_by_count else None
 
     def _vector(self, value: SSAValue) -> Vector:
         return vector_of(value.type, self.isa)

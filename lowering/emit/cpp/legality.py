@@ -5,8 +5,8 @@ from xdsl.ir import Operation
 from tilewright.dialects import vec
 from tilewright.dialects.common.nodes import operands_of
 from tilewright.lowering.emit.cpp.registers import vector_of
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import has_scalar_form, has_vector_form, signature_of
+from tilewright.targets.cpu import Isa
 
 
 def is_legal(op: Operation, isa: Isa) -> bool:

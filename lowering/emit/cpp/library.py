@@ -9,11 +9,6 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
-_HEADERS = {
-    "scalar": ("support.h",),
-    "avx2": ("support.h", "layer_avx2.h", "math.h"),
-    "avx512": ("support.h", "layer_avx512.h", "math.h"),
-}
 _DEFINED_NAME = re.compile(r"^(?:using (\w+) =|.*class (\w+) \{|[^/ ].*?(\w+)\()", re.MULTILINE)
 
 
@@ -33,9 +28,9 @@ def _definitions(header: str) -> dict[str, str]:
 
 
 class Library:
-    def __init__(self, isa: str) -> None:
+    def __init__(self, headers: Sequence[str]) -> None:
         self._available = {
-            name: text for header in _HEADERS[isa] for name, text in _definitions(header).items()
+            name: text for header in ("support.h", *headers) for name, text in _definitions(header).items()
         }
         self._used: dict[str, str] = {}
 

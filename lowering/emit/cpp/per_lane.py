@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tilewright.dialects.common.scalar import DIVISIONS, TRANSCENDENTALS
-from tilewright.lowering.emit.cpp.library import Library
+from tilewright.lowering.emit.cpp.isas.table import Intrinsics
 from tilewright.lowering.emit.cpp.registers import SCALAR_TYPES, Operand, Vector, call
 from tilewright.lowering.emit.cpp.scalars import literal, scalar_function
 from tilewright.passes.vec.native import Signature
@@ -13,7 +13,8 @@ _IN_LIBMVEC = TRANSCENDENTALS - {"sigmoid"}
 _HAS_LIBMVEC = "#if defined(__AVX2__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235"
 
 
-def per_lane(wanted: Signature, operands: Sequence[Operand], source: Vector, library: Library) -> str:
+def per_lane(wanted: Signature, operands: Sequence[Operand], source: Vector, table: Intrinsics) -> str:
+    library = table.library
     result, letters = source.of(wanted.result), "abc"[: len(operands)]
     name = f"{wanted.function}_{source.tag}" + f"_{result.element}" * (source != result)
     lanes = [f"{library.use('lane')}<{SCALAR_TYPES[source.element]}>({letter}, i)" for letter in letters]
@@ -30,13 +31,13 @@ def per_lane(wanted: Signature, operands: Sequence[Operand], source: Vector, lib
     ]
     types = [source.ctype] * len(operands)
     if wanted.function in _IN_LIBMVEC and source.bits == source.isa.bits:
-        symbol = _libmvec_symbol(wanted, source, len(operands))
+        symbol = _libmvec_symbol(wanted, source, len(operands), table.abi_letter)
         library.declare(symbol, f'extern "C" {call(f"{result.ctype} {symbol}", *types)};')
         body = [_HAS_LIBMVEC, f"return {call(symbol, *letters)};", "#else", *body, "#endif"]
     return library.outline(f"{name}_per_lane", result.ctype, types, body, *map(str, operands))
 
 
-def _libmvec_symbol(wanted: Signature, source: Vector, arity: int) -> str:
-    """As the x86 vector function ABI spells it."""
+def _libmvec_symbol(wanted: Signature, source: Vector, arity: int, letter: str) -> str:
+    """As the vector function ABI spells it."""
     function = {"powf": "pow"}.get(wanted.function, wanted.function) + "f" * (source.element == "f32")
-    return f"_ZGV{'e' if source.isa.bits == 512 else 'd'}N{source.lanes}{'v' * arity}_{function}"
+    return f"_ZGV{letter}N{source.lanes}{'v' * arity}_{function}"

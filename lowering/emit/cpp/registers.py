@@ -6,8 +6,8 @@ from xdsl.ir import Attribute
 
 from tilewright.dialects import vec
 from tilewright.dialects.common.scalar import Number
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import bits_in, machine_type
+from tilewright.targets.cpu import Isa
 
 SCALAR_TYPES = {
     "i1": "bool", "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t",
@@ -35,6 +35,10 @@ class Register(NamedTuple):
         """The suffix of the intrinsics that ignore lanes."""
         return f"si{self.bits}" if self.kind == "si" else self.kind
 
+    @property
+    def zero(self) -> str:
+        return f"{self.prefix}_setzero_{self.whole}()"
+
     def converted(self, text: str, to: "Register") -> str:
         """`text`, held in this register, as the low bits of another."""
         if to.bits != self.bits:
@@ -61,7 +65,7 @@ class Vector(NamedTuple):
 
     @property
     def in_mask_register(self) -> bool:
-        return self.is_mask and self.isa.name == "avx512"
+        return self.is_mask and self.isa.has_mask_registers
 
     @property
     def lane_bits(self) -> int:

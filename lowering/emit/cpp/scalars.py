@@ -9,8 +9,8 @@ from tilewright.dialects.common.scalar import ROUNDINGS, TRANSCENDENTALS, Number
 from tilewright.element_types import numpy_dtype
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.registers import SCALAR_TYPES, call
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import Signature, bits_in
+from tilewright.targets.cpu import Isa
 
 _OPERATORS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/", "andi": "&", "ori": "|", "xori": "^"}
 _LOGIC = {"andi": "&&", "ori": "||", "xori": "!="}

@@ -13,19 +13,19 @@ from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.scalar import byte_width, integer_of
 from tilewright.dialects.common.schedules import UNROLL
-from tilewright.lowering.emit.cpp import vectors
+from tilewright.dialects.index.analysis import origin_of
 from tilewright.lowering.emit.cpp.code import Code, Variable
 from tilewright.lowering.emit.cpp.constants import constant_data
 from tilewright.lowering.emit.cpp.expressions import Expressions, is_absorbed
-from tilewright.lowering.emit.cpp.frames import Frame
 from tilewright.lowering.emit.cpp.legality import is_legal
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call, vector_of
 from tilewright.lowering.emit.cpp.scalars import literal, scalar_function
 from tilewright.lowering.emit.interface import FailureTable
+from tilewright.passes.analysis.walks import terminator
 from tilewright.passes.vec.expand import uniform_constant
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import Signature, machine_type
+from tilewright.targets.cpu import CACHE_LINE, Isa
 
 _MOST_UNROLLED = 64
 
@@ -50,7 +50,6 @@ class Statements:
         self.unit = unit
         self.symbol = symbol
         self.code = Code()
-        self._frame = Frame(self.code, unit.library, is_kernel=False)
         self.variables: dict[SSAValue, Variable] = {}
         self.sizes: dict[SSAValue, list[Extent]] = {}
         self.strides: dict[SSAValue, list[Extent]] = {}
@@ -72,7 +71,9 @@ class Statements:
             return Operand(self.code.read(self.variables[value]), value.type)
         spelled = Operand(literal(constant, machine_type(value.type)), value.type, constant)
         if vec.lanes_of(value.type):
-            return spelled._replace(text=vectors.splat(spelled, vector_of(value.type, self.unit.isa)))
+            return spelled._replace(
+                text=self._expressions.table.splat(spelled, vector_of(value.type, self.unit.isa))
+            )
         return spelled
 
     def extent(self, extent: Extent) -> str:
@@ -96,6 +97,8 @@ class Statements:
         match op:
             case scf.ForOp():
                 self._loop(op)
+            case scf.WhileOp():
+                self._while(op)
             case scf.IfOp():
                 self._branch(op)
             case vec.ParallelOp():
@@ -111,6 +114,8 @@ class Statements:
                 )
             case tix.DimOp() | tix.StrideOp():
                 self._define(op.results[0], self._axis_fact(op))
+            case tix.LoadOp():
+                self._define(op.result, self._element(op))
             case _ if op.name == "cf.assert":
                 if op not in self.unit.codes:
                     self.unit.codes[op] = self.unit.failures.code_for(op)
@@ -132,13 +137,27 @@ class Statements:
 
     def _axis_fact(self, op: tix.DimOp | tix.StrideOp) -> str:
         buffer, axis = op.operands[0], op.axis.value.data
-        sizes = self.sizes.get(buffer, shape_of(buffer.type))
         if isinstance(op, tix.DimOp):
-            factors = [sizes[axis]]
-        elif (layout := layout_of(buffer.type)) is not None:
-            factors = [self.strides.get(buffer, layout)[axis]]
-        else:
-            factors = list(sizes[axis + 1 :]) or [1]
+            return self._product(op, [self._sizes_of(buffer)[axis]])
+        return self._product(op, self._stride_factors(buffer, axis))
+
+    def _element(self, op: tix.LoadOp) -> str:
+        terms = (
+            self._product(op, [position, *self._stride_factors(op.source, axis)])
+            for axis, position in enumerate(op.indices)
+        )
+        return f"{self.operand(op.source)}[{' + '.join(terms) or 0}]"
+
+    def _sizes_of(self, buffer: SSAValue) -> Sequence[Extent | None]:
+        shape = shape_of(buffer.type)
+        return self.sizes.get(origin_of(buffer), shape) if None in shape else shape
+
+    def _stride_factors(self, buffer: SSAValue, axis: int) -> Sequence[Extent | None]:
+        if (layout := layout_of(buffer.type)) is not None:
+            return [self.strides.get(buffer, layout)[axis]]
+        return self._sizes_of(buffer)[axis + 1 :] or [1]
+
+    def _product(self, op: Operation, factors: Sequence[Extent | None]) -> str:
         if None in factors:
             raise error_at(op, "expected an argument or an allocation, whose dynamic shape is known")
         product, *others = (self.extent(factor) for factor in factors if factor is not None)
@@ -154,14 +173,13 @@ class Statements:
             return
         shape, variable = shape_of(op.result.type), self._variable(op.result, is_unaliased=True)
         element, length = variable.ctype[:-1], max(1, prod(size or 0 for size in shape))
-        size = length * byte_width(op.result.type)
-        if None not in shape and self._frame.take_stack(size):
+        if op.is_on_stack:
             is_never_loaded = all(isinstance(use.operation, vec.StoreOp) for use in op.result.uses)
             attribute = "[[maybe_unused]] " * is_never_loaded
             self.code.line(f"{attribute}alignas(64) {element} {variable.name}[{length}];")
             return
-        if None not in shape and (address := self._frame.take_scratch(size)) is not None:
-            pointer = variable.ctype
+        if op.is_in_scratch:
+            pointer, address = variable.ctype, self._take_scratch(length * byte_width(op.result.type))
             self.code.line(f"{pointer} const __restrict {variable.name} = ({pointer})({address});", variable)
             return
         sizes, heap = ", ".join(map(self.extent, self.sizes[op.result] or [1])), f"{variable.name}_heap"
@@ -169,19 +187,22 @@ class Statements:
         self.code.line(f"{variable.ctype} const __restrict {variable.name} = {heap}.data;")
         self.code.line(f"if (!{self.code.read(variable)}) return -1;")
 
+    def _take_scratch(self, size: int) -> str:
+        offset = self.code.scratch_bytes
+        self.code.scratch_bytes += size + -size % CACHE_LINE
+        block = f"const {self.unit.library.use('Scratch')} scratch({self.code.scratch_bytes});"
+        self.code.prologue = [block, "if (!scratch.memory) return -1;"]
+        return f"scratch.at({offset})"
+
     def _body(self, block: Block, carried: Sequence[Variable]) -> None:
-        *ops, terminator = block.ops
+        """Runs a block, and leaves the values that it passes on in `carried`."""
+        *ops, last = block.ops
+        values = last.args if isinstance(last, scf.ConditionOp) else last.operands
         with self.code.indented():
             self.emit(ops)
-            if any(
-                value.owner in ops and isinstance(value.owner, tix.AllocOp) for value in terminator.operands
-            ):
-                raise error_at(terminator, "a buffer cannot leave the block that allocates it")
-            changes = [
-                (a, b)
-                for a, b in zip(carried, terminator.operands, strict=True)
-                if self.variables.get(b) is not a
-            ]
+            if any(value.owner in ops and isinstance(value.owner, tix.AllocOp) for value in values):
+                raise error_at(last, "a buffer cannot leave the block that allocates it")
+            changes = [(a, b) for a, b in zip(carried, values, strict=True) if self.variables.get(b) is not a]
             assignments = []
             for variable, value in changes:
                 text = self.operand(value).text
@@ -203,10 +224,28 @@ class Statements:
         start, stop, step = map(self.operand, (op.lb, op.ub, op.step))
         if unroll := UNROLL.of(op):
             self.code.line(f"#pragma GCC unroll {min(unroll, _MOST_UNROLLED)}")
-        self.code.line(
-            f"for ({index.ctype} {index.name} = {start}; {index.name} < {stop}; {index.name} += {step}) {{"
-        )
+        advance = f"{index.name} += {step}"
+        if step.constant != 1 and any(isinstance(inner, vec.ParallelOp) for inner in op.walk()):
+            # A host loop's bounds are the caller's, so the last step may pass the largest integer.
+            left = f"uint64_t({stop}) - uint64_t({index.name})"
+            advance = f"{index.name} = {left} > uint64_t({step}) ? {index.name} + {step} : {stop}"
+        self.code.line(f"for ({index.ctype} {index.name} = {start}; {index.name} < {stop}; {advance}) {{")
         self._body(op.body.block, [self.variables[argument] for argument in arguments])
+        self.code.line("}")
+
+    def _while(self, op: scf.WhileOp) -> None:
+        before, after = op.before_region.block, op.after_region.block
+        carried, results = list(map(self._variable, before.args)), list(map(self._variable, op.results))
+        for variable, initial in zip(carried, op.operands, strict=True):
+            self.code.line(f"{variable.ctype} {variable.name} = {self.operand(initial)};", variable)
+        for variable, argument in zip(results, after.args, strict=True):
+            self.code.line(f"{variable.ctype} {variable.name};", variable)
+            self.variables[argument] = variable
+        self.code.line("while (true) {")
+        self._body(before, results)
+        with self.code.indented():
+            self.code.line(f"if (!{self.operand(terminator(before).operands[0])}) break;")
+        self._body(after, carried)
         self.code.line("}")
 
     def _branch(self, op: scf.IfOp) -> None:
@@ -222,18 +261,19 @@ class Statements:
 
     def _parallel(self, op: vec.ParallelOp) -> None:
         """The body becomes a function of a run of tasks, where `restrict` holds and a failure can return."""
-        outer, outer_frame, kernel = self.code, self._frame, Code()
+        outer, kernel = self.code, Code()
         name = f"{self.symbol}_kernel{next(self._kernels)}"
-        self.code, self._frame = kernel, Frame(kernel, self.unit.library, is_kernel=True)
+        self.code = kernel
         task = self._variable(op.body.block.args[0]).name
-        # A task's buffers start undefined, so one of each serves the whole run.
-        buffers = [inner for inner in op.body.block.ops if isinstance(inner, tix.AllocOp) and not inner.sizes]
+        buffers = [
+            inner for inner in op.body.block.ops if isinstance(inner, tix.AllocOp) and inner.is_hoisted
+        ]
         self.emit(buffers)
         kernel.line(f"for (int64_t {task} = begin; {task} < end; ++{task}) {{")
         with kernel.indented():
             self.emit(inner for inner in op.body.block.ops if inner not in buffers)
         kernel.line("}")
-        self.code, self._frame = outer, outer_frame
+        self.code = outer
         parameters: list[Variable | str] = ["int64_t begin", "int64_t end", *kernel.captures]
         self.unit.definitions.append(kernel.function(f"TW_KERNEL int {name}", parameters))
         captured, tasks = [outer.read(variable) for variable in kernel.captures], self.operand(op.count)

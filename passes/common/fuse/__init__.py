@@ -1,13 +1,13 @@
 """Kernel fusion."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
@@ -24,10 +24,19 @@ from tilewright.passes.analysis.nests import (
     work_of,
 )
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import ancestors, earlier, is_inside, kernels, nested_ops, parent_block
+from tilewright.passes.analysis.walks import (
+    ancestors,
+    earlier,
+    host_blocks,
+    inputs_of,
+    is_inside,
+    nested_ops,
+    parent_block,
+)
 from tilewright.passes.common.fuse import refusals as why
 from tilewright.passes.common.fuse.producers import Producer, as_producer
 from tilewright.passes.common.fuse.products import Products
+from tilewright.passes.common.fuse.runs import Run, runs_of
 from tilewright.passes.common.fuse.scans import ScanProducer, as_scan_producer, run_alongside
 from tilewright.passes.common.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
 from tilewright.passes.common.fuse.sites import Site, axis_position, covers, evaluations, locate
@@ -62,6 +71,7 @@ class Fuse(ModulePass):
     - A kernel that can fail is inlined only where all of its elements are read, so no error is lost.
     - An op keeps one value. A `tix.narrow` that one reader needs rounded => `truncf` for all, and a float
       sum, whose order is open, is not repeated in several kernels.
+    - Nothing crosses a host loop, a branch or a host read. No read of a carried tensor moves into its update.
     - A kernel stops growing at about 512 arithmetic ops.
     """
 
@@ -70,30 +80,41 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
-            _Fusion(function, why.Refusals(explainer(ctx))).run()
+            body, builder = function.body.block, builder_for(function)
+            remove_dead_code(body)
+            analyses = {block: IndexAnalysis.for_block(block) for block in host_blocks(body)}
+            fusions = [
+                _Fusion(run, analyses[parent_block(run.kernels[0])], builder, why.Refusals(explainer(ctx)))
+                for run in runs_of(function)
+            ]
+            for fusion in fusions:
+                fusion.absorb_producers()
+            remove_dead_code(body)
+            for fusion in fusions:
+                fusion.join_siblings()
 
 
 class _Fusion:
     """Visits consumers before producers, so each body is copied while it is still small."""
 
-    def __init__(self, function: FuncOp, refusals: why.Refusals) -> None:
-        self.function = function
+    def __init__(self, run: Run, analysis: IndexAnalysis, builder: Builder, refusals: why.Refusals) -> None:
+        self.run, self.analysis, self.builder = run, analysis, builder
         self.refusals, self.require = refusals, refusals.require
-        self.body = function.body.block
-        self.builder = builder_for(function)
-        remove_dead_code(self.body)
-        self.analysis = IndexAnalysis.for_function(self.body)
-        self.order = KernelOrder(kernels(function))
-        self.sizes = KernelSizes(kernels(function))
+        move(run.kernels, builder.before(run.end))
+        self.order = KernelOrder(run.kernels)
+        self.sizes = KernelSizes(run.kernels)
+        self.updater = run.kernels[-1].block if run.overwritten else None
         # Use lists change order when IR is printed and parsed; these numbers do not.
         self.serials = itertools.count()
-        self.load_numbers = {load: next(self.serials) for load in nested_ops(self.body, tix.LoadOp)}
+        self.load_numbers = {load: next(self.serials) for load in self._loads()}
         self.repeated_work: dict[Operation, int] = {}
         self.row_values: set[tix.KernelOp] = set()
 
-    def run(self) -> None:
-        original = kernels(self.function)
-        move(original, self.builder)
+    def _loads(self) -> list[tix.LoadOp]:
+        return [load for kernel in self.order.kernels() for load in nested_ops(kernel, tix.LoadOp)]
+
+    def absorb_producers(self) -> None:
+        original = self.run.kernels
         producers = [p for kernel in original if (p := as_producer(kernel, self.analysis)) is not None]
         self.products = Products(producers, self.analysis)
         for producer in producers:
@@ -105,14 +126,22 @@ class _Fusion:
             self.refusals.settle(kernel)
         for producer in sorted([*producers, *scans], key=lambda p: self.order.of(p.kernel), reverse=True):
             fits = producer.is_view or self.sizes.may_inline(producer.kernel, self._readers(producer))
-            if self.require(fits, why.TOO_LARGE):
+            if self.require(fits, why.TOO_LARGE) and self.require(
+                self._reads_in_time(producer), why.OVERWRITTEN
+            ):
                 if isinstance(producer, ScanProducer):
                     self._absorb_scan(producer)
                 else:
                     self._absorb(producer)
             self.refusals.settle(producer.kernel)
-        remove_dead_code(self.body)
-        for tensor in list(dict.fromkeys(load.source for load in nested_ops(self.body, tix.LoadOp))):
+
+    def _reads_in_time(self, producer: Producer) -> bool:
+        overwritten = self.run.overwritten
+        reads_old = overwritten and any(value in overwritten for value in inputs_of(producer.kernel))
+        return not reads_old or all(reader.block is not self.updater for reader in self._readers(producer))
+
+    def join_siblings(self) -> None:
+        for tensor in list(dict.fromkeys(load.source for load in self._loads())):
             if isinstance(tensor.type, TensorType) and tensor.first_use is not None:
                 self._join_readers(self._loads_of([tensor]), only_if_large=True)
 
@@ -127,13 +156,20 @@ class _Fusion:
     def _size(self, tensor: SSAValue) -> Expr:
         return product(self.analysis.sizes(tensor))
 
+    def _is_load(self, op: Operation) -> bool:
+        """Whether it is a load in a kernel of this run."""
+        return isinstance(op, tix.LoadOp) and self.order.of(op) < math.inf
+
     def _loads_of(self, tensors: Sequence[SSAValue]) -> list[tix.LoadOp]:
-        loads = [use.operation for t in tensors for use in t.uses if isinstance(use.operation, tix.LoadOp)]
+        loads = [
+            cast(tix.LoadOp, use.operation) for t in tensors for use in t.uses if self._is_load(use.operation)
+        ]
         return sorted(loads, key=lambda load: (self.order.of(load), self.load_numbers[load]))
 
     def _readers(self, producer: Producer) -> Iterator[tix.KernelOp]:
         users = (use.operation for result in producer.kernel.results for use in result.uses)
-        return (kernel for user in users if (kernel := tix.enclosing_kernel(user)) is not None)
+        readers = (tix.enclosing_kernel(user) for user in users if self.order.of(user) < math.inf)
+        return (kernel for kernel in readers if kernel is not None)
 
     def _sites(self, loads: Sequence[tix.LoadOp]) -> list[Site]:
         return [locate(load, self.analysis) for load in loads]
@@ -143,7 +179,7 @@ class _Fusion:
         loads = self._loads_of(results)
         if not loads:
             return
-        escapes = any(not isinstance(use.operation, tix.LoadOp) for result in results for use in result.uses)
+        escapes = any(not self._is_load(use.operation) for result in results for use in result.uses)
         per_row = producer.kernel in self.row_values and not producer.is_view
         if not per_row and self._inline_everywhere(producer, self._sites(loads), escapes):
             return
@@ -267,7 +303,11 @@ class _Fusion:
             (early.kernel.block, late.kernel.block),
             self.sizes.fit_together(early.kernel, late.kernel),
         )
-        if joined := fit and join(early, late, self.order, self.analysis, self.builder):
+        if (
+            joined := fit
+            and self.updater not in blocks
+            and join(early, late, self.order, self.analysis, self.builder)
+        ):
             self.sizes.note_joined(*blocks)
         return joined
 

@@ -7,6 +7,7 @@ from tilewright.passes.edits.decisions import Explain
 
 NO_FORMULA = "it scatters, or fills its result only in part or in several steps"
 TOO_LARGE = "its reader would grow too large to compile quickly"
+OVERWRITTEN = "it reads a tensor that its reader updates in place"
 SCAN_DIRECTION = "its first reader does not take each element once, in a loop that can run along the scan"
 DISTURBS_SCATTER = "its loops would disturb the order of a scatter"
 TOO_DEEP = "its loops would nest too deeply"

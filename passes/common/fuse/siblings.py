@@ -19,14 +19,19 @@ MAX_OUTPUTS = 16
 
 
 class KernelOrder:
-    """The position of each kernel in its function. A kernel keeps its block when it is rebuilt."""
+    """The position of each kernel in its run. A kernel keeps its block when it is rebuilt."""
 
     def __init__(self, kernels: Sequence[tix.KernelOp]) -> None:
         self.positions: dict[Block, int] = {kernel.block: k for k, kernel in enumerate(kernels)}
 
     def of(self, op: Operation) -> float:
         kernel = op if isinstance(op, tix.KernelOp) else tix.enclosing_kernel(op)
-        return math.inf if kernel is None else self.positions[kernel.block]
+        return math.inf if kernel is None else self.positions.get(kernel.block, math.inf)
+
+    def kernels(self) -> list[tix.KernelOp]:
+        """Those that remain, in their order."""
+        owners = (block.parent_op() for block in sorted(self.positions, key=self.positions.__getitem__))
+        return [op for op in owners if isinstance(op, tix.KernelOp) and op.parent is not None]
 
     def first_use(self, values: Sequence[SSAValue]) -> float:
         return min((self.of(use.operation) for value in values for use in value.uses), default=math.inf)
@@ -51,7 +56,7 @@ def join(first: Site, second: Site, order: KernelOrder, analysis: IndexAnalysis,
         return False
     if order.first_use(early.results) <= order.of(late):
         producers = [value.owner for value in inputs_of(late) if isinstance(value.owner, tix.KernelOp)]
-        if any(order.of(producer) >= order.of(early) for producer in producers):
+        if any(order.of(early) <= order.of(producer) < math.inf for producer in producers):
             return False
         assert early.next_op is not None
         if early.next_op is not late:

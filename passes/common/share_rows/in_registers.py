@@ -17,10 +17,10 @@ from tilewright.passes.common.share_rows.pairs import FEWEST_ROWS, Pair
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.loops import name_axes, new_tensor
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, replace
+from tilewright.targets.gpu import LEAST_SHARED_BYTES
 
 _PROGRAMS = 512
 _STAGES = 3
-_SHARED_BYTES = 2**16
 _STEP = 4096
 _LANES_PER_WARP = 512
 
@@ -86,6 +86,6 @@ def _schedule(
             first = {atom: Expr.of(0) for axis in columns for atom in analysis.expr(axis).atoms()}
             fetched.add((load.source, analysis.substitute(place, first)))
     step_bytes = together * lanes * sum(byte_width(source.type) for source, _ in fetched)
-    if (_STAGES - 1) * step_bytes <= _SHARED_BYTES:
+    if (_STAGES - 1) * step_bytes <= LEAST_SHARED_BYTES:
         shared.stages = _STAGES
     kernel.warps = max(1, together * lanes // _LANES_PER_WARP)

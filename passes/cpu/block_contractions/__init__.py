@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -19,6 +18,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.contractions import Contraction, contractions_in
 from tilewright.passes.analysis.nests import extents_of, is_scheduled, iterations, keeps_order
 from tilewright.passes.analysis.stages import Contract, Stage
+from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import functions, kernels
 from tilewright.passes.cpu.block_contractions.boxes import round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
@@ -30,7 +30,7 @@ from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import builder_for, erase, move, replace
 from tilewright.passes.edits.rows import nest_last_axis
 from tilewright.passes.edits.shaping import Shaper
-from tilewright.passes.vec.isa import choose_isa
+from tilewright.targets.cpu import Cpu
 
 _SHORT_SUM = 4
 _UNROLL = 4
@@ -38,7 +38,7 @@ _FEW_GROUPS = 8
 
 
 @dataclass(frozen=True)
-class BlockContractions(ModulePass):
+class BlockContractions(CpuPass):
     """Gives each contraction cache blocks, packed operands and a register tile. Runs on buffers.
 
     `kernel(i, j) { s = reduce k { a(i, k) * b(k, j) }; rest(s) }` => one task per block of `i` and `j`, with
@@ -65,14 +65,14 @@ class BlockContractions(ModulePass):
     simdlen: int | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        bits = choose_isa(self.target, self.simdlen).bits
+        cpu = self.cpu()
         for function in functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             candidates = [k for k in kernels(function) if not k.results and not is_scheduled(k)]
             found = {kernel: _worth_blocking(kernel, analysis) for kernel in candidates}
             for kernel, contractions in found.items():
                 if contractions:
-                    _Nest(kernel, contractions, bits, analysis, builder.before(kernel)).build()
+                    _Nest(kernel, contractions, cpu, analysis, builder.before(kernel)).build()
             if any(found.values()):
                 remove_dead_code(function.body.block)
 
@@ -94,19 +94,19 @@ class _Nest:
         self,
         kernel: tix.KernelOp,
         found: Sequence[Contraction],
-        bits: int,
+        cpu: Cpu,
         analysis: IndexAnalysis,
         host: Builder,
     ) -> None:
         self.old = kernel
-        self.bits = bits
+        self.cpu = cpu
         self.analysis = analysis
         self.host = host
         pairs = [(Factor(c, analysis), Factor(c.transposed(), analysis)) for c in found]
         widest = max(pairs, key=lambda pair: byte_width(pair[0].value.type))
         # Transposed tiles would repeat an epilogue's checks for each vector of a row.
         checks = any(effects_of(op).may_fail for op in kernel.block.ops if not isinstance(op, tix.ReduceOp))
-        self.plan: Plan = choose_plan(*widest, bits, not checks, analysis)
+        self.plan: Plan = choose_plan(*widest, cpu, not checks, analysis)
         self.pairs = [pair[::-1] if self.plan.transposed else pair for pair in pairs]
         self.batch_axes = found[0].batch
 
@@ -143,7 +143,7 @@ class _Nest:
         sums = top.insert(tix.AllocOp(memref_type(type_, shape))).result
         sums.name_hint = "sums"
 
-        cut, chunk = depth_cut(left, self.bits, analysis), Expr.of(0)
+        cut, chunk = depth_cut(left, self.cpu, analysis), Expr.of(0)
         # An empty sum still takes one chunk, which stores its identity.
         counts = [analysis.maximum(count, Expr.of(1)) for count in cut.counts]
         if product(counts) != 1:
@@ -203,7 +203,7 @@ class _Nest:
             # Packing would otherwise wait on memory for longer than these sums take.
             panels[1].prefetch_next_chunk(inside, step, strip * lanes, group, groups)
         shared = right(inside, step, column)
-        panels[1].prefetch_packed(inside, shared)
+        panels[1].prefetch_packed(inside, shared, self.cpu.l1_bytes)
         # Each broadcast is used before the next is made, since compilers keep this order and would spill.
         inside.end_scf(
             [
@@ -226,7 +226,7 @@ class _Nest:
             build.insert(tix.StoreOp(total, sums, place))
 
     def _add_product(self, build: Builder, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
-        if is_float(total.type) and self.bits:
+        if is_float(total.type) and self.cpu.isa.bits:
             return build.apply("fma", left, right, total)
         return _add(build, build.apply("mulf" if is_float(total.type) else "muli", left, right), total)
 

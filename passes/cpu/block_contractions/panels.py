@@ -21,11 +21,10 @@ from tilewright.passes.cpu.block_contractions.boxes import Box, Cut, round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.shaping import Shaper
+from tilewright.targets.cpu import CACHE_LINE
 
 Reader = Callable[[Builder, Expr, Expr], SSAValue]
 """Gives the element at a step of the sum and a row or column, both numbered within their boxes."""
-_CACHE_LINE = 64
-_FIRST_CACHE = 2**15
 _STEPS_AHEAD = 4
 
 
@@ -40,7 +39,7 @@ def open_loop(
 
 def padded_row(length: int, width: int) -> int:
     """An odd number of cache lines, so that the rows of a buffer fall into all sets of the cache."""
-    return (-(-length * width // _CACHE_LINE) | 1) * _CACHE_LINE // width
+    return (-(-length * width // CACHE_LINE) | 1) * CACHE_LINE // width
 
 
 @dataclass
@@ -68,7 +67,7 @@ class Panel:
 
     def prefetch(self, build: Builder, rows: Sequence[Expr], share: Expr, shares: int) -> None:
         """Asks for one of several shares of the cache lines that these rows will have read in place."""
-        line = _CACHE_LINE // byte_width(self.factor.value.type)
+        line = CACHE_LINE // byte_width(self.factor.value.type)
         count = -(-self.depth.cut.capacity // (line * shares))
         loop, inside, (number,) = open_loop([Expr.of(count)], build, self.analysis)
         loop.set_lanes([1])
@@ -78,7 +77,7 @@ class Panel:
     def prefetch_next_chunk(self, build: Builder, step: Expr, first: Expr, share: Expr, shares: int) -> None:
         """Asks for one of several shares of what the strip at `first` packs a whole chunk later."""
         (load,) = self.factor.loads
-        line = _CACHE_LINE // byte_width(load.source.type)
+        line = CACHE_LINE // byte_width(load.source.type)
         count = -(-self.multiple // (line * shares))
         ahead = self.analysis.minimum(
             step + self.depth.cut.capacity, self.depth.cut.extents[0] - self.depth.starts[0] - 1
@@ -86,14 +85,14 @@ class Panel:
         for number in range(count):
             self._prefetch(build, ahead, first, (share * count + number) * line)
 
-    def prefetch_packed(self, build: Builder, element: SSAValue) -> None:
+    def prefetch_packed(self, build: Builder, element: SSAValue, first_cache: int) -> None:
         """Asks for what follows this packed element by a few steps, if it comes from the second cache.
 
         A step that reads several lines gains nothing by it.
         """
         load, analysis, width = cast(tix.LoadOp, element.owner), self.analysis, byte_width(element.type)
         panel_bytes = self.depth.cut.capacity * self.own.cut.capacity * width
-        if panel_bytes > _FIRST_CACHE and self.multiple * width <= _CACHE_LINE:
+        if panel_bytes > first_cache and self.multiple * width <= CACHE_LINE:
             row = analysis.sizes(load.source)[-1]
             ahead = analysis.offset(load.source, load.indices) + row * _STEPS_AHEAD
             build.insert(tix.PrefetchOp(load.source, IndexWriter(analysis, build)(ahead), imminent=True))

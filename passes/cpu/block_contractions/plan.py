@@ -13,22 +13,14 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.cpu.block_contractions.boxes import Cut, cut, round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
 from tilewright.passes.edits.knobs import choose, chosen_for, number_of
+from tilewright.targets.cpu import Cpu
 
-
-@dataclass(frozen=True)
-class _Core:
-    tiles: tuple[tuple[int, int], ...]
-    """Rows and registers of accumulators that leave registers for the operands."""
-    depth_bytes: int
-    panel_bytes: int
-    """How much of the second cache the packed columns may take."""
-
-
-_CORES = {
-    0: _Core(((8, 1), (4, 1)), 1024, 2**17),
-    256: _Core(((6, 2), (5, 2), (4, 2), (12, 1), (8, 1)), 1024, 2**17),
-    512: _Core(((8, 2), (7, 2), (6, 4), (5, 4), (4, 4), (12, 2), (12, 1), (8, 1)), 1536, 2**19),
+_TILES = {
+    0: ((8, 1), (4, 1)),
+    16: ((6, 2), (5, 2), (4, 2), (12, 1), (8, 1)),
+    32: ((8, 2), (7, 2), (6, 4), (5, 4), (4, 4), (12, 2), (12, 1), (8, 1)),
 }
+"""For a number of vector registers, the rows and registers of accumulators that leave some for operands."""
 _MOST_ROWS = (12, 24, 48, 96, 192, 288, 384, 528)
 _MOST_UNKNOWN_ROWS = 192
 """Blocks of a size known only at run time stay small enough to give middling products several tasks."""
@@ -61,15 +53,15 @@ class Plan:
         }
 
 
-def depth_cut(factor: Factor, bits: int, analysis: IndexAnalysis) -> Cut:
-    """It depends on the reduced extents alone, and so does the rounding of the sums."""
-    most = _CORES[bits].depth_bytes // byte_width(factor.value.type)
+def depth_cut(factor: Factor, cpu: Cpu, analysis: IndexAnalysis) -> Cut:
+    """It depends on the reduced extents and the ISA alone, and so does the rounding of the sums."""
+    most = (1536 if cpu.isa.registers > 16 else 1024) // byte_width(factor.value.type)
     return cut(list(map(analysis.expr, factor.reduce.extents)), most, 16, analysis)
 
 
-def choose_plan(left: Factor, right: Factor, bits: int, may_transpose: bool, analysis: IndexAnalysis) -> Plan:
+def choose_plan(left: Factor, right: Factor, cpu: Cpu, may_transpose: bool, analysis: IndexAnalysis) -> Plan:
     sides = [(left, right), (right, left)][: 1 + may_transpose]
-    plans = (_Planner(*pair, pair[0] is right, bits, analysis).candidates() for pair in sides)
+    plans = (_Planner(*pair, pair[0] is right, cpu, analysis).candidates() for pair in sides)
     ranked = sorted(itertools.chain(*plans), key=lambda candidate: candidate[0])
     return ranked[0][1] if number_of(left.kernel) is None else _tuned(left.kernel, ranked)
 
@@ -87,13 +79,13 @@ def _tuned(kernel: Operation, ranked: list[tuple[float, Plan]]) -> Plan:
 class _Planner:
     """Elements of `left` are broadcast, and those of `right` fill the lanes."""
 
-    def __init__(self, left: Factor, right: Factor, transposed: bool, bits: int, analysis: IndexAnalysis):
+    def __init__(self, left: Factor, right: Factor, transposed: bool, cpu: Cpu, analysis: IndexAnalysis):
         self.left, self.right, self.transposed = left, right, transposed
-        self.bits = bits
+        self.cpu, self.bits = cpu, cpu.isa.bits
         self.analysis = analysis
         self.width = byte_width(left.value.type)
         self.extents = list(map(analysis.expr, left.kernel.extents))
-        self.depth = depth_cut(left, bits, analysis)
+        self.depth = depth_cut(left, cpu, analysis)
         others = [n for k, n in enumerate(self.extents) if k not in (*left.own, *right.own)]
         self.batch = self._estimate(others)
         self.fetch_left = 0.0 if left.is_constant and not left.is_plain else self._fetch(left, broadcast=True)
@@ -123,11 +115,11 @@ class _Planner:
         return list(dict.fromkeys(cut(extents, most, multiple, self.analysis) for most in rounded))
 
     def candidates(self) -> Iterator[tuple[float, Plan]]:
-        core = _CORES[self.bits]
-        widest = core.panel_bytes // (self.depth.capacity * self.width)
-        for tile_rows, registers in core.tiles:
+        # The packed columns take half of the second cache.
+        widest = self.cpu.l2_bytes // 2 // (self.depth.capacity * self.width)
+        for tile_rows, registers in _TILES[self.cpu.isa.registers]:
             lanes = registers * max(1, self.bits // 8 // self.width)
-            limits = [most for most in _MOST_COLUMNS if most <= max(widest, lanes)]
+            limits = [most for most in _MOST_COLUMNS if most <= max(widest, lanes, _MOST_COLUMNS[0])]
             rows, columns = (
                 self._cuts(self.left, list(_MOST_ROWS), tile_rows),
                 self._cuts(self.right, limits, lanes),
@@ -149,5 +141,8 @@ class _Planner:
         task += depth * (rows * self.fetch_left + columns * self.fetch_right)
         task += rows * (columns * self.finish + 20)
         tasks = self.batch * self._estimate([*plan.rows.counts, *plan.columns.counts])
-        few, many = (-(-tasks // cores) * task + _WAKING_THREADS * (tasks > 1) for cores in (2, 16))
+        few, many = (
+            -(-tasks // cores) * task + _WAKING_THREADS * (tasks > 1)
+            for cores in (min(2, self.cpu.cores), self.cpu.cores)
+        )
         return float(few * many**0.12)

@@ -248,7 +248,7 @@ class Function:
             is_own = isinstance(self._tensor(result).owner, tix.KernelOp) and result._value not in values
             values.append((result if is_own else self._copy(result))._value)
         site.end.operands = values
-        erase(site.slot)
+        site.host.close()
         site.op.function_type = FunctionType.from_lists(site.entry.arg_types, site.end.operand_types)
         site.is_finished = True
         return ModuleOp([site.op])

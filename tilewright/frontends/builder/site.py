@@ -9,7 +9,6 @@ from types import FrameType
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.dialects.scf import YieldOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from tilewright.dialects.building.builder import Builder
@@ -36,9 +35,9 @@ class Site:
         self.op = FuncOp(name, ([], []))
         self.op.location = _attribute(self.location())
         self.entry = self.op.body.block
-        self.slot, self.end = YieldOp(), ReturnOp()
-        self.entry.add_ops([self.slot, self.end])
-        self.host = Host(self.op, self.slot)
+        self.end = ReturnOp()
+        self.entry.add_op(self.end)
+        self.host = Host(self.op, Builder.ahead_of(self.end))
         self.analysis = self.host.analysis
         self.body: Body | None = None
         """`None` outside kernels."""

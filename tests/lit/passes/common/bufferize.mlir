@@ -161,3 +161,46 @@ func.func @scatter_that_reads_its_destination(%x: tensor<4x40xf32>, %ids: tensor
   }
   return %y : tensor<4x40xf32>
 }
+
+// CHECK-LABEL: @swaps_two_buffers_in_a_loop
+// CHECK: %[[FIRST:.*]] = tix.alloc
+// CHECK: %[[SECOND:.*]] = tix.alloc
+// CHECK: scf.for {{.*}} iter_args(%[[NEW:[a-z0-9_]+]] = %[[SECOND]], %[[OLD:[a-z0-9_]+]] = %[[FIRST]])
+// CHECK-NEXT: tix.kernel
+// CHECK: tix.load %[[OLD]]
+// CHECK: tix.store %{{.*}}, %[[NEW]]
+// CHECK-NEXT: }
+// CHECK-NEXT: scf.yield %[[OLD]], %[[NEW]]
+func.func @swaps_two_buffers_in_a_loop(%x: tensor<4xf32>, %n: index) -> tensor<4xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %r = scf.for %t = %c0 to %n step %c1 iter_args(%a = %x) -> (tensor<4xf32>) {
+    %e = tix.empty() : tensor<4xf32>
+    %b = tix.kernel (%i < %c4) outs(%o = %e) -> tensor<4xf32> {
+      %j = arith.xori %i, %c1 : index
+      %v = tix.load %a[%j] : tensor<4xf32>
+      tix.store %v, %o[%i] : tensor<4xf32>
+    }
+    scf.yield %b : tensor<4xf32>
+  }
+  return %r : tensor<4xf32>
+}
+
+// CHECK-LABEL: @updates_one_buffer_in_a_loop
+// CHECK: %[[ONLY:.*]] = tix.alloc
+// CHECK-NOT: {{tix.alloc|iter_args}}
+// CHECK: return %[[ONLY]]
+func.func @updates_one_buffer_in_a_loop(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %r = scf.for %t = %c0 to %c3 step %c1 iter_args(%a = %x) -> (tensor<4xf32>) {
+    %b = tix.kernel () outs(%o = %a) -> tensor<4xf32> {
+      %v = tix.load %x[%c3] : tensor<4xf32>
+      tix.store %v, %o[%t] : tensor<4xf32>
+    }
+    scf.yield %b : tensor<4xf32>
+  }
+  return %r : tensor<4xf32>
+}

@@ -6,8 +6,8 @@ the shuffle port, and what remains is a transpose inside each 128-bit block, by 
 
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, Register, call
-from tilewright.passes.vec.isa import Isa
 from tilewright.passes.vec.native import bits_in
+from tilewright.targets.cpu import Isa
 
 _INSERTS = {256: "_mm256_inserti128_si256", 512: "_mm512_inserti32x4"}
 

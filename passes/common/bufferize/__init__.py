@@ -1,0 +1,122 @@
+"""From values to buffers."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tilewright.diagnostics import error_at
+from tilewright.dialects import tix
+from tilewright.dialects.common.control import Control, slots_of
+from tilewright.dialects.common.nodes import operands_of, ops_of, walk
+from tilewright.passes.analysis.stages import Contract, Stage
+from tilewright.passes.analysis.walks import functions, host_blocks, host_ops, terminator
+from tilewright.passes.common.bufferize.plan import Plan, on_tensors
+from tilewright.passes.common.bufferize.variables import Variable, buffer_type
+from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.loops import erase_arguments, transplant
+from tilewright.passes.edits.rewriting import replace
+from tilewright.passes.edits.slots import carry, drop_slots
+
+
+@dataclass(frozen=True)
+class Bufferize(ModulePass):
+    """Replaces tensors by memrefs, and lets a buffer that is no longer needed serve again.
+
+    - `%r = tix.kernel outs(%o = tix.empty)` => a `tix.alloc`, or a dead temporary of the same type and sizes.
+    - A destination with contents is updated in place if this is its last use, and copied otherwise.
+    - A tensor that a loop carries or a branch yields stays in one buffer. Where its old value is still read
+      while the new one is written, two buffers change places. They are allocated outside, as temporaries are.
+    - Every returned value is a buffer of its own: an argument, a constant, a repeat or one of two buffers
+      that change places is copied.
+    """
+
+    name = "bufferize"
+    contract = Contract(Stage.TIX, Stage.BUFFERS)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            bufferize(function)
+
+
+def bufferize(function: FuncOp) -> None:
+    body = function.body.block
+    if not any(map(_is_tensor, (*body.args, *(result for op in host_ops(body) for result in op.results)))):
+        return
+    host = set(host_ops(body))
+    for op in walk(body):
+        passes_on = op.name == "func.return" or (op.name.startswith("scf.") and op in host)
+        if not (op.name.startswith("tix.") or passes_on) and any(
+            map(_is_tensor, (*operands_of(op), *op.results))
+        ):
+            raise error_at(op, f"cannot bufferize '{op.name}': run linalg-to-tix first")
+    remove_dead_code(body)
+    plan = Plan(function)
+    for argument in filter(_is_tensor, body.args):
+        Rewriter.replace_value_with_new_type(argument, buffer_type(argument.type))
+    _Rewriter(plan).rewrite(body)
+    function.function_type = FunctionType.from_lists(body.arg_types, terminator(body).operand_types)
+    remove_dead_code(body)
+
+
+def _is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+class _Rewriter:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.builder = plan, plan.builder
+        self.buffers: dict[Variable, SSAValue] = {v: v.allocation.result for v in plan.pool.variables}
+        """What each variable points to at the op in hand."""
+
+    def rewrite(self, block: Block) -> None:
+        for argument in (argument for argument in block.args if argument in self.plan.variable):
+            argument.replace_all_uses_with(self.buffers[self.plan.variable[argument]])
+        for op in ops_of(block):
+            if isinstance(op, Control):
+                self._rewrite_control(op)
+            elif not op.results or not _is_tensor(op.results[0]):
+                continue
+            elif isinstance(op, tix.ConstantOp):
+                constant = tix.ConstantOp(op.value, buffer_type(op.result.type))
+                replace(op, self.builder.before(op).insert(constant).results)
+            elif isinstance(op, tix.EmptyOp):
+                allocation = tix.AllocOp(buffer_type(op.result.type), op.sizes)
+                replace(op, self.builder.before(op).insert(allocation).results)
+            elif isinstance(op, tix.KernelOp):
+                self._rewrite_kernel(op, [self.buffers[self.plan.variable[r]] for r in op.results])
+        for first, second in self.plan.swaps.get(terminator(block), ()):
+            self.buffers[first], self.buffers[second] = self.buffers[second], self.buffers[first]
+
+    def _rewrite_kernel(self, kernel: tix.KernelOp, buffers: list[SSAValue]) -> None:
+        for out, buffer in zip(kernel.outs, buffers, strict=True):
+            out.replace_all_uses_with(buffer)
+        erase_arguments(kernel.block, [out.index for out in kernel.outs])
+        transplant(kernel, tix.KernelOp(kernel.extents), self.builder)
+        replace(kernel, buffers)
+
+    def _rewrite_control(self, op: Control) -> None:
+        """Its tensors give way to the buffers that change places within it."""
+        blocks = [block for region in op.regions for block in region.blocks]
+        ends = [terminator(inner) for block in blocks for inner in host_blocks(block)]
+        swapped = (variable for end in ends for pair in self.plan.swaps.get(end, ()) for variable in pair)
+        moved = [variable for variable in dict.fromkeys(swapped) if not op.is_ancestor(variable.allocation)]
+        initial = [self.buffers[variable] for variable in moved]
+        places = {result.index: self.plan.variable[result] for result in op.results if _is_tensor(result)}
+        op = carry(op, initial)
+        for block in blocks:
+            arguments = block.args[len(block.args) - len(moved) :]
+            self.buffers.update(zip(moved, initial if isinstance(op, scf.IfOp) else arguments, strict=True))
+            self.rewrite(block)
+            end = terminator(block)
+            end.operands = [*end.operands, *(self.buffers[variable] for variable in moved)]
+        self.buffers.update(zip(moved, op.results[len(op.results) - len(moved) :], strict=True))
+        for position, variable in places.items():
+            op.results[position].replace_all_uses_with(self.buffers[variable])
+        results = drop_slots(op, on_tensors(slots_of(op))).results
+        self.buffers.update(zip(moved, results[len(results) - len(moved) :], strict=True))

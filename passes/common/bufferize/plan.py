@@ -1,0 +1,225 @@
+"""Gives each tensor a variable, and adds the copies that this takes.
+
+A block owns the tensors that it computes or carries, and a branch also those that nothing needs after it.
+Only the last use of an owned tensor may overwrite it or pass it on.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilewright.diagnostics import error_at
+from tilewright.dialects import tix
+from tilewright.dialects.common.control import Control, Slot, Source, carried_slots, leaving_slots, slots_of
+from tilewright.dialects.common.nodes import ops_of
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.walks import inputs_of, terminator
+from tilewright.passes.common.bufferize.variables import Pool, Variable, buffer_type
+from tilewright.passes.edits.copies import copy_of
+from tilewright.passes.edits.rewriting import builder_for
+
+
+def on_tensors(slots: Iterable[Slot]) -> list[Slot]:
+    return [slot for slot in slots if isinstance(slot.targets[0].type, TensorType)]
+
+
+class Plan:
+    def __init__(self, function: FuncOp) -> None:
+        self.variable: dict[SSAValue, Variable] = {}
+        self.swaps: dict[Operation, list[tuple[Variable, Variable]]] = defaultdict(list)
+        """Those that a terminator makes, in order, to leave each value in the variable of its slot."""
+        self.builder = builder_for(function)
+        self.pool = Pool(self.builder)
+        self.wanted: dict[SSAValue, Variable | None] = {}
+        """The tensors that are on their way out of a region, and the variable that awaits each, if known."""
+        _BlockPlan(self, function.body.block, ()).run_function()
+
+    def want(self, value: SSAValue, variable: Variable | None, op: Control) -> None:
+        """Marks `value`, and what it is updated from within `op`."""
+        pending, seen = [value], set[SSAValue]()
+        while pending:
+            value = pending.pop()
+            owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+            if value in seen or owner is None or owner is op or not op.is_ancestor(owner):
+                continue
+            seen.add(value)
+            self.wanted[value] = variable or self.wanted.get(value)
+            if isinstance(owner, tix.KernelOp):
+                pending.append(owner.destinations[owner.results.index(value)])
+            elif isinstance(owner, Control):
+                slots = (slot for slot in slots_of(owner) if value in slot.targets)
+                pending += (source.value for slot in slots for source in slot.sources)
+
+
+class _BlockPlan:
+    def __init__(self, plan: Plan, block: Block, owned: Iterable[SSAValue]) -> None:
+        self.plan, self.pool, self.block = plan, plan.pool, block
+        self.end = terminator(block)
+        self.last_use = {value: op for op in ops_of(block) for value in inputs_of(op)}
+        self.owned: set[SSAValue] = set()
+        self.dying: dict[Operation | None, list[SSAValue]] = defaultdict(list)
+        self._analysis: IndexAnalysis | None = None
+        self._own(owned, None)
+        self._bury(None)
+
+    def run(self) -> "_BlockPlan":
+        for op in ops_of(self.block):
+            if isinstance(op, tix.KernelOp) and op.results:
+                first = len(op.operands) - len(op.results)
+                for result in op.results:
+                    self.plan.variable[result] = self._claim(Source(op, first + result.index), result)
+            elif isinstance(op, scf.IfOp):
+                self._branch(op)
+            elif isinstance(op, scf.ForOp | scf.WhileOp):
+                self._loop(op)
+            if op is not self.end:
+                self._own((result for result in op.results if result in self.plan.variable), op)
+                self._bury(op)
+        return self
+
+    def run_function(self) -> None:
+        """The caller of emitted code allocates the results, so each must stay where it was allocated."""
+        self.run()
+        for position, value in enumerate(self.end.operands):
+            if not isinstance(value.type, TensorType):
+                problem = f"cannot bufferize a result of type {value.type}: run linalg-to-tix first"
+                raise error_at(self.end, problem)
+            if value not in self.owned or self.plan.variable[value].moves:
+                self._copy(Source(self.end, position), None, False)
+            self.owned.discard(value)
+
+    # Ownership
+
+    def _own(self, values: Iterable[SSAValue], maker: Operation | None) -> None:
+        for value in values:
+            self.owned.add(value)
+            self.dying[self.last_use.get(value, maker)].append(value)
+
+    def _bury(self, op: Operation | None) -> None:
+        for value in self.dying.pop(op, ()):
+            if value in self.owned:
+                self.owned.remove(value)
+                self.pool.release(self.plan.variable[value])
+
+    def _claim(self, source: Source, target: SSAValue, wanted: Variable | None = None) -> Variable:
+        """The variable of an operand that its user overwrites or passes on, to become `target`."""
+        value, user = source.value, source.user
+        leaves = user is self.end or target in self.plan.wanted
+        wanted = wanted or self.plan.wanted.get(target)
+        if isinstance(value.owner, tix.EmptyOp):
+            return self._take(value.owner, user, wanted, leaves)
+        is_last = value in self.owned and self.last_use[value] is user
+        if is_last and (user is self.end or sum(user.is_ancestor(use.operation) for use in value.uses) == 1):
+            self.owned.remove(value)
+            return self.plan.variable[value]
+        return self._copy(source, wanted, leaves)
+
+    def _copy(self, source: Source, wanted: Variable | None, leaves: bool) -> Variable:
+        source.set(copy := copy_of(source.value, self.plan.builder.before(source.user)))
+        kernel = cast(tix.KernelOp, copy.owner)
+        self.plan.variable[copy] = self._take(
+            cast(tix.EmptyOp, kernel.destinations[0].owner), kernel, wanted, leaves
+        )
+        return self.plan.variable[copy]
+
+    def _take(self, empty: tix.EmptyOp, user: Operation, wanted: Variable | None, leaves: bool) -> Variable:
+        if wanted is not None and self._has_sizes(empty.result, wanted):
+            return self.pool.take_like(wanted)
+        return self.pool.take(empty, user, leaves)
+
+    def _has_sizes(self, value: SSAValue, variable: Variable) -> bool:
+        """Whether that is certain before any kernel of the block runs."""
+        self._analysis = self._analysis or IndexAnalysis.for_block(self.block)
+        buffer = variable.allocation.result
+        same_type = buffer_type(value.type) == buffer.type
+        return same_type and self._analysis.sizes(value) == self._analysis.sizes(buffer)
+
+    # Leaving a region
+
+    def hand_on(self, slots: Sequence[Slot]) -> list[Variable]:
+        """Takes the variables of what the terminator passes on. They outlive the block."""
+        variables = []
+        for slot in slots:
+            source = self._source_of(slot)
+            variable = self._claim(source, slot.targets[0])
+            variable = self._copy(source, None, True) if variable.home is self.block else variable
+            if variable.home is self.block:
+                raise error_at(
+                    self.end, "the sizes of a tensor that leaves a region must be known outside it"
+                )
+            variables.append(variable)
+        return variables
+
+    def hand_on_in(self, slots: Sequence[Slot], places: Sequence[Variable]) -> None:
+        """Leaves what the terminator passes on in the variables `places`."""
+        found = []
+        for slot, place in zip(slots, places, strict=True):
+            source = self._source_of(slot)
+            variable = self._claim(source, slot.targets[0], place)
+            if variable.home is not place.home or not self._has_sizes(variable.allocation.result, place):
+                build = self.plan.builder.before(self.end)
+                source.set(copy_of(source.value, build, like=place.allocation.result))
+                variable = self.plan.variable[source.value] = self.pool.take_like(place)
+            found.append(variable)
+        for position, place in enumerate(places):
+            if (variable := found[position]) is not place:
+                variable.moves = place.moves = True
+                self.plan.swaps[self.end].append((variable, place))
+                found = [variable if other is place else other for other in found]
+
+    def _source_of(self, slot: Slot) -> Source:
+        return next(source for source in slot.sources if source.user is self.end)
+
+    # Loops and branches
+
+    def _loop(self, op: scf.ForOp | scf.WhileOp) -> None:
+        plan, pool = self.plan, self.pool
+        carried, leaving = on_tensors(carried_slots(op)), on_tensors(leaving_slots(op))
+        places = [self._claim(slot.sources[0], slot.targets[0]) for slot in carried]
+        for slot, place in zip(carried, places, strict=True):
+            plan.variable.update(dict.fromkeys(slot.targets, place))
+        for slot in leaving:
+            plan.want(slot.sources[0].value, None, op)
+        for slot, place in zip(carried, places, strict=True):
+            plan.want(slot.sources[1].value, place, op)
+        free, count, reserved = list(pool.free), len(pool.variables), pool.reserved
+        pool.reserved = reserved | set(places)
+        inner, results = _BlockPlan(plan, op.regions[0].block, (s.targets[0] for s in carried)).run(), places
+        if isinstance(op, scf.WhileOp):
+            results = inner.hand_on(leaving)
+            for slot, variable in zip(leaving, results, strict=True):
+                plan.variable.update(dict.fromkeys(slot.targets, variable))
+            self._free_all([*free, *places], count, results, op.after_region.block)
+            inner = _BlockPlan(plan, op.after_region.block, (s.targets[0] for s in leaving)).run()
+        inner.hand_on_in(carried, places)
+        pool.reserved = reserved
+        self._free_all([*free, *places], count, results, self.block)
+
+    def _branch(self, op: scf.IfOp) -> None:
+        plan, pool, slots = self.plan, self.pool, on_tensors(leaving_slots(op))
+        given = [value for value in self.dying[op] if value in self.owned]
+        self.owned.difference_update(given)
+        free, count = list(pool.free), len(pool.variables)
+        for slot in slots:
+            plan.want(slot.sources[0].value, None, op)
+        places = _BlockPlan(plan, op.true_region.block, given).run().hand_on(slots)
+        for slot, place in zip(slots, places, strict=True):
+            plan.variable[slot.targets[0]] = place
+            plan.want(slot.sources[1].value, place, op)
+        for block in op.false_region.blocks:
+            reserved, pool.reserved = pool.reserved, pool.reserved | set(places)
+            self._free_all(free, count, (), block)
+            _BlockPlan(plan, block, given).run().hand_on_in(slots, places)
+            pool.reserved = reserved
+        self._free_all([*free, *(plan.variable[value] for value in given)], count, places, self.block)
+
+    def _free_all(
+        self, earlier: Sequence[Variable], count: int, held: Sequence[Variable], block: Block
+    ) -> None:
+        """Frees `earlier` and all variables but the first `count`, except for those that are `held`."""
+        self.pool.restart((v for v in (*earlier, *self.pool.variables[count:]) if v not in held), block)

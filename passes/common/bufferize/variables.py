@@ -1,0 +1,107 @@
+"""The buffers of a plan, and which of them are free."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from tilewright.dialects import tix
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import layout_of, memref_type, shape_of
+from tilewright.dialects.common.nodes import key_of
+from tilewright.dialects.common.scalar import element_type
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.walks import parent_block
+from tilewright.passes.edits.host_code import blocks_around, holder_in, home_of, sizes_ahead
+
+
+def buffer_type(tensor: Attribute) -> Attribute:
+    return memref_type(element_type(tensor), shape_of(tensor), layout_of(tensor))
+
+
+@dataclass(eq=False)
+class Variable:
+    """Points to its allocation, until it exchanges buffers with another of the same home and sizes."""
+
+    allocation: tix.AllocOp
+    kind: Hashable
+    moves: bool = False
+
+    @property
+    def home(self) -> Block:
+        return parent_block(self.allocation)
+
+
+class Pool:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._analysis = IndexAnalysis()
+        self.variables: list[Variable] = []
+        self.free: dict[Variable, None] = {}
+        self.reserved: set[Variable] = set()
+        """Those of loops, which only their next values take."""
+        self._spare: dict[Hashable, list[Variable]] = defaultdict(list)
+
+    def release(self, variable: Variable) -> None:
+        self.free[variable] = None
+        if variable not in self.reserved:
+            self._spare[variable.kind, variable.moves].append(variable)
+
+    def restart(self, free: Iterable[Variable], block: Block) -> None:
+        """Leaves just these free, as far as they exist in `block`."""
+        visible, free = blocks_around(block), dict.fromkeys(free)
+        self.free, self._spare = {}, defaultdict(list)
+        for variable in free:
+            if variable.home in visible:
+                self.release(variable)
+
+    def take(self, empty: tix.EmptyOp, user: Operation, leaves: bool) -> Variable:
+        """One for `user` to fill. If its value `leaves` a region, it must be allocated outside."""
+        sizes, block = self._analysis.sizes(empty.result), parent_block(user)
+        kind = key_of(empty.result.type), tuple(sizes)
+        home = home_of(sizes, block)
+        if empty.sizes and not leaves:
+            # A branch may be there to rule out sizes that cannot be allocated.
+            home = next(b for b in blocks_around(block) if b is home or _is_branch(b))
+        if (spare := self._reuse(kind, False, home if leaves else None)) is not None:
+            return spare
+        build, operands = self._builder.before(holder_in(home, user)), list(empty.sizes)
+        if home is not block:
+            dynamic = (
+                n for n, static in zip(sizes, shape_of(empty.result.type), strict=True) if static is None
+            )
+            operands = sizes_ahead(dynamic, self._analysis, build)
+        return self._allocate(build, buffer_type(empty.result.type), operands, kind)
+
+    def take_like(self, model: Variable) -> Variable:
+        """`model` if it is free, or else one that can change places with it."""
+        if model in self.free:
+            del self.free[model]
+            return model
+        if (spare := self._reuse(model.kind, True, model.home)) is not None:
+            return spare
+        allocation = model.allocation
+        return self._allocate(
+            self._builder.after(allocation), allocation.result.type, allocation.sizes, model.kind
+        )
+
+    def _reuse(self, kind: Hashable, moves: bool, home: Block | None) -> Variable | None:
+        spare = self._spare[kind, moves]
+        while spare and spare[-1] not in self.free:
+            spare.pop()
+        if not spare or home not in (None, spare[-1].home):
+            return None
+        del self.free[spare[-1]]
+        return spare.pop()
+
+    def _allocate(
+        self, build: Builder, type_: Attribute, sizes: Iterable[SSAValue], kind: Hashable
+    ) -> Variable:
+        self.variables.append(Variable(build.insert(tix.AllocOp(type_, list(sizes))), kind))
+        return self.variables[-1]
+
+
+def _is_branch(block: Block) -> bool:
+    return cast(Operation, block.parent_op()).name == "scf.if"
