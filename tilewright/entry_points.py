@@ -3,11 +3,24 @@
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp
 
+from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import walk
 from tilewright.errors import Error
 
 
 def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+
+
+def shared_functions(module: ModuleOp) -> dict[str, FuncOp]:
+    """Those that a `tix.call` runs. They are parts of their callers, and no entries."""
+    private = {name: op for name, op in functions_of(module).items() if op.sym_visibility is not None}
+    called = (
+        {op.callee.root_reference.data for op in walk(module) if isinstance(op, tix.CallOp)}
+        if private
+        else ()
+    )
+    return {name: op for name, op in private.items() if name in called}
 
 
 def choose_entry(module: ModuleOp, name: str | None) -> FuncOp:
@@ -32,8 +45,10 @@ def isolate_entry(module: ModuleOp, entry: FuncOp) -> None:
     functions = functions_of(module)
     reached, pending = {entry}, [entry]
     while pending:
-        for op in pending.pop().walk():
-            callee = functions.get(op.callee.root_reference.data) if isinstance(op, CallOp) else None
+        for op in walk(pending.pop()):
+            callee = (
+                functions.get(op.callee.root_reference.data) if isinstance(op, CallOp | tix.CallOp) else None
+            )
             if callee is not None and callee not in reached:
                 reached.add(callee)
                 pending.append(callee)

@@ -11,10 +11,10 @@ from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.reader import decode_text, parse_module, read_text
 from tilewright.lowering.emit.cpp.header import c_header
-from tilewright.lowering.linalg_to_tix.calls import inline_calls
 from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.passes.common.inline import Inline
 from tilewright.targets.names import target_named
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs, protect_unless_generated
@@ -50,7 +50,7 @@ def _emit(options: argparse.Namespace, name: str) -> Emitted:
     module = parse_module(text, "<stdin>" if is_piped else options.file)
     function = choose_entry(module, options.entry)
     isolate_entry(module, function)
-    inline_calls(module)
+    run_passes(module, [Inline(layers=True)], verify_each=False)
     # Most exported functions are called `main`, and two of those could not be linked together.
     function.sym_name = StringAttr(name)
     target = target_named(options.target)

@@ -32,13 +32,14 @@ from tilewright.dialects.common.limits import MAX_WRITTEN_SPLAT
 from tilewright.dialects.common.scalar import element_type, index
 from tilewright.dialects.common.schedules import HOISTED, SCRATCH, STACK
 from tilewright.dialects.common.syntax import require
+from tilewright.dialects.tix.calls import CallOp
 from tilewright.dialects.tix.functions import FUNCTION_OPS
 from tilewright.dialects.tix.loops import ForOp, KernelOp, Loop, ReduceOp, YieldOp, enclosing_kernel
 from tilewright.dialects.tix.memory import Access, Buffer, CheckOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from tilewright.dialects.tix.scan import PrefixOp, ScanOp
 
 __all__ = [
-    "TIX", "Access", "AllocOp", "Buffer", "CheckOp", "ConstantOp", "DimOp", "EmptyOp", "ForOp",
+    "TIX", "Access", "AllocOp", "Buffer", "CallOp", "CheckOp", "ConstantOp", "DimOp", "EmptyOp", "ForOp",
     "KernelOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp", "ReduceOp", "ScanOp", "ScatterOp", "StoreOp",
     "StrideOp", "YieldOp", "enclosing_kernel",
 ]  # fmt: skip
@@ -156,6 +157,6 @@ TIX = Dialect(
     "tix",
     [
         KernelOp, ForOp, ReduceOp, ScanOp, PrefixOp, YieldOp, LoadOp, StoreOp, ScatterOp, PrefetchOp, CheckOp,
-        DimOp, StrideOp, EmptyOp, AllocOp, ConstantOp, *FUNCTION_OPS,
+        DimOp, StrideOp, EmptyOp, AllocOp, ConstantOp, CallOp, *FUNCTION_OPS,
     ],
 )  # fmt: skip

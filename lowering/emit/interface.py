@@ -11,14 +11,16 @@ from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.scalar import is_supported, type_name
 from tilewright.emitted import Entry, Failure, ValueSpec
+from tilewright.entry_points import shared_functions
 
 
 def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:
-    """Each function with a body, under a symbol that is a distinct identifier in C++ and in Python."""
+    """Each function that a user can call, under a distinct symbol that suits both C++ and Python."""
     entries = []
     taken: set[str] = set()
+    shared = shared_functions(module).values()
     for function in module.ops:
-        if not isinstance(function, FuncOp) or function.is_declaration:
+        if not isinstance(function, FuncOp) or function.is_declaration or function in shared:
             continue
         check_signature(function)
         name = function.sym_name.data

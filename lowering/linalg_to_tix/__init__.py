@@ -19,9 +19,7 @@ from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.lowering.linalg_to_tix.admission import admit
 from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel
-from tilewright.lowering.linalg_to_tix.calls import inline_calls
 from tilewright.lowering.linalg_to_tix.control import convert_control, stays_on_host
-from tilewright.lowering.linalg_to_tix.expansion import check_expansion
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
@@ -35,7 +33,7 @@ _OUR_DIALECTS = ("tix.", "tile.", "vec.")
 
 @dataclass(frozen=True)
 class LinalgToTix(ModulePass):
-    """Turns each `linalg` and `tensor` op into one `tix.kernel`, after inlining calls.
+    """Turns each `linalg` and `tensor` op into one `tix.kernel`.
 
     - A reduction with an associative body, argmax included => `tix.reduce`; any other => `scf.for`.
     - Reshapes, slices, pads and concatenations => kernels that only compute indices.
@@ -50,11 +48,9 @@ class LinalgToTix(ModulePass):
     """
 
     name = "linalg-to-tix"
-    contract = Contract(Stage.UPSTREAM, Stage.TENSORS, brings_source_ops=True)
+    contract = Contract(Stage.UPSTREAM, Stage.TENSORS, ("inline",), brings_source_ops=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        check_expansion(op)
-        inline_calls(op)
         for function in op.ops:
             if not isinstance(function, FuncOp):
                 raise error_at(function, f"expected only functions in the module, found '{function.name}'")
@@ -99,7 +95,10 @@ def _convert_function(function: FuncOp) -> None:
     host.start(returned)
     seen: set[SSAValue] = set()
     for position, value in enumerate(returned.operands):
-        if not (is_buffer(value.type) and isinstance(value.owner, tix.KernelOp | Control)) or value in seen:
+        if (
+            not (is_buffer(value.type) and isinstance(value.owner, tix.KernelOp | tix.CallOp | Control))
+            or value in seen
+        ):
             returned.operands[position] = _copy(host, value)
         seen.add(value)
     host.close()

@@ -18,8 +18,10 @@ from tilewright.passes.common.decompose import Decompose
 from tilewright.passes.common.form_scans import FormScans
 from tilewright.passes.common.fuse import Fuse
 from tilewright.passes.common.hoist import Hoist
+from tilewright.passes.common.inline import Inline
 from tilewright.passes.common.merge_loops import MergeLoops
 from tilewright.passes.common.set_layouts import SetLayouts
+from tilewright.passes.common.share_layers import ShareLayers
 from tilewright.passes.common.simplify_indices import SimplifyIndices
 from tilewright.passes.common.simplify_math import SimplifyMath
 from tilewright.passes.common.split_reductions import SplitReductions
@@ -75,9 +77,12 @@ class Lower(TargetedPass):
         return is_known(self.target, kind)
 
     def _untuned(self) -> tuple[ModulePass, ...]:
+        # Tuning names each kernel, and layers are alike only where their layouts are.
+        share = [ShareLayers()] if self.choices is None else []
+        has_layouts = any(self.layouts)
         return (
-            LinalgToTix(),
-            *([SetLayouts(self.layouts)] if any(self.layouts) else []),
+            Inline(layers=not share),
+            *((LinalgToTix(), SetLayouts(self.layouts), *share) if has_layouts else (*share, LinalgToTix())),
             FormScans(),
             Widen(),
             Decompose(),
@@ -95,14 +100,13 @@ class Lower(TargetedPass):
             CollapseAxes(),
             SimplifyIndices(),
             CSE(),
-            *(
-                self._for_cpu
-                if self._is_for(Cpu)
-                else self._for_gpu
-                if self._is_for(Gpu)
-                else self._for_pallas
-            )(),
+            *self._for_target(),
         )
+
+    def _for_target(self) -> tuple[ModulePass, ...]:
+        if self._is_for(Cpu):
+            return self._for_cpu()
+        return self._for_gpu() if self._is_for(Gpu) else self._for_pallas()
 
     # Each side is imported only when it is used, since defining ops and passes takes time.
     def _for_gpu(self) -> tuple[ModulePass, ...]:

@@ -17,6 +17,8 @@ def _lazy(path: str) -> Callable[[], Any]:
 
 PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "lower": _lazy("lowering.pipelines.lower:Lower"),
+    "inline": _lazy("passes.common.inline:Inline"),
+    "share-layers": _lazy("passes.common.share_layers:ShareLayers"),
     "linalg-to-tix": _lazy("lowering.linalg_to_tix:LinalgToTix"),
     "set-layouts": _lazy("passes.common.set_layouts:SetLayouts"),
     "form-scans": _lazy("passes.common.form_scans:FormScans"),

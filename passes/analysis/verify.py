@@ -14,10 +14,12 @@ from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import key_of, operands_of, ops_of
 from tilewright.dialects.common.schedules import verify_schedule
 from tilewright.dialects.common.structure import KERNELS, verify_structure
 from tilewright.dialects.common.type_checks import verify_type
+from tilewright.dialects.tix.calls import verify_callee
 from tilewright.dialects.upstream.attributes import verify_attributes
 from tilewright.dialects.upstream.mending import type_list
 from tilewright.errors import Error
@@ -49,6 +51,7 @@ class _Verifier:
         self._visible: set[SSAValue] = set()
         self._functions: dict[StringAttr, FuncOp] = {}
         self._kernel: str | None = None
+        self._shared: set[FuncOp] = set()
         self._valid_forms: set[Hashable] = set()
 
     def verify_op(self, op: Operation) -> None:
@@ -96,6 +99,8 @@ class _Verifier:
                 self._verify_call(op)
             else:
                 op.verify_()
+            if isinstance(op, tix.CallOp):
+                self._verify_shared(op)
             verify_structure(op, self._kernel)
         except VerifyException as error:
             raise _invalid(op, " ".join(str(error).split())) from None
@@ -130,14 +135,23 @@ class _Verifier:
             self._visible.update(op.results)
         self._visible.difference_update(_values_of(block))
 
-    def _verify_call(self, call: CallOp) -> None:
+    def _verify_shared(self, call: tix.CallOp) -> None:
+        call.verify_against(function := self._callee(call))
+        if function not in self._shared:
+            verify_callee(function)
+            self._shared.add(function)
+
+    def _callee(self, call: Operation) -> FuncOp:
         callee = call.properties.get("callee")
         if not isinstance(callee, SymbolRefAttr) or callee.nested_references.data or call.regions:
             raise VerifyException("expected the name of a function as 'callee', and no region")
         function = self._functions.get(callee.root_reference)
         if function is None:
             raise VerifyException(f"calls {callee}, which is not a function of this module")
-        signature = function.function_type
+        return function
+
+    def _verify_call(self, call: CallOp) -> None:
+        signature, callee = self._callee(call).function_type, call.callee
         if (tuple(call.operand_types), tuple(call.result_types)) != (
             signature.inputs.data,
             signature.outputs.data,

@@ -13,6 +13,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import shape_of, tensor_type
 from tilewright.dialects.common.scalar import element_type
+from tilewright.entry_points import shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, host_ops
 from tilewright.passes.edits.copies import copy_of
@@ -42,7 +43,8 @@ class SetLayouts(ModulePass):
     strides: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op) if any(self.strides) else ():
+        shared = shared_functions(op).values()
+        for function in (f for f in functions(op) if any(self.strides) and f not in shared):
             body = function.body.block
             if len(self.strides) != len(body.args):
                 raise error_at(function, f"expected {len(body.args)} layouts, found {len(self.strides)}")

@@ -13,7 +13,7 @@ from tilewright.passes.vec.native import signature_of
 _STRUCTURE = frozenset(
     (
         "func.func", "func.return", "arith.constant", "cf.assert", "scf.for", "scf.if", "scf.yield",
-        "scf.while", "scf.condition", "tix.dim", "tix.stride", "tix.alloc", "tix.constant",
+        "scf.while", "scf.condition", "tix.dim", "tix.stride", "tix.alloc", "tix.constant", "tix.call",
     )
 )  # fmt: skip
 _HALF_FUNCTIONS = ("select", "bitcast", "extf", "truncf")

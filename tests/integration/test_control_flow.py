@@ -7,35 +7,23 @@ import numpy as np
 import pytest
 from generated.mlir.control import control_program
 from support import assert_close, run_pipeline
+from support.each_target import GPU, compiled, on_each_target
 
 import tilewright
 from tilewright.dialects import tix
 from tilewright.passes.analysis.walks import host_ops
 from tilewright.reference.interpreter import interpret
 
-_HAS_GPU = shutil.which("nvidia-smi") is not None
-GPU = pytest.param("gpu", marks=pytest.mark.skipif(not _HAS_GPU, reason="this machine has no NVIDIA GPU"))
-on_each_target = pytest.mark.parametrize("target", ["interpreter", "cpu", "emulated", GPU, "pallas"])
 CONSTANTS = "%c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index"
 V, M, W = "tensor<?xf32>", "tensor<?x16xf32>", "tensor<16x16xf32>"
-
-
-def compiled(text, target):
-    if target in ("emulated", "gpu"):
-        pytest.importorskip("triton")
-        from support.triton_support import compile_for
-
-        return compile_for(target, text)
-    if target == "pallas":
-        pytest.importorskip("jax")
-    return tilewright.compile(text, target=target, emulate=target == "pallas")
 
 
 def normal(*shape):
     return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
 
 
-RECURRENCE = f"""func.func @main(%xs: tensor<?x8x16xf32>, %w: {W}) -> (tensor<8x16xf32>, tensor<?x8x16xf32>) {{
+RECURRENCE = f"""func.func @main(%xs: tensor<?x8x16xf32>, %w: {W})
+    -> (tensor<8x16xf32>, tensor<?x8x16xf32>) {{
   {CONSTANTS}
   %steps = tensor.dim %xs, %c0 : tensor<?x8x16xf32>
   %zeros = arith.constant dense<0.0> : tensor<8x16xf32>
@@ -180,15 +168,16 @@ def test_a_trip_allocates_nothing_and_copies_nothing(text, kernels, last):
 @pytest.mark.skipif(shutil.which("mlir-opt-22") is None, reason="mlir-opt-22 is not installed")
 @pytest.mark.parametrize("target", ["interpreter", "cpu", "emulated", GPU])
 def test_a_product_that_mlir_has_tiled(target):
+    handle = "!transform.any_op"
     source = f"""module attributes {{transform.with_named_sequence}} {{
       func.func @main(%a: {M}, %b: {W}, %c: {M}) -> {M} {{
         %r = linalg.matmul ins(%a, %b : {M}, {W}) outs(%c : {M}) -> {M}
         return %r : {M}
       }}
       transform.named_sequence @__transform_main(%root: !transform.any_op) {{
-        %op = transform.structured.match ops{{["linalg.matmul"]}} in %root : (!transform.any_op) -> !transform.any_op
+        %op = transform.structured.match ops{{["linalg.matmul"]}} in %root : ({handle}) -> {handle}
         %tiled, %loops:3 = transform.structured.tile_using_for %op tile_sizes [4, 8, 6]
-          : (!transform.any_op) -> (!transform.any_op, !transform.any_op, !transform.any_op, !transform.any_op)
+          : ({handle}) -> ({handle}, {handle}, {handle}, {handle})
         transform.yield
       }}
     }}"""

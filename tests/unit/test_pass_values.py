@@ -23,6 +23,7 @@ from tilewright.reference.values import dtype_of
 LIT = Path(__file__).parents[1] / "lit"
 CHECKED_ELSEWHERE = {
     "lower": "test_corpus.py",
+    "inline": "test_layers.py",
     "legalize-simd": "test_simd_values.py",
     "apply-tuning": "test_tuning.py",
     "stabilize-scatters": "test_determinism.py",

@@ -60,9 +60,12 @@ class Buffer:
     @staticmethod
     def holding(value: Value, strides: Sequence[int] | None = None) -> "Buffer":
         buffer = Buffer.allocate(value.data.shape, value.data.dtype, strides=strides)
-        buffer._view(buffer.storage)[...] = value.data
-        buffer._view(buffer.unwritten)[...] = False if value.poison is None else value.poison
+        buffer.fill(value)
         return buffer
+
+    def fill(self, value: Value) -> None:
+        self._view(self.storage)[...] = value.data
+        self._view(self.unwritten)[...] = False if value.poison is None else value.poison
 
     def contents(self) -> Value:
         unwritten = self._view(self.unwritten)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType
@@ -11,6 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import layout_of
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.errors import Error
+from tilewright.reference.control_ops import call
 from tilewright.reference.machine import Body, Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, load, shape_in, store, strides_for
 from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters
@@ -111,7 +112,16 @@ def _check(machine: Machine, op: tix.CheckOp, operands: list[Value]) -> list[Val
     return [operands[0]]
 
 
+def _call(machine: Machine, op: tix.CallOp, operands: list[Any]) -> list[Datum]:
+    count = len(op.arguments)
+    results = call(machine, machine.functions[op.callee.root_reference.data], operands[:count])
+    for destination, result in zip(operands[count:], results, strict=False):
+        destination.fill(cast(Buffer, result).contents())
+    return results if op.results else []
+
+
 HANDLERS: dict[str, Handler] = {
+    "tix.call": _call,
     "tix.dim": _dim,
     "tix.stride": _stride,
     "tix.empty": empty,

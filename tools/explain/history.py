@@ -22,6 +22,8 @@ from tilewright.frontends.printer import print_module
 from tilewright.lowering.pipelines.manager import expand_passes, run_pass
 from tilewright.lowering.pipelines.syntax import format_pass
 from tilewright.passes.analysis.walks import host_ops
+from tilewright.passes.common.inline import Inline
+from tilewright.passes.common.share_layers import ShareLayers
 
 _KERNELS = ("tix.kernel", "vec.parallel", "tile.kernel", "tile.try_descriptors")
 
@@ -63,7 +65,9 @@ def kernels_of(function: FuncOp) -> list[Operation]:
 
 
 def record_history(module: ModuleOp, passes: Sequence[ModulePass], context: Context) -> History:
-    history = History(module, expand_passes(passes), [Stage("input", print_module(module))])
+    # Each layer has its own lines in the source and its own time, so none is shared.
+    steps = [Inline(layers=True) if isinstance(step, ShareLayers) else step for step in expand_passes(passes)]
+    history = History(module, steps, [Stage("input", print_module(module))])
     names = {location_of(op): op.name for op in module.walk(region_first=True) if op.results}
     _note_stage(history, names)
     for pass_ in history.passes:

@@ -14,6 +14,7 @@ from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.emitted import Emitted
+from tilewright.entry_points import shared_functions
 from tilewright.lowering.emit.cpp.code import Variable
 from tilewright.lowering.emit.cpp.isas import TABLES
 from tilewright.lowering.emit.cpp.library import Library
@@ -56,6 +57,12 @@ def emit_cpp(module: ModuleOp) -> Emitted:
         )
     table = TABLES.get(isa.name)
     unit, entries = Unit(isa, Library(table.helpers if table else ())), entries_of(module)
+    for number, (name, function) in enumerate(shared_functions(module).items()):
+        check_input(function)
+        # No symbol of an entry starts like this.
+        unit.callees[name] = _emit_body(function, _results_of(function), Statements(unit, f"layer{number}"))[
+            0
+        ]
     for function, entry in entries:
         check_input(function)
         results = _results_of(function)
@@ -117,7 +124,10 @@ def _bind_sizes(function: FuncOp, statements: Statements) -> list[Variable]:
     return variables
 
 
-def _emit_entry(function: FuncOp, results: list[tix.AllocOp], statements: Statements) -> None:
+def _emit_body(
+    function: FuncOp, results: list[tix.AllocOp], statements: Statements
+) -> tuple[str, list[Variable], list[Variable]]:
+    """Gives its name, and its parameters: the buffers and then the sizes."""
     sizes, buffers = _bind_sizes(function, statements), []
     named: list[tuple[str, SSAValue]] = [
         (f"arg{n}", x) for n, x in enumerate(function.args) if is_buffer(x.type)
@@ -127,13 +137,18 @@ def _emit_entry(function: FuncOp, results: list[tix.AllocOp], statements: Statem
         statements.variables[value] = buffers[-1]
     statements.emit(list(function.body.block.ops)[:-1])
     body = f"{statements.symbol}_body"
+    statements.unit.definitions.append(statements.code.function(f"static int {body}", [*buffers, *sizes]))
+    return body, buffers, sizes
+
+
+def _emit_entry(function: FuncOp, results: list[tix.AllocOp], statements: Statements) -> None:
+    body, buffers, sizes = _emit_body(function, results, statements)
     arguments = [f"({buffer.ctype})buffers[{n}]" for n, buffer in enumerate(buffers)]
     arguments += [f"sizes[{n}]" for n in range(len(sizes))]
     parameters = "void* const*" + " buffers" * bool(buffers), "const int64_t*" + " sizes" * bool(sizes)
-    statements.unit.definitions += [
-        statements.code.function(f"static int {body}", [*buffers, *sizes]),
-        f'extern "C" int {call(statements.symbol, *parameters)} {{\n  return {call(body, *arguments)};\n}}',
-    ]
+    statements.unit.definitions.append(
+        f'extern "C" int {call(statements.symbol, *parameters)} {{\n  return {call(body, *arguments)};\n}}'
+    )
 
 
 def _emit_shapes(function: FuncOp, results: list[tix.AllocOp], statements: Statements) -> None:

@@ -41,6 +41,8 @@ class Unit:
     failures: FailureTable = field(default_factory=FailureTable)
     codes: dict[Operation, int] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)
+    callees: dict[str, str] = field(default_factory=dict)
+    """The C++ name of each function that a `tix.call` runs."""
 
 
 class Statements:
@@ -103,6 +105,11 @@ class Statements:
                 self._branch(op)
             case vec.ParallelOp():
                 self._parallel(op)
+            case tix.CallOp():
+                launch = call(
+                    self.unit.callees[op.callee.root_reference.data], *map(self.operand, op.operands)
+                )
+                self.code.line(f"if (const int code = {launch}) return code;")
             case tix.AllocOp():
                 self._allocate(op)
             case tix.ConstantOp():

@@ -1,7 +1,7 @@
 """Which values of host code JAX traces, and which allocations each memref may stand for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from xdsl.dialects import scf
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -9,11 +9,11 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.control import Control, slots_of
 from tilewright.dialects.common.scalar import function_of
 from tilewright.dialects.pallas import ViewOp
 from tilewright.lowering.emit.pallas.source import name_of
 from tilewright.lowering.emit.python.code import Code
-from tilewright.lowering.emit.python.host import ControlFlow
 from tilewright.lowering.emit.python.scalars import spell_on_host
 from tilewright.passes.analysis.walks import is_inside, terminator
 
@@ -27,10 +27,10 @@ class Flow:
 
     def __init__(self, ops: Sequence[Operation]) -> None:
         self._sources: dict[SSAValue, list[SSAValue]] = defaultdict(list)
-        for op in (op for op in ops if isinstance(op, ControlFlow)):
-            for targets, values in _hand_overs(op):
-                for target, value in zip(targets, values, strict=True):
-                    self._sources[target].append(value)
+        for op in (op for op in ops if isinstance(op, Control)):
+            for slot in slots_of(op):
+                for target in slot.targets:
+                    self._sources[target] += (source.value for source in slot.sources)
         self._beyond_python = {op for op in ops if _is_beyond_python(op)}
         self._in_python = self._settling_sizes(ops)
         self._buffers = {value: self._find_buffers(value) for value in self._sources if is_buffer(value.type)}
@@ -42,7 +42,7 @@ class Flow:
         """Whether `op` is a loop or a branch of JAX's own."""
         if isinstance(op, scf.IfOp):
             return op.cond in self.traced
-        return isinstance(op, ControlFlow) and op not in self._in_python
+        return isinstance(op, Control) and op not in self._in_python
 
     def buffers(self, memref: SSAValue) -> list[SSAValue]:
         """The allocations, constants and arguments that it may stand for."""
@@ -68,7 +68,7 @@ class Flow:
             if (op := _op_of(value)) in self._beyond_python:
                 problem = "a size depends on its result, and JAX needs sizes while it traces"
                 raise error_at(op, f"cannot emit '{name_of(op)}' as Pallas: {problem}")
-            if isinstance(op, ControlFlow):
+            if isinstance(op, Control):
                 found.add(op)
                 pending += [*_deciding(op), *self._sources.get(value, ())]
             elif function_of(op) is not None:
@@ -80,7 +80,7 @@ class Flow:
         while count != len(traced):
             count = len(traced)
             for op in ops:
-                if isinstance(op, ControlFlow):
+                if isinstance(op, Control):
                     own = [*op.results, *(a for r in op.regions for block in r.blocks for a in block.args)]
                     fed = (value for value in own if not traced.isdisjoint(self._sources.get(value, ())))
                     traced.update(own if self.is_traced(op) else fed)
@@ -107,20 +107,7 @@ def _sizes_of(op: Operation) -> Sequence[SSAValue]:
     return op.extents if isinstance(op, tile.KernelOp) else op.sizes if isinstance(op, tix.AllocOp) else ()
 
 
-def _deciding(op: ControlFlow) -> Sequence[SSAValue]:
+def _deciding(op: Control) -> Sequence[SSAValue]:
     if isinstance(op, scf.WhileOp):
         return terminator(op.before_region.block).operands[:1]
     return [op.cond] if isinstance(op, scf.IfOp) else [op.lb, op.ub, op.step]
-
-
-def _hand_overs(op: ControlFlow) -> Iterator[tuple[Sequence[SSAValue], Sequence[SSAValue]]]:
-    """Pairs of block arguments or results, and values that they take."""
-    ends = [terminator(block).operands for region in op.regions for block in region.blocks]
-    if isinstance(op, scf.IfOp):
-        yield from ((op.results, values) for values in ends)
-    elif isinstance(op, scf.ForOp):
-        carried = op.body.block.args[1:]
-        yield from ((carried, op.iter_args), (carried, ends[0]), (op.results, carried))
-    else:
-        before, after, passed = op.before_region.block.args, op.after_region.block.args, ends[0][1:]
-        yield from ((before, op.operands), (before, ends[1]), (after, passed), (op.results, passed))

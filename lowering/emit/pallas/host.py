@@ -15,13 +15,14 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import bit_width, constant_of, function_of, is_float, signed_range
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.lowering.emit.pallas.flow import Flow
 from tilewright.lowering.emit.pallas.functions import Operand, constant, held_as, jax_type, spell, static
 from tilewright.lowering.emit.pallas.source import PallasSource, unsupported
 from tilewright.lowering.emit.python.code import Code, Function, as_tuple
-from tilewright.lowering.emit.python.host import ControlFlow, HostPrinter, print_bytes
+from tilewright.lowering.emit.python.host import HostPrinter, print_bytes
 from tilewright.passes.analysis.walks import ancestors, is_inside
 
 _READING_ALL_BITS = ("uitofp", "bitcast")
@@ -189,18 +190,18 @@ class JaxPrinter(HostPrinter):
     def _declare_variables(self, values: Sequence[SSAValue]) -> list[str]:
         return [self.declare(value) for value in values if self._has_variable(value)]
 
-    def _threaded(self, op: ControlFlow) -> list[str]:
+    def _threaded(self, op: Control) -> list[str]:
         """The variables from outside that `op` assigns."""
         memrefs = (memref for written in self.written_by(op) for memref in self.flow.buffers(written))
         buffers = (b for memref in memrefs if not is_inside(memref, op) for b in self._buffers(memref))
         return [*["failed"] * self.has_flags, *dict.fromkeys(self.names[buffer] for buffer in buffers)]
 
     def print_op(self, op: Operation) -> None:
-        if isinstance(op, ControlFlow):
+        if isinstance(op, Control):
             self._require_equal_sizes(op)
         super().print_op(op)
 
-    def _require_equal_sizes(self, op: ControlFlow) -> None:
+    def _require_equal_sizes(self, op: Control) -> None:
         arguments = (arg for region in op.regions for block in region.blocks for arg in block.args)
         memrefs = (v for v in (*op.results, *arguments) if is_buffer(v.type) and None in shape_of(v.type))
         choices = (self._buffers(memref) for memref in memrefs if memref in self.flow.traced)

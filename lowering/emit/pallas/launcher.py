@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.dialects import tile
+from tilewright.dialects import tile, tix
 from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import integer_of
 from tilewright.dialects.pallas import UNIT, RefOp, ViewOp
 from tilewright.lowering.emit.pallas.functions import jax_type
@@ -15,14 +16,13 @@ from tilewright.lowering.emit.pallas.host import JaxPrinter
 from tilewright.lowering.emit.pallas.kernel import Signature, print_kernel
 from tilewright.lowering.emit.pallas.source import PallasSource
 from tilewright.lowering.emit.python.code import as_tuple
-from tilewright.lowering.emit.python.host import ControlFlow
 from tilewright.passes.analysis.walks import host_blocks_of, host_ops
 
 
 class LauncherPrinter(JaxPrinter):
     def __init__(self, function: FuncOp, symbol: str, source: PallasSource) -> None:
         super().__init__(function, symbol, source)
-        self._reorders_checks = self.has_flags or any(isinstance(op, ControlFlow) for op in self.ops)
+        self._reorders_checks = self.has_flags or any(isinstance(op, Control) for op in self.ops)
         """Whether the first check to fail may not be the one with the lowest number."""
         self._kernels: dict[Operation, tuple[str, Signature]] = {}
         for kernel in (op for op in self.ops if isinstance(op, tile.KernelOp)):
@@ -34,9 +34,10 @@ class LauncherPrinter(JaxPrinter):
         source.needs_x64 |= self.is_wide
 
     def written_by(self, op: Operation) -> list[SSAValue]:
-        ops = (inner for block in host_blocks_of(op) for inner in host_ops(block))
+        ops = [inner for block in host_blocks_of(op) for inner in host_ops(block)]
+        outs = [out for inner in ops if isinstance(inner, tix.CallOp) for out in inner.destinations]
         signatures = (self._kernels[inner][1] for inner in ops if inner in self._kernels)
-        return [ref.buffer for signature in signatures for ref in signature.outputs]
+        return [*outs, *(ref.buffer for signature in signatures for ref in signature.outputs)]
 
     def print_op(self, op: Operation) -> None:
         # These alias a buffer, so each call takes them from its latest contents.

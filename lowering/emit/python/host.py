@@ -4,9 +4,10 @@ import base64
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -14,15 +15,16 @@ from xdsl.traits import IsTerminator
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, function_of, type_name
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import DTYPES
+from tilewright.entry_points import functions_of
 from tilewright.lowering.emit.python.code import Code, Function, as_tuple
 from tilewright.lowering.emit.python.scalars import host_constant, spell_on_host
 from tilewright.lowering.emit.python.source import Source
-from tilewright.passes.analysis.walks import ancestors, host_ops
+from tilewright.passes.analysis.walks import ancestors, host_ops, terminator
 
-ControlFlow = scf.ForOp | scf.WhileOp | scf.IfOp
 # Python takes 20 nested loops and `with`s and 100 levels of indentation, of which a launch needs a few.
 _MOST_NESTED_LOOPS, _MOST_NESTED = 16, 64
 
@@ -35,6 +37,13 @@ class HostPrinter(ABC):
             raise error_at(function, f"cannot emit a function of several blocks as {self.language}")
         self.body = function.body.block
         self.ops = host_ops(self.body)
+        defined = functions_of(cast(ModuleOp, function.parent_op()))
+        self.callees = {
+            op: defined[op.callee.root_reference.data].body.block
+            for op in self.ops
+            if isinstance(op, tix.CallOp)
+        }
+        self.ops += [op for block in dict.fromkeys(self.callees.values()) for op in host_ops(block)]
         for op in self.ops:
             _require_printable(op)
         self.symbol = symbol
@@ -116,6 +125,11 @@ class HostPrinter(ABC):
             case tix.DimOp():
                 size = f"{self.text(op.buffer)}.shape[{op.axis.value.data}]"
                 self.out.line(f"{self.declare(op.result)} = {size}")
+            case tix.CallOp() if op.destinations:
+                self.bind(terminator(self.callees[op]).operands, op.destinations)
+                self.print_block(self.callees[op], op.arguments)
+            case tix.AllocOp() if op.result in self._bindings:
+                pass
             case tix.AllocOp():
                 dynamic = map(self.text, op.sizes)
                 shape = [next(dynamic) if size is None else str(size) for size in shape_of(op.result.type)]
@@ -213,7 +227,7 @@ def _from_data(ops: Sequence[Operation]) -> set[SSAValue]:
     """The values that are loaded or carried, and those that follow from them."""
     found: set[SSAValue] = set()
     for op in ops:
-        if isinstance(op, ControlFlow):
+        if isinstance(op, Control):
             counts = isinstance(op, scf.ForOp)
             found.update(
                 op.results, *(block.args[counts:] for region in op.regions for block in region.blocks)
@@ -228,7 +242,7 @@ def _require_printable(op: Operation) -> None:
         for type_ in (*op.operand_types, *op.result_types):
             if type_ not in ELEMENT_TYPES.values():
                 raise error_at(op, f"cannot emit '{function}' of {type_} outside a kernel")
-    elif isinstance(op, ControlFlow):
+    elif isinstance(op, Control):
         if "unsignedCmp" in op.attributes:
             raise error_at(op, "cannot emit a loop with unsigned bounds")
         nest = [op, *ancestors(op)]

@@ -1,5 +1,6 @@
 """From values to buffers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,8 +15,9 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import Control, slots_of
 from tilewright.dialects.common.nodes import operands_of, ops_of, walk
+from tilewright.entry_points import shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import functions, host_blocks, host_ops, terminator
+from tilewright.passes.analysis.walks import functions, host_blocks, host_ops, ops_in, terminator
 from tilewright.passes.common.bufferize.plan import Plan, on_tensors
 from tilewright.passes.common.bufferize.variables import Variable, buffer_type
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -32,6 +34,7 @@ class Bufferize(ModulePass):
     - A destination with contents is updated in place if this is its last use, and copied otherwise.
     - A tensor that a loop carries or a branch yields stays in one buffer. Where its old value is still read
       while the new one is written, two buffers change places. They are allocated outside, as temporaries are.
+    - A `tix.call` gets `outs` for its results, and for the temporaries of its callee.
     - Every returned value is a buffer of its own: an argument, a constant, a repeat or one of two buffers
       that change places is copied.
     """
@@ -40,11 +43,14 @@ class Bufferize(ModulePass):
     contract = Contract(Stage.TIX, Stage.BUFFERS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        callees = shared_functions(op)
+        for function in callees.values():
+            _bufferize(function, callees, returns_temporaries=True)
         for function in functions(op):
-            bufferize(function)
+            _bufferize(function, callees, returns_temporaries=False)
 
 
-def bufferize(function: FuncOp) -> None:
+def _bufferize(function: FuncOp, callees: Mapping[str, FuncOp], returns_temporaries: bool) -> None:
     body = function.body.block
     if not any(map(_is_tensor, (*body.args, *(result for op in host_ops(body) for result in op.results)))):
         return
@@ -56,12 +62,16 @@ def bufferize(function: FuncOp) -> None:
         ):
             raise error_at(op, f"cannot bufferize '{op.name}': run linalg-to-tix first")
     remove_dead_code(body)
-    plan = Plan(function)
+    plan = Plan(function, callees)
     for argument in filter(_is_tensor, body.args):
         Rewriter.replace_value_with_new_type(argument, buffer_type(argument.type))
     _Rewriter(plan).rewrite(body)
-    function.function_type = FunctionType.from_lists(body.arg_types, terminator(body).operand_types)
     remove_dead_code(body)
+    end = terminator(body)
+    if returns_temporaries:
+        static = [op.result for op in ops_in(body, tix.AllocOp) if not op.sizes]
+        end.operands = list(dict.fromkeys([*end.operands, *static]))
+    function.function_type = FunctionType.from_lists(body.arg_types, end.operand_types)
 
 
 def _is_tensor(value: SSAValue) -> bool:
@@ -88,6 +98,11 @@ class _Rewriter:
             elif isinstance(op, tix.EmptyOp):
                 allocation = tix.AllocOp(buffer_type(op.result.type), op.sizes)
                 replace(op, self.builder.before(op).insert(allocation).results)
+            elif isinstance(op, tix.CallOp):
+                outs = [self.buffers[variable] for variable in self.plan.outs[op]]
+                callee = self.plan.callees[op.callee.root_reference.data]
+                self.builder.before(op).insert(tix.CallOp(callee, op.arguments, outs))
+                replace(op, outs[: len(op.results)])
             elif isinstance(op, tix.KernelOp):
                 self._rewrite_kernel(op, [self.buffers[self.plan.variable[r]] for r in op.results])
         for first, second in self.plan.swaps.get(terminator(block), ()):

@@ -5,7 +5,7 @@ Only the last use of an owned tensor may overwrite it or pass it on.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from xdsl.dialects import scf
@@ -29,7 +29,9 @@ def on_tensors(slots: Iterable[Slot]) -> list[Slot]:
 
 
 class Plan:
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
+        self.callees = callees
+        self.outs: dict[tix.CallOp, list[Variable]] = {}
         self.variable: dict[SSAValue, Variable] = {}
         self.swaps: dict[Operation, list[tuple[Variable, Variable]]] = defaultdict(list)
         """Those that a terminator makes, in order, to leave each value in the variable of its slot."""
@@ -73,6 +75,8 @@ class _BlockPlan:
                 first = len(op.operands) - len(op.results)
                 for result in op.results:
                     self.plan.variable[result] = self._claim(Source(op, first + result.index), result)
+            elif isinstance(op, tix.CallOp) and op.results:
+                self._call(op)
             elif isinstance(op, scf.IfOp):
                 self._branch(op)
             elif isinstance(op, scf.ForOp | scf.WhileOp):
@@ -112,7 +116,7 @@ class _BlockPlan:
         leaves = user is self.end or target in self.plan.wanted
         wanted = wanted or self.plan.wanted.get(target)
         if isinstance(value.owner, tix.EmptyOp):
-            return self._take(value.owner, user, wanted, leaves)
+            return self._take(value, user, wanted, leaves)
         is_last = value in self.owned and self.last_use[value] is user
         if is_last and (user is self.end or sum(user.is_ancestor(use.operation) for use in value.uses) == 1):
             self.owned.remove(value)
@@ -122,15 +126,13 @@ class _BlockPlan:
     def _copy(self, source: Source, wanted: Variable | None, leaves: bool) -> Variable:
         source.set(copy := copy_of(source.value, self.plan.builder.before(source.user)))
         kernel = cast(tix.KernelOp, copy.owner)
-        self.plan.variable[copy] = self._take(
-            cast(tix.EmptyOp, kernel.destinations[0].owner), kernel, wanted, leaves
-        )
+        self.plan.variable[copy] = self._take(kernel.destinations[0], kernel, wanted, leaves)
         return self.plan.variable[copy]
 
-    def _take(self, empty: tix.EmptyOp, user: Operation, wanted: Variable | None, leaves: bool) -> Variable:
-        if wanted is not None and self._has_sizes(empty.result, wanted):
+    def _take(self, model: SSAValue, user: Operation, wanted: Variable | None, leaves: bool) -> Variable:
+        if wanted is not None and self._has_sizes(model, wanted):
             return self.pool.take_like(wanted)
-        return self.pool.take(empty, user, leaves)
+        return self.pool.take(model, user, leaves)
 
     def _has_sizes(self, value: SSAValue, variable: Variable) -> bool:
         """Whether that is certain before any kernel of the block runs."""
@@ -138,6 +140,16 @@ class _BlockPlan:
         buffer = variable.allocation.result
         same_type = buffer_type(value.type) == buffer.type
         return same_type and self._analysis.sizes(value) == self._analysis.sizes(buffer)
+
+    def _call(self, op: tix.CallOp) -> None:
+        """The callee returns its temporaries after its results, so that all layers use the same ones."""
+        plan, callee = self.plan, self.plan.callees[op.callee.root_reference.data]
+        outs = [self._take(r, op, plan.wanted.get(r), r in plan.wanted) for r in op.results]
+        plan.variable.update(zip(op.results, outs, strict=True))
+        extra = terminator(callee.body.block).operands[len(outs) :]
+        plan.outs[op] = [*outs, *(self.pool.take(buffer, op, False) for buffer in extra)]
+        for variable in reversed(plan.outs[op][len(outs) :]):
+            self.pool.release(variable)
 
     # Leaving a region
 

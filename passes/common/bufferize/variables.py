@@ -10,13 +10,14 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import layout_of, memref_type, shape_of
-from tilewright.dialects.common.nodes import key_of
+from tilewright.dialects.common.nodes import key_of, remembered
 from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.walks import parent_block
 from tilewright.passes.edits.host_code import blocks_around, holder_in, home_of, sizes_ahead
 
 
+@remembered
 def buffer_type(tensor: Attribute) -> Attribute:
     return memref_type(element_type(tensor), shape_of(tensor), layout_of(tensor))
 
@@ -57,23 +58,22 @@ class Pool:
             if variable.home in visible:
                 self.release(variable)
 
-    def take(self, empty: tix.EmptyOp, user: Operation, leaves: bool) -> Variable:
-        """One for `user` to fill. If its value `leaves` a region, it must be allocated outside."""
-        sizes, block = self._analysis.sizes(empty.result), parent_block(user)
-        kind = key_of(empty.result.type), tuple(sizes)
+    def take(self, model: SSAValue, user: Operation, leaves: bool) -> Variable:
+        """One like the empty or static `model`, for `user`. What `leaves` a region is allocated outside."""
+        sizes, block, type_ = self._analysis.sizes(model), parent_block(user), buffer_type(model.type)
+        kind = key_of(type_), tuple(sizes)
+        operands = list(model.owner.sizes) if isinstance(model.owner, tix.EmptyOp) else []
         home = home_of(sizes, block)
-        if empty.sizes and not leaves:
+        if operands and not leaves:
             # A branch may be there to rule out sizes that cannot be allocated.
             home = next(b for b in blocks_around(block) if b is home or _is_branch(b))
         if (spare := self._reuse(kind, False, home if leaves else None)) is not None:
             return spare
-        build, operands = self._builder.before(holder_in(home, user)), list(empty.sizes)
+        build = self._builder.before(holder_in(home, user))
         if home is not block:
-            dynamic = (
-                n for n, static in zip(sizes, shape_of(empty.result.type), strict=True) if static is None
-            )
+            dynamic = (n for n, static in zip(sizes, shape_of(type_), strict=True) if static is None)
             operands = sizes_ahead(dynamic, self._analysis, build)
-        return self._allocate(build, buffer_type(empty.result.type), operands, kind)
+        return self._allocate(build, type_, operands, kind)
 
     def take_like(self, model: Variable) -> Variable:
         """`model` if it is free, or else one that can change places with it."""

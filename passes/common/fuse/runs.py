@@ -21,7 +21,7 @@ class Run(NamedTuple):
 
 
 def runs_of(function: FuncOp) -> list[Run]:
-    """A run ends at a loop or a branch, where the host reads a tensor, and with an update in place."""
+    """A run ends at a loop, a branch, a call or a host read, and with an update in place."""
     runs = []
     for block in host_blocks(function.body.block):
         kernels: list[tix.KernelOp] = []
@@ -31,7 +31,7 @@ def runs_of(function: FuncOp) -> list[Run]:
                 if overwritten := list(filter(is_carried, op.destinations)):
                     runs.append(Run(kernels, cast(Operation, op.next_op), overwritten))
                     kernels = []
-            elif kernels and (isinstance(op, Control | tix.LoadOp) or op.next_op is None):
+            elif kernels and (isinstance(op, Control | tix.CallOp | tix.LoadOp) or op.next_op is None):
                 runs.append(Run(kernels, op, []))
                 kernels = []
     return runs

@@ -50,9 +50,11 @@ func.func @f(%x: tensor<4xf32>, %n: index, %z: f32) {
 // -----
 
 func.func @f(%x: tensor<4xf32>, %n: index, %z: f32) {
-  // expected-error @below {{'scf.for' on tensors is not supported}}
-  %0 = scf.for %i = %n to %n step %n iter_args(%t = %x) -> (tensor<4xf32>) {
-    scf.yield %t : tensor<4xf32>
+  %e = tensor.empty(%n) : tensor<?xf32>
+  // expected-error @below {{a tensor that scf.for carries changes its size, which is not supported}}
+  %0 = scf.for %i = %n to %n step %n iter_args(%t = %e) -> (tensor<?xf32>) {
+    %longer = tensor.concat dim(0) %t, %x : (tensor<?xf32>, tensor<4xf32>) -> tensor<?xf32>
+    scf.yield %longer : tensor<?xf32>
   }
   return
 }

@@ -115,9 +115,12 @@ func.func @strided_insertion(%x: tensor<4xf32>, %y: tensor<40xf32>) -> tensor<40
 }
 
 // CHECK-LABEL: @branches_on_tensors(
-// CHECK: scf.if
+// CHECK: tix.store
+// CHECK: %[[HOLDS:.*]] = tix.load
+// CHECK-NEXT: scf.if %[[HOLDS]]
 // CHECK: math.exp
-// CHECK: arith.select
+// CHECK: } else {
+// CHECK-NEXT: scf.yield %x
 func.func @branches_on_tensors(%c: tensor<i1>, %x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = tensor.extract %c[] : tensor<i1>
   %r = scf.if %0 -> tensor<4xf32> {

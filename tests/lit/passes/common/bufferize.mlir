@@ -177,7 +177,7 @@ func.func @swaps_two_buffers_in_a_loop(%x: tensor<4xf32>, %n: index) -> tensor<4
   %c4 = arith.constant 4 : index
   %r = scf.for %t = %c0 to %n step %c1 iter_args(%a = %x) -> (tensor<4xf32>) {
     %e = tix.empty() : tensor<4xf32>
-    %b = tix.kernel (%i < %c4) outs(%o = %e) -> tensor<4xf32> {
+    %b = tix.kernel (%i < %c4) outs(%o = %e : tensor<4xf32>) {
       %j = arith.xori %i, %c1 : index
       %v = tix.load %a[%j] : tensor<4xf32>
       tix.store %v, %o[%i] : tensor<4xf32>
@@ -196,7 +196,7 @@ func.func @updates_one_buffer_in_a_loop(%x: tensor<4xf32>) -> tensor<4xf32> {
   %c1 = arith.constant 1 : index
   %c3 = arith.constant 3 : index
   %r = scf.for %t = %c0 to %c3 step %c1 iter_args(%a = %x) -> (tensor<4xf32>) {
-    %b = tix.kernel () outs(%o = %a) -> tensor<4xf32> {
+    %b = tix.kernel () outs(%o = %a : tensor<4xf32>) {
       %v = tix.load %x[%c3] : tensor<4xf32>
       tix.store %v, %o[%t] : tensor<4xf32>
     }

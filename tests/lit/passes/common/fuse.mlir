@@ -404,17 +404,17 @@ func.func @keeps_kernels_out_of_a_loop_and_reads_out_of_an_update(%x: tensor<4xf
   %c4 = arith.constant 4 : index
   %e = tix.empty() : tensor<4xf32>
   %s = tix.empty() : tensor<f32>
-  %y = tix.kernel (%i < %c4) outs(%o = %e) -> tensor<4xf32> {
+  %y = tix.kernel (%i < %c4) outs(%o = %e : tensor<4xf32>) {
     %v = tix.load %x[%i] : tensor<4xf32>
     %w = arith.negf %v : f32
     tix.store %w, %o[%i] : tensor<4xf32>
   }
   %r = scf.for %t = %c0 to %c4 step %c1 iter_args(%a = %x) -> (tensor<4xf32>) {
-    %first = tix.kernel () outs(%o = %s) -> tensor<f32> {
+    %first = tix.kernel () outs(%o = %s : tensor<f32>) {
       %v = tix.load %a[%c0] : tensor<4xf32>
       tix.store %v, %o[] : tensor<f32>
     }
-    %b = tix.kernel () outs(%o = %a) -> tensor<4xf32> {
+    %b = tix.kernel () outs(%o = %a : tensor<4xf32>) {
       %v = tix.load %first[] : tensor<f32>
       %w = tix.load %y[%t] : tensor<4xf32>
       %sum = arith.addf %v, %w : f32

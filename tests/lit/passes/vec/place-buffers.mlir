@@ -24,10 +24,10 @@ func.func @by_size(%x: memref<1xf32>) -> memref<1xf32> {
   vec.parallel (%task < %c1) threaded %false {
     %row = tix.alloc() : memref<4096xf32>
     %panel = tix.alloc() : memref<65536xf32>
-    %a = vec.load %x[%c0] : memref<1xf32> -> f32
-    vec.store %a, %panel[%c1] : f32 to memref<65536xf32>
-    %b = vec.load %panel[%c1] : memref<65536xf32> -> f32
-    vec.store %b, %y[%c0] : f32 to memref<1xf32>
+    %a = vec.load %x[%c0] from memref<1xf32> -> f32
+    vec.store %a, %panel[%c1] of f32 to memref<65536xf32>
+    %b = vec.load %panel[%c1] from memref<65536xf32> -> f32
+    vec.store %b, %y[%c0] of f32 to memref<1xf32>
   }
   return %y : memref<1xf32>
 }

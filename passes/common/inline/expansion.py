@@ -22,7 +22,6 @@ def check_expansion(module: ModuleOp) -> None:
     try:
         order = list(TopologicalSorter(callees).static_order())
     except CycleError as error:
-        # Inlining would find the cycle too, but perhaps only after it has expanded the rest.
         callee, caller = error.args[1][:2]
         calls = (op for op in functions[caller].walk() if isinstance(op, CallOp))
         call = next(op for op in calls if op.callee.root_reference.data == callee)
