@@ -6,6 +6,11 @@ from pathlib import Path
 BLOCK = Path(__file__).parents[1] / "tests" / "corpus" / "transformer_block.mlir"
 
 
+def _name(name: str, layer: int) -> str:
+    stem = name.rstrip("0123456789")
+    return f"%{stem}{1000 * (layer + 1) + int(name[len(stem) :] or 999)}"
+
+
 def stacked(text: str, count: int) -> str:
     """Flat, as an exporter writes it. Each layer has weights of its own."""
     match = re.search(r"func\.func @main\((.*?)\) -> (.*?) \{\n(.*)\n *return (%\w+)", text, re.DOTALL)
@@ -15,7 +20,7 @@ def stacked(text: str, count: int) -> str:
     for layer in range(count):
 
         def renamed(piece: str, layer: int = layer, value: str = value) -> str:
-            return re.sub(r"%(\w+)", lambda m: value if m[0] == "%arg0" else f"%l{layer}_{m[1]}", piece)
+            return re.sub(r"%(\w+)", lambda m: value if m[0] == "%arg0" else _name(m[1], layer), piece)
 
         parameters += map(renamed, weights)
         layers.append(renamed(body))

@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, MemRefTy
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -29,6 +28,7 @@ from tilewright.dialects import tile
 from tilewright.dialects.common import syntax
 from tilewright.dialects.common.buffers import memref_type, shape_of
 from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import element_type, index, integer_of
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import parse_value
@@ -47,7 +47,7 @@ class Run(NamedTuple):
 
 
 @irdl_op_definition
-class ViewOp(IRDLOperation):
+class ViewOp(OwnOp):
     """Slices, reverses, splits and drops axes. Each axis of the source has a start, and any `size by step`.
 
     Here `%v[a, b]` is `%x[2, 8 * a + b]`. A single run over several axes moves through them in row-major
@@ -143,7 +143,7 @@ class Axis(NamedTuple):
 
 
 @irdl_op_definition
-class RefOp(IRDLOperation):
+class RefOp(OwnOp):
     """The buffer itself, with the map from a kernel's blocks to its axes. It becomes a `BlockSpec`.
 
     - `B0 by 1`: the tile that program id 1 picks. The index is the tile's range, or its start.

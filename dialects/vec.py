@@ -21,7 +21,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -37,7 +36,7 @@ from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
 
 from tilewright.dialects.common import syntax
 from tilewright.dialects.common.effects import ReadsBuffer, WarmsCache, WritesBuffer
-from tilewright.dialects.common.nodes import initialize, remembered
+from tilewright.dialects.common.nodes import OwnOp, initialize, remembered
 from tilewright.dialects.common.scalar import (
     DIVISIONS,
     TRANSCENDENTALS,
@@ -88,7 +87,7 @@ def _verify_offsets(offsets: SSAValue, value: SSAValue) -> None:
 
 
 @irdl_op_definition
-class ParallelOp(IRDLOperation):
+class ParallelOp(OwnOp):
     """Independent tasks, shared among threads in equal runs when `threaded` is true.
 
     vec.parallel (%task < %count) threaded %enough_work { ... }
@@ -127,7 +126,7 @@ class ParallelOp(IRDLOperation):
 
 
 @irdl_op_definition
-class LoadOp(IRDLOperation):
+class LoadOp(OwnOp):
     """Reads a scalar, or neighbouring elements as a vector. Masked-off lanes touch no memory and hold 0.
 
     %v = vec.load %x[%offset] mask %m : vector<8xi1> from memref<4x9xf32> -> vector<8xf32>
@@ -152,7 +151,7 @@ class LoadOp(IRDLOperation):
 
 
 @irdl_op_definition
-class StoreOp(IRDLOperation):
+class StoreOp(OwnOp):
     """Writes a scalar, or a vector to neighbouring elements. Masked-off lanes touch no memory.
 
     vec.store %v, %y[%offset] mask %m : vector<8xi1> of vector<8xf32> to memref<4x9xf32>
@@ -177,7 +176,7 @@ class StoreOp(IRDLOperation):
 
 
 @irdl_op_definition
-class GatherOp(IRDLOperation):
+class GatherOp(OwnOp):
     """Reads `source[offset + offsets[lane]]` for each lane. Masked-off lanes touch no memory and hold 0.
 
     %v = vec.gather %x[%offset + %offsets : vector<8xi32>] from memref<64xf32> -> vector<8xf32>
@@ -207,7 +206,7 @@ class GatherOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ScatterOp(IRDLOperation):
+class ScatterOp(OwnOp):
     """Writes each lane to `target[offset + offsets[lane]]`, lowest lane first.
 
     vec.scatter %v, %y[%offset + %offsets : vector<8xi32>] of vector<8xf32> to memref<64xf32>
@@ -241,7 +240,7 @@ class ScatterOp(IRDLOperation):
 
 
 @irdl_op_definition
-class TransposeOp(IRDLOperation):
+class TransposeOp(OwnOp):
     """Copies a square tile between two buffers, exchanging rows and columns through registers.
 
     `target[target_offset + i * target_stride + j] = source[source_offset + j * source_stride + i]`
@@ -275,7 +274,7 @@ class TransposeOp(IRDLOperation):
 
 
 @irdl_op_definition
-class PrefetchOp(IRDLOperation):
+class PrefetchOp(OwnOp):
     """Asks for an element's cache line ahead of its use. The offset may be out of range.
 
     `level` is the nearest cache that should get the line: 1 or 2.
@@ -298,7 +297,7 @@ class PrefetchOp(IRDLOperation):
 
 
 @irdl_op_definition
-class SplatOp(IRDLOperation):
+class SplatOp(OwnOp):
     """A scalar in every lane.
 
     %v = vec.splat %x : f32 -> vector<8xf32>
@@ -319,7 +318,7 @@ class SplatOp(IRDLOperation):
 
 
 @irdl_op_definition
-class IotaOp(IRDLOperation):
+class IotaOp(OwnOp):
     """The lane numbers 0, 1, 2 and so on.
 
     %lanes = vec.iota : vector<8xi32>
@@ -340,7 +339,7 @@ class IotaOp(IRDLOperation):
 
 
 @irdl_op_definition
-class MaskOp(IRDLOperation):
+class MaskOp(OwnOp):
     """True in the lanes below `count`, which may be negative or exceed the length.
 
     %m = vec.mask %remaining : vector<8xi1>
@@ -360,7 +359,7 @@ class MaskOp(IRDLOperation):
 
 
 @irdl_op_definition
-class AnyOp(IRDLOperation):
+class AnyOp(OwnOp):
     """Whether any lane of a mask is true.
 
     %some = vec.any %m : vector<8xi1>
@@ -380,7 +379,7 @@ class AnyOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ExtractOp(IRDLOperation):
+class ExtractOp(OwnOp):
     """One lane as a scalar.
 
     %x = vec.extract %v[0] : vector<8xf32> -> f32
@@ -407,7 +406,7 @@ class ExtractOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ShuffleOp(IRDLOperation):
+class ShuffleOp(OwnOp):
     """Picks lanes from its operands laid end to end: slices, joins, reversals and deinterleaving.
 
     A pick of -1 accepts any value.
@@ -439,7 +438,7 @@ class ShuffleOp(IRDLOperation):
 
 
 @irdl_op_definition
-class PerLaneOp(IRDLOperation, NamesFunction):
+class PerLaneOp(OwnOp, NamesFunction):
     """An elementwise function for which the ISA has no vector form, applied to one lane after another.
 
     %q = vec.per_lane "divsi" %a, %b : vector<4xi64>, vector<4xi64> -> vector<4xi64>

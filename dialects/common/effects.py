@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
@@ -10,11 +11,13 @@ from xdsl.traits import (
     EffectInstance,
     MemoryEffect,
     MemoryEffectKind,
+    NoMemoryEffect,
     RecursiveMemoryEffect,
     Resource,
 )
 
-from tilewright.dialects.common.scalar import function_of
+from tilewright.dialects.common.nodes import blocks_of, operands_of, ops_of
+from tilewright.dialects.common.scalar import OP_NAMES, NamesFunction
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class CacheResource(Resource):
         return "<Cache>"
 
 
+_WITHOUT_EFFECTS = frozenset(("arith.constant", *OP_NAMES.values()))
 _FAILURE = EffectInstance(MemoryEffectKind.WRITE, resource=FailureResource())
 _HINT = EffectInstance(MemoryEffectKind.WRITE, resource=CacheResource())
 
@@ -54,11 +58,11 @@ class MayFail(MemoryEffect):
 
 
 class ReadsBuffer(MemoryEffect):
-    """The op reads its operand `source`."""
+    """The op reads its first operand."""
 
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance]:
-        return {EffectInstance(MemoryEffectKind.READ, getattr(op, "source"))}  # noqa: B009
+        return {EffectInstance(MemoryEffectKind.READ, op.operands[0])}
 
 
 class WritesBuffer(MemoryEffect):
@@ -78,33 +82,63 @@ class Effects:
     hints: bool = False
     unknown: bool = False
 
+    def include(self, other: "Effects") -> None:
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.allocates |= other.allocates
+        self.may_fail |= other.may_fail
+        self.hints |= other.hints
+        self.unknown |= other.unknown
+
     @property
     def removable(self) -> bool:
         """Whether the op can go once its results are unused."""
         return not (self.writes or self.may_fail or self.hints or self.unknown)
 
 
-def effects_of(root: Operation) -> Effects:
-    """The effects of `root` and everything in it, as seen from outside."""
+def effects_of(root: Operation, known: dict[Operation, Effects] | None = None) -> Effects:
+    """The effects of `root` and everything in it, as seen from outside.
+
+    `known` gets those of the ops in it, other than elementwise ones.
+    """
     effects = Effects()
-    private: set[SSAValue] = set()
-    for op in root.walk() if root.regions else (root,):
-        if function_of(op) is not None or op.name == "arith.constant":
-            continue
-        _add_own_effects(op, effects)
-        if root.regions:
-            private.update(arg for region in op.regions for block in region.blocks for arg in block.args)
-            private.update(op.results if op is not root and is_allocation(op) else ())
-    # A loop may carry a buffer from outside in a block argument.
-    effects.unknown |= any(_is_carried_buffer(value) for value in effects.writes & private)
-    effects.reads -= private
-    effects.writes -= private
+    if is_elementwise(root):
+        return effects
+    _add_own_effects(root, effects)
+    for block in blocks_of(root):
+        private: set[SSAValue] = set(block.args)
+        for op in ops_of(block):
+            if is_elementwise(op):
+                continue
+            effects.include(inner := effects_of(op, known))
+            if known is not None:
+                known[op] = inner
+            if is_allocation(op):
+                private.update(op.results)
+        # A loop may carry a buffer from outside in a block argument.
+        effects.unknown |= any(map(_is_carried_buffer, effects.writes & private))
+        effects.reads -= private
+        effects.writes -= private
     effects.allocates &= not root.regions or any(isinstance(t, MemRefType) for t in root.result_types)
     return effects
 
 
+def is_elementwise(op: Operation) -> bool:
+    """Such an op has no effects."""
+    return op.name in _WITHOUT_EFFECTS or isinstance(op, NamesFunction)
+
+
 def _is_carried_buffer(value: SSAValue) -> bool:
     return isinstance(value, BlockArgument) and isinstance(value.type, MemRefType)
+
+
+@cache
+def _traits_of(op_type: type[Operation]) -> list[MemoryEffect] | None:
+    """`None` if it declares nothing."""
+    traits = op_type.get_traits_of_type(MemoryEffect)  # type: ignore[type-abstract]
+    return (
+        [t for t in traits if not isinstance(t, RecursiveMemoryEffect | NoMemoryEffect)] if traits else None
+    )
 
 
 def _add_own_effects(op: Operation, effects: Effects) -> None:
@@ -114,22 +148,23 @@ def _add_own_effects(op: Operation, effects: Effects) -> None:
         effects.may_fail = True
         return
     if dialect in ("linalg", "tensor", "affine", "scf"):
-        buffers = [operand for operand in op.operands if isinstance(operand.type, MemRefType)]
+        buffers = [operand for operand in operands_of(op) if isinstance(operand.type, MemRefType)]
         effects.unknown |= dialect != "scf" and bool(buffers)
         # A buffer that is carried or yielded is read under another name.
         effects.reads.update(buffers)
         return
-    traits = op.get_traits_of_type(MemoryEffect)  # type: ignore[type-abstract]
-    effects.unknown |= not traits
-    for trait in traits:
-        if isinstance(trait, RecursiveMemoryEffect):
+    traits = _traits_of(type(op))
+    effects.unknown |= traits is None
+    for trait in traits or ():
+        if type(trait) is ReadsBuffer:
+            effects.reads.add(operands_of(op)[0])
             continue
         instances = trait.get_effects(op)
         effects.unknown |= instances is None
         for instance in instances or ():
-            if instance == _FAILURE:
+            if instance is _FAILURE:
                 effects.may_fail = True
-            elif instance == _HINT:
+            elif instance is _HINT:
                 effects.hints = True
             elif instance.kind == MemoryEffectKind.ALLOC:
                 effects.allocates = True

@@ -5,6 +5,7 @@ is why the package pins xDSL's minor version; `tests/unit/test_nodes.py` holds e
 """
 
 import functools
+from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
@@ -15,6 +16,14 @@ from xdsl.irdl import IRDLOperation, OptionalDef
 OpT = TypeVar("OpT", bound=Operation)
 T = TypeVar("T")
 _REMEMBERED = 4096
+
+
+class _PlainChecks(ABCMeta):
+    __instancecheck__ = type.__instancecheck__
+
+
+class OwnOp(IRDLOperation, metaclass=_PlainChecks):
+    """`isinstance` against an abstract class asks Python code about virtual subclasses, which ops lack."""
 
 
 def remembered(question: Callable[[Attribute], T]) -> Callable[[Attribute], T]:

@@ -87,6 +87,7 @@ OP_NAMES = {
     for dialect, functions in (("arith", _ARITH), ("math", _MATH), ("tix", _TIX))
     for function in sorted(functions)
 }
+INTEGER_ATOMICS = ("addi", "maxsi", "minsi", "andi", "ori", "xori")
 _FUNCTIONS = {op_name: function for function, op_name in OP_NAMES.items()}
 
 
@@ -197,3 +198,8 @@ def wrap(number: int, type_: Attribute) -> int:
         return number & 1
     half = 1 << (bits - 1)
     return (number + half) % (2 * half) - half
+
+
+def is_atomic(combiner: str | None, type_: Attribute) -> bool:
+    """Whether a GPU's store can combine values of this type with what is in memory."""
+    return combiner == "addf" if is_float(type_) else combiner in INTEGER_ATOMICS and bit_width(type_) >= 32

@@ -11,6 +11,7 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import layout_of, shape_of
 from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import (
     bit_width,
     definition,
@@ -85,7 +86,7 @@ class IndexAnalysis(Algebra):
 
     def forget(self, op: Operation) -> None:
         """Drops what is known of the values within `op`, after its loops have changed."""
-        for nested in op.walk():
+        for nested in walk(op):
             arguments = (arg for region in nested.regions for block in region.blocks for arg in block.args)
             for value in (*nested.results, *arguments):
                 self._exprs.pop(value, None)

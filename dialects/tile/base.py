@@ -6,7 +6,6 @@ from typing import Self, cast
 
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     traits_def,
     var_operand_def,
@@ -16,6 +15,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from tilewright.dialects.common.directives import Checked, Defined, Integers, Summands, Word, defined_value
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.schedules import add_attributes, attributes_of
 from tilewright.dialects.common.syntax import parse_attributes, require, require_types
 from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel
@@ -82,7 +82,7 @@ def require_yield(region: Region, types: Sequence[Attribute]) -> None:
     require_types("yielded values", cast(YieldOp, last).operand_types, types)
 
 
-class TileOp(IRDLOperation):
+class TileOp(OwnOp):
     custom_directives = (Checked, Defined, Integers, Summands, Word)
 
     def with_attributes(self, attributes: dict[str, Attribute]) -> Self:

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, StringAt
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     opt_operand_def,
     opt_prop_def,
@@ -22,13 +21,14 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, RecursiveMemoryEffect
 
 from tilewright.dialects.common import schedules, syntax
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.common.syntax import require
 from tilewright.dialects.tile.types import MAX_LANES, Configuration, dims_of
 
 
 @irdl_op_definition
-class KernelOp(IRDLOperation):
+class KernelOp(OwnOp):
     """One launch: the body runs once for each combination of program ids, the last changing fastest.
 
     `%p < %n by B0` makes `ceil(n / B0)` programs, and `%p < %n` makes `n`. The body must be right for

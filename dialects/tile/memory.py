@@ -18,21 +18,15 @@ from xdsl.irdl import (
 
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.effects import ReadsBuffer, WritesBuffer
-from tilewright.dialects.common.scalar import bit_width, element_type, index, is_float
+from tilewright.dialects.common.scalar import INTEGER_ATOMICS, element_type, index, is_atomic
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import TileOp, tile_format
 from tilewright.dialects.tile.kernel import enclosing_kernel
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims, require_broadcast
 
-_INTEGER_ATOMICS = ("addi", "maxsi", "minsi", "andi", "ori", "xori")
 _EVICT = "(`evict` custom<Word>($evict)^)?"
 _LOAD_CLAUSES = f"(`mask` %mask^)? (`fill` %fill^)? {_EVICT} attr-dict `:` type($result)"
 _STORE_CLAUSES = f"(`mask` %mask^)? {_EVICT} (`atomic` custom<Word>($atomic)^)? attr-dict"
-
-
-def is_atomic(combiner: str | None, type_: Attribute) -> bool:
-    """Whether a store can combine values of this type with what is in memory."""
-    return combiner == "addf" if is_float(type_) else combiner in _INTEGER_ATOMICS and bit_width(type_) >= 32
 
 
 def require_condition(value: SSAValue | None) -> None:
@@ -131,7 +125,7 @@ class Store(TileOp):
         if self.atomic is not None:
             require(
                 is_atomic(self.atomic.data, self.value.type),
-                f"expected atomic addf, or one of {', '.join(_INTEGER_ATOMICS)} on 32 or 64 bits, "
+                f"expected atomic addf, or one of {', '.join(INTEGER_ATOMICS)} on 32 or 64 bits, "
                 f"found {self.atomic.data} on {element_type(self.value.type)}",
             )
 

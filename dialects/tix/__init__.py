@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
@@ -29,6 +28,7 @@ from xdsl.traits import (
 
 from tilewright.dialects.common.buffers import layout_of, shape_of
 from tilewright.dialects.common.limits import MAX_WRITTEN_SPLAT
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import element_type, index
 from tilewright.dialects.common.schedules import HOISTED, SCRATCH, STACK
 from tilewright.dialects.common.syntax import require
@@ -45,7 +45,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _AxisQuery(IRDLOperation):
+class _AxisQuery(OwnOp):
     buffer = operand_def(Buffer)
     axis = prop_def(IntegerAttr.constr(i64))
     result = result_def(IndexType)
@@ -80,7 +80,7 @@ class StrideOp(_AxisQuery):
     name = "tix.stride"
 
 
-class _Allocation(IRDLOperation):
+class _Allocation(OwnOp):
     sizes = var_operand_def(IndexType)
     assembly_format = "`(` $sizes `)` attr-dict `:` type($result)"
 
@@ -129,7 +129,7 @@ class AllocOp(_Allocation):
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(OwnOp):
     """Read-only data, as a tensor or a row-major buffer.
 
     %w = tix.constant dense<[1.0, 2.0]> : tensor<2xf32> -> memref<2xf32>

@@ -8,7 +8,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     base,
     irdl_op_definition,
     prop_def,
@@ -20,7 +19,7 @@ from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.effects import MayFail
-from tilewright.dialects.common.nodes import walk
+from tilewright.dialects.common.nodes import OwnOp, walk
 from tilewright.dialects.common.syntax import require, require_types
 
 
@@ -33,7 +32,7 @@ class _ReadsAndWrites(MemoryEffect):
 
 
 @irdl_op_definition
-class CallOp(IRDLOperation):
+class CallOp(OwnOp):
     """Runs a private function that stays one through lowering. All shapes are static, and calls do not nest.
 
     On buffers the function only reads its arguments. The allocations that it returns are the call's `outs`.

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from xdsl.irdl import (
     AnyAttr,
-    IRDLOperation,
     VarConstraint,
     irdl_op_definition,
     operand_def,
@@ -13,11 +12,12 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import is_float, is_half, type_name
 from tilewright.dialects.common.syntax import require
 
 
-class _Activation(IRDLOperation):
+class _Activation(OwnOp):
     T: ClassVar = VarConstraint("T", AnyAttr())
     operand = operand_def(T)
     result = result_def(T)
@@ -71,7 +71,7 @@ class SoftplusOp(_Activation):
 
 
 @irdl_op_definition
-class NarrowOp(IRDLOperation):
+class NarrowOp(OwnOp):
     """Rounds f32 to f16 or bf16 for storage, to nearest even.
 
     Unlike `arith.truncf` the rounding is optional: extending the result may give the operand back.

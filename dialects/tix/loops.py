@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     region_def,
@@ -31,11 +30,12 @@ from xdsl.traits import (
 
 from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import function_of, index, integer_of
 from tilewright.dialects.common.syntax import require, require_types
 
 
-class Loop(IRDLOperation):
+class Loop(OwnOp):
     """An op whose body runs once for each point of a box `0 <= axis < extent`.
 
     `lanes` is the schedule: how many points along each axis are computed together, as the lanes of a
@@ -297,7 +297,7 @@ class ReduceOp(InnerLoop):
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
+class YieldOp(OwnOp):
     """Ends a region of `tix.reduce` or `tix.prefix` with its values."""
 
     name = "tix.yield"

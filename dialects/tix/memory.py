@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -25,6 +24,7 @@ from xdsl.irdl import (
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.directives import Checked, Element, Word
 from tilewright.dialects.common.effects import MayFail, ReadsBuffer, WarmsCache, WritesBuffer
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import element_type, index, is_float, words
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tix.loops import KernelOp, enclosing_kernel, require_kernel
@@ -58,7 +58,7 @@ def _require_writable(target: SSAValue) -> None:
 
 
 @irdl_op_definition
-class LoadOp(IRDLOperation):
+class LoadOp(OwnOp):
     """Reads one element. The indices must be in range: `tix.check` guards those that may not be.
 
     In host code it waits for the kernels ahead of it, and gives a loop its bound or a branch its condition.
@@ -86,7 +86,7 @@ class LoadOp(IRDLOperation):
 
 
 @irdl_op_definition
-class StoreOp(IRDLOperation):
+class StoreOp(OwnOp):
     """Writes one element of a kernel's `outs` or of a memref. No two iterations write the same one.
 
     tix.store %v, %out[%i, %j] : tensor<4x8xf32>
@@ -113,7 +113,7 @@ class StoreOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ScatterOp(IRDLOperation):
+class ScatterOp(OwnOp):
     """Updates one element of a kernel's `outs` or of a memref, which other iterations may update too.
 
     The indices must be in range: `tix.check` guards those that come from data. An element that no
@@ -189,7 +189,7 @@ Access = LoadOp | StoreOp | ScatterOp
 
 
 @irdl_op_definition
-class PrefetchOp(IRDLOperation):
+class PrefetchOp(OwnOp):
     """Says that an element will be accessed soon. It changes no value, and may be out of range.
 
     `offset` counts elements from the start of the buffer. `imminent` asks for the nearest cache, for an
@@ -211,7 +211,7 @@ class PrefetchOp(IRDLOperation):
 
 
 @irdl_op_definition
-class CheckOp(IRDLOperation):
+class CheckOp(OwnOp):
     """Gives `position` back if `0 <= position < bound`, and otherwise fails the call with `message`.
 
     No access is made through a position that failed.

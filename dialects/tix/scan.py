@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     SameVariadicOperandSize,
     irdl_op_definition,
     operand_def,
@@ -25,6 +24,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
+from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, index
 from tilewright.dialects.common.syntax import parse_attributes, require, require_types
 from tilewright.dialects.tix.loops import (
@@ -68,7 +68,7 @@ class ScanOp(PlainLoop):
 
 
 @irdl_op_definition
-class PrefixOp(IRDLOperation):
+class PrefixOp(OwnOp):
     """In iteration `k` of its `tix.scan`, the merge of the values of iterations 0 to `k`, inclusive.
 
     It sits directly in the body of the scan, under no guard, and names the scan's axis, along which its

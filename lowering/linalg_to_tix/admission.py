@@ -7,6 +7,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, words
 from tilewright.dialects.common.structure import KERNELS, OUR_DIALECTS
 from tilewright.dialects.common.type_checks import require_lowerable
@@ -24,14 +25,14 @@ def admit(function: FuncOp) -> None:
 def _zero_negative_extents(function: FuncOp) -> None:
     """Such a loop has no iterations, but passes would size buffers by it, and multiply it by others."""
     analysis = IndexAnalysis()
-    for loop in function.walk():
+    for loop in walk(function):
         for number, extent in enumerate(loop.extents if isinstance(loop, tix.Loop) else ()):
             if analysis.expr(extent).range[1] < 0:
                 loop.operands[number] = Builder.ahead_of(loop).constant(0)
 
 
 def _refuse_what_has_no_lowering(function: FuncOp) -> None:
-    for op in function.walk():
+    for op in walk(function):
         values = function.args if op is function else op.results
         try:
             for value in values:

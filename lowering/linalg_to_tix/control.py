@@ -10,6 +10,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, shape_of, tensor_type
 from tilewright.dialects.common.control import Control, Slot, Source, carried_slots, leaving_slots, slots_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index, is_float, words
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import origin_of
@@ -29,7 +30,7 @@ def stays_on_host(op: Operation) -> bool:
         isinstance(inner, scf.WhileOp)
         or (isinstance(inner, scf.ForOp) and inner.lb.type != index)
         or any(map(is_buffer, inner.result_types))
-        for inner in op.walk()
+        for inner in walk(op)
     )
 
 
@@ -223,6 +224,6 @@ def _spread(op: Control, found: set[SSAValue]) -> None:
             _spread(inner, found)
         elif not any(map(is_buffer, inner.result_types)) and (
             not found.isdisjoint(inputs_of(inner))
-            or any(part.name in ("tensor.extract", "scf.for") for part in inner.walk())
+            or any(part.name in ("tensor.extract", "scf.for") for part in walk(inner))
         ):
             found.update(inner.results)

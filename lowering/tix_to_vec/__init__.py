@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.limits import MAX_VECTOR_LANES
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.lowering.tix_to_vec.loops import BODY
@@ -57,7 +58,7 @@ class TixToVec(ModulePass):
 
 
 def _lower_kernel(scope: Scope, kernel: tix.KernelOp) -> None:
-    for loop in kernel.walk():
+    for loop in walk(kernel):
         if isinstance(loop, tix.Loop) and (lanes := max(loop.lane_counts, default=1)) > MAX_VECTOR_LANES:
             raise error_at(loop, f"expected at most {MAX_VECTOR_LANES} lanes on a CPU, found {lanes}")
     count = product(extents_of(kernel, scope.analysis))

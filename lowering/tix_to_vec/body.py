@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
-from tilewright.dialects.common.nodes import operands_of, ops_of
+from tilewright.dialects.common.nodes import operands_of, ops_of, walk
 from tilewright.dialects.common.scalar import bit_width, function_of, index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.lowering.tix_to_vec.interleave import Group, interleaved_groups, lower_group
@@ -92,7 +92,10 @@ class BodyLowering:
             return branch.results
         sides = []
         for side, taken in enumerate((condition, build.logical_not(condition))):
-            if all(inner.name in ("scf.yield", "arith.constant") for inner in op.regions[side].walk()):
+            if all(
+                inner.name in ("scf.yield", "arith.constant")
+                for inner in [inner for block in op.regions[side].blocks for inner in walk(block)]
+            ):
                 sides.append(self._side(scope.inside(), op, side))
                 continue
             # Skipping a side that no lane takes saves its work, and keeps its scalar loads in range.

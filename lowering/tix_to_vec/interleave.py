@@ -5,6 +5,7 @@ from collections import defaultdict
 from xdsl.ir import Block, SSAValue
 
 from tilewright.dialects import tix, vec
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr
 from tilewright.lowering.tix_to_vec.scope import Scope
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES
@@ -29,7 +30,7 @@ def interleaved_groups(scope: Scope, block: Block) -> list[Group]:
         gaps = [(offset - offsets[0]).constant for offset in offsets]
         ordered = sorted((gap, number) for number, gap in enumerate(gaps) if gap is not None)
         fills = [gap - ordered[0][0] for gap, _ in ordered] == list(range(len(stores)))
-        alone = sum(target in op.operands for op in block.walk()) == len(stores)
+        alone = sum(target in op.operands for op in walk(block)) == len(stores)
         if fills and alone and scope.stride(offsets[0]) == len(stores):
             groups.append([stores[number] for _, number in ordered])
     return groups

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tix, vec
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.buffers import memref_type
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, integer_of
 from tilewright.dialects.common.schedules import UNROLL
 from tilewright.lowering.tix_to_vec.body import BodyLowering
@@ -93,7 +94,7 @@ class _Serial:
         """Whether these axes of a window are worth unrolling, which turns their masks into constants."""
         extents = [integer_of(extent) for extent in self.loop.extents[-len(axes) :]]
         points = math.prod(extent or _UNROLLED_POINTS + 1 for extent in extents)
-        return points <= _UNROLLED_POINTS and points * sum(1 for _ in self.loop.walk()) <= _UNROLLED_OPS
+        return points <= _UNROLLED_POINTS and points * len(walk(self.loop)) <= _UNROLLED_OPS
 
     def step(self, scope: Scope, accumulators: Values) -> Values:
         prefixes, carried = ops_in(self.loop.block, tix.PrefixOp), iter(accumulators)

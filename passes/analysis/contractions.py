@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, function_of, index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
@@ -115,9 +116,9 @@ def _factors_stand_alone(
         return False
     # An assert ahead of the reduction may be all that keeps its loads in range.
     ahead = list(kernel.block.ops)[: kernel.block.get_operation_index(reduce)]
-    if not any(nested.name == "cf.assert" for op in ahead for nested in op.walk()):
+    if not any(nested.name == "cf.assert" for op in ahead for nested in walk(op)):
         return True
-    loads = [load for op in ops for load in op.walk() if isinstance(load, tix.LoadOp)]
+    loads = [load for op in ops for load in walk(op) if isinstance(load, tix.LoadOp)]
     return all(analysis.in_range(load, _guards_of(load, analysis)) for load in loads)
 
 

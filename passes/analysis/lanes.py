@@ -5,6 +5,7 @@ from collections.abc import Callable
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import byte_width, is_float
 from tilewright.passes.analysis.axis_dependence import Axes, AxisDependence
 from tilewright.targets.gpu import WARP_THREADS
@@ -28,7 +29,7 @@ def widest_lane(kernel: tix.KernelOp, dependence: AxisDependence, counts: Callab
     Integers that come from the axes alone are left out, since Triton recomputes them where it needs them.
     """
     data: set[SSAValue] = set()
-    for op in kernel.walk():
+    for op in walk(kernel):
         is_data = isinstance(op, tix.LoadOp) or not data.isdisjoint(op.operands)
         values = [op.value] if isinstance(op, tix.StoreOp | tix.ScatterOp) else []
         values += [result for result in op.results if is_data or is_float(result.type)]

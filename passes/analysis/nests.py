@@ -6,6 +6,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
@@ -34,11 +35,11 @@ def inner_loops(op: Operation) -> list[tix.Loop]:
 
 
 def accesses(op: Operation) -> list[tix.Access]:
-    return [nested for nested in op.walk() if isinstance(nested, tix.Access)]
+    return [nested for nested in walk(op) if isinstance(nested, tix.Access)]
 
 
 def has_scatter(op: Operation) -> bool:
-    return any(isinstance(nested, tix.ScatterOp) for nested in op.walk())
+    return any(isinstance(nested, tix.ScatterOp) for nested in walk(op))
 
 
 def keeps_order(loop: tix.Loop) -> bool:
@@ -47,7 +48,7 @@ def keeps_order(loop: tix.Loop) -> bool:
 
 
 def has_reduction(op: Operation) -> bool:
-    return any(isinstance(nested, tix.ReduceOp) or nested.name == "scf.for" for nested in op.walk())
+    return any(isinstance(nested, tix.ReduceOp) or nested.name == "scf.for" for nested in walk(op))
 
 
 def is_scheduled(root: tix.Loop) -> bool:

@@ -3,7 +3,7 @@
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.tile.memory import is_atomic
+from tilewright.dialects.common.scalar import is_atomic
 from tilewright.passes.analysis.walks import ancestors, nested_ops
 
 

@@ -3,6 +3,7 @@
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import accesses, iterations
@@ -16,7 +17,7 @@ SHUFFLED_STRIDES = range(2, 5)
 def dependents(axis: SSAValue, loop: Operation) -> set[SSAValue]:
     """The values in `loop` that may change along `axis`."""
     varying = {axis}
-    for op in loop.walk():
+    for op in walk(loop):
         if op is not loop and not varying.isdisjoint(inputs_of(op)):
             varying.update(op.results)
             if op.name == "scf.for":

@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import blocks_of, operands_of, ops_of, walk
 from tilewright.dialects.common.structure import KERNELS
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -26,7 +27,7 @@ def kernels(function: FuncOp) -> list[tix.KernelOp]:
 def host_ops(block: Block) -> list[Operation]:
     """The ops of host code from `block` down, each ahead of those that it holds. A kernel is one op."""
     found: list[Operation] = []
-    for op in block.ops:
+    for op in ops_of(block):
         found.append(op)
         if op.regions:
             for inner in host_blocks_of(op):
@@ -36,7 +37,7 @@ def host_ops(block: Block) -> list[Operation]:
 
 def host_blocks_of(op: Operation) -> list[Block]:
     """The blocks of a host op that hold host code in turn: all, unless it is a kernel of any stage."""
-    return [] if op.name in KERNELS else [block for region in op.regions for block in region.blocks]
+    return [] if op.name in KERNELS else blocks_of(op)
 
 
 def host_blocks(block: Block) -> list[Block]:
@@ -45,11 +46,11 @@ def host_blocks(block: Block) -> list[Block]:
 
 
 def ops_in(block: Block, kind: type[OpT]) -> list[OpT]:
-    return [op for op in block.ops if isinstance(op, kind)]
+    return [op for op in ops_of(block) if isinstance(op, kind)]
 
 
 def nested_ops(root: Operation | Block, kind: type[OpT]) -> list[OpT]:
-    return [op for op in root.walk() if isinstance(op, kind) and op is not root]
+    return [op for op in walk(root) if isinstance(op, kind) and op is not root]
 
 
 def terminator(block: Block) -> Operation:
@@ -83,14 +84,14 @@ def is_inside(value: SSAValue, op: Operation) -> bool:
 def inputs_of(op: Operation) -> list[SSAValue]:
     """The operands of `op`, and the values from outside that its regions use."""
     if not op.regions:
-        return list(op.operands)
-    inner: set[SSAValue] = set()
-    used: dict[SSAValue, None] = {}
-    for nested in op.walk():
-        used.update(dict.fromkeys(nested.operands))
-        inner.update(nested.results)
-        inner.update(arg for region in nested.regions for block in region.blocks for arg in block.args)
-    return [value for value in used if value not in inner]
+        return list(operands_of(op))
+    nested = walk(op)
+    inner: set[object] = {
+        *nested,
+        *[block for outer in nested if outer.regions for block in blocks_of(outer)],
+    }
+    used = dict.fromkeys([value for user in nested for value in operands_of(user)])
+    return [value for value in used if value.owner not in inner]
 
 
 def backward_slice(values: Iterable[SSAValue], block: Block) -> list[Operation]:

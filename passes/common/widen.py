@@ -14,6 +14,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.buffers import is_buffer
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import (
     ROUNDINGS,
     bit_width,
@@ -53,9 +54,9 @@ class Widen(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            if any(inner.name == "tile.kernel" for inner in function.walk()):
+            if any(inner.name == "tile.kernel" for inner in walk(function)):
                 continue
-            if any(is_half(type_) for inner in function.walk() for type_ in inner.result_types):
+            if any(is_half(type_) for inner in walk(function) for type_ in inner.result_types):
                 _Widening(function).run()
 
 
@@ -100,10 +101,10 @@ class _Widening:
             for number in range(len(kernel.results)):
                 if _accumulates_halves(kernel.outs[number]):
                     self._widen_target(kernel, number)
-        merging = [op for op in self.function.walk() if isinstance(op, tix.ReduceOp | tix.PrefixOp)]
+        merging = [op for op in walk(self.function) if isinstance(op, tix.ReduceOp | tix.PrefixOp)]
         for reduce in merging:
             self._widen_accumulators(reduce)
-        ops = [(op, name) for op in self.function.walk() if (name := function_of(op))]
+        ops = [(op, name) for op in walk(self.function) if (name := function_of(op))]
         for op, name in ops:
             types = (*op.operand_types, *op.result_types)
             if name == "narrow" and op.results[0] in self.must_round:
@@ -112,7 +113,7 @@ class _Widening:
                 self._widen(op, name)
         for reduce in merging:
             self._drop_round_trips(reduce)
-        for op in [op for op in self.function.walk() if function_of(op) == "narrow"]:
+        for op in [op for op in walk(self.function) if function_of(op) == "narrow"]:
             for use in list(op.results[0].uses) if is_only_widened(op.results[0]) else ():
                 replace(use.operation, op.operands)
         remove_dead_code(self.function.body.block)

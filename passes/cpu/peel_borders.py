@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.schedules import PEELED
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -59,9 +60,9 @@ class PeelBorders(CpuPass):
 def _is_candidate(loop: tix.ForOp) -> bool:
     if loop.lanes is None or not loop.axes or loop.is_peeled or nested_ops(loop, tix.ForOp):
         return False
-    if any(isinstance(op, tix.ScatterOp | tix.ScanOp) for op in loop.walk()):
+    if any(isinstance(op, tix.ScatterOp | tix.ScanOp) for op in walk(loop)):
         return False
-    return max(loop.lane_counts[:-1], default=1) == 1 and sum(1 for _ in loop.walk()) <= _LARGEST_BODY
+    return max(loop.lane_counts[:-1], default=1) == 1 and len(walk(loop)) <= _LARGEST_BODY
 
 
 class _Row:
@@ -143,7 +144,7 @@ class _Row:
         first, length = write(start), write(stop - start)
         (loop,) = clone([self.loop], build, copies)
         assert isinstance(loop, tix.ForOp)
-        twins = dict(zip(self.loop.walk(), loop.walk(), strict=True))
+        twins = dict(zip(walk(self.loop), walk(loop), strict=True))
         for guard in reversed(self.guards):
             twin, left = twins[guard], [copies.get(c, c) for c in conjuncts(guard.cond) if c not in true]
             if left:

@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import byte_width, function_of, is_float
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -126,7 +127,7 @@ class _Scheduler:
     def _schedule(self, loop: tix.Loop, vectorize: bool) -> None:
         if not is_scheduled(loop):
             self._choose_lanes(loop, vectorize)
-            for reduce in [op for op in loop.walk() if isinstance(op, tix.ReduceOp)]:
+            for reduce in [op for op in walk(loop) if isinstance(op, tix.ReduceOp)]:
                 self._shorten_sums(reduce)
             return
         for inner in inner_loops(loop):
@@ -217,7 +218,7 @@ class _Scheduler:
 
     def _lane_count(self, loop: tix.Loop) -> int:
         analysis = self.analysis
-        values = [r for op in loop.block.walk() for r in op.results if is_float(r.type)]
+        values = [r for op in walk(loop.block) for r in op.results if is_float(r.type)]
         widths = [max(4, byte_width(value.type)) for value in values]
         widest = max(widths or [byte_width(access.buffer.type) for access in accesses(loop)] or [4])
         register = self.bits // 8 // widest
@@ -231,8 +232,8 @@ class _Scheduler:
         unroll = 1 if cost > 60 or accumulators > 4 else 4 if 0 < accumulators <= 2 else 2
         count = register * unroll
         # Lanes that never straddle a guard's boundary all take the same side. In a window it moves.
-        in_windows = {op for inner in inner_loops(loop) for op in inner.walk()}
-        for op in (op for op in loop.block.walk() if op not in in_windows):
+        in_windows = {op for inner in inner_loops(loop) for op in walk(inner)}
+        for op in (op for op in walk(loop.block) if op not in in_windows):
             facts = analysis.comparison(op.results[0]) if (function_of(op) or "").startswith("cmpi") else None
             if facts and analysis.expr(loop.axes[-1]).variables <= facts[0].variables:
                 edge = abs(facts[0].terms.get((), 0))

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, integer_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -77,7 +78,7 @@ def _is_candidate(loop: tix.ForOp, analysis: IndexAnalysis) -> bool:
 
 
 def _size(loop: tix.Loop) -> int:
-    return sum(1 for _ in loop.walk())
+    return len(walk(loop))
 
 
 def _deciding_expression(op: Operation, analysis: IndexAnalysis) -> Expr | None:

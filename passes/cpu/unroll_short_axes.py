@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import inner_loops, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
@@ -93,7 +94,7 @@ def _suits(kernel: tix.KernelOp, loops: list[tix.Loop], analysis: IndexAnalysis)
 def _suits_rows(kernel: tix.KernelOp, rows: BlockArgument, analysis: IndexAnalysis) -> bool:
     if analysis.estimate(analysis.expr(kernel.extents[rows.index])) < _ENOUGH_ROWS:
         return False
-    if nested_ops(kernel, tix.ScatterOp) or sum(1 for _ in kernel.walk()) > _MOST_OPS:
+    if nested_ops(kernel, tix.ScatterOp) or len(walk(kernel)) > _MOST_OPS:
         return False
     steps = {stride and stride.constant for stride in strides_along(rows, kernel, analysis).values()}
     return steps <= {0, 1, *SHUFFLED_STRIDES} and not steps <= {0, 1}

@@ -10,7 +10,8 @@ from xdsl.traits import IsTerminator
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.control import slots_of
-from tilewright.dialects.common.effects import effects_of, is_allocation
+from tilewright.dialects.common.effects import effects_of, is_allocation, is_elementwise
+from tilewright.dialects.common.nodes import blocks_of, operands_of, ops_of
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, terminator
 from tilewright.passes.edits.loops import erase_arguments, transplant
 from tilewright.passes.edits.rewriting import erase
@@ -19,25 +20,39 @@ from tilewright.passes.edits.slots import drop_slots
 
 def remove_dead_code(block: Block) -> None:
     """One backward sweep, which frees each op's operands before it reaches them."""
-    op = block.last_op
-    while op is not None:
-        previous = op.prev_op
+    for op in reversed(ops_of(block)):
         if op.regions:
             op = _drop_dead_slots(op) if _carries_tensors(op) else _drop_unused_results(op)
-            for inner in (inner for region in op.regions for inner in region.blocks):
+            for inner in blocks_of(op):
                 remove_dead_code(inner)
-        if all(result.first_use is None for result in op.results) and _is_removable(op):
-            erase(op)
-        op = previous
+        for result in op.results:
+            if result.first_use is not None:
+                break
+        else:
+            if _is_removable(op):
+                erase(op)
 
 
 def _is_removable(op: Operation) -> bool:
-    return not op.has_trait(IsTerminator) and (is_allocation(op) or effects_of(op).removable)
+    if is_elementwise(op) or is_allocation(op):
+        return True
+    if op.next_op is None and op.has_trait(IsTerminator):
+        return False
+    return not _ends_in_a_store(op, op) and effects_of(op).removable
+
+
+def _ends_in_a_store(op: Operation, root: Operation) -> bool:
+    """A short way to see that `root` writes to memory from outside, as most loops do last."""
+    if op.name in ("tix.store", "vec.store"):
+        return not root.is_ancestor(operands_of(op)[1].owner)
+    last = blocks[-1].last_op if (blocks := blocks_of(op)) else None
+    last = last.prev_op if last is not None and last.name == "scf.yield" else last
+    return last is not None and _ends_in_a_store(last, root)
 
 
 def _carries_tensors(op: Operation) -> TypeGuard[scf.ForOp | scf.WhileOp]:
-    types = (*op.operand_types, *op.result_types)
-    return isinstance(op, scf.ForOp | scf.WhileOp) and any(isinstance(type_, TensorType) for type_ in types)
+    values = (*operands_of(op), *op.results) if op.name in ("scf.for", "scf.while") else ()
+    return any(type(value.type) is TensorType for value in values)
 
 
 def _drop_dead_slots(loop: scf.ForOp | scf.WhileOp) -> Operation:

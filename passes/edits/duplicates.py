@@ -26,6 +26,7 @@ class _Scope:
         # A read's key holds the number of writes that may have reached it, so a write retires it in O(1).
         self.writes = Counter[SSAValue | Provenance]()
         self.unknown_writes = 0
+        self.effects: dict[Operation, Effects] = {}
 
     def visit(self, block: Block) -> None:
         outer = len(self.known)
@@ -33,7 +34,7 @@ class _Scope:
             if (function := function_of(op)) is not None or op.name == "arith.constant":
                 self._merge(op, _function_structure(op, function))
                 continue
-            effects = effects_of(op)
+            effects = self.effects.pop(op, None) or effects_of(op, self.effects)
             if op.regions:
                 self._visit_regions(op, effects)
             if effects.writes or effects.unknown:

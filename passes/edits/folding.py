@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import COMBINERS, IDEMPOTENT, identity_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import (
     OP_NAMES,
     TRANSCENDENTALS,
@@ -186,7 +187,7 @@ def _is(number: Number, expected: Number | None, like: SSAValue) -> bool:
 def _gather_constants(function: FuncOp) -> None:
     """Leaves one op for each scalar constant, in the order of first use."""
     body = function.body.block
-    used = {v: number for op in body.walk() for v in op.operands if (number := constant_of(v)) is not None}
+    used = {v: number for op in walk(body) for v in op.operands if (number := constant_of(v)) is not None}
     builder = builder_for(function)
     for value, number in reversed(used.items()):
         assert isinstance(value.owner, Operation)

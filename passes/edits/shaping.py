@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -122,7 +123,7 @@ class Shaper:
         """The axes that guards, extents or data depend on. Joining those would cost a division."""
         axes = {atom: axis.index for axis in loop.axes for atom in self.analysis.expr(axis).atoms()}
         used: set[int] = set()
-        for op in loop.walk():
+        for op in walk(loop):
             for operand in () if op is loop or self._only_indexes(op) else op.operands:
                 if operand.type == index:
                     used.update(axes[atom] for atom in self.analysis.expr(operand).variables if atom in axes)
@@ -154,4 +155,4 @@ class Shaper:
 
 
 def _loops(op: Operation) -> bool:
-    return any(isinstance(nested, tix.Loop) or nested.name == "scf.for" for nested in op.walk())
+    return any(isinstance(nested, tix.Loop) or nested.name == "scf.for" for nested in walk(op))

@@ -8,11 +8,11 @@ import warnings
 
 import numpy as np
 import pytest
+from support import TARGETS
 from support.tuning_support import centered, doubled, small_integers, time_by_text
 
 import tilewright
 from tilewright import ir
-from tilewright.program import TARGETS
 
 NEEDS = {"cuda": "triton", "pallas": "jax"}
 

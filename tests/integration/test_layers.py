@@ -157,5 +157,5 @@ def test_the_layers_of_a_pytorch_model_are_shared(tmp_path):
         torch.testing.assert_close(
             torch.compile(network, backend="tilewright", options=options)(x), network(x)
         )
-    (source,) = tmp_path.rglob("*.cpp")
-    assert source.read_text().count("= layer0_body(") >= 3
+    (source,) = tmp_path.rglob("*.mlir")
+    assert calls_in(run_pipeline(source.read_text(), "share-layers")) >= 3

@@ -233,8 +233,8 @@ def test_ir_dumps_and_timing_go_to_standard_error(opt):
 
 
 def test_emit_prints_the_emitters_text(opt, monkeypatch):
-    monkeypatch.setitem(EMITTERS, "cpp", lambda: lambda module: SimpleNamespace(source="// größe\n"))
-    assert opt("--emit=cpp").out == "// größe\n"
+    monkeypatch.setitem(EMITTERS, "pallas", lambda: lambda module: SimpleNamespace(source="// größe\n"))
+    assert opt("--emit=pallas").out == "// größe\n"
 
 
 def test_help_lists_passes_and_their_options(opt):

@@ -14,8 +14,9 @@ from tilewright.lowering.pipelines import registry
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.lowering.tix_to_vec import memory
 from tilewright.passes.analysis.walks import inputs_of
-from tilewright.passes.common import bufferize, decompose, fuse, hoist, simplify_math
+from tilewright.passes.common import decompose, fuse, hoist, simplify_math
 from tilewright.passes.common import split_reductions as splitting
+from tilewright.passes.common.bufferize import plan
 from tilewright.passes.edits import duplicates, folding
 from tilewright.passes.tile import masks
 from tilewright.passes.tile.tma import form as form_tma
@@ -111,7 +112,7 @@ def test_value_reused_outside_its_region(monkeypatch):
     def visit_and_remember(self, block):
         visit(self, block)
         for op in (op for op in block.ops if op.name == "math.exp"):
-            self._merge(op, duplicates.effects_of(op))
+            self._merge(op, duplicates._function_structure(op, "exp"))
 
     monkeypatch.setattr(duplicates._Scope, "visit", visit_and_remember)
     body = """%c = arith.cmpf ogt, %v, %zero : f32
@@ -133,10 +134,13 @@ def test_wrong_identity(monkeypatch):
 
 
 def test_buffer_reused_while_it_is_live(monkeypatch):
-    def first_uses(self):
-        return {value: op for op in reversed(self.body.ops) for value in inputs_of(op)}
+    own = plan._BlockPlan._own
 
-    monkeypatch.setattr(bufferize._Bufferizer, "_last_uses", first_uses)
+    def own_until_first_use(self, values, maker):
+        self.last_use = {value: op for op in reversed(self.block.ops) for value in inputs_of(op)}
+        own(self, values, maker)
+
+    monkeypatch.setattr(plan._BlockPlan, "_own", own_until_first_use)
     text = """func.func @f(%x: tensor<5xf32>) -> tensor<5xf32> {
       %e = tensor.empty() : tensor<5xf32>
       %a = linalg.exp ins(%x : tensor<5xf32>) outs(%e : tensor<5xf32>) -> tensor<5xf32>
@@ -204,8 +208,8 @@ def test_sign_of_zero_lost(monkeypatch):
 
 
 def test_nan_lost(monkeypatch):
-    table = next(value for value in vars(decompose).values() if isinstance(value, dict) and "relu" in value)
-    monkeypatch.setitem(table, "relu", lambda f, x: f("select", f("cmpf.ogt", x, 0.0), x, 0.0))
+    relu = decompose._Expand("relu", lambda f, x: f("select", f("cmpf.ogt", x, 0.0), x, 0.0))
+    monkeypatch.setattr(decompose, "PATTERNS", (relu,))
     assert_blamed(kernel("%y = tix.relu %v : f32"), AVX2, "decompose", "tix.relu", r"is 0\.0, but was nan")
 
 

@@ -134,7 +134,7 @@ def test_a_sibling_that_cannot_be_compiled_does_no_harm():
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (binary(), {"target": "tpu"}, "unknown target 'tpu': choose one of cpu, scalar"),
+        (binary(), {"target": "tpu"}, "unknown target 'tpu': choose one of cpu, gpu, scalar"),
         (binary(), {"simdlen": "256"}, "expected a number of bits as simdlen, found '256'"),
         (binary(), {"entry": "g"}, "no function is named 'g': choose one of main"),
         (binary("f") + binary("g"), {}, "set the entry to one of f, g"),

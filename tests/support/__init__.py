@@ -14,6 +14,8 @@ from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.reference.interpreter import interpret
 from tilewright.targets.host import host_isas
 
+TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
+"""One of each kind that needs no device."""
 CORPUS = Path(__file__).parents[1] / "corpus"
 
 

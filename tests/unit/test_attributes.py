@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import TARGETS
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.irdl import IRDLOperation
 from xdsl.passes import ModulePass
@@ -9,7 +10,6 @@ from xdsl.passes import ModulePass
 import tilewright
 from tilewright import ir
 from tilewright.dialects.upstream import DIALECT_NAMES, attributes, load_dialect
-from tilewright.program import TARGETS
 
 FUNCTION = """func.func @main(%x: f32, %t: tensor<4xf32>, %h: tensor<4xf16>, %n: i8, %b: tensor<1xi8>) {{
   {}

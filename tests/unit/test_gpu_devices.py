@@ -48,6 +48,11 @@ def concatenated_factor(f, rows=256, columns=1024):
     return [product(f, rows, columns, 768, left, lambda j, k: w[k, j])]
 
 
+def large_product(f, size=2048):
+    a, b = (f.tensor("f16", [size, size]) for _ in range(2))
+    return [product(f, size, size, size, lambda i, k: a[i, k], lambda j, k: b[k, j])]
+
+
 def few_rows_times_a_concatenation(f):
     """The configuration for 16 rows takes longer steps along the sum."""
     x = f.tensor("f16", [None, 768])
@@ -109,9 +114,7 @@ def test_kernels_fit_in_shared_memory(make, arch, tmp_path):
 
 def test_a_named_card_with_less_shared_memory_gets_steps_that_fit(tmp_path):
     def shared_bytes(target):
-        kernels = compile_ahead(
-            lowered(text_of(concatenated_factor), target), tmp_path / "kernels.py", arch=80
-        )
+        kernels = compile_ahead(lowered(text_of(large_product), target), tmp_path / "kernels.py", arch=80)
         return max(kernel.metadata.shared for kernel in kernels)
 
     assert 0 < shared_bytes("sm_80:shared_bytes=65536") <= 65536 < shared_bytes("sm_80")

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from tilewright.diagnostics import error_at
 from tilewright.dialects import upstream
 from tilewright.dialects.common.limits import MAX_DEPTH, MAX_OPS
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.upstream.attributes import sort_attributes
 from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
@@ -149,7 +150,7 @@ def adopt_in_place(module: ModuleOp, verify: bool = True) -> None:
     resources = Builtin.get_interface(OpAsmDialectInterface)
     assert resources is not None
     # Inner ops go first, since completing an op may discard its body.
-    for op in reversed(list(module.walk())):
+    for op in reversed(walk(module)):
         try:
             inline_resources(op, resources.lookup)
             _adopt_op(op, context)

@@ -15,6 +15,7 @@ from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.per_lane import per_lane
 from tilewright.lowering.emit.cpp.registers import Operand, Vector, vector_of
 from tilewright.lowering.emit.cpp.scalars import scalar_function
+from tilewright.lowering.emit.cpp.transpose import transpose_helper
 from tilewright.passes.vec.expand import uniform_constant
 from tilewright.passes.vec.native import machine_type, signature_of
 from tilewright.targets.cpu import Isa
@@ -90,8 +91,9 @@ class Expressions:
                 helper = f"{self.library.use('prefetch')}<{op.level.value.data}>"
                 return f"{helper}({self._text(op.buffer)}, {self._text(op.offset)})"
             case vec.TransposeOp():
-                helper = self.table.transpose(
-                    Vector(machine_type(op.source.type), op.size.value.data, self.isa)
+                element, size = machine_type(op.source.type), op.size.value.data
+                helper = transpose_helper(
+                    element, size, self.isa, self.library, lambda *tile: self.table.transpose(*tile)
                 )
                 source_place = self._address(op.source, op.source_offset), self._text(op.source_stride)
                 target_place = self._address(op.target, op.target_offset), self._text(op.target_stride)

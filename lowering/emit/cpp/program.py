@@ -12,6 +12,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.control import Control
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.emitted import Emitted
 from tilewright.entry_points import shared_functions
@@ -183,8 +184,8 @@ def _shape_ops(function: FuncOp, result_sizes: Sequence[SSAValue]) -> list[Opera
     known: set[SSAValue] = set(function.args)
     candidates: dict[Operation, set[SSAValue]] = {}
     for op in function.body.block.ops:
-        if isinstance(op, tix.AllocOp) or all(map(_is_arithmetic, op.walk())):
-            inputs = {x for inner in op.walk() for x in inner.operands if not op.is_ancestor(x.owner)}
+        if isinstance(op, tix.AllocOp) or all(map(_is_arithmetic, walk(op))):
+            inputs = {x for inner in walk(op) for x in inner.operands if not op.is_ancestor(x.owner)}
             if inputs <= known:
                 candidates[op] = inputs
                 known.update(op.results)
@@ -192,7 +193,7 @@ def _shape_ops(function: FuncOp, result_sizes: Sequence[SSAValue]) -> list[Opera
         raise error_at(function, "the size of a result depends on the contents of a buffer")
     needed, ops = set(result_sizes), []
     for op, inputs in reversed(candidates.items()):
-        if not needed.isdisjoint(op.results) or any(inner.name == "cf.assert" for inner in op.walk()):
+        if not needed.isdisjoint(op.results) or any(inner.name == "cf.assert" for inner in walk(op)):
             ops.append(op)
             needed |= inputs
     return ops[::-1]

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import byte_width, integer_of
 from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.analysis import origin_of
@@ -232,7 +233,7 @@ class Statements:
         if unroll := UNROLL.of(op):
             self.code.line(f"#pragma GCC unroll {min(unroll, _MOST_UNROLLED)}")
         advance = f"{index.name} += {step}"
-        if step.constant != 1 and any(isinstance(inner, vec.ParallelOp) for inner in op.walk()):
+        if step.constant != 1 and any(isinstance(inner, vec.ParallelOp) for inner in walk(op)):
             # A host loop's bounds are the caller's, so the last step may pass the largest integer.
             left = f"uint64_t({stop}) - uint64_t({index.name})"
             advance = f"{index.name} = {left} > uint64_t({step}) ? {index.name} + {step} : {stop}"

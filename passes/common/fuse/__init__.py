@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, is_only_widened
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -358,7 +359,7 @@ class _Fusion:
                 mapping[producer.scan.axis] = parent_block(site.load).args[0]
             for copy in clone(producer.ops, build, mapping):
                 guards += [copy] if copy.name == "scf.if" else []
-                for load in (op for op in copy.walk() if isinstance(op, tix.LoadOp)):
+                for load in (op for op in walk(copy) if isinstance(op, tix.LoadOp)):
                     self.load_numbers[load] = next(self.serials)
                     self.repeated_work[load] = paid
             for value in rounded:

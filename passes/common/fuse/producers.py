@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import is_float
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
@@ -51,7 +52,7 @@ def as_producer(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Producer | Non
     found = stored_along(kernel, kernel, None, analysis)
     if found is None or (effects := effects_of(kernel)).unknown:
         return None
-    sequential = any(op.name == "scf.for" for op in kernel.walk())
+    sequential = any(op.name == "scf.for" for op in walk(kernel))
     return Producer(
         kernel,
         [op for op in kernel.block.ops if not isinstance(op, tix.StoreOp)],

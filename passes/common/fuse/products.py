@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import CASTS, bit_width, function_of, index
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import contractions_in
@@ -31,7 +32,7 @@ class Products:
                 groups = contraction.rows, contraction.columns, contraction.batch
                 self.sides[kernel] = [[producer.dimensions[kernel.axes[k]] for k in axes] for axes in groups]
                 feeding.update(load.source.owner for load in nested_ops(contraction.reduce, tix.LoadOp))
-            if kernel in feeding and all(_only_moves_data(op) for top in producer.ops for op in top.walk()):
+            if kernel in feeding and all(_only_moves_data(op) for top in producer.ops for op in walk(top)):
                 feeding.update(load.source.owner for load in nested_ops(kernel, tix.LoadOp))
             elif kernel in feeding:
                 self.operands.add(kernel)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.ir import Block, Operation
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.passes.analysis.walks import inputs_of
 
@@ -15,7 +16,7 @@ _SIDE_BRANCH = LARGEST_KERNEL // 16
 
 
 def _size_of(ops: Iterable[Operation]) -> int:
-    nested = (inner for op in ops for inner in op.walk())
+    nested = (inner for op in ops for inner in walk(op))
     return sum(bool(op.regions or (function_of(op) and op.operands[-1].type != index)) for op in nested)
 
 

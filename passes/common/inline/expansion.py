@@ -8,13 +8,14 @@ from xdsl.ir import Operation
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects.common.limits import MAX_DEPTH, MAX_OPS
+from tilewright.dialects.common.nodes import walk
 from tilewright.entry_points import functions_of
 
 
 def check_expansion(module: ModuleOp) -> None:
     functions = functions_of(module)
     callees = {
-        name: [op.callee.root_reference.data for op in function.walk() if isinstance(op, CallOp)]
+        name: [op.callee.root_reference.data for op in walk(function) if isinstance(op, CallOp)]
         for name, function in functions.items()
     }
     if not any(callees.values()):
@@ -23,7 +24,7 @@ def check_expansion(module: ModuleOp) -> None:
         order = list(TopologicalSorter(callees).static_order())
     except CycleError as error:
         callee, caller = error.args[1][:2]
-        calls = (op for op in functions[caller].walk() if isinstance(op, CallOp))
+        calls = (op for op in walk(functions[caller]) if isinstance(op, CallOp))
         call = next(op for op in calls if op.callee.root_reference.data == callee)
         raise error_at(call, f"cannot inline @{callee}: recursion is not supported") from None
     measures: dict[str, tuple[int, int]] = {}
@@ -36,7 +37,7 @@ def _measure(function: FuncOp, measures: dict[str, tuple[int, int]]) -> tuple[in
     """The number of ops and the depth of regions that the function has once its calls are inlined."""
     count = deepest = 0
     depths: dict[Operation | None, int] = {}
-    for op in function.walk():
+    for op in walk(function):
         depth = depths[op] = depths.get(op.parent_op(), -1) + 1
         if isinstance(op, CallOp):
             ops, levels = measures.get(op.callee.root_reference.data, (0, 1))

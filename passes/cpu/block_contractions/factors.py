@@ -12,6 +12,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import memref_type
 from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.dtypes import Array
@@ -77,7 +78,7 @@ class Factor:
 
     def axes_free_of_guards(self) -> list[int]:
         """The reduced axes that no guard depends on, if one depends on the last of the factor's own."""
-        conditions = [op.operands[0] for top in self.ops for op in top.walk() if op.name == "scf.if"]
+        conditions = [op.operands[0] for top in self.ops for op in walk(top) if op.name == "scf.if"]
         if not self.own_run or self.own[-1] not in axes_of(conditions, self.kernel, self.analysis):
             return []
         return [a.index for a in self.reduce.axes if dependents(a, self.reduce).isdisjoint(conditions)]

@@ -1,4 +1,4 @@
-"""What the emitter asks of an ISA. Every answer is a C++ expression."""
+"""What the emitter asks of an ISA. The answers are C++ expressions, unless they say otherwise."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -50,8 +50,8 @@ class Intrinsics(ABC):
         """Of one or two registers. A pick of -1 accepts anything."""
 
     @abstractmethod
-    def transpose(self, tile: Vector) -> str:
-        """Defines `helper(source, source_stride, target, target_stride)` for square tiles; gives its name."""
+    def transpose(self, size: int, lane_bits: int) -> list[str]:
+        """Statements that move a tile from `source` to `target`, which each have a `_stride`."""
 
     @abstractmethod
     def load(self, address: str, mask: str | None, vector: Vector) -> str: ...

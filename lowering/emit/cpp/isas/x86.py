@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from tilewright.lowering.emit.cpp.isas.picks import Picks, grouped, immediate, matches
 from tilewright.lowering.emit.cpp.isas.table import Intrinsics
-from tilewright.lowering.emit.cpp.isas.x86_transpose import transpose_helper
+from tilewright.lowering.emit.cpp.isas.x86_transpose import in_registers
 from tilewright.lowering.emit.cpp.registers import SCALAR_TYPES, Operand, Register, Vector, call
 from tilewright.passes.vec.native import VECTOR_MATH, Signature
 
@@ -172,8 +172,8 @@ class X86(Intrinsics):
             return call(f"_mm{32 * lanes}_shuffle_ps", first, last, immediate(pattern, 2))
         return None
 
-    def transpose(self, tile: Vector) -> str:
-        return transpose_helper(tile.element, tile.lanes, tile.isa, self.library)
+    def transpose(self, size: int, lane_bits: int) -> list[str]:
+        return in_registers(size, lane_bits)
 
     @abstractmethod
     def blend(self, first: str, second: str, bits: str) -> str: ...

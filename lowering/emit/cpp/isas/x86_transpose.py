@@ -1,54 +1,15 @@
-"""Helpers that transpose square tiles in registers.
+"""Transposes a square tile in registers.
 
 Rows are loaded 128 bits at a time into the block of the register where they belong. Loads do that without
 the shuffle port, and what remains is a transpose inside each 128-bit block, by unpacks alone.
 """
 
-from tilewright.lowering.emit.cpp.library import Library
-from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, Register, call
-from tilewright.passes.vec.native import bits_in
-from tilewright.targets.cpu import Isa
+from tilewright.lowering.emit.cpp.registers import Register, call
 
 _INSERTS = {256: "_mm256_inserti128_si256", 512: "_mm512_inserti32x4"}
 
 
-def transpose_helper(element: str, size: int, isa: Isa, library: Library) -> str:
-    """Defines `helper(source, source_stride, target, target_stride)` and returns its name."""
-    lane_bits, type_ = max(8, bits_in(element)), MEMORY_TYPES[element]
-    block = min(size, isa.bits // lane_bits)
-    if block * lane_bits < 128:
-        body = _loops(size, 1, "target[i * target_stride + j] = source[j * source_stride + i];")
-    elif block < size:
-        smaller = library.use(transpose_helper(element, block, isa, library))
-        places = (
-            "source + j * source_stride + i",
-            "source_stride",
-            "target + i * target_stride + j",
-            "target_stride",
-        )
-        body = _loops(size, block, call(smaller, *places) + ";")
-    else:
-        body = _in_registers(size, lane_bits)
-    name = f"transpose_{element}_{size}x{size}"
-    parameters = (
-        f"const {type_}* source",
-        "int64_t source_stride",
-        f"{type_}* target",
-        "int64_t target_stride",
-    )
-    library.define(name, "void", parameters, body)
-    return name
-
-
-def _loops(size: int, step: int, statement: str) -> list[str]:
-    return [
-        f"for (int i = 0; i < {size}; i += {step}) {{",
-        f"  for (int j = 0; j < {size}; j += {step}) {statement}",
-        "}",
-    ]
-
-
-def _in_registers(size: int, lane_bits: int) -> list[str]:
+def in_registers(size: int, lane_bits: int) -> list[str]:
     register, per_block = Register(size * lane_bits, "si"), 128 // lane_bits
     lines = [f"{register.ctype} r[{size}], t[{per_block}];"]
     # Row by row, so that each cache line is visited once even when the stride maps all rows to one set.
