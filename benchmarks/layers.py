@@ -1,9 +1,18 @@
-"""A model of repeated layers as MLIR text, made of a program whose result can be its first argument."""
+"""Prints the CPU seconds of `opt-tool --lower` on a model of one layer and of many, as a Markdown table."""
 
+import argparse
 import re
+import resource
+import statistics
+import subprocess
+import sys
 from pathlib import Path
 
-BLOCK = Path(__file__).parents[1] / "tests" / "corpus" / "transformer_block.mlir"
+from report import Table, add_record_option
+
+_BLOCK = Path(__file__).parents[1] / "tests" / "corpus" / "transformer_block.mlir"
+_EMITTERS = {"cpu": "cpp", "cuda": "triton"}
+_ROUNDS = 5
 
 
 def _name(name: str, layer: int) -> str:
@@ -27,3 +36,33 @@ def stacked(text: str, count: int) -> str:
         value = renamed(result)
     head = f"func.func @main({', '.join(parameters)}) -> {type_} {{"
     return "\n".join([text[: match.start()] + head, *layers, f"return {value} : {type_}", "}", "}"])
+
+
+def seconds(text: str, target: str) -> float:
+    command = [
+        Path(sys.executable).with_name("opt-tool"),
+        f"--lower=target={target}",
+        f"--emit={_EMITTERS[target]}",
+    ]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, input=text, text=True, stdout=subprocess.DEVNULL, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--layers", type=int, default=24)
+    add_record_option(parser)
+    options = parser.parse_args()
+    texts = [stacked(_BLOCK.read_text(), count) for count in (1, options.layers)]
+    table = Table(["Target", "1 layer (s)", f"{options.layers} layers (s)", "Ratio"])
+    for target in _EMITTERS:
+        rounds = [[seconds(text, target) for text in texts] for _ in range(_ROUNDS)]
+        one, many = map(statistics.median, zip(*rounds, strict=True))
+        table.add([target, f"{one:.2f}", f"{many:.2f}", f"{many / one:.2f}"])
+    table.record(options.record, gpu=False)
+
+
+if __name__ == "__main__":
+    main()

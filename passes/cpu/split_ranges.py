@@ -16,13 +16,12 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import backward_slice, functions, is_inside, nested_ops, ops_in
+from tilewright.passes.analysis.walks import backward_slice, functions, is_inside, kernels, nested_ops, ops_in
 from tilewright.passes.edits.dead_code import remove_dead_code
-from tilewright.passes.edits.folding import fold_scalars
-from tilewright.passes.edits.indices import simplify_indices
 from tilewright.passes.edits.loops import reindex
 from tilewright.passes.edits.rewriting import builder_for, clone, erase, replace, take_branch
 from tilewright.passes.edits.rows import conjuncts, nest_last_axis
+from tilewright.passes.edits.tidying import tidy
 
 _MOST_PARTS = 8
 _MOST_OPS = 600
@@ -37,27 +36,26 @@ class SplitRanges(ModulePass):
     - `for j < n { if j < m {a} else {b} }` => `for j < m {a}; for j < n - m {b}`
     - Likewise for an index such as `min(j, m)`, `abs(j - m)` or `(j + m) mod n`, which would need a gather.
 
-    Runs after `schedule-cpu`, on the loops that hold the lanes. The parts are simplified.
+    Runs after `schedule-cpu`, on the loops that hold the lanes. A row of 32 elements or more gets up to 8
+    parts, which are simplified.
     """
 
     name = "split-ranges"
     contract = Contract(Stage.TIX)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        changed = False
         for function in functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            changed = set()
             for loop in nested_ops(function, tix.ForOp):
                 if _is_candidate(loop, analysis) and _first_turn(loop, analysis) is not None:
+                    changed.add(tix.enclosing_kernel(loop))
                     *outer, lanes = loop.lane_counts
                     row = nest_last_axis(loop, analysis, builder)
                     loop.set_lanes(outer)
                     row.set_lanes([lanes])
                     _split_up(row, analysis, builder)
-                    changed = True
-        if changed:
-            simplify_indices(op)
-            fold_scalars(op)
+            tidy(function, [kernel for kernel in kernels(function) if kernel in changed])
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,10 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import inner_loops, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES, strides_along
-from tilewright.passes.analysis.walks import functions, kernels, nested_ops
-from tilewright.passes.edits.duplicates import eliminate
-from tilewright.passes.edits.folding import fold_scalars
-from tilewright.passes.edits.indices import simplify_indices
+from tilewright.passes.analysis.walks import kernels, nested_ops
 from tilewright.passes.edits.loops import reindex, reorder_axes
 from tilewright.passes.edits.rewriting import builder_for, clone, clone_block, erase, replace
+from tilewright.passes.edits.tidying import tidy
 
 _ENOUGH_ROWS = 16
 _MOST_OPS = 150
@@ -40,9 +38,9 @@ class UnrollShortAxes(ModulePass):
     contract = Contract(Stage.TENSORS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        changed = False
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
+            changed = []
             for kernel in kernels(function):
                 loops = inner_loops(kernel)
                 if not loops:
@@ -54,12 +52,8 @@ class UnrollShortAxes(ModulePass):
                 if not loops:
                     _unroll_last_axis(kernel, _length(kernel, analysis), builder.before(kernel))
                 analysis.forget(kernel)
-                changed = True
-        if changed:
-            simplify_indices(op)
-            fold_scalars(op)
-            for function in functions(op):
-                eliminate(function.body.block)
+                changed.append(kernel.block)
+            tidy(function, [kernel for kernel in kernels(function) if kernel.block in changed])
 
 
 def _length(loop: tix.Loop, analysis: IndexAnalysis) -> int:

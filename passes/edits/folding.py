@@ -24,7 +24,7 @@ from tilewright.dialects.common.scalar import (
     is_only_widened,
     wrap,
 )
-from tilewright.passes.analysis.walks import functions
+from tilewright.passes.analysis.walks import functions, host_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.patterns import Pattern, PatternSet, ScalarPattern
 from tilewright.passes.edits.rewriting import builder_for, move, replace
@@ -169,11 +169,15 @@ _PATTERN_SET = PatternSet(PATTERNS, plugins=True)
 
 def fold_scalars(module: ModuleOp) -> None:
     for function in functions(module):
-        if any(inner.name.startswith(("vec.", "tile.")) for inner in function.body.block.ops):
-            continue
-        _PATTERN_SET.apply(function)
-        remove_dead_code(function.body.block)
-        _gather_constants(function)
+        if not any(inner.name.startswith(("vec.", "tile.")) for inner in host_ops(function.body.block)):
+            fold_within(function, [function])
+
+
+def fold_within(function: FuncOp, parts: Sequence[Operation]) -> None:
+    for part in parts:
+        _PATTERN_SET.apply(function, part)
+    remove_dead_code(function.body.block)
+    _gather_constants(function)
 
 
 def _is(number: Number, expected: Number | None, like: SSAValue) -> bool:

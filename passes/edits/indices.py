@@ -22,6 +22,10 @@ def simplify_indices(module: ModuleOp) -> None:
             _Simplifier(function).run()
 
 
+def simplify_within(function: FuncOp, kernels: Sequence[Operation]) -> None:
+    _Simplifier(function).visit(kernels, ())
+
+
 class _Simplifier:
     def __init__(self, function: FuncOp) -> None:
         self.body = function.body.block
@@ -32,10 +36,10 @@ class _Simplifier:
         ops = list(self.body.ops)
         last = self.analysis.last_assumption
         # What an assert establishes must not be used to remove that assert.
-        self._visit(ops[ops.index(last) + 1 :] if last else ops, ())
+        self.visit(ops[ops.index(last) + 1 :] if last else ops, ())
         remove_dead_code(self.body)
 
-    def _visit(self, ops: Sequence[Operation], facts: tuple[Expr, ...]) -> None:
+    def visit(self, ops: Sequence[Operation], facts: tuple[Expr, ...]) -> None:
         analysis = self.analysis
         write = IndexWriter(analysis, self.builder)
         for op in ops:
@@ -59,7 +63,7 @@ class _Simplifier:
                 self._visit_branches(op, facts)
             else:
                 for block in _blocks(op):
-                    self._visit(list(block.ops), facts)
+                    self.visit(list(block.ops), facts)
 
     def _replace_exact_cast(self, cast: Operation, write: IndexWriter) -> bool:
         type_ = cast.results[0].type
@@ -84,9 +88,7 @@ class _Simplifier:
         outcome = self.analysis.decide(op.operands[0], facts)
         for region, holds in zip(op.regions, (True, False), strict=True):
             if outcome in (None, holds) and region.blocks:
-                self._visit(
-                    list(region.block.ops), (*facts, *self.analysis.facts_from(op.operands[0], holds))
-                )
+                self.visit(list(region.block.ops), (*facts, *self.analysis.facts_from(op.operands[0], holds)))
         if outcome is not None:
             self.analysis.forget(op)
             take_branch(op, outcome)

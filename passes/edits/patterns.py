@@ -87,10 +87,10 @@ class PatternSet:
             for root in pattern.roots:
                 self._by_root[root].append(pattern)
 
-    def apply(self, function: FuncOp) -> None:
+    def apply(self, function: FuncOp, within: Operation | None = None) -> None:
         """One sweep, which meets an op after its operands and regions. What a `Pattern` builds is final."""
         rewriter = _Rewriter(function)
-        for op in _inner_first(function, []):
+        for op in _inner_first(within or function, []):
             if op.name in self._by_root:
                 self._rewrite(op, rewriter)
             elif self._plugins and _plugin_patterns(op):

@@ -6,8 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.dialects.tile.builder import functions_with_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.tile.masks import infer_masks
+from tilewright.passes.tile.masks import make_masks_explicit
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,5 @@ class InferMasks(ModulePass):
     contract = Contract(Stage.TILE)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        infer_masks(op)
+        for function, kernels in functions_with_kernels(op):
+            make_masks_explicit(function, kernels)

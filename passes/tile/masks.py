@@ -4,13 +4,12 @@ from collections import ChainMap
 from collections.abc import Hashable, Iterable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects import tile
 from tilewright.dialects.common.scalar import constant_of, definition, element_type, function_of, integer_of
-from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
+from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder
 from tilewright.dialects.tile.types import dims_of
 from tilewright.passes.analysis.walks import inputs_of
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -20,14 +19,13 @@ Conditions = frozenset[SSAValue]
 _NONE: Conditions = frozenset()
 
 
-def infer_masks(module: ModuleOp) -> None:
-    for function, kernels in functions_with_kernels(module):
-        implicit = (tile.RangeOp, tile.GuardOp, tile.CheckOp)
-        if pending := [k for k in kernels if any(isinstance(inner, implicit) for inner in k.walk())]:
-            masker = _Masker(function, pending)
-            for kernel in pending:
-                masker.visit(kernel.body.block, _NONE)
-            remove_dead_code(function.body.block)
+def make_masks_explicit(function: FuncOp, kernels: Sequence[tile.KernelOp]) -> None:
+    implicit = (tile.RangeOp, tile.GuardOp, tile.CheckOp)
+    if pending := [k for k in kernels if any(isinstance(inner, implicit) for inner in k.walk())]:
+        masker = _Masker(function, pending)
+        for kernel in pending:
+            masker.visit(kernel.body.block, _NONE)
+        remove_dead_code(function.body.block)
 
 
 class _Masker:

@@ -1,5 +1,6 @@
 """Layers that repeat are lowered once, and give the values that they give apart."""
 
+import functools
 import random
 
 import numpy as np
@@ -8,7 +9,7 @@ from support import assert_close, run_pipeline
 from support.each_target import GPU, compiled, on_each_target
 
 import tilewright
-from tilewright import ir
+from tilewright import builder, ir
 from tilewright.dialects import tix
 from tilewright.reference.interpreter import interpret
 
@@ -145,17 +146,14 @@ def test_a_bad_call_is_refused(old, new, message):
         ir.parse(text.replace(old, new))
 
 
-def test_the_layers_of_a_pytorch_model_are_shared(tmp_path):
-    torch = pytest.importorskip("torch")
-    torch.manual_seed(0)
-    parts = (
-        part for _ in range(4) for part in (torch.nn.Linear(32, 32), torch.nn.GELU(), torch.nn.LayerNorm(32))
-    )
-    network, x = torch.nn.Sequential(*parts), torch.randn(16, 32)
-    options = {"products": "own", "dump": tmp_path}
-    with torch.no_grad():
-        torch.testing.assert_close(
-            torch.compile(network, backend="tilewright", options=options)(x), network(x)
-        )
-    (source,) = tmp_path.rglob("*.mlir")
-    assert calls_in(run_pipeline(source.read_text(), "share-layers")) >= 3
+def test_the_layers_of_a_built_function_are_shared():
+    def layer(h, w):
+        product = f.compute([8, 8], lambda i, j: f.reduce("sum", [8], lambda k: h[i, k] * w[j, k]))
+        return f.compute([8, 8], lambda i, j: builder.maximum(product[i, j], 0.0) + h[i, j])
+
+    f, (x, *weights) = builder.Function("main"), arguments_for(2)
+    module = f.finish(functools.reduce(layer, [f.tensor("f32", [8, 8]) for _ in range(4)]))
+    program = tilewright.compile(module)
+    assert program.source.count("= layer0_body(") == 3
+    expected = functools.reduce(lambda h, w: np.maximum(h @ w.T, 0) + h, weights, x)
+    assert_close(program(x, *weights), expected, 1e-4, 1e-5)

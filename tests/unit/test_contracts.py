@@ -49,7 +49,7 @@ def names(*steps):
 def test_only_missing_prerequisites_are_inserted():
     assert names("tix-to-vec") == ["widen", "decompose", "bufferize", "schedule-cpu", "tix-to-vec"]
     assert names("widen,decompose,fuse,tix-to-vec")[2:] == ["fuse", "bufferize", "schedule-cpu", "tix-to-vec"]
-    assert names("widen,linalg-to-tix,tix-to-tile")[:3] == ["widen", "linalg-to-tix", "widen"]
+    assert names("widen,linalg-to-tix,tix-to-tile")[:4] == ["widen", "inline", "linalg-to-tix", "widen"]
     assert names("lower{target=avx2}").count("widen") == 1
 
 

@@ -117,7 +117,7 @@ def test_a_named_card_with_less_shared_memory_gets_steps_that_fit(tmp_path):
         kernels = compile_ahead(lowered(text_of(large_product), target), tmp_path / "kernels.py", arch=80)
         return max(kernel.metadata.shared for kernel in kernels)
 
-    assert 0 < shared_bytes("sm_80:shared_bytes=65536") <= 65536 < shared_bytes("sm_80")
+    assert 0 < shared_bytes("sm_80:shared_bytes=65536") < min(65536, shared_bytes("sm_80"))
 
 
 def test_column_sums_load_ahead_only_while_that_fits():

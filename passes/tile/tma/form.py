@@ -17,9 +17,10 @@ from tilewright.dialects.tile.boxes import ALIGNMENT, DescriptorType
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import GpuPass
+from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.duplicates import eliminate
 from tilewright.passes.edits.rewriting import erase, move
-from tilewright.passes.tile.masks import infer_masks
+from tilewright.passes.tile.masks import make_masks_explicit
 from tilewright.passes.tile.tma import products
 from tilewright.passes.tile.tma.geometry import Access, Unfit
 from tilewright.passes.tile.tma.plan import Plan, Planner
@@ -45,7 +46,7 @@ class FormTMA(GpuPass):
     - `fill %v`, other than the hardware's own +0 => `select(mask, loaded, %v)`
     - A very large product in tiles of 128 x 128 => 128 x 256 in the copy, unless it has masks already.
 
-    If it chooses a kernel, it first makes the masks explicit, as `infer-masks` does.
+    A kernel that it chooses gets explicit masks. The others stay as they are.
 
     Options:
     - `mode`: `always` takes every access that the hardware allows, and gives a remark for each of the others.
@@ -76,16 +77,16 @@ class FormTMA(GpuPass):
                     chosen.setdefault(function, []).append((kernel, wide))
                 elif _accesses(kernel):
                     sink.explain(kernel, _NOT_LARGE)
-        if chosen:
-            infer_masks(op)
         for function, pairs in chosen.items():
-            # Accesses and masks must share their lanes. A kernel that stores nothing goes here too.
-            eliminate(function.body.block)
+            own = [kernel for pair in pairs for kernel in pair if kernel is not None]
+            make_masks_explicit(function, own)
+            for kernel in own:
+                eliminate(kernel.body.block)  # Accesses and masks must share their lanes.
             if pairs := [pair for pair in pairs if pair[0].parent is not None]:
                 former = _Former(function, [kernel for kernel, _ in pairs], self.mode == "always", gpu, sink)
                 for kernel, wide in pairs:
                     former.convert(kernel, wide)
-                eliminate(function.body.block)
+                remove_dead_code(function.body.block)
 
 
 def _accesses(kernel: tile.KernelOp) -> list[Access]:
