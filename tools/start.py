@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 _ALLOCATIONS_PER_COLLECTION = 2_000_000
 
@@ -14,5 +15,6 @@ def opt_tool() -> int:
     from tilewright.tools.opt_tool import main
 
     status = main()
-    gc.freeze()  # Spares the collections at exit.
+    if "triton" not in sys.modules:  # Its bindings would report what is left as leaks.
+        gc.freeze()  # Spares the collections at exit.
     return status

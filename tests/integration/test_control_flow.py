@@ -6,13 +6,17 @@ import subprocess
 import numpy as np
 import pytest
 from generated.mlir.control import control_program
-from support import assert_close, run_pipeline
+from support import assert_close, corpus_cases, run_pipeline
 from support.each_target import GPU, compiled, on_each_target
+from xdsl.dialects.builtin import StringAttr
 
 import tilewright
+from tilewright import ir
 from tilewright.dialects import tix
+from tilewright.entry_points import choose_entry
 from tilewright.passes.analysis.walks import host_ops
 from tilewright.reference.interpreter import interpret
+from tilewright.tools import cli, opt_tool
 
 CONSTANTS = "%c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index"
 V, M, W = "tensor<?xf32>", "tensor<?x16xf32>", "tensor<16x16xf32>"
@@ -85,6 +89,14 @@ def test_a_loop_runs_until_its_data_says_so(target):
     program, x = compiled(HALVING, target), np.array([3, 100, -7], np.float32)
     assert_close(program(x, np.float32(2)), (x / 64, np.int32(3), np.float32(1 / 16)))
     assert_close(program(x, np.float32(100)), (x, np.int32(0), np.float32(0.5)))
+
+
+def test_the_tools_do_not_wait_for_a_loop_that_made_up_inputs_never_end(tmp_path, capsys):
+    (source := tmp_path / "halving.mlir").write_text(HALVING)
+    assert opt_tool.main([str(source), "--linalg-to-tix", "--bufferize", "--check-each-pass"]) == 0
+    assert "kept its results" in capsys.readouterr().err
+    assert cli.main(["explain", str(source), "-o", str(page := tmp_path / "page.html")]) == 0
+    assert "Nothing is measured" in page.read_text()
 
 
 LOOKUPS = f"""func.func @main(%table: {V}, %ids: tensor<4xi32>, %n: index) -> tensor<4xf32> {{
@@ -187,6 +199,42 @@ def test_a_product_that_mlir_has_tiled(target):
     )
     a, b, c = normal(10, 16), normal(16, 16), normal(10, 16) + 1
     assert_close(compiled(text + "}", target)(a, b, c), a @ b + c, 1e-4, 1e-4)
+
+
+def in_a_loop(case):
+    """Its function gives the initial values from one set of arguments, and each trip's from another."""
+    function = choose_entry(module := case.module(), case.entry)
+    inputs, outputs = (
+        ", ".join(map(str, types))
+        for types in (function.function_type.inputs, function.function_type.outputs)
+    )
+    count, names = len(function.function_type.outputs), range(len(function.args))
+    function.sym_name, function.sym_visibility = StringAttr("step"), StringAttr("private")
+
+    def listed(prefix):
+        return ", ".join(f"%{prefix}#{k}" for k in range(count))
+
+    def call(prefix):
+        return f"func.call @step({', '.join(f'%{prefix}{k}' for k in names)}) : ({inputs}) -> ({outputs})"
+
+    parameters = [f"%{prefix}{k}: {function.args[k].type}" for prefix in "xy" for k in names]
+    carried = ", ".join(f"%a{k} = %first#{k}" for k in range(count))
+    return f"""{" ".join(map(ir.to_text, module.ops))}
+    func.func @main({", ".join([*parameters, "%n: index"])}) -> ({outputs}) {{ {CONSTANTS}
+      %first:{count} = {call("x")}
+      %last:{count} = scf.for %i = %c0 to %n step %c1 iter_args({carried}) -> ({outputs}) {{
+        %next:{count} = {call("y")}
+        scf.yield {listed("next")} : {outputs}
+      }}
+      return {listed("last")} : {outputs}
+    }}"""
+
+
+@pytest.mark.parametrize("target", ["cpu", GPU])
+@pytest.mark.parametrize("case", corpus_cases(), ids=str)
+def test_an_exported_program_as_the_body_of_a_loop(case, target):
+    program = compiled(in_a_loop(case), target)
+    case.check(lambda *arguments: program(*map(np.zeros_like, arguments), *arguments, 2))
 
 
 def check_generated(seed, make):

@@ -23,6 +23,7 @@ from tilewright.reference.machine import Probe, Variant
 from tilewright.reference.values import Unsupported, Value
 
 _LONG_AXIS = 1024
+_PATIENT = Variant(most_trips=200)
 _ROUNDING_ADVICE = "; if the pass is meant to round differently, give its class `changes_rounding = True`"
 
 
@@ -140,7 +141,7 @@ def _run(
 
 
 def _defined_results(function: FuncOp, arguments: Sequence[Array]) -> list[Array]:
-    return [result.data for result in _run(function, _laid_out(arguments, function))]
+    return [result.data for result in _run(function, _laid_out(arguments, function), _PATIENT)]
 
 
 def _variants(function: FuncOp) -> list[tuple[Variant, str]]:

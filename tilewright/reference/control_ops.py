@@ -152,6 +152,9 @@ def _while(machine: Machine, op: scf.WhileOp, operands: list[Any]) -> list[Datum
     condition, *results = machine.run_block(op.before_region.block, operands)
     running = machine.decide(condition, "the condition")
     while machine.anywhere(running):
+        machine.trips += 1
+        if machine.trips > machine.variant.most_trips:
+            raise Error(f"the loop has not ended after {machine.variant.most_trips} trips")
         with machine.restricted(running):
             carried = machine.run_block(op.after_region.block, results)
             condition, *updated = machine.run_block(op.before_region.block, carried)

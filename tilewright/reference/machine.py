@@ -51,6 +51,8 @@ class Variant(NamedTuple):
     """Each `tile.kernel` takes this one of its configurations, or its last, whatever the sizes."""
     descriptors: bool = True
     """Whether the device has tensor descriptors."""
+    most_trips: float = math.inf
+    """Of all `scf.while` together. Made-up inputs may keep one going for ever."""
 
 
 class Machine:
@@ -63,6 +65,7 @@ class Machine:
     ) -> None:
         self.functions = functions
         self.variant = variant
+        self.trips = 0
         self.values: dict[SSAValue, Any] = {}
         self.domain: tuple[int, ...] = ()
         """The shape of the running iterations, innermost loop first."""

@@ -13,6 +13,7 @@ from tilewright.checking.emitted_code import LANGUAGES, language_of, venue_of
 from tilewright.checking.inputs import Recipe, generate_inputs
 from tilewright.checking.sizes import Proportions
 from tilewright.diagnostics import Note, location_of
+from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import function_of
 from tilewright.dtypes import Array
 from tilewright.emitted import Emitted
@@ -58,6 +59,11 @@ def describe_kernels(history: History, inputs: Sequence[Array] | None) -> Kernel
     pairs = zip(_origins(ops, history.origins or []), _feeders(plain), strict=True)
     result = Kernels([Kernel(*pair) for pair in pairs], _slow_lanes(ops))
     emitted = _emit(module, ops, result)
+    if any(isinstance(op, Control) for op in choose_entry(module, None).body.block.ops):
+        result.notes.append(
+            "Nothing is measured, since a kernel in a loop or a branch has no one time or size."
+        )
+        return result
     timer = _timer_for(module, emitted, result.notes) if ops else None
 
     def run(arguments: Sequence[Array]) -> Sequence[Array]:

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import TensorType, i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, shape_of
-from tilewright.dialects.common.nodes import key_of, operands_of, ops_of, walk
-from tilewright.dialects.common.scalar import TRANSCENDENTALS, function_of, index, words
+from tilewright.dialects.common.nodes import key_of, operands_of, ops_of, remembered, walk
+from tilewright.dialects.common.scalar import (
+    ELEMENT_TYPES,
+    TRANSCENDENTALS,
+    element_type,
+    function_of,
+    index,
+    words,
+)
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.passes.analysis.walks import inputs_of
 from tilewright.passes.edits.duplicates import structure_of
@@ -78,7 +85,13 @@ class Steps:
 
 
 def _is_static(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType) and None not in shape_of(value.type)
+    return _is_static_type(value.type)
+
+
+@remembered
+def _is_static_type(type_: Attribute) -> bool:
+    is_tensor = isinstance(type_, TensorType) and element_type(type_) in ELEMENT_TYPES.values()
+    return is_tensor and None not in shape_of(type_)
 
 
 def _may_be_shared(op: Operation) -> bool:

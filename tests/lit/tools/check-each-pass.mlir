@@ -2,7 +2,7 @@
 // RUN: mkdir -p %t && not env TMPDIR=%t opt-tool %s --load-plugin %S/../../faulty_passes.py \
 // RUN:   --linalg-to-tix --swap-subtractions --cse --check-each-pass 2>&1 | filecheck %s --check-prefix=FAULT
 
-// CHECK: note: 1 of 2 passes changed the IR, and kept its results on 6 generated sets of inputs
+// CHECK: note: 1 of 3 passes changed the IR, and kept its results on 6 generated sets of inputs
 // CHECK: note: no emitted code was run
 // CHECK: tix.kernel
 
