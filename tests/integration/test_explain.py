@@ -117,7 +117,10 @@ def test_picture_remarks_and_sources(tmp_path, target, start):
 def test_differences_are_marked_and_new_names_are_none(tmp_path):
     plugin = "--load-plugin", faulty_passes.__file__
     page = explain(tmp_path, SOFTMAX, *plugin, "-p", "linalg-to-tix,hoist,swap-subtractions,reciprocals")
-    assert [text.split("no change")[0] for text in page.texts(".//div[@class='unchanged']")] == ["hoist"]
+    assert [text.split("no change")[0] for text in page.texts(".//div[@class='unchanged']")] == [
+        "inline{layers=false}",
+        "hoist",
+    ]
     last = page.root.findall(".//details[@class='stage']/pre")[-1]
     marked = [(run.tag, re.findall(r"arith\.\w+", run.text)) for run in last if run.tag != "span"]
     assert marked == [("ins", ["arith.constant"]), ("ins", ["arith.mulf"])]
