@@ -118,6 +118,32 @@ def test_more_layers_add_no_kernel_and_no_temporary(target):
     assert (few[:2], many) == ((kernels, 4), (kernels, 24, few[2] + 20))
 
 
+def lookups(locations):
+    lines = (
+        f"""%p{k} = linalg.matmul ins(%h{k}, %w : {T}, {T}) outs(%w : {T}) -> {T}
+        %h{k + 1} = tensor.generate {{ ^bb0(%i: index, %j: index):
+          %row = tensor.extract %ids{k}[%i] : tensor<8xindex> {location}
+          %v = tensor.extract %p{k}[%row, %j] : {T} {location}
+          tensor.yield %v : f32 {location}
+        }} : {T} {location}"""
+        for k, location in enumerate(f'loc("model.py":{line}:1)' for line in locations)
+    )
+    ids = ", ".join(f"%ids{k}: tensor<8xindex>" for k in range(3))
+    return f"func.func @main(%h0: {T}, %w: {T}, {ids}) -> {T} {{ {' '.join(lines)} return %h3 : {T} }}"
+
+
+@on_each_target
+@pytest.mark.parametrize(("lines", "calls"), [((7, 7, 7), 3), ((5, 6, 7), 0)], ids=["alike", "apart"])
+def test_an_error_names_the_line_of_its_own_layer(lines, calls, target):
+    text, arguments, ids = lookups(lines), arguments_for(0), np.arange(8)[::-1].copy()
+    assert calls_in(run_pipeline(text, "share-layers")) == calls
+    program, valid = compiled(text, target), [*arguments, ids, ids, ids]
+    assert_close(program(*valid), interpret(run_pipeline(text), valid), 1e-3, 1e-4)
+    with pytest.raises(tilewright.Error, match=r"model\.py:7:1: error: .*out of range"):
+        np.asarray(program(*arguments, ids, ids, ids + 1))
+        tilewright.synchronize()
+
+
 def test_every_stage_with_shared_layers_is_a_source():
     module, arguments, stages = ir.parse(as_calls(3)), arguments_for(0), set()
     expected = interpret(module, arguments)

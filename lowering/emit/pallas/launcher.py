@@ -22,7 +22,7 @@ from tilewright.passes.analysis.walks import host_blocks_of, host_ops
 class LauncherPrinter(JaxPrinter):
     def __init__(self, function: FuncOp, symbol: str, source: PallasSource) -> None:
         super().__init__(function, symbol, source)
-        self._reorders_checks = self.has_flags or any(isinstance(op, Control) for op in self.ops)
+        self._reorders_checks = self.has_flags or any(isinstance(op, Control | tix.CallOp) for op in self.ops)
         """Whether the first check to fail may not be the one with the lowest number."""
         self._kernels: dict[Operation, tuple[str, Signature]] = {}
         for kernel in (op for op in self.ops if isinstance(op, tile.KernelOp)):

@@ -29,7 +29,7 @@ class ShareLayers(ModulePass):
     - A layer holds a product, and is cut where its values are stored in any case. Views, constants and masks
       of positions go into the function, where they can fuse.
     - Layers stay apart if their shapes are dynamic, if they hold different constants, which products pack
-      ahead of time, or if they index by data, since an error must name its own layer.
+      ahead of time, or if they hold checks with different locations, which an error must name.
     """
 
     name = "share-layers"

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -21,9 +21,7 @@ class Repeats:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
         self.last_reader = {leaf: k for k, step in enumerate(steps) for leaf in step.leaves}
-        self._products_before = [0]
-        for step in steps:
-            self._products_before.append(self._products_before[-1] + step.is_product)
+        self._products_before = [0, *accumulate(int(step.is_product) for step in steps)]
 
     def groups(self) -> Iterator[list[range]]:
         """Each is the places of layers that do the same. No two layers overlap."""
@@ -79,21 +77,20 @@ class Repeats:
     def _first_cut(self, stretch: range, period: int) -> int:
         """A value that lives into or past a product is stored in any case, so a cut there costs no fusion."""
         # The cuts are judged one layer in, where all that crosses them is made within the stretch.
-        fused, crossing = [0] * (period + 1), [0] * (period + 1)
         first = stretch.start + period
+        fused_changes, crossing_changes = [0] * (period + 1), [0] * (period + 1)
         for k in range(stretch.start, first + period):
             for value in self.steps[k].op.results:
                 last = self.last_reader.get(value, k)
-                size = prod(n or 1 for n in shape_of(value.type)) * byte_width(value.type)
                 start, stop = max(0, k + 1 - first), min(period, last + 1 - first)
-                for totals in (
-                    (crossing, fused)[: 2 - self._multiplies(k + 1, last + 1)] if start < stop else ()
-                ):
-                    totals[start] += size
-                    totals[stop] -= size
-        for offset in range(1, period):
-            fused[offset] += fused[offset - 1]
-            crossing[offset] += crossing[offset - 1]
+                if start >= stop:
+                    continue
+                size = prod(n or 1 for n in shape_of(value.type)) * byte_width(value.type)
+                fused_size = 0 if self._multiplies(k + 1, last + 1) else size
+                for changes, amount in ((crossing_changes, size), (fused_changes, fused_size)):
+                    changes[start] += amount
+                    changes[stop] -= amount
+        fused, crossing = list(accumulate(fused_changes)), list(accumulate(crossing_changes))
         best = min(range(period), key=lambda k: (fused[k], -((len(stretch) - k) // period), crossing[k]))
         return stretch.start + best
 

@@ -22,9 +22,9 @@ from tilewright.dialects.upstream.structured import as_structured
 from tilewright.passes.analysis.walks import inputs_of
 from tilewright.passes.edits.duplicates import structure_of
 
-_DIALECTS = ("linalg.", "tensor.", "arith.", "math.", "affine.", "scf.", "tix.")
-# An error must name the layer that has it, and only the first would remain.
-_UNSHARED = words("tensor.extract tensor.insert tensor.scatter tix.check tix.call tix.alloc scf.while")
+_DIALECTS = ("linalg.", "tensor.", "arith.", "math.", "affine.", "scf.", "cf.assert", "tix.")
+_UNSHARED = words("tix.call tix.alloc scf.while")
+_CHECKED = words("tensor.extract tensor.insert tensor.scatter tix.check cf.assert")
 _LONGEST_CHEAP_CHAIN = 16
 
 
@@ -71,10 +71,17 @@ class Steps:
         numbers = {leaf: number for number, leaf in enumerate(leaves)}
         wiring = tuple(tuple(numbers[leaf] for leaf in group) for group in groups)
         places: dict[SSAValue, Hashable] = {value: ("input", k) for k, value in enumerate(inputs)}
-        token = self._token((structure_of(op, places), sources, wiring))
+        # Only the first layer's locations remain, so an op that can fail must have the same ones in all.
+        may_fail = any(inner.name in _CHECKED for inner in nested)
+        locations = tuple(inner.location for inner in nested) if may_fail else ()
+        token = self._token((structure_of(op, places), sources, wiring, locations))
         depth = 1 + max((part.depth for part in parts if part), default=0)
         reduces, multiplies = _reduction_in(op, nested)
-        if not reduces and depth <= _LONGEST_CHEAP_CHAIN and _is_cheap(nested, reads_data=bool(leaves)):
+        if (
+            not (reduces or may_fail)
+            and depth <= _LONGEST_CHEAP_CHAIN
+            and _is_cheap(nested, reads_data=bool(leaves))
+        ):
             self.cheap[op] = _Cheap(token, leaves, depth)
         else:
             fits = all(map(_is_static, op.results))
