@@ -50,6 +50,7 @@ class TixToTile(ModulePass):
       factors, padded with zeros, and not widened.
     - `tix.prefix` => `tile.scan`, merged into the `tile.last` of the step before.
     - `tix.scatter` => an atomic `tile.store`, or else a load, a store and a `tile.barrier`.
+    - A store outside loops, to a buffer that the kernel has read => a `tile.barrier` ahead of it.
     - `scf.if` => a `tile.guard` for each side and a `select`. A uniform one around loops stays a branch.
     """
 
@@ -79,6 +80,8 @@ class _KernelLowering:
         self.values: ValueMap = {}
         self.carries: ValueMap = {}
         """For the result of a prefix, the merge of the steps ahead of the current one."""
+        self.loaded: set[SSAValue] = set()
+        """The buffers that have been read since the last barrier."""
 
     def run(self) -> None:
         old = self.kernel
@@ -143,9 +146,14 @@ class _KernelLowering:
             return [result]
         match op:
             case tix.LoadOp():
+                self.loaded.add(op.source)
                 type_ = block_type(op.result.type, ordered([*joint_dims(operands), *guards]))
                 return build.insert(tile.LoadOp(operands[0], operands[1:], type_)).results
             case tix.StoreOp():
+                # Several warps may each load an element, of which only one stores it.
+                if op.parent is self.kernel.block and op.target in self.loaded:
+                    build.insert(tile.BarrierOp(operands[1]))
+                    self.loaded.clear()
                 return build.insert(tile.StoreOp(operands[0], operands[1], operands[2:])).results
             case tix.ScatterOp():
                 return self._lower_scatter(op, build)

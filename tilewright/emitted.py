@@ -46,6 +46,14 @@ class Entry:
     """The identifier that it has in the emitted text."""
     arguments: tuple[ValueSpec, ...]
     results: tuple[ValueSpec, ...]
+    donations: tuple[tuple[int, int], ...] = ()
+    """The numbers of each donated argument and of the result that is left in it."""
+
+    @property
+    def new_results(self) -> dict[int, ValueSpec]:
+        """Those that need memory of their own, by number."""
+        in_place = {result for _, result in self.donations}
+        return {number: spec for number, spec in enumerate(self.results) if number not in in_place}
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,8 @@ def _call(program: Program, arguments: Arrays, on_gpu: bool) -> Arrays:
         return list(results) if isinstance(results, tuple) else [results]
 
     if not on_gpu:
-        return results_of(arguments)
+        donated = dict(program.entry.donations)
+        return results_of([array.copy() if n in donated else array for n, array in enumerate(arguments)])
     gpu = TorchKind("cuda")
     pairs = zip(program.entry.arguments, arguments, strict=True)
     results = results_of([array if spec.shape is None else gpu.from_numpy(array) for spec, array in pairs])

@@ -186,7 +186,7 @@ class PointerStoreOp(Store):
 
 @irdl_op_definition
 class BarrierOp(TileOp):
-    """Orders a program's accesses to a buffer: those after it see the stores ahead of it, from any lane.
+    """Orders a program's accesses to a buffer: those ahead of it are over, in all lanes, before others.
 
     tile.barrier %y
     """

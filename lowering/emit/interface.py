@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation
 
 from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
+from tilewright.dialects.common.donation import donations
 from tilewright.dialects.common.scalar import is_supported, type_name
 from tilewright.emitted import Entry, Failure, ValueSpec
 from tilewright.entry_points import shared_functions
@@ -31,10 +32,14 @@ def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:
         ):
             symbol = f"tw{len(taken)}" + symbol[2:]
         taken.add(symbol)
-        signature = function.function_type
-        arguments, results = (tuple(map(spec_of, types)) for types in (signature.inputs, signature.outputs))
-        entries.append((function, Entry(name, symbol, arguments, results)))
+        entries.append((function, entry_of(function, symbol)))
     return entries
+
+
+def entry_of(function: FuncOp, symbol: str) -> Entry:
+    signature = function.function_type
+    arguments, results = (tuple(map(spec_of, types)) for types in (signature.inputs, signature.outputs))
+    return Entry(function.sym_name.data, symbol, arguments, results, tuple(donations(function).items()))
 
 
 def check_signature(function: FuncOp) -> None:

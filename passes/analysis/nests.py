@@ -6,6 +6,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
+from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
@@ -84,7 +85,7 @@ def computed_alike(first: SSAValue, second: SSAValue, first_loop: tix.Loop, seco
 
 
 def is_carried(tensor: SSAValue) -> bool:
-    """Whether it is in the buffer of a loop or a branch, where a write costs less than a whole new tensor."""
+    """Whether it is donated or in the buffer of a loop or a branch, where a write costs less than a copy."""
     while isinstance(tensor, OpResult) and isinstance(tensor.op, tix.KernelOp):
         tensor = tensor.op.destinations[tensor.index]
-    return first_source(tensor) is not None
+    return is_donated(tensor) or first_source(tensor) is not None

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
+from tilewright.dialects.common.donation import verify_donations
 from tilewright.dialects.common.nodes import key_of, operands_of, ops_of
 from tilewright.dialects.common.schedules import verify_schedule
 from tilewright.dialects.common.structure import KERNELS, verify_structure
@@ -101,6 +102,8 @@ class _Verifier:
                 op.verify_()
             if isinstance(op, tix.CallOp):
                 self._verify_shared(op)
+            if isinstance(op, FuncOp):
+                verify_donations(op)
             verify_structure(op, self._kernel)
         except VerifyException as error:
             raise _invalid(op, " ".join(str(error).split())) from None

@@ -13,6 +13,7 @@ from tilewright.dialects.common.scalar import bit_width, element_type, is_float,
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.axis_dependence import AxisDependence
+from tilewright.passes.analysis.collisions import independent_axes
 from tilewright.passes.analysis.scatter_conflicts import (
     colliding_axes,
     loops_around,
@@ -37,7 +38,10 @@ def resolve_scatters(function: FuncOp) -> None:
             continue
         kernel = tix.enclosing_kernel(scatter)
         assert kernel is not None
-        if scatter.combiner is None and not effects_of(kernel).writes:
+        if scatter.combiner is None and _never_collides(scatter, kernel, analysis):
+            builder.before(scatter).insert(tix.StoreOp(scatter.value, scatter.target, scatter.indices))
+            erase(scatter)
+        elif scatter.combiner is None and not effects_of(kernel).writes:
             _elect_winners(scatter, kernel, analysis, builder)
         elif scatter.combiner not in (None, *_PRODUCTS) and isinstance(scatter.target.type, TensorType):
             _scatter_keys(scatter, kernel, analysis, builder)
@@ -46,6 +50,10 @@ def resolve_scatters(function: FuncOp) -> None:
         serial = filter(takes_turns, nested_ops(kernel, tix.ScatterOp))
         colliding = {axis for scatter in serial for axis in colliding_axes(scatter)}
         keep_axes(kernel, [axis.index for axis in kernel.axes if axis not in colliding], analysis, builder)
+
+
+def _never_collides(scatter: tix.ScatterOp, kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
+    return loops_around(scatter) == [kernel] and len(independent_axes(kernel, analysis)) == len(kernel.axes)
 
 
 def _elect_winners(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from dataclasses import replace
 
 import ml_dtypes
@@ -15,6 +16,7 @@ from support import assert_close
 from tilewright import Error
 from tilewright.emitted import Emitted, Entry, Failure, ValueSpec
 from tilewright.errors import Location
+from tilewright.program import compile as compile_program
 from tilewright.runtime import cpu, dispatch
 from tilewright.runtime.cpu import CpuExecutable, load
 from tilewright.runtime.dispatch import Dispatcher, FunctionExecutable
@@ -141,6 +143,25 @@ def test_torch_tensors_of_any_layout(add, torch):
     for view in [*views, torch.complex(base, base).imag, negated, shifted.reshape(8, 12)]:
         result = add(view, view, 2)
         assert result.is_contiguous() and torch.equal(result, view.detach() * 3)
+
+
+def test_misaligned_weights_are_read_where_they_lie():
+    program = compile_program("""
+    func.func @main(%x: tensor<3x700xf32>, %w: tensor<700x500xf32>) -> tensor<3x500xf32> {
+      %zeros = arith.constant dense<0.0> : tensor<3x500xf32>
+      %y = linalg.matmul ins(%x, %w : tensor<3x700xf32>, tensor<700x500xf32>)
+        outs(%zeros : tensor<3x500xf32>) -> tensor<3x500xf32>
+      return %y : tensor<3x500xf32>
+    }""")
+    x, weights = matrix(3, 700) % 3, matrix(700, 500) % 5
+    moved = misaligned(x), misaligned(weights)
+    program(*moved)
+    tracemalloc.start()
+    result = program(*moved)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < weights.nbytes / 10
+    assert_close(result, x @ weights)
 
 
 def test_large_results_start_on_a_cache_line(add):

@@ -151,6 +151,7 @@ def _sweep(values: Sequence[SSAValue]) -> None:
 def _update_signature(function: FuncOp) -> None:
     block = function.body.block
     results = cast(Operation, block.last_op).operand_types
+    old = function.function_type
     function.function_type = FunctionType.from_lists(list(block.arg_types), list(results))
-    for name in ("arg_attrs", "res_attrs"):
+    for name in ("arg_attrs", "res_attrs") if function.function_type != old else ():
         function.properties.pop(name, None)

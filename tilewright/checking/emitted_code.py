@@ -13,9 +13,10 @@ from tilewright.emitted import Emitted
 from tilewright.passes.vec.native import recorded_isa
 from tilewright.program import file_of, synchronize
 from tilewright.runtime import gpu
-from tilewright.runtime.arrays import TorchKind
+from tilewright.runtime.arrays import NUMPY, TorchKind
 from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
+from tilewright.runtime.donation import sparing
 from tilewright.targets.host import host_isas
 
 LANGUAGES = {"cpp": "C++", "triton": "Triton", "pallas": "Pallas"}
@@ -56,7 +57,7 @@ def venue_of(emitted: Emitted) -> Venue:
 
 
 def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequence[Array]], list[Array]]:
-    """One function of the emitted code, on NumPy arrays."""
+    """One function of the emitted code, on NumPy arrays that it leaves as they are."""
     entry = next(entry for entry in emitted.entries if entry.name == name)
     executable: Executable
     if emitted.language == "cpp":
@@ -76,7 +77,7 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
             int(array) if spec.shape is None else array if device is None else device.from_numpy(array)
             for spec, array in zip(entry.arguments, arguments, strict=True)
         ]
-        results = dispatcher(*values)
+        results = dispatcher(*sparing(entry, device or NUMPY, values))
         results = results if isinstance(results, tuple) else (results,)
         if device is None:
             return list(map(np.asarray, results))

@@ -52,7 +52,11 @@ def _decode(record: dict[str, Any]) -> Translation:
 
     emitted = record["emitted"]
     emitted["entries"] = [
-        Entry(**entry | {side: specs(entry[side]) for side in ("arguments", "results")})
+        Entry(
+            **entry
+            | {side: specs(entry[side]) for side in ("arguments", "results")}
+            | {"donations": tuple(map(tuple, entry["donations"]))}
+        )
         for entry in emitted["entries"]
     ]
     located = {"failures": Failure, "interpret_only": Failure, "host_reads": Failure, "needs": Need}

@@ -10,12 +10,12 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import PassContext, Sink, error_at
 from tilewright.dialects.common.buffers import is_buffer, layout_of
 from tilewright.driver.translation import Request, Translation, TunableKernel
-from tilewright.emitted import Emitted, Entry
+from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, decode_text, parse_module
-from tilewright.lowering.emit.interface import check_signature, spec_of
+from tilewright.lowering.emit.interface import check_signature, entry_of
 from tilewright.lowering.pipelines.manager import expand_passes, run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.passes.vec.native import recorded_isa
@@ -49,13 +49,12 @@ def load_interpreted(request: Request) -> tuple[str, FunctionExecutable]:
     from tilewright.reference.interpreter import interpret
 
     module, function = _read(request)
-    name, signature = function.sym_name.data, function.function_type
-    entry = Entry(name, name, tuple(map(spec_of, signature.inputs)), tuple(map(spec_of, signature.outputs)))
+    name = function.sym_name.data
 
     def run(*arguments: Any) -> Sequence[Any]:
         return interpret(module, arguments, name)
 
-    return print_module(module), FunctionExecutable(entry, run, "cpu")
+    return print_module(module), FunctionExecutable(entry_of(function, name), run, "cpu")
 
 
 def lower_and_emit(request: Request) -> Translation:

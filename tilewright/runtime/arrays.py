@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import platform
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -19,6 +20,8 @@ _LARGEST_REUSED_BYTES = 32 << 20
 """From this size on, glibc asks the system for new memory at each allocation."""
 _HUGE_PAGE = 2 << 20
 _MADV_HUGEPAGE = 14
+_READS_ANYWHERE = platform.machine().lower() in ("x86_64", "amd64", "aarch64", "arm64")
+"""Whether the CPU loads from any address. Weights that are mapped from a file often lie at odd ones."""
 
 
 def is_tensor(value: object) -> bool:
@@ -46,6 +49,15 @@ class ArrayKind(Protocol):
 
     def strides(self, array: Any) -> tuple[int, ...] | None:
         """In elements, or `None` if a kernel cannot read the array where it lies."""
+
+    def byte_strides(self, array: Any) -> tuple[int, ...]: ...
+
+    def is_writable(self, array: Any) -> bool: ...
+
+    def note_writes(self, arrays: Sequence[Any]) -> None:
+        """Tells their library that the contents change."""
+
+    def assign(self, target: Any, source: Any) -> None: ...
 
     def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
         """Makes new row-major arrays."""
@@ -76,9 +88,21 @@ class NumPyKind:
     def strides(self, array: NDArray[Any]) -> tuple[int, ...] | None:
         steps = [0 if size == 1 else step for size, step in zip(array.shape, array.strides, strict=True)]
         usable = all(step >= 0 and step % array.itemsize == 0 for step in steps)
-        if usable and array.flags.aligned and array.dtype.isnative:
+        if usable and array.dtype.isnative and (array.flags.aligned or _READS_ANYWHERE):
             return tuple(step // array.itemsize for step in steps)
         return None
+
+    def byte_strides(self, array: NDArray[Any]) -> tuple[int, ...]:
+        return array.strides
+
+    def is_writable(self, array: NDArray[Any]) -> bool:
+        return array.flags.writeable
+
+    def note_writes(self, arrays: Sequence[NDArray[Any]]) -> None:
+        """NumPy keeps no count."""
+
+    def assign(self, target: NDArray[Any], source: NDArray[Any]) -> None:
+        target[...] = source
 
     def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], NDArray[Any]]:
         dtype, address = numpy_dtype(element), self.address
@@ -142,7 +166,22 @@ class TorchKind:
         return str(array.dtype).removeprefix("torch.")
 
     def strides(self, array: Any) -> tuple[int, ...] | None:
-        return None if array.is_neg() or array.data_ptr() % array.element_size() else tuple(array.stride())
+        is_reachable = array.data_ptr() % array.itemsize == 0 or (array.is_cpu and _READS_ANYWHERE)
+        return tuple(array.stride()) if is_reachable and not array.is_neg() else None
+
+    def byte_strides(self, array: Any) -> tuple[int, ...]:
+        return tuple(stride * array.itemsize for stride in array.stride())
+
+    def is_writable(self, array: Any) -> bool:
+        return True
+
+    def note_writes(self, arrays: Sequence[Any]) -> None:
+        """A backward pass that saved one of them then fails, and does not use the new contents."""
+        self._torch.autograd.graph.increment_version(arrays)
+
+    def assign(self, target: Any, source: Any) -> None:
+        with self._torch.inference_mode():
+            target.copy_(source)
 
     def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
         dtype = getattr(self._torch, DTYPE_NAMES[element])

@@ -7,7 +7,8 @@ An entry with the symbol `S` is two functions:
 
 `sizes` holds, for each argument in order, its dynamic sizes and then its dynamic strides, or the value of
 an `index`. `result_sizes` receives the results' dynamic sizes. `buffers` holds the array arguments and then
-the results, which are row-major. Both return 0, the number of a failed check, or -1 when out of memory.
+the results, which are row-major. Neither has a place for a result that is left in a donated argument.
+Both return 0, the number of a failed check, or -1 when out of memory.
 """
 
 import ctypes
@@ -66,8 +67,20 @@ class CpuExecutable:
             _stop_threads_before_fork(ctypes.cast(pause, ctypes.c_void_p).value)
 
     def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        launch, in_place = self._bind(kind, arguments), sorted((r, a) for a, r in self.entry.donations)
+
+        def with_donated(values: Sequence[Any]) -> list[Any]:
+            results = list(launch(values))
+            for result, argument in in_place:
+                results.insert(result, values[argument])
+            return results
+
+        return with_donated if in_place else launch
+
+    def _bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        """The launch gives the new results alone."""
         sizes = self._pack_sizes(kind, arguments)
-        shapes = self._result_shapes(sizes, arguments)
+        shapes, specs = self._result_shapes(sizes, arguments), self.entry.new_results.values()
 
         def error_for(status: int) -> Error:
             if status == _NO_ROOM_FOR_RESULTS:
@@ -78,7 +91,7 @@ class CpuExecutable:
             ctypes.cast(self._function, ctypes.c_void_p).value or 0,
             sizes,
             tuple(number for number, spec in enumerate(self.entry.arguments) if spec.shape is not None),
-            tuple(kind.allocator(s, spec.dtype) for s, spec in zip(shapes, self.entry.results, strict=True)),
+            tuple(kind.allocator(s, spec.dtype) for s, spec in zip(shapes, specs, strict=True)),
             error_for,
         )
         if (extension := fast_calls.load()) is None:
@@ -110,7 +123,7 @@ class CpuExecutable:
         return struct.pack(f"{len(sizes)}q", *sizes)
 
     def _result_shapes(self, sizes: bytes, arguments: Sequence[Any]) -> list[tuple[int, ...]]:
-        static = [spec.shape or () for spec in self.entry.results]
+        static = [spec.shape or () for spec in self.entry.new_results.values()]
         dynamic = (ctypes.c_int64 * sum(shape.count(None) for shape in static))()
         if self._shapes is not None and (sizes or len(dynamic)) and (status := self._shapes(sizes, dynamic)):
             given = [
@@ -119,7 +132,7 @@ class CpuExecutable:
             raise self._failure(status, f" (the arguments have shapes {', '.join(given)})")
         remaining = iter(dynamic)
         shapes = [tuple(next(remaining) if size is None else size for size in shape) for shape in static]
-        for number, shape in enumerate(shapes):
+        for number, shape in zip(self.entry.new_results, shapes, strict=True):
             if any(size < 0 for size in shape):
                 raise Error(f"result {number} would have a negative size: {format_shape(shape)}")
         return shapes

@@ -24,6 +24,7 @@ from tilewright.runtime.arguments import (
     number_as_array,
 )
 from tilewright.runtime.arrays import NUMPY, ArrayKind, has_masked_elements, has_tangent, is_tensor
+from tilewright.runtime.donation import donating
 from tilewright.runtime.layouts import fits, layout_name, strides_of_copy
 
 Launch = Callable[[Sequence[Any]], Sequence[Any]]
@@ -118,6 +119,7 @@ class Dispatcher:
         kind = kind_of(entry, arguments, self._general.device)
         values, layouts = list(arguments), [""] * len(arguments)
         fixes: dict[int, Callable[[Any], Any]] = {}
+        donated = dict(entry.donations)
         arrays = [number for number in range(len(values)) if number not in self._indices]
         for number in arrays:
             if is_number(value := values[number]):
@@ -126,18 +128,20 @@ class Dispatcher:
                 values[number] = fixes[number](value)
             else:
                 check_array(entry, number, kind, value)
-                layouts[number] = layout_name(entry.arguments[number], value.shape, kind.strides(value))
+                if number not in donated:
+                    layouts[number] = layout_name(entry.arguments[number], value.shape, kind.strides(value))
         executable = self._variant(tuple(layouts))
         for number in arrays:
             if (copy := _copier(executable.entry, number, kind, values[number])) is not None:
                 fixes[number] = copy
                 values[number] = copy(values[number])
-        launch = executable.bind(kind, values)
-        if not fixes:
-            return launch
-        return lambda given: launch(
-            [fixes[n](value) if n in fixes else value for n, value in enumerate(given)]
-        )
+        bound = executable.bind(kind, values)
+
+        def fixed(given: Sequence[Any]) -> Sequence[Any]:
+            return bound([fixes[n](value) if n in fixes else value for n, value in enumerate(given)])
+
+        launch = fixed if fixes else bound
+        return donating(entry, kind, arguments, launch) if donated else launch
 
     def _from_number(self, kind: ArrayKind, number: int, value: Any) -> Any:
         return kind.from_numpy(number_as_array(self.entry, number, value))

@@ -21,6 +21,16 @@ def fits(shape: Sequence[int], strides: Sequence[int], layout: Sequence[int | No
     return 0 in shape or all(size == 1 or fixed in (None, stride) for size, stride, fixed in axes)
 
 
+def overlaps_itself(shape: Sequence[int], steps: Sequence[int], width: int) -> bool:
+    """Whether two elements of `width` bytes may meet, with `steps` in bytes."""
+    span = width
+    for step, size in sorted((abs(step), size) for size, step in zip(shape, steps, strict=True) if size > 1):
+        if step < span:
+            return 0 not in shape
+        span += (size - 1) * step
+    return False
+
+
 def layout_name(spec: ValueSpec, shape: Sequence[int], strides: Sequence[int] | None) -> str:
     """A layout as `lower` takes it: "" for row-major, "1x17", or "dx1" with a run-time stride.
 

@@ -13,6 +13,7 @@ from tilewright.driver.translation import Choices, Request, Translation, Tunable
 from tilewright.errors import Error, Remark
 from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.dispatch import Executable, Launch
+from tilewright.runtime.donation import sparing
 from tilewright.runtime.gpu_failures import synchronize
 from tilewright.tuning.devices import Timer
 from tilewright.tuning.judging import agree, speedup
@@ -35,10 +36,11 @@ class Trial:
 
     translation: Translation
     launch: Launch
+    kind: ArrayKind
     arguments: Sequence[Any]
 
     def __call__(self) -> Sequence[Any]:
-        return self.launch(self.arguments)
+        return self.launch(sparing(self.translation.entry, self.kind, self.arguments))
 
 
 class Search:
@@ -129,7 +131,8 @@ class Search:
         return translate(replace(self._request, choices=spell_choices(choices)))
 
     def _trial(self, translation: Translation) -> Trial:
-        return Trial(translation, self._load(translation).bind(self._kind, self._arguments), self._arguments)
+        launch = self._load(translation).bind(self._kind, self._arguments)
+        return Trial(translation, launch, self._kind, self._arguments)
 
     def _results_of(self, trial: Trial) -> Sequence[Any]:
         results = trial()

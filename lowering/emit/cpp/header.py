@@ -50,6 +50,7 @@ def _declarations(entry: Entry, emitted: Emitted) -> list[str]:
         list[str](),
         list[str](),
     )
+    donated = dict(entry.donations)
     for number, spec in enumerate(entry.arguments):
         name = f"arg{number}"
         own = [name] if spec.shape is None else []
@@ -57,11 +58,12 @@ def _declarations(entry: Entry, emitted: Emitted) -> list[str]:
             own += [f"{name}_{kind}{axis}" for axis, extent in enumerate(extents or ()) if extent is None]
         if spec.shape is not None:
             buffers.append(f"(void*){name}")
-            parameters.append(f"const {_TYPES[spec.dtype]}* {name}")
+            parameters.append(f"{'const ' * (number not in donated)}{_TYPES[spec.dtype]}* {name}")
         sizes += own
         parameters += [f"int64_t {size}" for size in own]
-        notes.append(_describe(name, spec))
-    for number, spec in enumerate(entry.results):
+        in_place = f", which overlaps nothing and takes result{donated[number]}" if number in donated else ""
+        notes.append(_describe(name, spec) + in_place)
+    for number, spec in entry.new_results.items():
         buffers.append(f"result{number}")
         parameters.append(f"{_TYPES[spec.dtype]}* result{number}")
         notes.append(_describe(f"result{number}", spec))

@@ -12,6 +12,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.control import Control
+from tilewright.dialects.common.donation import donations, is_donated
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.emitted import Emitted
@@ -97,8 +98,9 @@ def emit_cpp(module: ModuleOp) -> Emitted:
 def _results_of(function: FuncOp) -> list[tix.AllocOp]:
     terminator = function.body.block.last_op
     assert isinstance(terminator, ReturnOp)
-    allocations = [value.owner for value in terminator.operands if isinstance(value.owner, tix.AllocOp)]
-    if len(set(allocations)) != len(terminator.operands):
+    results = [value for value in terminator.operands if not is_donated(value)]
+    allocations = [value.owner for value in results if isinstance(value.owner, tix.AllocOp)]
+    if len(set(allocations)) != len(terminator.operands) - len(donations(function)):
         raise error_at(terminator, "expected each result to be a tix.alloc of its own; run `bufferize` first")
     return allocations
 

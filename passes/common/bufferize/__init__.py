@@ -14,6 +14,7 @@ from xdsl.rewriter import Rewriter
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import Control, slots_of
+from tilewright.dialects.common.donation import donations
 from tilewright.dialects.common.nodes import operands_of, ops_of, walk
 from tilewright.entry_points import shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
@@ -35,8 +36,10 @@ class Bufferize(ModulePass):
     - A tensor that a loop carries or a branch yields stays in one buffer. Where its old value is still read
       while the new one is written, two buffers change places. They are allocated outside, as temporaries are.
     - A `tix.call` gets `outs` for its results, and for the temporaries of its callee.
-    - Every returned value is a buffer of its own: an argument, a constant, a repeat or one of two buffers
-      that change places is copied.
+    - An argument with `tix.donated` is updated in place and returned, also by a kernel without loops that
+      reads only the elements which it stores. Any other result for it is copied there at the end.
+    - Every other returned value is a buffer of its own: an argument, a constant, a repeat or one of two
+      buffers that change places is copied.
     """
 
     name = "bufferize"
@@ -66,6 +69,8 @@ def _bufferize(function: FuncOp, callees: Mapping[str, FuncOp], returns_temporar
     for argument in filter(_is_tensor, body.args):
         Rewriter.replace_value_with_new_type(argument, buffer_type(argument.type))
     _Rewriter(plan).rewrite(body)
+    for number, result in donations(function).items():
+        replace(plan.homes[result].allocation, [body.args[number]])
     remove_dead_code(body)
     end = terminator(body)
     if returns_temporaries:

@@ -1,9 +1,10 @@
 """Gives each tensor a variable, and adds the copies that this takes.
 
-A block owns the tensors that it computes or carries, and a branch also those that nothing needs after it.
-Only the last use of an owned tensor may overwrite it or pass it on.
+A block owns the tensors that it computes, carries or is donated, and a branch also those that nothing
+needs after it. Only the last use of an owned tensor may overwrite it or pass it on.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
@@ -11,17 +12,19 @@ from typing import cast
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import Control, Slot, Source, carried_slots, leaving_slots, slots_of
+from tilewright.dialects.common.donation import donations
 from tilewright.dialects.common.nodes import ops_of
-from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.walks import inputs_of, terminator
+from tilewright.passes.common.bufferize.overwriting import store_over
 from tilewright.passes.common.bufferize.variables import Pool, Variable, buffer_type
 from tilewright.passes.edits.copies import copy_of
-from tilewright.passes.edits.rewriting import builder_for
+from tilewright.passes.edits.rewriting import builder_for, move
 
 
 def on_tensors(slots: Iterable[Slot]) -> list[Slot]:
@@ -39,9 +42,18 @@ class Plan:
         self.pool = Pool(self.builder)
         self.wanted: dict[SSAValue, Variable | None] = {}
         """The tensors that are on their way out of a region, and the variable that awaits each, if known."""
-        _BlockPlan(self, function.body.block, ()).run_function()
+        self.homes: dict[int, Variable] = {}
+        """For the number of a result, the variable of the argument that is donated to it."""
+        body = function.body.block
+        donated = {body.args[number]: result for number, result in donations(function).items()}
+        for argument, result in donated.items():
+            self.variable[argument] = self.homes[result] = self.pool.stand_in_for(argument)
+            self.want(terminator(body).operands[result], self.homes[result], function)
+        self.donated = set(self.homes.values())
+        self.pool.reserved |= self.donated
+        _BlockPlan(self, body, donated).run_function()
 
-    def want(self, value: SSAValue, variable: Variable | None, op: Control) -> None:
+    def want(self, value: SSAValue, variable: Variable | None, op: Operation) -> None:
         """Marks `value`, and what it is updated from within `op`."""
         pending, seen = [value], set[SSAValue]()
         while pending:
@@ -65,16 +77,20 @@ class _BlockPlan:
         self.last_use = {value: op for op in ops_of(block) for value in inputs_of(op)}
         self.owned: set[SSAValue] = set()
         self.dying: dict[Operation | None, list[SSAValue]] = defaultdict(list)
-        self._analysis: IndexAnalysis | None = None
         self._own(owned, None)
         self._bury(None)
+
+    @functools.cached_property
+    def analysis(self) -> IndexAnalysis:
+        return IndexAnalysis.for_block(self.block)
 
     def run(self) -> "_BlockPlan":
         for op in ops_of(self.block):
             if isinstance(op, tix.KernelOp) and op.results:
                 first = len(op.operands) - len(op.results)
                 for result in op.results:
-                    self.plan.variable[result] = self._claim(Source(op, first + result.index), result)
+                    source = Source(op, first + result.index)
+                    self.plan.variable[result] = self._overwritten(op, result) or self._claim(source, result)
             elif isinstance(op, tix.CallOp) and op.results:
                 self._call(op)
             elif isinstance(op, scf.IfOp):
@@ -89,13 +105,34 @@ class _BlockPlan:
     def run_function(self) -> None:
         """The caller of emitted code allocates the results, so each must stay where it was allocated."""
         self.run()
+        plan, misplaced = self.plan, []
         for position, value in enumerate(self.end.operands):
             if not isinstance(value.type, TensorType):
                 problem = f"cannot bufferize a result of type {value.type}: run linalg-to-tix first"
                 raise error_at(self.end, problem)
-            if value not in self.owned or self.plan.variable[value].moves:
+            variable, home = plan.variable.get(value), plan.homes.get(position)
+            if variable is not None and variable is home and not variable.moves:
+                continue
+            # The copies into donated arguments come last, and must overwrite nothing that is returned.
+            is_exposed = variable is not None and (variable.moves or variable in plan.donated)
+            if is_exposed or (home is None and value not in self.owned):
                 self._copy(Source(self.end, position), None, False)
-            self.owned.discard(value)
+            if home is None:
+                self.owned.discard(value)
+            else:
+                misplaced.append(position)
+        for position in misplaced:
+            self._copy_home(Source(self.end, position), position)
+
+    def _copy_home(self, source: Source, position: int) -> None:
+        home, build = self.plan.homes[position], self.plan.builder.before(self.end)
+        buffer, analysis = home.allocation.result, self.analysis
+        for found, expected in zip(analysis.sizes(source.value), analysis.sizes(buffer), strict=True):
+            if found != expected:
+                is_equal = build.apply("cmpi.eq", *map(IndexWriter(analysis, build), (found, expected)))
+                build.require(is_equal, f"result {position} does not have the shape of its donated argument")
+        source.set(copy_of(source.value, build, like=buffer))
+        self.plan.variable[source.value] = self.pool.pinned_to(home)
 
     # Ownership
 
@@ -123,6 +160,20 @@ class _BlockPlan:
             return self.plan.variable[value]
         return self._copy(source, wanted, leaves)
 
+    def _overwritten(self, kernel: tix.KernelOp, result: OpResult) -> Variable | None:
+        """The donated variable that awaits `result`, if the kernel can replace what it holds as it goes."""
+        home, destination = self.plan.wanted.get(result), kernel.destinations[result.index]
+        if home not in self.plan.donated or not isinstance(destination.owner, tix.EmptyOp):
+            return None
+        old = next((v for v in self.dying[kernel] if v in self.owned and self.plan.variable[v] is home), None)
+        if old is None or not self._has_sizes(destination, home):
+            return None
+        if (store := store_over(old, kernel.outs[result.index], kernel, self.analysis)) is None:
+            return None
+        move([store], self.plan.builder.at_end(kernel.block))
+        self.owned.remove(old)
+        return home
+
     def _copy(self, source: Source, wanted: Variable | None, leaves: bool) -> Variable:
         source.set(copy := copy_of(source.value, self.plan.builder.before(source.user)))
         kernel = cast(tix.KernelOp, copy.owner)
@@ -136,10 +187,9 @@ class _BlockPlan:
 
     def _has_sizes(self, value: SSAValue, variable: Variable) -> bool:
         """Whether that is certain before any kernel of the block runs."""
-        self._analysis = self._analysis or IndexAnalysis.for_block(self.block)
         buffer = variable.allocation.result
         same_type = buffer_type(value.type) == buffer.type
-        return same_type and self._analysis.sizes(value) == self._analysis.sizes(buffer)
+        return same_type and self.analysis.sizes(value) == self.analysis.sizes(buffer)
 
     def _call(self, op: tix.CallOp) -> None:
         """The callee returns its temporaries after its results, so that all layers use the same ones."""

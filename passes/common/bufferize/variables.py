@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -74,6 +74,18 @@ class Pool:
             dynamic = (n for n, static in zip(sizes, shape_of(type_), strict=True) if static is None)
             operands = sizes_ahead(dynamic, self._analysis, build)
         return self._allocate(build, type_, operands, kind)
+
+    def stand_in_for(self, argument: BlockArgument) -> Variable:
+        """One whose allocation is to be replaced by `argument`."""
+        build, type_ = self._builder.at_start(argument.block), buffer_type(argument.type)
+        axes = (axis for axis, size in enumerate(shape_of(type_)) if size is None)
+        operands = [build.insert(tix.DimOp(argument, axis)).result for axis in axes]
+        return self._allocate(build, type_, operands, (key_of(type_), tuple(self._analysis.sizes(argument))))
+
+    def pinned_to(self, model: Variable) -> Variable:
+        """One that points to the allocation of `model`, wherever that has moved."""
+        self.variables.append(Variable(model.allocation, model.kind))
+        return self.variables[-1]
 
     def take_like(self, model: Variable) -> Variable:
         """`model` if it is free, or else one that can change places with it."""

@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.donation import donations
 from tilewright.dialects.common.nodes import link, ops_of
 from tilewright.entry_points import functions_of, shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
@@ -30,6 +31,7 @@ class ShareLayers(ModulePass):
       of positions go into the function, where they can fuse.
     - Layers stay apart if their shapes are dynamic, if they hold different constants, which products pack
       ahead of time, or if they hold checks with different locations, which an error must name.
+    - So do those of a function with donated arguments, which a call could not update in place.
     """
 
     name = "share-layers"
@@ -38,7 +40,7 @@ class ShareLayers(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         shared = shared_functions(op).values()
         for function in functions(op):
-            if function not in shared:
+            if function not in shared and not donations(function):
                 _share(function, op)
 
 

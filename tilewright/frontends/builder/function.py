@@ -12,6 +12,7 @@ from xdsl.ir import Block, Region, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building import merges
 from tilewright.dialects.common.buffers import layout_of, tensor_type
+from tilewright.dialects.common.donation import set_donations
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
@@ -65,20 +66,32 @@ class Function:
 
     def __init__(self, name: str = "main") -> None:
         self._site = Site(name)
+        self._donations: dict[int, int] = {}
 
     def tensor(
-        self, dtype: str, shape: Sequence[Size | None], strides: Sequence[int | None] | None = None
+        self,
+        dtype: str,
+        shape: Sequence[Size | None],
+        strides: Sequence[int | None] | None = None,
+        donated: int | None = None,
     ) -> Tensor:
-        """Adds an argument. `None` is a size or stride known only at run time; a Scalar size is checked."""
+        """Adds an argument. `None` is a size or stride known only at run time; a Scalar size is checked.
+
+        `donated` is the number of a result that a call leaves in this argument, in place of its contents.
+        """
         site = self._site
         host = site.outside_kernels("tensor")
         if any(isinstance(n, int) and n < 0 for n in shape) or len(strides or shape) != len(shape):
             raise site.error(
                 f"expected sizes of at least 0 and one stride for each, found {shape}, {strides}"
             )
+        if donated is not None and (strides or donated < 0 or donated in self._donations.values()):
+            raise site.error("expected a donated argument to be row-major, and to name a result of its own")
         static = [size if isinstance(size, int) else None for size in shape]
         type_ = tensor_type(site.element_type(dtype), static, tuple(strides) if strides else None)
         argument = site.entry.insert_arg(type_, len(site.entry.args))
+        if donated is not None:
+            self._donations[argument.index] = donated
         for axis, size in enumerate(shape):
             if isinstance(size, Scalar):
                 message = f"argument {argument.index} has the wrong size along axis {axis}"
@@ -244,9 +257,17 @@ class Function:
         """Ends the function, and gives a module for `tilewright.compile` or for passes."""
         site, values = self._site, list[SSAValue]()
         site.outside_kernels("finish")
+        for number, place in self._donations.items():
+            argument = site.entry.args[number]
+            if place >= len(results) or self._tensor(results[place]).type != argument.type:
+                raise site.error(
+                    f"expected a {argument.type} as result {place}, which argument {number} takes"
+                )
         for result in results:
             is_own = isinstance(self._tensor(result).owner, tix.KernelOp) and result._value not in values
             values.append((result if is_own else self._copy(result))._value)
+        if self._donations:
+            set_donations(site.op, self._donations)
         site.end.operands = values
         site.host.close()
         site.op.function_type = FunctionType.from_lists(site.entry.arg_types, site.end.operand_types)
