@@ -44,6 +44,9 @@ def function_of(op, sample, **settings):
 
     if not settings:
         return call
+    if "options" in settings:
+        # Values are compared with eager's, under one seed.
+        settings["options"] = {"random": "eager", **settings["options"]}
     torch._dynamo.reset()
     return torch.compile(call, fullgraph=True, **settings)
 

@@ -24,11 +24,6 @@ import tilewright
 from tilewright.tools import cli, opt_tool
 
 F = torch.nn.functional
-PARTLY_IN_EAGER = (
-    "gradient_of_column_updates_in_place",
-    "loop_that_may_not_run",
-    "random_draws_are_made_once_each",
-)
 
 
 @on_each_device
@@ -41,7 +36,7 @@ def test_pitfall(name, device):
     function, _, settings = pitfalls.CASES[name]()
     if device == "cuda" and {"raises", "cpu_only"} & settings.keys():
         pytest.skip("eager does otherwise on a GPU, or its error ends the CUDA context")
-    is_strict = not settings.get("lenient") and name not in PARTLY_IN_EAGER
+    is_strict = not settings.get("lenient")
     compiled = strict(function, settings.get("dynamic", False), strict=is_strict)
     tolerance = {key: settings[key] for key in ("rtol", "atol") if key in settings}
     for ours, theirs in zip(input_sets(), input_sets(), strict=True):
@@ -206,10 +201,12 @@ def test_a_split_by_sizes_from_data():
         (lambda x: torch.mul(*x.exp().chunk(2, 1)), 1),
         (lambda x: F.group_norm(x, 2, x[0, :, 0]).relu(), 1),
         (lambda x: x.exp().as_strided((6, 10), (10, 1)) + 1, 1),
-        (lambda x: x.exp().as_strided((6, 10), (1, 6)) + 1, 2),
+        (lambda x: x.exp().as_strided((6, 10), (1, 6)) + 1, 1),
+        (lambda x: x.exp().sum() + x.as_strided((6, 10), (1, 6)).sin(), 1),
+        (lambda x: x.exp()[1].as_strided((3, 10), (1, 3)) + 1, 2),
     ],
 )
-def test_only_a_view_by_other_strides_cuts_a_graph(function, programs, tmp_path):
+def test_only_as_strided_of_a_view_cuts_a_graph(function, programs, tmp_path):
     assert_like_eager(strict(function, dump=tmp_path), function, [torch.randn(2, 6, 5)])
     assert len(list(tmp_path.iterdir())) == programs
 
@@ -264,7 +261,7 @@ def test_a_short_aligned_product_takes_its_epilogue_on_a_gpu(depth, is_ours, tmp
     [
         (lambda x: (x * 2, x.t().exp().reshape(-1)), False, True),
         (lambda x: (x * 2, x[1:]), False, False),
-        (lambda x: x.add_(1).sum(), False, False),
+        (lambda x: x.add_(1).sum(), False, True),
         (lambda x: (x @ x.t()).detach(), True, False),
     ],
     ids=["fresh results", "a view of an input", "a mutation", "gradients are on"],
@@ -312,7 +309,10 @@ def test_random_ops_and_data_dependent_sizes_follow_eager():
 
     x, results = torch.randn(50), []
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        for run in (torch.compile(function, backend="tilewright", fullgraph=True), function):
+        for run in (
+            torch.compile(function, backend="tilewright", fullgraph=True, options={"random": "eager"}),
+            function,
+        ):
             torch.manual_seed(1)
             results.append(run(x))
     torch.testing.assert_close(*results)
@@ -321,6 +321,73 @@ def test_random_ops_and_data_dependent_sizes_follow_eager():
 def test_integer_division_by_zero_raises_as_in_eager():
     with pytest.raises(tilewright.Error, match="ZeroDivisionError"):
         strict(lambda a, b: a // b)(torch.ones(3, dtype=torch.int32), torch.tensor([1, 0, 2]))
+
+
+@pytest.mark.parametrize("mode", torch._inductor.list_mode_options())
+def test_every_mode_is_accepted(mode):
+    assert torch.compile(lambda x: x + 1, backend="tilewright", mode=mode)(torch.ones(1)).item() == 2
+
+
+def test_a_fallback_names_the_call_its_line_and_the_reason(caplog):
+    def function(x):
+        return torch.fft.irfft(torch.fft.rfft(x) * 2)
+
+    with caplog.at_level(logging.WARNING, "tilewright"):
+        torch.compile(function, backend="tilewright")(torch.randn(8))
+    place = f"{__file__}:{function.__code__.co_firstlineno + 1}"
+    assert f"{place}: in fft_rfft, aten._fft_r2c.default has no lowering for torch.complex64" in caplog.text
+
+
+def branch(x, w):
+    return torch.cond(x.sum() > 0, lambda v: (v @ w).tanh(), lambda v: v.softmax(1) * 2, (x,))
+
+
+def recurrence(x, w):
+    def step(state, column):
+        state = (state + column.t()[:, None].t() @ w).sin()
+        return state, state.sum(1)
+
+    return torch._higher_order_ops.scan(step, torch.zeros_like(x[:1]), x.t().contiguous().t())
+
+
+@torch.compiler.nested_compile_region
+def region(x, w):
+    return (x @ w).sigmoid() + x
+
+
+def regions(x, w):
+    return region(region(x, w), w)
+
+
+@on_each_device
+@pytest.mark.parametrize("function", [branch, recurrence, regions])
+@pytest.mark.parametrize("trains", [False, True])
+def test_bodies_are_compiled(function, trains, device):
+    compiled = strict(function)
+    for sign in (1, -1):
+        inputs = [(sign * torch.rand(n, 6, device=device)).requires_grad_(trains) for n in (5, 6)]
+        results = [tree_leaves(call(*inputs)) for call in (compiled, function)]
+        torch.testing.assert_close(*results)
+        if trains:
+            gradients = (torch.autograd.grad(ys[-1].sum(), inputs, materialize_grads=True) for ys in results)
+            torch.testing.assert_close(*gradients)
+
+
+def test_strict_reaches_into_bodies():
+    with pytest.raises(Exception, match=r"bessel_y1\.default has no lowering"):
+        strict(lambda x: torch.cond(x.sum() > 0, lambda v: torch.special.bessel_y1(v), lambda v: -v, (x,)))(
+            torch.ones(3)
+        )
+
+
+@on_each_device
+def test_as_strided_of_a_result(device):
+    def function(x):
+        y = x.t() * 2
+        windows = y.as_strided((3, 4), (2, 3), 5)
+        return windows + 1, torch.as_strided_scatter(y, windows[0].exp(), (4,), (5,), 1)
+
+    assert_like_eager(strict(function), function, [torch.randn(4, 6, device=device)])
 
 
 def test_an_unknown_option_is_named():

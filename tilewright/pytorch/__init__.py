@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
+from torch._guards import TracingContext
 
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.direct_call import direct_call, needs_other_modes
@@ -26,20 +27,28 @@ def backend(
 
     def compile_forward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
         guard.learn(lowered)
-        return compile_graph(lowered, inputs, settings)
+        return compile_graph(lowered, inputs, settings, _views_of_inputs())
 
     def compile_for_inference(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
         call = compile_forward(lowered, inputs)
         shortcuts.append(direct_call(module, example_inputs, lowered, call))
         return call
 
-    with tracing(partition) as traced:
+    with tracing(partition, settings.random == "own") as traced:
         compiled: Callable[..., Any] = aot_autograd(
             fw_compiler=compile_forward,
             bw_compiler=functools.partial(compile_graph, options=settings),
             inference_compiler=compile_forward
             if needs_other_modes(example_inputs)
             else compile_for_inference,
+            keep_inference_input_mutations=True,
             **traced,
         )(module, example_inputs)
     return guard.around(next(filter(None, shortcuts), compiled))
+
+
+def _views_of_inputs() -> set[int]:
+    """The numbers of those results of the forward graph in hand that AOTAutograd takes from the inputs."""
+    facts = TracingContext.get().fw_metadata
+    results = enumerate(facts.output_info, len(facts.tokens) + facts.num_mutated_inp_runtime_indices)
+    return {number for number, info in results if info.output_type.name in ("alias_of_input", "is_input")}

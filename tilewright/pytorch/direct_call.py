@@ -66,7 +66,8 @@ def _has_plain_signature(traced: GraphModule, inputs: Sequence[Any], lowered: Gr
 def _has_effects(facts: Any) -> bool:
     """Whether the wrappers must mutate inputs, rebuild views or change global state."""
     return (
-        any(info.mutates_data or info.mutates_metadata for info in facts.input_info)
+        facts.num_mutated_inp_runtime_indices > 0
+        or any(info.mutates_metadata for info in facts.input_info)
         or any(info.output_type.name not in _FRESH_OUTPUTS for info in facts.output_info)
         or facts.grad_enabled_mutation is not None
         or bool(facts.tokens)

@@ -3,7 +3,7 @@
 import itertools
 import operator
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,40 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 import tilewright
+from tilewright.pytorch.bodies import compiled_bodies
 from tilewright.pytorch.dump import dump
-from tilewright.pytorch.layouts import memory_order
-from tilewright.pytorch.nodes import Kind, classify, device_of, fake, fills_its_storage
+from tilewright.pytorch.layouts import fills_its_storage, is_dense, memory_order
+from tilewright.pytorch.nodes import Kind, classify, device_of, fake, is_write
 from tilewright.pytorch.ops import is_vendor
+from tilewright.pytorch.ops.random import DRAW_KEY, draw_keys
 from tilewright.pytorch.options import Options
-from tilewright.pytorch.reports import report_eager
+from tilewright.pytorch.reports import report_eager_op
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.symbols import expression_of, is_symbol
+from tilewright.pytorch.updates import update_in_place, writes_to_inputs
 
 _graph_numbers = itertools.count()
 _FRESH_AND_ROW_MAJOR = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default)
 
 
-def compile_graph(module: GraphModule, example_inputs: Sequence[Any], options: Options) -> Callable[..., Any]:
+def compile_graph(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    options: Options,
+    rebuilt: Collection[int] = (),
+    is_body: bool = False,
+) -> Callable[..., Any]:
+    """`rebuilt` are the numbers of the results that stand for views of inputs.
+
+    The inputs of a body, such as the slices of a scan, need not have the strides that were traced.
+    """
+    for write in writes_to_inputs(module.graph.nodes):
+        write.replace_all_uses_with(write.args[0])
     plan = _Plan(module.graph, options)
+    plan.steps = update_in_place(plan.steps, plan.owners, rebuilt)
     programs = _compile_segments([step for step in plan.steps if isinstance(step, Segment)], options)
-    graph = _Assembly(module.graph, plan, programs).graph
+    bodies = compiled_bodies(module, lambda body: compile_graph(body, (), options, is_body=True))
+    graph = _Assembly(module.graph, plan, programs, bodies, knows_strides=not is_body).graph
     forward = GraphModule(module, graph).forward
 
     # The list is handed over, so that each input can be freed after its last use.
@@ -45,14 +62,14 @@ class _Plan:
         self.symbols: dict[Any, tuple[Node, int | None]] = {}
         """For each symbol, the node that is it or the axis of a tensor that has it."""
         self.steps: list[Node | Segment] = []
-        self._owners: dict[Node, Segment] = {}
+        self.owners: dict[Node, Segment] = {}
         self._open: Segment | None = None
         self._waiting: set[Node] = set()
         """The nodes that need the open segment."""
         for node in graph.nodes:
             self.kinds[node] = classify(node, self.kinds, self.symbols, options)
             if self.kinds[node] is Kind.EAGER:
-                report_eager(f"{node.target} has no lowering for these arguments", options.strict)
+                report_eager_op(node, options.strict)
             self._place(node)
         self._mark_outputs()
 
@@ -63,13 +80,13 @@ class _Plan:
             starts_layer = waits and node.target is not operator.getitem and is_vendor(node.target)
             if self._open is not None and (starts_layer or self._open.device != device_of(node)):
                 self._close()
-            self._open = self._owners[node] = self._open or Segment(device_of(node))
+            self._open = self.owners[node] = self._open or Segment(device_of(node))
             self._open.add(node, self.kinds)
             self._waiting.add(node)
         elif kind in (Kind.VIEW, Kind.PYTHON) and waits:
             self._waiting.add(node)
         elif kind is not Kind.VIEW:
-            if waits or node.op == "output":
+            if waits or node.op == "output" or is_write(node):
                 self._close()
             if kind not in (Kind.GIVEN, Kind.PYTHON):
                 self.steps.append(node)
@@ -94,7 +111,7 @@ class _Plan:
             if (node := pending.pop()) not in seen:
                 seen.add(node)
                 pending += node.all_input_nodes if self.kinds[node] in (Kind.VIEW, Kind.PYTHON) else ()
-        for node, segment in self._owners.items():
+        for node, segment in self.owners.items():
             if node in seen:
                 segment.outputs[node] = None
 
@@ -125,19 +142,36 @@ def _compile_segments(segments: Sequence[Segment], options: Options) -> dict[Seg
 class _Assembly:
     """The graph that runs. Views and size arithmetic are copied only if something there needs them."""
 
-    def __init__(self, old: Graph, plan: _Plan, programs: dict[Segment, tilewright.Program]) -> None:
+    def __init__(
+        self,
+        old: Graph,
+        plan: _Plan,
+        programs: dict[Segment, tilewright.Program],
+        bodies: Mapping[Node, Callable[..., Any]],
+        knows_strides: bool,
+    ) -> None:
         self.graph = graph = Graph()
-        self.plan = plan
-        self.copies: dict[Node, Node] = {}
+        self.plan, self.knows_strides = plan, knows_strides
         inputs = graph.placeholder("inputs")
+        self.copies = {node: graph.call_function(getter) for node, getter in bodies.items()}
         for number, node in enumerate(old.find_nodes(op="placeholder")):
             self.copies[node] = graph.call_function(operator.getitem, (inputs, number))
         graph.call_method("clear", (inputs,))
+        self.in_place = {node for segment in programs for node in segment.donations.values()}
+        self._draw(old.find_nodes(op="call_function", target=DRAW_KEY))
         for step in plan.steps:
             if isinstance(step, Segment):
                 self._launch(step, programs[step])
             else:
                 self._copy(step)
+
+    def _draw(self, keys: Sequence[Node]) -> None:
+        """One call for all the keys of a device."""
+        for device in dict.fromkeys(map(device_of, keys)):
+            own = [key for key in keys if device_of(key) == device]
+            drawn = self.graph.call_function(draw_keys, (len(own), device))
+            for number, key in enumerate(own):
+                self.copies[key] = self.graph.call_function(operator.getitem, (drawn, number))
 
     def _copy(self, node: Node) -> Node:
         pending = [node]
@@ -160,17 +194,24 @@ class _Assembly:
             base = base.args[0]
         if base is node or not isinstance(fake(base), torch.Tensor):
             return None
-        view, is_new = fake(node), kinds[base] is Kind.LOWERED or base.target in _FRESH_AND_ROW_MAJOR
-        offset = view.storage_offset() - fake(base).storage_offset()
+        view, whole, is_input = fake(node), fake(base), base.op == "placeholder" or base in self.in_place
+        is_new = not is_input and (kinds[base] is Kind.LOWERED or base.target in _FRESH_AND_ROW_MAJOR)
+        offset = view.storage_offset() - whole.storage_offset()
         if not all(isinstance(number, int) for number in (*view.shape, *view.stride(), offset)):
             return None
-        if not (fills_its_storage(fake(base)) if is_new else base.op == "placeholder" and offset == 0):
+        # An input may start anywhere in its storage, and one that we saved has lost its gaps.
+        is_usable_input = (
+            is_input and self.knows_strides and offset == 0 and is_dense(whole, memory_order(whole))
+        )
+        if not (fills_its_storage(whole) if is_new else is_usable_input):
             return None
         place = tuple(view.shape), view.stride(), *[offset] * is_new
         return self.graph.call_method("as_strided", (self._copy(base), *place))
 
-    def _argument(self, node: Node, device: Any) -> Node:
-        argument, example = self._copy(node), fake(node)
+    def _argument(self, node: Node, segment: Segment) -> Node:
+        argument, example, device = self._copy(node), fake(node), segment.device
+        if node in segment.donations and (order := memory_order(example)) != tuple(sorted(order)):
+            argument = self.graph.call_method("permute", (argument, order))
         if example.device != device:
             argument = self.graph.call_method("to", (argument, device))
         return (
@@ -188,7 +229,7 @@ class _Assembly:
             return program(*arguments)
 
         graph = self.graph
-        tensors = [self._argument(node, segment.device) for node in segment.inputs]
+        tensors = [self._argument(node, segment) for node in segment.inputs]
         tensors = tensors or [
             graph.call_function(torch.empty, (0,), {"dtype": torch.int8, "device": segment.device})
         ]

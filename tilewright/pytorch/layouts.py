@@ -32,3 +32,8 @@ def is_dense(tensor: Any, order: Iterable[int]) -> bool:
             return bool(statically_known_true(tensor.numel() == 0))
         span = span * tensor.shape[axis]
     return True
+
+
+def fills_its_storage(tensor: Any) -> bool:
+    starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
+    return bool(starts_at_zero and is_dense(tensor, memory_order(tensor)))

@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
+from tilewright.pytorch.bodies import runs_bodies
 from tilewright.pytorch.dtypes import ELEMENTS
-from tilewright.pytorch.layouts import is_dense, memory_order
+from tilewright.pytorch.layouts import fills_its_storage
 from tilewright.pytorch.ops import bind, is_vendor, rule_for
+from tilewright.pytorch.ops.random import DRAW_KEY
+from tilewright.pytorch.ops.storage import only_reshapes
 from tilewright.pytorch.options import Options
 from tilewright.pytorch.product_choice import is_ours_faster
 from tilewright.pytorch.symbols import SYMBOLIC, symbols_of
@@ -25,7 +27,7 @@ class Kind(enum.Enum):
     LOWERED = "computed by our kernels"
     VIEW = "index arithmetic in our kernels, and an eager view for anything else that needs it"
     PYTHON = "arithmetic on sizes, or a pick from a tuple"
-    EXTERNAL = "a call that computes nothing, or one to a vendor library"
+    EXTERNAL = "a write to an input, or a call that computes nothing, runs bodies or goes to a vendor library"
     EAGER = "an op without a lowering"
 
 
@@ -52,6 +54,10 @@ def is_view(op: Any) -> bool:
     return bool(getattr(op, "is_view", False)) or str(op) == "aten._unsafe_view.default"
 
 
+def is_write(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)
+
+
 def classify(node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any], options: Options) -> Kind:
     """`symbols` are those whose values the graph has by now."""
     op = node.target
@@ -59,22 +65,42 @@ def classify(node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any],
         return Kind.GIVEN if node.op in ("placeholder", "get_attr") else Kind.EXTERNAL
     if op is operator.getitem and kinds[node.args[0]] is Kind.LOWERED:
         return Kind.LOWERED
+    if runs_bodies(op):
+        return Kind.EXTERNAL
     if not isinstance(op, torch._ops.OpOverload):
         computes = isinstance(op, torch._ops.HigherOrderOperator) or isinstance(fake(node), torch.Tensor)
         return Kind.EAGER if computes and op is not operator.getitem else Kind.PYTHON
+    if op is DRAW_KEY or is_write(node):
+        return Kind.EXTERNAL
     name = op.overloadpacket.__name__
     if is_vendor(op):
         wanted = options.products == "own" or (options.products == "auto" and is_ours_faster(node))
         return Kind.LOWERED if wanted and _has_lowering(node, symbols) else Kind.EXTERNAL
-    if _has_lowering(node, symbols):
+    if _has_lowering(node, symbols) and not _addresses_unknown_storage(node, kinds):
         return Kind.VIEW if is_view(op) else Kind.LOWERED
     if (name.startswith("sym_") and fake(node) is not None) or name == "_assert_tensor_metadata":
         return Kind.PYTHON
     return Kind.EXTERNAL if is_view(op) or name.startswith(_BOOKKEEPING) else Kind.EAGER
 
 
+def why_in_eager(node: Node) -> str:
+    """Completes "it has no lowering", for a node of the kind `EAGER`."""
+    arguments = tree_leaves(map_arg((node.args, node.kwargs), fake))
+    tensors = [x for x in (*arguments, *tree_leaves(fake(node))) if isinstance(x, torch.Tensor)]
+    if torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ()):
+        return ", as the size of its result depends on data"
+    for tensor in tensors:
+        if tensor.dtype not in ELEMENTS or tensor.layout != torch.strided:
+            return f" for {tensor.layout if tensor.dtype in ELEMENTS else tensor.dtype}"
+        if tensor.device.type not in ("cpu", "cuda"):
+            return f" on {tensor.device.type}"
+    if len({tensor.device for tensor in tensors if tensor.dim()}) > 1:
+        return " across devices"
+    return "" if rule_for(node.target) is None else " for these arguments"
+
+
 def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
-    if (rule := rule_for(node.target)) is None or node.target._schema.is_mutable:
+    if (rule := rule_for(node.target)) is None:
         return False
     arguments, keywords = fake_arguments(node)
     results = tree_leaves(fake(node))
@@ -98,9 +124,11 @@ def _is_supported(leaf: Any, device: Any) -> bool:
     return is_here and leaf.dtype in ELEMENTS and leaf.layout == torch.strided and not leaf.is_nested
 
 
-def fills_its_storage(tensor: Any) -> bool:
-    starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
-    return bool(starts_at_zero and is_dense(tensor, memory_order(tensor)))
+def _addresses_unknown_storage(node: Node, kinds: Mapping[Node, Kind]) -> bool:
+    """Only our own results are sure to lie as they were traced."""
+    if "as_strided" not in str(node.target) or kinds[node.args[0]] is Kind.LOWERED:
+        return False
+    return not is_view(node.target) or not only_reshapes(*fake_arguments(node)[0])
 
 
 def _exposes_storage(node: Node) -> bool:
@@ -108,4 +136,5 @@ def _exposes_storage(node: Node) -> bool:
     return any(
         "as_strided" in str(user.target) or (is_view(user.target) and _exposes_storage(user))
         for user in node.users
+        if user.args[:1] == (node,)
     )

@@ -11,7 +11,9 @@ _CHOICES = {
     "products": ("auto", "vendor", "own"),
     "cpu": ("cpu", "scalar", "avx2", "avx512", "interpreter"),
     "on_failure": ("trap", "flag"),
+    "random": ("own", "eager"),
 }
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,12 @@ class Options:
     tuning: str | PathLike[str] | None = None
     tune: float = 0
     on_failure: Literal["trap", "flag"] = "trap"
+    random: Literal["own", "eager"] = "own"
 
 
 def read_options(given: Mapping[str, Any], mode: str) -> Options:
-    if mode != "default":
-        raise Error(f"the tilewright backend has no mode {mode!r}")
+    if mode not in _MODES:
+        raise Error(f"unknown mode {mode!r}: expected one of {', '.join(_MODES)}")
     known = [field.name for field in fields(Options)]
     for name, value in given.items():
         if name not in known:

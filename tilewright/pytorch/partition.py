@@ -9,6 +9,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.nodes import fake, is_view
+from tilewright.pytorch.ops.random import DRAW_KEY
+from tilewright.pytorch.updates import base_of, writes_to_inputs
 
 
 def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any) -> Any:
@@ -30,7 +32,29 @@ def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **option
             pending += node.all_input_nodes
         elif node.op == "call_function":
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
+    # A checkpoint computes its random numbers again, from the same key.
+    for key in forward.intersection(joint.graph.find_nodes(op="call_function", target=DRAW_KEY)):
+        key.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    halves = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
+    _save_copies_of_overwritten(halves[0], num_fwd_outputs)
+    return halves
+
+
+def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
+    """The partitioner may save an input for its old value, although the graph goes on to overwrite it."""
+    graph, copies = forward.graph, dict[Node, Node]()
+    writes = writes_to_inputs(graph.nodes)
+    overwritten, results = {write.args[0] for write in writes}, list(graph.output_node().args[0])
+    for number, saved in enumerate(results[first_saved:], first_saved):
+        if isinstance(saved, Node) and base_of(saved) in overwritten:
+            if saved not in copies:
+                with graph.inserting_before(writes[0]), fake(saved).fake_mode:
+                    copies[saved] = graph.call_function(torch.ops.aten.clone.default, (saved,))
+                    copies[saved].meta["val"] = fake(saved).clone()
+            results[number] = copies[saved]
+    if copies:
+        graph.output_node().args = (tuple(results),)
+        forward.recompile()
 
 
 def _is_float(value: Any) -> bool:

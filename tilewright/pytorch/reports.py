@@ -1,9 +1,17 @@
 """Tells the user of what runs in eager."""
 
 import logging
+import os
+import re
+
+import torch
+from torch.fx import Node
 
 from tilewright import Error
+from tilewright.pytorch.nodes import why_in_eager
 
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _log = logging.getLogger("tilewright")
 _logged: set[str] = set()
 
@@ -14,3 +22,18 @@ def report_eager(reason: str, strict: bool) -> None:
     if reason not in _logged:
         _logged.add(reason)
         _log.warning("%s, and runs in eager", reason)
+
+
+def report_eager_op(node: Node, strict: bool) -> None:
+    """Names the call that the user wrote, from which the op may have been decomposed."""
+    _, called = (node.meta.get("source_fn_stack") or [(None, node.target)])[-1]
+    name, op = getattr(called, "__name__", str(called)), str(node.target)
+    subject = op if name.strip("_") in op else f"in {name}, {op}"
+    frames = [frame for frame in frames_of(node) if not frame[0].startswith(_TORCH_FOLDER)]
+    place = "{}:{}: ".format(*frames[-1]) if frames else ""
+    report_eager(f"{place}{subject} has no lowering{why_in_eager(node)}", strict)
+
+
+def frames_of(node: Node) -> list[tuple[str, int]]:
+    """The files and lines of the calls that led to it, the innermost last."""
+    return [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]

@@ -1,8 +1,7 @@
 """A run of a graph's nodes that becomes one program."""
 
 import operator
-import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -12,15 +11,16 @@ from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
-from tilewright.builder import Function, Scalar, Size, Tensor
-from tilewright.pytorch.dtypes import ELEMENTS, Real
+from tilewright.builder import Function, Scalar, Size, Tensor, Update
+from tilewright.pytorch.dtypes import ELEMENTS, Real, cast
 from tilewright.pytorch.layouts import is_dense, memory_order
 from tilewright.pytorch.nodes import Kind, fake, numbers_in
 from tilewright.pytorch.ops import bind, rule_for
+from tilewright.pytorch.patches import VIEW_OF, Patch, PatchContext, patch_of
+from tilewright.pytorch.reports import frames_of
 from tilewright.pytorch.symbols import evaluate, expression_of, is_symbol, symbols_of
 from tilewright.pytorch.values import Context, Result, Value
 
-_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _DEEPEST_VIEW = 16
 
 
@@ -41,6 +41,9 @@ class Segment:
         """Its own nodes and the views that they read through, each after those that it uses."""
         self.inputs: dict[Node, None] = {}
         self.outputs: dict[Node, None] = {}
+        self.donations: dict[Node, Node] = {}
+        """For an input that it overwrites, the output that it leaves there."""
+        self.patches: dict[Node, Patch] = {}
 
     def add(self, node: Node, kinds: Mapping[Node, Kind]) -> None:
         path = [(node, iter(node.all_input_nodes))]
@@ -53,6 +56,13 @@ class Segment:
                     path.append((source, iter(source.all_input_nodes)))
                 else:
                     self.inputs[source] = None
+
+    def donate(self, holder: Node, updates: Sequence[Node]) -> None:
+        """`updates` are the values that the memory of `holder` takes in turn."""
+        self.inputs[holder], self.donations[holder] = None, updates[-1]
+        for old, update in zip((holder, *updates), updates, strict=False):
+            if update.args[:1] == (old,) and (patch := patch_of(update, self.nodes)) is not None:
+                self.patches[update] = patch
 
     def loose_symbols(self) -> list[Any]:
         """The symbols that no input has as a size."""
@@ -73,7 +83,8 @@ class Segment:
             (n.target, _origin(n), repr(map_arg((n.args, n.kwargs), name)), _describe(fake(n)))
             for n in self.nodes
         ]
-        return self.device, _describe([fake(n) for n in self.inputs]), *steps, *map(name, self.outputs)
+        in_place = [tuple(map(name, group)) for group in (*self.donations.items(), self.patches)]
+        return self.device, _describe([*map(fake, self.inputs)]), *steps, *map(name, self.outputs), *in_place
 
     def build(self) -> Any:
         """Its arguments are the inputs, or one empty tensor that tells the device, then loose symbols."""
@@ -86,40 +97,55 @@ class _Lowering:
         self.device = segment.device.type
         self.symbols: dict[Any, Scalar] = {}
         self.sizes: dict[Any, Size] = {}
-        tensors = {node: self._argument(fake(node)) for node in segment.inputs}
+        numbers = {node: number for number, node in enumerate(segment.outputs)}
+        donated = {holder: numbers[result] for holder, result in segment.donations.items()}
+        tensors = {node: self._argument(fake(node), donated.get(node)) for node in segment.inputs}
         if not tensors:
             f.tensor("i8", [0])
         for symbol in segment.loose_symbols():
             self.symbols[symbol] = f.integer(least=0 if symbol.is_nonnegative else None)
         self.values: dict[Node, Any] = {
-            node: self._input(fake(node), tensor) for node, tensor in tensors.items()
+            node: self._input(fake(node), tensor, node in donated) for node, tensor in tensors.items()
         }
         self.depths: dict[Node, int] = {}
+        patched = {part for patch in segment.patches.values() for part in patch.parts}
         for node in segment.nodes:
             with self._located(node):
-                self.values[node] = self._kept_shallow(node, self._lower(node))
+                if node in segment.patches:
+                    self.values[node] = self._patch(node, segment.patches[node])
+                elif node not in patched:
+                    self.values[node] = self._kept_shallow(node, self._lower(node))
         self.module = f.finish(*(self.values[node].tensor for node in segment.outputs))
 
-    def _argument(self, example: Any) -> Tensor:
-        sizes = list(map(expression_of, example.shape))
-        strides = [n if isinstance(n := expression_of(step), int) else None for step in example.stride()]
-        shape = [size if isinstance(size, int) else None for size in sizes]
-        tensor = self.f.tensor(
-            ELEMENTS[example.dtype], shape, None if is_dense(example, range(example.dim())) else strides
+    def _argument(self, example: Any, donated: int | None) -> Tensor:
+        """A donated one has its axes in memory order, as results do."""
+        order = range(example.dim()) if donated is None else memory_order(example)
+        sizes = [example.shape[axis] for axis in order]
+        shape, strides = (
+            [n if isinstance(n := expression_of(number), int) else None for number in numbers]
+            for numbers in (sizes, example.stride())
         )
-        for size, actual in zip(example.shape, tensor.shape, strict=True):
+        tensor = self.f.tensor(
+            ELEMENTS[example.dtype], shape, None if is_dense(example, order) else strides, donated
+        )
+        for size, actual in zip(sizes, tensor.shape, strict=True):
             if isinstance(actual, Scalar) and is_symbol(size):
                 self.symbols.setdefault(expression_of(size), actual)
             if isinstance(actual, Scalar) and statically_known_true(size >= 1):
                 self.f.require(actual >= 1, "an input is empty, and was not when it was traced")
         return tensor
 
-    def _input(self, example: Any, tensor: Tensor) -> Value:
-        shape = self._shape(example)
-        for expected, actual in zip(shape, tensor.shape, strict=True):
+    def _input(self, example: Any, tensor: Tensor, is_donated: bool) -> Value:
+        shape, layout = self._shape(example), self._result(example)
+        for expected, actual in zip(
+            layout.physical(shape) if is_donated else shape, tensor.shape, strict=True
+        ):
             if isinstance(actual, Scalar) and actual is not expected:
                 self.f.require(actual == expected, "an input does not have the shape that was traced")
-        return Value(shape, example.dtype, tensor.__getitem__)
+        return layout.held_in(tensor) if is_donated else Value(shape, example.dtype, tensor.__getitem__)
+
+    def _result(self, example: Any) -> Result:
+        return Result(self._shape(example), example.dtype, memory_order(example))
 
     def _shape(self, example: Any) -> tuple[Size, ...]:
         """Equal expressions give the same object."""
@@ -135,12 +161,7 @@ class _Lowering:
         return evaluate(expression, self.f, self.symbols)
 
     def _located(self, node: Node) -> AbstractContextManager[None]:
-        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-        return (
-            self.f.located(frames[-1][0], int(frames[-1][1]))
-            if frames
-            else self.f.located(str(node.target), 1)
-        )
+        return self.f.located(*(frames_of(node) or [(str(node.target), 1)])[-1])
 
     def _kept_shallow(self, node: Node, value: Any) -> Any:
         """Reading a view calls the view under it, so a long chain is cut by copies, which fusion removes."""
@@ -155,14 +176,37 @@ class _Lowering:
     def _lower(self, node: Node) -> Any:
         if node.target is operator.getitem:
             return self.values[node.args[0]][node.args[1]]
+        return self._apply(node.target, self._context(node), *self._operands(node.args, node.kwargs))
 
+    def _patch(self, node: Node, patch: Patch) -> Any:
+        whole, content = self.values[node.args[0]], patch.content
+        # The elements of this view are their own positions in the whole.
+        positions: Any = list
+        view = replace(whole, at=positions)
+        for window in patch.windows:
+            place, options = self._operands(window.args[2:], window.kwargs)
+            view = self._apply(VIEW_OF[window.target], self._context(window.args[1]), (view, *place), options)
+        c = PatchContext(self._context(content), whole, self._result(fake(node)), view.at)
+        if patch.is_scatter:
+            return self._apply(content.target, c, *self._operands(content.args, content.kwargs))
+        new = self.values[content]
+        return c.scatter(new.at, new.shape, lambda at: Update(at, cast(new.at(at), new.dtype, whole.dtype)))
+
+    def _context(self, node: Node) -> Context:
+        return Context(self.f, list(map(self._result, tree_leaves(fake(node)))), self.device, _origin(node))
+
+    def _operands(self, arguments: Any, keywords: Any) -> tuple[Any, Any]:
         def value(source: Node) -> Any:
             if source not in self.values:
                 return self._number(fake(source))
-            return replace(self.values[source], is_on_cpu=fake(source).device.type == "cpu")
+            example = fake(source)
+            return replace(
+                self.values[source], is_on_cpu=example.device.type == "cpu", order=memory_order(example)
+            )
 
-        arguments, keywords = bind(node.target, map_arg(node.args, value), map_arg(node.kwargs, value))
-        results = [Result(self._shape(t), t.dtype, memory_order(t)) for t in tree_leaves(fake(node))]
-        rule = rule_for(node.target)
+        return map_arg(arguments, value), map_arg(keywords, value)
+
+    def _apply(self, op: Any, context: Context, arguments: Any, keywords: Any) -> Any:
+        rule, (arguments, keywords) = rule_for(op), bind(op, arguments, keywords)
         assert rule is not None
-        return rule.lower(Context(self.f, results, self.device, _origin(node)), *arguments, **keywords)
+        return rule.lower(context, *arguments, **keywords)

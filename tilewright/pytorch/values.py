@@ -27,6 +27,8 @@ class Value:
     tensor: Tensor | None = None
     """What holds it, with its axes in memory order, unless it is a view."""
     is_on_cpu: bool = False
+    order: tuple[int, ...] = ()
+    """Of an operand: its axes by falling stride in eager."""
 
     @property
     def rank(self) -> int:

@@ -12,7 +12,7 @@ from tilewright.pytorch.decompositions.unused_checks import keeping_checks, part
 
 
 @contextlib.contextmanager
-def tracing(partition: Callable[..., Any]) -> Iterator[dict[str, Any]]:
+def tracing(partition: Callable[..., Any], draws_in_kernels: bool) -> Iterator[dict[str, Any]]:
     """Gives the settings for AOTAutograd, which must run inside.
 
     PyTorch's tables are changed meanwhile. Dynamo compiles one graph at a time, and eager reads none of them.
@@ -21,7 +21,7 @@ def tracing(partition: Callable[..., Any]) -> Iterator[dict[str, Any]]:
     try:
         with eagers_composites(rehearsal), keeping_checks():
             yield {
-                "decompositions": rehearsal.watching(decompositions()),
+                "decompositions": rehearsal.watching(decompositions(draws_in_kernels)),
                 "partition_fn": functools.partial(partition_with_checks, partition),
             }
     except Exception:

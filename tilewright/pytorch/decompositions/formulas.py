@@ -21,6 +21,15 @@ def softmax(x: Any, dim: int, half_to_float: bool) -> Any:
     return shares if half_to_float else shares.to(x.dtype)
 
 
+def lerp(start: Any, end: Any, weight: Any) -> Any:
+    """PyTorch's own rule chooses between its two formulas in a kernel, even for a plain number."""
+    if not isinstance(weight, int | float) or not start.is_floating_point() or start.dtype != end.dtype:
+        return decomposition_table[torch.ops.aten.lerp.Scalar](start, end, weight)
+    first, last = start.to(working(start.dtype)), end.to(working(start.dtype))
+    span = -first + last
+    return (first + span * weight if abs(weight) < 0.5 else span * (weight - 1) + last).to(start.dtype)
+
+
 def roll(x: Any, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
     """Eager's CPU kernel concatenates, which keeps the channels last."""
     if x.device.type != "cpu" or not dims or suggest_memory_format(x) == torch.contiguous_format:

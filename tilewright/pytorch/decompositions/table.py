@@ -11,6 +11,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
 from tilewright.pytorch.decompositions import formulas, images, losses
+from tilewright.pytorch.decompositions.random import random_decompositions
 from tilewright.pytorch.dtypes import ELEMENTS
 from tilewright.pytorch.ops import is_vendor, rule_for
 
@@ -19,7 +20,7 @@ _KEPT_WHOLE = (
     "fft_", "special_bessel", "special_spherical", "special_i0", "special_i1", "special_zeta",
     "special_ndtri", "special_erfcx", "i0", "igamma", "digamma", "lgamma", "erfinv", "gcd", "lcm", "frexp",
     "complex", "polar", "lstm", "gru", "rnn_", "sym_", "is_", "item",
-    "tril_indices", "triu_indices", "lift", "as_strided_scatter", "upsample_", "_upsample_",
+    "tril_indices", "triu_indices", "lift", "upsample_", "_upsample_",
 )  # fmt: skip
 _DIFFERS_FROM_EAGER: dict[str, Callable[..., bool]] = {
     # Eager rounds the ends first, and steps in another type on each device.
@@ -44,9 +45,9 @@ _OVER_LISTS: dict[str, Callable[..., Any]] = {
 
 
 @functools.cache
-def decompositions() -> dict[Any, Callable[..., Any]]:
+def decompositions(draws_in_kernels: bool) -> dict[Any, Callable[..., Any]]:
     table = {op: rule for op, rule in decomposition_table.items() if _is_wanted(op)}
-    table |= _ours()
+    table |= _ours() | (random_decompositions() if draws_in_kernels else {})
     for op in _in_other_layouts():
         table[op] = functools.partial(formulas.laid_out_alike, op, table.get(op))
     for name, function in _OVER_LISTS.items():
@@ -70,6 +71,7 @@ def _ours() -> dict[Any, Callable[..., Any]]:
     return {
         aten.split_with_sizes.default: _split,
         aten._softmax.default: formulas.softmax,
+        aten.lerp.Scalar: formulas.lerp,
         aten.roll.default: formulas.roll,
         **{op: functools.partial(formulas.padded_from_inside, op) for op in pads},
         aten.unfold_backward.default: formulas.window_gradient,
@@ -109,7 +111,7 @@ def _for_each(function: Callable[..., Any], *arguments: Any, **keywords: Any) ->
 def _is_wanted(op: Any) -> bool:
     if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
         return False
-    # Eager's own kernels draw the random numbers, so that a seed gives the same ones.
+    # PyTorch's formulas for random ops would change which numbers a seed gives.
     if torch.Tag.nondeterministic_seeded in op.tags or op.overloadpacket.__name__.startswith(_KEPT_WHOLE):
         return False
     return rule_for(op) is None and not is_vendor(op)

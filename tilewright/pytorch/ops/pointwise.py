@@ -68,6 +68,7 @@ _PLAIN: dict[str, Formula] = {
 }  # fmt: skip
 for _name, _formula in _PLAIN.items():
     elementwise(_with_prims(_name))(_formula)
+elementwise("prims.fma")(functools.partial(apply, "fma"))
 elementwise("max.other")(maximum)
 elementwise("min.other")(minimum)
 

@@ -27,7 +27,7 @@ def lowers(names: str, when: Callable[..., Any] | None = None) -> Callable[[Lowe
 
     def register(lower: LowerT) -> LowerT:
         for name in names.split():
-            RULES[name if name.startswith("prims.") else f"aten.{name}"] = Rule(lower, when)
+            RULES[name if name.startswith(("prims.", "tilewright.")) else f"aten.{name}"] = Rule(lower, when)
         return lower
 
     return register

@@ -54,17 +54,6 @@ def _common_length(first: Sequence[Size], second: Sequence[Size]) -> int:
     return [*same, False].index(False)
 
 
-def _only_reshapes(x: Any, shape: Sequence[Any], strides: Sequence[Any], offset: Any) -> bool:
-    if offset is not None or not statically_known_true(x.numel() == math.prod(shape)):
-        return False
-    return all(
-        statically_known_true(step == math.prod(sizes[axis + 1 :])) or statically_known_true(sizes[axis] == 1)
-        for sizes, steps in ((x.shape, x.stride()), (shape, strides))
-        for axis, step in enumerate(steps)
-    )
-
-
-lowers("as_strided", when=_only_reshapes)(_reshape)
 lowers("prims.reshape prims.collapse")(lambda c, x, *_: c.compute(_reshape(c, x).at))
 
 
