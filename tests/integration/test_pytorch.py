@@ -221,6 +221,20 @@ def test_small_depthwise_convolutions_are_ours(window, is_ours, tmp_path):
     assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == is_ours
 
 
+@pytest.mark.parametrize("products", ["auto", "vendor"])
+def test_a_product_of_one_row_widens_its_weights_as_it_reads_them(products, tmp_path, capsys):
+    def function(x, first, second):
+        return F.linear(F.linear(x.tanh(), first.float()).relu(), second.float())
+
+    inputs = [torch.randn(1, 1100), *(torch.randint(-9, 9, s).char() for s in ((70, 1100), (50, 70)))]
+    assert_like_eager(
+        strict(function, dump=tmp_path, products=products), function, inputs, rtol=1e-4, atol=1e-2
+    )
+    for part in tmp_path.iterdir():
+        assert opt_tool.main([str(part), "--lower"]) == 0
+    assert ("memref<70x1100xf32>" in capsys.readouterr().out) == (products == "vendor")
+
+
 @on_each_device
 def test_autocast(device):
     model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(device)

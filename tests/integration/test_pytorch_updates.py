@@ -203,3 +203,30 @@ def test_adamw_runs_in_kernels(options, device):
         step()
         second.step()
     torch.testing.assert_close(*(list(model.parameters()) for model in models))
+
+
+ADDRESSES = []
+
+
+@torch.library.custom_op("tilewright_tests::append", mutates_args=("keys", "values"))
+def append(keys: torch.Tensor, values: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    ADDRESSES.append((keys.data_ptr(), values.data_ptr()))
+    keys[0] += new
+    values[1] -= new
+    return keys[1] + new
+
+
+append.register_fake(lambda keys, values, new: torch.empty_like(new))
+
+
+@pytest.mark.parametrize("keeps_old", [False, True])
+def test_a_custom_op_writes_to_the_callers_buffer(keeps_old):
+    def function(keys, values, new):
+        old = keys * 2 if keeps_old else new
+        return append(keys, values[1:], new.exp()) + old
+
+    ours, theirs = ([torch.ones(3, 4), torch.zeros(3, 4), torch.arange(4.0)] for _ in range(2))
+    actual = strict(function, strict=False)(*ours)
+    assert ADDRESSES[-1][1] == ours[1][1:].data_ptr()
+    assert keeps_old or ADDRESSES[-1][0] == ours[0].data_ptr()
+    assert_alike(actual, ours, function(*theirs), theirs)

@@ -19,6 +19,7 @@ from tilewright.pytorch.nodes import Kind, classify, device_of, fake, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.ops.random import DRAW_KEY, draw_keys
 from tilewright.pytorch.options import Options
+from tilewright.pytorch.product_choice import widens_weights
 from tilewright.pytorch.reports import report_eager_op
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.symbols import expression_of, is_symbol
@@ -66,6 +67,8 @@ class _Plan:
         self._open: Segment | None = None
         self._waiting: set[Node] = set()
         """The nodes that need the open segment."""
+        self._casts: dict[Node, Node] = {}
+        """For a cast of weights and for its views, the cast, which goes where its product does."""
         for node in graph.nodes:
             self.kinds[node] = classify(node, self.kinds, self.symbols, options)
             if self.kinds[node] is Kind.EAGER:
@@ -75,22 +78,35 @@ class _Plan:
 
     def _place(self, node: Node) -> None:
         kind, waits = self.kinds[node], not self._waiting.isdisjoint(node.all_input_nodes)
-        if kind is Kind.LOWERED:
+        casts = [self._casts.pop(source) for source in node.all_input_nodes if source in self._casts]
+        if kind is Kind.LOWERED and widens_weights(node):
+            self._casts[node] = node
+        elif kind is Kind.VIEW and casts:
+            self._casts[node] = casts[0]
+        elif kind is Kind.LOWERED:
             # A product cannot fuse with what it reads, and a cut there lets repeated layers share a program.
             starts_layer = waits and node.target is not operator.getitem and is_vendor(node.target)
-            if self._open is not None and (starts_layer or self._open.device != device_of(node)):
+            if starts_layer:
                 self._close()
-            self._open = self.owners[node] = self._open or Segment(device_of(node))
-            self._open.add(node, self.kinds)
-            self._waiting.add(node)
+            for lowered in (*casts, node):
+                self._add(lowered)
         elif kind in (Kind.VIEW, Kind.PYTHON) and waits:
             self._waiting.add(node)
         elif kind is not Kind.VIEW:
-            if waits or node.op == "output" or is_write(node):
+            for cast in casts:
+                self._add(cast)
+            if waits or casts or node.op == "output" or is_write(node):
                 self._close()
             if kind not in (Kind.GIVEN, Kind.PYTHON):
                 self.steps.append(node)
             self._note_symbols(node)
+
+    def _add(self, node: Node) -> None:
+        if self._open is not None and self._open.device != device_of(node):
+            self._close()
+        self._open = self.owners[node] = self._open or Segment(device_of(node))
+        self._open.add(node, self.kinds)
+        self._waiting.add(node)
 
     def _close(self) -> None:
         self.steps += [self._open] if self._open else []

@@ -13,6 +13,8 @@ _SHORT_SUM = 1024
 _SMALL_WINDOW = 25
 _ALIGNED_HALVES = 8
 _MATRIX_PRODUCTS = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
+_STREAMED = (torch.float32, torch.float16, torch.bfloat16)
+_TRANSPOSES = (torch.ops.aten.t.default, torch.ops.aten.permute.default, torch.ops.aten.transpose.int)
 _RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 
 
@@ -22,6 +24,8 @@ def is_ours_faster(node: Node) -> bool:
         return False
     if result.device.type != "cpu":
         return _is_short_on_tensor_cores(node) and _has_epilogue(node)
+    if _streams_its_weights(node):
+        return True
     if result.dtype in (torch.float16, torch.bfloat16):
         return not _has_vendor_kernels(result.dtype)
     if result.dtype != torch.float32:
@@ -43,6 +47,27 @@ def is_ours_faster(node: Node) -> bool:
         return True
     # The vendor repacks all the weights of a linear layer in each call. We read them in place.
     return rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+
+
+def _streams_its_weights(node: Node) -> bool:
+    """With one row, each weight is read once. No packing and no matrix unit can then pay."""
+    if node.target not in _MATRIX_PRODUCTS or node.meta["val"].dtype not in _STREAMED:
+        return False
+    weights = node.args[-1].meta["val"]
+    is_static = all(isinstance(n, int) for n in (*weights.shape, *weights.stride()))
+    return is_static and 1 in weights.stride() and statically_known_true(node.meta["val"].shape[0] == 1)
+
+
+def widens_weights(node: Node) -> bool:
+    """Whether it is a cast of an input on a CPU, which a product can make as it reads it."""
+    if node.target is not torch.ops.aten._to_copy.default:
+        return False
+    narrow, wide = node.args[0].meta["val"], node.meta["val"]
+    if node.args[0].op != "placeholder" or wide.device.type != "cpu" or wide.itemsize <= narrow.itemsize:
+        return False
+    while len(node.users) == 1 and (user := next(iter(node.users))).target in _TRANSPOSES:
+        node = user
+    return len(node.users) == 1 and user.target in _MATRIX_PRODUCTS and user.args[-1] is node
 
 
 def _is_short_on_tensor_cores(node: Node) -> bool:

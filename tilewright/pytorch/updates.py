@@ -8,6 +8,7 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import torch
+from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2, auto_functionalized_v2_dense
 from torch.fx import Node
 
 from tilewright.pytorch.layouts import is_dense, memory_order
@@ -68,6 +69,8 @@ class _Donor:
     def replaces(self, write: Node) -> bool:
         """Tries to keep each update in the input's memory, or failing that the last."""
         target, node = write.args[:2]
+        if node.target is operator.getitem and self._lend(target, node):
+            return False
         updates: list[Node] = []
         while node in self._owners and _lie_alike(node, target):
             updates.insert(0, node)
@@ -75,6 +78,23 @@ class _Donor:
         return bool(updates) and (
             (node is target and self._donate(target, updates)) or self._donate(target, updates[-1:])
         )
+
+    def _lend(self, target: Node, result: Node) -> bool:
+        """Lets a custom op write to the input and not to a clone. The `copy_` then only counts a version."""
+        call = result.args[0]
+        if (
+            call.target not in (auto_functionalized_v2, auto_functionalized_v2_dense)
+            or result in self._returned
+        ):
+            return False
+        bases = call.kwargs["_all_bases"]
+        number = result.args[1] - (len(fake(call)) - len(bases))
+        if number < 0 or bases[number] is not target or self._last_read[target] > self._times[call]:
+            return False
+        cloned = call.kwargs.get("_only_clone_these_bases", range(len(bases)))
+        call.target = auto_functionalized_v2_dense
+        call.update_kwarg("_only_clone_these_bases", tuple(k for k in cloned if k != number))
+        return True
 
     def _donate(self, target: Node, updates: Sequence[Node]) -> bool:
         runs = [(segment, list(run)) for segment, run in itertools.groupby(updates, self._owners.__getitem__)]
