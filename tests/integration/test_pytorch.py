@@ -235,6 +235,13 @@ def test_a_product_of_one_row_widens_its_weights_as_it_reads_them(products, tmp_
     assert ("memref<70x1100xf32>" in capsys.readouterr().out) == (products == "vendor")
 
 
+def test_a_cheap_result_is_recomputed_and_not_saved():
+    x = torch.randn(40, requires_grad=True)
+    y = strict(lambda x: x * x.tanh())(x)
+    assert [saved.data_ptr() for saved in y.grad_fn.saved_tensors] == [x.data_ptr()]
+    torch.testing.assert_close(*(torch.autograd.grad(z.sum(), x) for z in (y, x * x.tanh())))
+
+
 @on_each_device
 def test_autocast(device):
     model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(device)

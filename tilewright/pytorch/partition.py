@@ -19,6 +19,12 @@ def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **option
     The gradient of a maximum looks for it among its inputs. Recomputed, they could differ in their last bit:
     a sum may take another order, and a half may be rounded where it was not.
     """
+    # Autograd detaches each result that it saves, and the partitioner recomputes nothing through that op.
+    for node in joint.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
+        with joint.graph.inserting_before(node):
+            alias = joint.graph.call_function(torch.ops.aten.alias.default, node.args)
+        node.replace_all_uses_with(alias, propagate_meta=True)
+        joint.graph.erase_node(node)
     forward = _with_ancestors(tree_leaves(joint.graph.output_node().args)[:num_fwd_outputs])
     equalities = joint.graph.find_nodes(op="call_function", target=torch.ops.aten.eq.Tensor)
     pending = [x for test in equalities if test not in forward for x in test.all_input_nodes]

@@ -204,3 +204,38 @@ func.func @updates_one_buffer_in_a_loop(%x: tensor<4xf32>) -> tensor<4xf32> {
   }
   return %r : tensor<4xf32>
 }
+
+// CHECK-LABEL: @overwrites_a_donated_argument
+// CHECK-SAME: (%[[X:[^:]*]]: memref<4xf32> {tix.donated = 0
+// CHECK-NOT: tix.alloc
+// CHECK: tix.store %{{.*}}, %[[X]]
+// CHECK: return %[[X]]
+func.func @overwrites_a_donated_argument(%x: tensor<4xf32> {tix.donated = 0}) -> tensor<4xf32> {
+  %c4 = arith.constant 4 : index
+  %e = tix.empty() : tensor<4xf32>
+  %r = tix.kernel (%i < %c4) outs(%o = %e : tensor<4xf32>) {
+    %v = tix.load %x[%i] : tensor<4xf32>
+    %n = arith.negf %v : f32
+    tix.store %n, %o[%i] : tensor<4xf32>
+  }
+  return %r : tensor<4xf32>
+}
+
+// CHECK-LABEL: @reads_a_donated_argument_elsewhere
+// CHECK-SAME: (%[[X:[^:]*]]: memref<4xf32> {tix.donated = 0
+// CHECK: %[[NEW:.*]] = tix.alloc
+// CHECK: tix.store %{{.*}}, %[[NEW]]
+// CHECK: tix.load %[[NEW]]
+// CHECK: tix.store %{{.*}}, %[[X]]
+// CHECK: return %[[X]]
+func.func @reads_a_donated_argument_elsewhere(%x: tensor<4xf32> {tix.donated = 0}) -> tensor<4xf32> {
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %e = tix.empty() : tensor<4xf32>
+  %r = tix.kernel (%i < %c4) outs(%o = %e : tensor<4xf32>) {
+    %j = arith.xori %i, %c1 : index
+    %v = tix.load %x[%j] : tensor<4xf32>
+    tix.store %v, %o[%i] : tensor<4xf32>
+  }
+  return %r : tensor<4xf32>
+}

@@ -1,0 +1,60 @@
+"""Training on two ranks with gloo, against eager."""
+
+import copy
+import os
+
+import pytest
+
+torch = pytest.importorskip("torch")
+distributed = torch.distributed
+
+
+def wrapped(model, how):
+    if how == "DistributedDataParallel":
+        return torch.nn.parallel.DistributedDataParallel(model)
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = distributed.init_device_mesh("cpu", (2,))
+    for block in model:
+        fully_shard(block, mesh=mesh)
+    return fully_shard(model, mesh=mesh)
+
+
+def trained(model, rank, compiles):
+    call = torch.compile(model, backend="tilewright") if compiles else model
+    optimizer, data = torch.optim.SGD(model.parameters(), 0.1), torch.Generator().manual_seed(rank)
+    for _ in range(3):
+        optimizer.zero_grad()
+        call(torch.randn(6, 8, generator=data)).square().mean().backward()
+        optimizer.step()
+    return [x.full_tensor() if hasattr(x, "full_tensor") else x for x in model.state_dict().values()]
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8)
+
+    def forward(self, x):
+        return x + self.norm(self.linear(x).tanh())
+
+
+def run_rank(rank, store):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(Block(), Block())
+    for how in ("DistributedDataParallel", "FSDP2"):
+        torch._dynamo.reset()
+        torch._dynamo.utils.counters.clear()
+        results = (trained(wrapped(copy.deepcopy(model), how), rank, compiles) for compiles in (True, False))
+        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+        assert torch._dynamo.utils.counters["aot_autograd"]["ok"] > 0, f"nothing of {how} was compiled"
+    distributed.destroy_process_group()
+
+
+@pytest.mark.skipif(
+    not distributed.is_available(), reason="this build of PyTorch cannot train on several ranks"
+)
+def test_data_parallel_and_sharded_training(tmp_path):
+    torch.multiprocessing.spawn(run_rank, (tmp_path / "store",), nprocs=2)
