@@ -36,6 +36,11 @@ def is_donated(value: SSAValue) -> bool:
 
 def verify_donations(function: FuncOp) -> None:
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
+    for name in (name for entry in function.arg_attrs or () for name in entry.data):
+        if name.startswith("tix.") and name != DONATED:
+            raise VerifyException(
+                f"has an argument with the unknown attribute '{name}': expected '{DONATED}'"
+            )
     results, taken = donations(function), set[int]()
     for number, mark in _marks(function).items():
         problem = None

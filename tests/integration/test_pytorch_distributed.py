@@ -2,6 +2,8 @@
 
 import copy
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -57,4 +59,11 @@ def run_rank(rank, store):
     not distributed.is_available(), reason="this build of PyTorch cannot train on several ranks"
 )
 def test_data_parallel_and_sharded_training(tmp_path):
-    torch.multiprocessing.spawn(run_rank, (tmp_path / "store",), nprocs=2)
+    run = subprocess.run(
+        [sys.executable, __file__, tmp_path / "store"], capture_output=True, text=True, timeout=300
+    )
+    assert run.returncode == 0, run.stderr
+
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(run_rank, (sys.argv[1],), nprocs=2)

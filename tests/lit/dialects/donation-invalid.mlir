@@ -40,3 +40,10 @@ func.func @other_buffer(%x: memref<4xf32> {tix.donated = 0}) -> memref<4xf32> {
   %y = tix.alloc() : memref<4xf32>
   return %y : memref<4xf32>
 }
+
+// -----
+
+// expected-error @+1 {{unknown attribute 'tix.donate': expected 'tix.donated'}}
+func.func @misspelt(%x: tensor<4xf32> {tix.donate = 0}) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+}
