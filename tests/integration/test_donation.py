@@ -1,5 +1,6 @@
 """Arguments that hold a result after the call, on every target."""
 
+import itertools
 import re
 import subprocess
 
@@ -12,6 +13,7 @@ import tilewright
 from tilewright.builder import Function, Update
 from tilewright.dialects import tix
 from tilewright.entry_points import choose_entry
+from tilewright.lowering.emit.triton import emit_triton
 from tilewright.passes.analysis.walks import host_ops
 from tilewright.tools import cli, opt_tool
 
@@ -220,3 +222,14 @@ int main() {
 }""")
     subprocess.run(["g++", "-std=c++17", "-fopenmp", "user.cpp", "row.cpp"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("arch", [80, 90])
+def test_an_update_in_place_waits_for_its_loads_on_a_gpu(arch, tmp_path):
+    pytest.importorskip("triton")
+    from support.triton_support import compile_ahead
+
+    emitted = emit_triton(run_pipeline(STEP, "lower{target=cuda}"))
+    (kernel,) = compile_ahead(emitted, tmp_path / "step.py", [(5000,)] * 3, arch)
+    order = re.findall(r"ld\.global|bar(?:rier)?\.|st\.global", kernel.asm["ptx"])
+    assert [word[:2] for word, _ in itertools.groupby(order)] == ["ld", "ba", "st"]
