@@ -115,12 +115,17 @@ def block(x):
     return F.dropout(F.dropout(x * 2, 0.5), 0.5) * torch.rand_like(x)
 
 
+region = torch.compiler.nested_compile_region(block)
+
+
 @on_each_device
-@pytest.mark.parametrize("how", ["inside", "around", "around_reentrant"])
+@pytest.mark.parametrize("how", ["inside", "region", "around", "around_reentrant"])
 def test_a_checkpoint_replays_its_numbers(how, device):
     x = torch.ones(40, 50, device=device, requires_grad=True)
     if how == "inside":
         y = strict(lambda x: checkpoint(block, x, use_reentrant=False))(x)
+    elif how == "region":
+        y = strict(lambda x: region(x))(x)
     else:
         y = checkpoint(strict(block), x, use_reentrant=how == "around_reentrant")
     y.sum().backward()

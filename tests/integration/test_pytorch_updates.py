@@ -179,6 +179,7 @@ def test_other_types(dtype, device):
 def test_a_gradient_sees_the_value_from_before_the_write(device):
     def function(state, weight):
         loss = (state.clone() * weight).sum() + (state[1:].sin() * weight[1:]).sum()
+        loss = loss + (state[1:].expand(5, 4).clone() * weight[:, None]).sum()
         state.add_(1)
         return loss + (state * weight.cos()).sum()
 
@@ -230,3 +231,11 @@ def test_a_custom_op_writes_to_the_callers_buffer(keeps_old):
     assert ADDRESSES[-1][1] == ours[1][1:].data_ptr()
     assert keeps_old or ADDRESSES[-1][0] == ours[0].data_ptr()
     assert_alike(actual, ours, function(*theirs), theirs)
+
+
+@pytest.mark.parametrize("made_inside", [False, True])
+def test_inference_mode(made_inside):
+    with torch.inference_mode(made_inside):
+        ours, theirs = inputs("cpu"), inputs("cpu")
+    with torch.inference_mode():
+        assert_alike(strict(assign_slice)(*ours), ours, assign_slice(*theirs), theirs)

@@ -51,13 +51,22 @@ def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
     graph, copies = forward.graph, dict[Node, Node]()
     writes = writes_to_inputs(graph.nodes)
     overwritten, results = {write.args[0] for write in writes}, list(graph.output_node().args[0])
+
+    def copy_of(node: Node) -> Node:
+        """A view is made again, since the backward pass expects its strides."""
+        if node not in copies and node in overwritten:
+            copies[node] = graph.call_function(torch.ops.aten.clone.default, (node,))
+            with fake(node).fake_mode:
+                copies[node].meta["val"] = fake(node).clone()
+        elif node not in copies:
+            base = copy_of(node.args[0])
+            copies[node] = graph.node_copy(node, lambda source: base if source is node.args[0] else source)
+        return copies[node]
+
     for number, saved in enumerate(results[first_saved:], first_saved):
         if isinstance(saved, Node) and base_of(saved) in overwritten:
-            if saved not in copies:
-                with graph.inserting_before(writes[0]), fake(saved).fake_mode:
-                    copies[saved] = graph.call_function(torch.ops.aten.clone.default, (saved,))
-                    copies[saved].meta["val"] = fake(saved).clone()
-            results[number] = copies[saved]
+            with graph.inserting_before(writes[0]):
+                results[number] = copy_of(saved)
     if copies:
         graph.output_node().args = (tuple(results),)
         forward.recompile()
