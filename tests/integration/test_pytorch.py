@@ -394,6 +394,18 @@ def test_bodies_are_compiled(function, trains, device):
             torch.testing.assert_close(*gradients)
 
 
+def test_the_body_of_a_map_is_compiled():
+    x = torch.randn(4, 5)
+    mapped = strict(lambda x: torch._higher_order_ops.map(lambda row: row.softmax(0) * 2, x))
+    torch.testing.assert_close(mapped(x), x.softmax(1) * 2)
+
+
+def test_fma_rounds_once():
+    fma = pytest.importorskip("torch._inductor.inductor_prims").fma
+    x = torch.full((5,), 1 + 2.0**-13)
+    assert strict(lambda x, y: fma(x, x, y))(x, -x * x).tolist() == [2.0**-26] * 5
+
+
 def test_strict_reaches_into_bodies():
     with pytest.raises(Exception, match=r"bessel_y1\.default has no lowering"):
         strict(lambda x: torch.cond(x.sum() > 0, lambda v: torch.special.bessel_y1(v), lambda v: -v, (x,)))(

@@ -1,7 +1,6 @@
 """Random bits as a pure function of a key and a position: Threefry-2x32 with 13 rounds.
 
-That is the fewest rounds with which it passes BigCrush (Salmon et al., "Parallel random numbers: as easy as
-1, 2, 3"). It needs no wide product, which SIMD lacks.
+It needs no wide product, which SIMD lacks.
 """
 
 import math
