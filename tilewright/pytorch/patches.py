@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import Node, map_arg
+from torch.fx import Node
 
 from tilewright.builder import Scalar, Size, Update
-from tilewright.pytorch.dtypes import stored
-from tilewright.pytorch.nodes import fake
-from tilewright.pytorch.ops import bind
-from tilewright.pytorch.values import Context, Index, Result, Value, is_zero
+from tilewright.pytorch.nodes import fake_arguments
+from tilewright.pytorch.ops.indexing import are_positions
+from tilewright.pytorch.values import Context, Index, Result, Value
 
 aten = torch.ops.aten
 VIEW_OF = {
@@ -54,7 +53,7 @@ def patch_of(update: Node, nodes: Collection[Node]) -> Patch | None:
 
 def _is_one_scatter(node: Node) -> bool:
     if (family := getattr(node.target, "overloadpacket", None)) in _PUTS:
-        return all(ids is None or fake(ids).dtype not in (torch.bool, torch.uint8) for ids in node.args[1])
+        return are_positions(*fake_arguments(node)[0])
     return family in _SCATTERS
 
 
@@ -67,7 +66,7 @@ def _is_seen_through(view: Node, windows: Sequence[Node], base: Node) -> bool:
 
 
 def _place(node: Node, tensors: int) -> str:
-    return repr(map_arg(bind(node.target, node.args, node.kwargs)[0][tensors:], fake))
+    return repr(fake_arguments(node)[0][tensors:])
 
 
 class PatchContext(Context):
@@ -85,13 +84,8 @@ class PatchContext(Context):
         how: str | None = None,
         result: Result | None = None,
     ) -> Value:
-        whole, layout = self._whole, self._layout
-        if any(map(is_zero, extents)):
-            return whole
-        assert whole.tensor is not None
+        def in_whole(at: Index) -> Update:
+            update = body(at)
+            return update._replace(position=self._place(update.position))
 
-        def update(*at: Size) -> Update:
-            position, value, when = body(at)
-            return Update(layout.physical(self._place(position)), stored(value, layout.dtype), when)
-
-        return layout.held_in(self.f.scatter(whole.tensor, extents, update, how))
+        return self.scatter_into(self._whole, self._layout, extents, in_whole, how)

@@ -127,7 +127,17 @@ class Context:
     ) -> Value:
         """`start` everywhere, and then the updates, whose positions are logical."""
         result = result or self.results[0]
-        target = self.compute(start, result)
+        return self.scatter_into(self.compute(start, result), result, extents, body, how)
+
+    def scatter_into(
+        self,
+        target: Value,
+        result: Result,
+        extents: Sequence[Size],
+        body: Callable[[Index], Update],
+        how: str | None,
+    ) -> Value:
+        """`target` is held in a tensor with the layout of `result`."""
         if any(map(is_zero, extents)):
             return target
         assert target.tensor is not None

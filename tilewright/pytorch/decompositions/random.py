@@ -6,17 +6,16 @@ Arguments that eager would refuse keep their op whole, so that it does.
 import functools
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
+from tilewright.pytorch.decompositions.rehearsal import Rule
 from tilewright.pytorch.dtypes import working
 from tilewright.pytorch.ops.random import DRAW_KEY, RANDOM_BITS
 
 aten = torch.ops.aten
-Rule = Callable[..., Any]
 
 _draws = itertools.count()
 _WIDEST_RANGE = 2**40

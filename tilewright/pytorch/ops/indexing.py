@@ -82,13 +82,13 @@ def _advanced(
     return [*others[:start], *shape, *others[start:]], place
 
 
-def _are_positions(x: Any, indices: Sequence[Any], *_: Any) -> bool:
+def are_positions(x: Any, indices: Sequence[Any], *_: Any) -> bool:
     return all(ids is None or ids.dtype not in _MASKS for ids in indices) and any(
         i is not None for i in indices
     )
 
 
-@lowers("index.Tensor _unsafe_index.Tensor", when=_are_positions)
+@lowers("index.Tensor _unsafe_index.Tensor", when=are_positions)
 def _index(c: Context, x: Value, indices: Sequence[Value | None]) -> Value:
     _, place = _advanced(c, x, indices)
     return c.compute(lambda at: x.at(place(at)))
@@ -96,7 +96,7 @@ def _index(c: Context, x: Value, indices: Sequence[Value | None]) -> Value:
 
 def _can_put(x: Any, indices: Sequence[Any], values: Any, _: bool) -> bool:
     is_masked_fill = len(indices) == 1 and indices[0] is not None and isinstance(values.numel(), int)
-    return _are_positions(x, indices) or (is_masked_fill and values.numel() == 1)
+    return are_positions(x, indices) or (is_masked_fill and values.numel() == 1)
 
 
 @lowers("index_put _unsafe_index_put", when=_can_put)
