@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import Error
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Program", "__version__", "compile", "synchronize"]
+__all__ = ["Error", "Library", "Program", "__version__", "compile", "synchronize"]
 
 if TYPE_CHECKING:
     from tilewright.program import Program, compile, synchronize
+    from tilewright.runtime.library import Library
 else:
 
     def __getattr__(name: str) -> Any:

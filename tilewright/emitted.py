@@ -5,6 +5,9 @@ from typing import Literal
 
 from tilewright.errors import Location
 
+ALLOCATE, FREE = "tilewright_allocate", "tilewright_free"
+"""The routines that every library has: one gives an array that others may keep, one drops an argument."""
+
 
 @dataclass(frozen=True)
 class ValueSpec:
@@ -33,6 +36,25 @@ class Need:
     feature: str
     """In the plural."""
     capability: int
+    location: Location | None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Of a library call."""
+
+    spec: ValueSpec
+    place: int | None = None
+    """Its number among the entry's arguments and then its new results, if it is one of those."""
+    is_asked_for: bool = False
+    """Whether it is an out that has no memory yet."""
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    routine: str
+    arguments: tuple[Operand, ...]
+    outs: tuple[Operand, ...]
     location: Location | None
 
 
@@ -74,3 +96,7 @@ class Emitted:
     """For Triton: whether results may differ from run to run."""
     host_reads: tuple[Failure, ...] = ()
     """For Triton: where a launcher waits for an element of a buffer, which JAX cannot trace."""
+    library_calls: tuple[LibraryCall, ...] = ()
+    """Emitted code calls them by number."""
+    kernels: tuple[Failure, ...] = ()
+    """For C++: the name and the location of each kernel, by the number that it gives an observer."""

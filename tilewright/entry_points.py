@@ -3,8 +3,8 @@
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp
 
-from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import walk
+from tilewright.dialects.tix.calls import callee_of
 from tilewright.errors import Error
 
 
@@ -13,13 +13,9 @@ def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
 
 
 def shared_functions(module: ModuleOp) -> dict[str, FuncOp]:
-    """Those that a `tix.call` runs. They are parts of their callers, and no entries."""
+    """Those that a `tix.call` runs or a `tix.library` names. They are parts of their callers."""
     private = {name: op for name, op in functions_of(module).items() if op.sym_visibility is not None}
-    called = (
-        {op.callee.root_reference.data for op in walk(module) if isinstance(op, tix.CallOp)}
-        if private
-        else ()
-    )
+    called = {name.root_reference.data for name in map(callee_of, walk(module)) if name} if private else ()
     return {name: op for name, op in private.items() if name in called}
 
 
@@ -46,9 +42,8 @@ def isolate_entry(module: ModuleOp, entry: FuncOp) -> None:
     reached, pending = {entry}, [entry]
     while pending:
         for op in walk(pending.pop()):
-            callee = (
-                functions.get(op.callee.root_reference.data) if isinstance(op, CallOp | tix.CallOp) else None
-            )
+            name = op.callee if isinstance(op, CallOp) else callee_of(op)
+            callee = None if name is None else functions.get(name.root_reference.data)
             if callee is not None and callee not in reached:
                 reached.add(callee)
                 pending.append(callee)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,13 +19,14 @@ from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutab
 from tilewright.runtime.gpu_failures import OnFailure
 from tilewright.runtime.gpu_failures import synchronize as wait_for_gpu
 from tilewright.runtime.jax_calls import is_jax_array, raise_pending
+from tilewright.runtime.library import Library
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import is_known, target_named, target_names
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from tilewright.tuning.tuner import TunedExecutable, Tuner
+    from tilewright.tuning.tuner import Tuner
 
 TARGETS = (*target_names(), "interpreter")
 TMA_MODES = ("auto", "always", "never")
@@ -59,7 +60,7 @@ class _PallasProgram(Program):
 
         emitted, entry = translation.emitted, translation.entry
         self._function = PallasFunction(emitted, entry, file_of(emitted), emulate)
-        super().__init__(emitted.source, "pallas", FunctionExecutable(entry, self._function.on_host, "cpu"))
+        super().__init__(emitted.source, "pallas", FunctionExecutable(entry, self._function.on_host))
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._function if any(map(is_jax_array, arguments)) else super().__call__)(*arguments)
@@ -75,6 +76,7 @@ def compile(
     tuning: "str | os.PathLike[str] | None" = None,
     tune: float = 0,
     on_failure: OnFailure = "trap",
+    library: Library | None = None,
 ) -> Program:
     """Compiles one function of an MLIR module.
 
@@ -89,6 +91,7 @@ def compile(
     `tune` is how many seconds a call may spend searching for what that record lacks.
     `on_failure` is what a check that fails in a GPU kernel does. "trap" ends the CUDA context, as in PyTorch,
     so that no result can be read. With "flag" the kernel runs on, and `synchronize` raises.
+    `library` runs the `tix.library` ops. Without one, they use kernels of our own.
     """
     if not is_known(target) and target != "interpreter":
         raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
@@ -99,54 +102,69 @@ def compile(
     if on_failure not in FAILURE_MODES:
         raise Error(f"unknown on_failure setting {on_failure!r}: choose one of {', '.join(FAILURE_MODES)}")
     request = replace(request_for(source, target, entry, simdlen), tma=tma)
+    if library is not None:
+        if not isinstance(library, Library):
+            raise Error(f"expected a tilewright.Library as the library, found {type(library).__name__}")
+        if tuning is not None or tune or request.is_for_tpu or target == "interpreter":
+            raise Error("a library is for CPUs and GPUs, and cannot be combined with tuning")
+        request = replace(request, has_library=True)
     tuner = None
     if tuning is not None or tune:
         from tilewright.tuning.tuner import Tuner
 
         tuner = Tuner(tuning, tune, request, emulate)
-    return _program(request, emulate, on_failure, tuner)
+    return _program(request, Loader(emulate, on_failure, library), tuner)
 
 
-def _program(request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner | None") -> Program:
-    target, recipe = request.target, (request, emulate, on_failure, tuner)
+@dataclass(frozen=True)
+class Loader:
+    emulate: bool
+    on_failure: OnFailure
+    library: Library | None = None
+
+    def __call__(self, translation: Translation) -> Executable:
+        emitted, entry = translation.emitted, translation.entry
+        if emitted.language == "cpp":
+            return CpuExecutable(emitted, entry, self.emulate, self.library)
+        from tilewright.runtime.gpu import load
+
+        return load(emitted, entry, file_of(emitted), self.emulate, self.on_failure, self.library)
+
+
+def _program(request: Request, load: Loader, tuner: "Tuner | None") -> Program:
+    target, recipe = request.target, (request, load, tuner)
     if target == "interpreter":
         from tilewright.driver.compiler import load_interpreted
 
         text, interpreted = load_interpreted(request)
         return Program(text, target, interpreted).made_by(_program, *recipe)
     if request.is_for_tpu:
-        return _PallasProgram(translate_with_remarks(request), emulate).made_by(_program, *recipe)
+        return _PallasProgram(translate_with_remarks(request), load.emulate).made_by(_program, *recipe)
 
     def specialize(layouts: tuple[str, ...]) -> Executable:
-        return _build(replace(request, layouts=layouts), emulate, on_failure, tuner)[1]
+        return _build(replace(request, layouts=layouts), load, tuner)[1]
 
-    translation, executable = _build(request, emulate, on_failure, tuner)
+    translation, executable = _build(request, load, tuner)
     for message, location in translation.remarks:
         warnings.warn(Remark(message, location), stacklevel=3)
     variants = None if translation.has_fixed_layouts else specialize
     return Program(translation.emitted.source, target, executable, variants).made_by(_program, *recipe)
 
 
-def _build(
-    request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner | None"
-) -> tuple[Translation, Executable]:
+def _build(request: Request, load: Loader, tuner: "Tuner | None") -> tuple[Translation, Executable]:
     executable: Executable
     if tuner is None:
         translation = translate(request)
-        executable = _load(translation, emulate, on_failure)
+        executable = load(translation)
     else:
-        executable = load_tuned(request, emulate, on_failure, tuner)
+        from tilewright.tuning.tuner import TunedExecutable
+
+        executable = TunedExecutable(request, load, tuner)
         translation = executable.translation
     if translation.emitted.has_float_atomics:
         stable = replace(request, deterministic=True)
-        executable = SwitchedExecutable(executable, lambda: _load(translate(stable), emulate, on_failure))
+        executable = SwitchedExecutable(executable, lambda: load(translate(stable)))
     return translation, executable
-
-
-def load_tuned(request: Request, emulate: bool, on_failure: OnFailure, tuner: "Tuner") -> "TunedExecutable":
-    from tilewright.tuning.tuner import TunedExecutable
-
-    return TunedExecutable(request, lambda translation: _load(translation, emulate, on_failure), tuner)
 
 
 def synchronize() -> None:
@@ -189,13 +207,3 @@ def _contents(source: object) -> tuple[str | bytes, str]:
     from tilewright.driver.compiler import module_text
 
     return module_text(source), "<module>"
-
-
-def _load(translation: Translation, emulate: bool, on_failure: OnFailure) -> Executable:
-    emitted, entry = translation.emitted, translation.entry
-    if emitted.language == "cpp":
-        return CpuExecutable(emitted, entry, emulate)
-    from tilewright.runtime.gpu import load
-
-    function = load(emitted, entry, file_of(emitted), emulate, on_failure)
-    return FunctionExecutable(entry, function, "cpu" if emulate else "cuda")

@@ -8,11 +8,11 @@ from typing import Any
 
 from tilewright.driver.translation import spell_choices
 from tilewright.errors import Error
-from tilewright.program import load_tuned, request_for
+from tilewright.program import Loader, request_for
 from tilewright.runtime.arrays import TorchKind
 from tilewright.runtime.dispatch import Dispatcher
 from tilewright.tuning.record import Entry
-from tilewright.tuning.tuner import Tuner
+from tilewright.tuning.tuner import TunedExecutable, Tuner
 
 
 def tune(options: argparse.Namespace, source: str | Path, arguments: Sequence[Any]) -> None:
@@ -21,7 +21,7 @@ def tune(options: argparse.Namespace, source: str | Path, arguments: Sequence[An
     path = options.tuning or Path(source).with_suffix(".tuning")
     request = replace(request_for(source, options.target, options.entry, options.simdlen), tma=options.tma)
     tuner = Tuner(path, options.budget, request, options.emulate, "all" if options.again else "unfinished")
-    executable = load_tuned(request, options.emulate, "flag", tuner)
+    executable = TunedExecutable(request, Loader(options.emulate, "flag"), tuner)
     if executable.device == "cuda":
         pairs = zip(executable.entry.arguments, arguments, strict=True)
         arguments = [x if spec.shape is None else TorchKind("cuda").from_numpy(x) for spec, x in pairs]

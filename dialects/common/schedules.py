@@ -156,6 +156,10 @@ SCRATCH = _Mark("scratch")
 """A buffer is a part of the one block that its function, or its kernel's thread, allocates."""
 HOISTED = _Mark("hoisted")
 """One buffer serves all the tasks of a thread."""
+ADOPTED = _Mark("adopted")
+"""A library call gives the memory of a buffer."""
+SLOT = _Integer("slot", "an integer that is not negative", lambda n: n >= 0, absent=-1)
+"""The part of its function's arena that a buffer takes."""
 
 NUMBER = _Integer("number", "an integer that is not negative", lambda n: n >= 0, absent=-1)
 """The place of a kernel among those that are being tuned."""
@@ -166,8 +170,8 @@ CANDIDATES = _Offers("candidates")
 
 _LOOPS = ("tix.for", "tix.reduce", "tix.scan", "scf.for")
 _HOLDERS = {WARPS: ("tix.kernel",), GROUP: ("tix.kernel", "tile.kernel"), STAGES: _LOOPS, UNROLL: _LOOPS}
-_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, STACK, SCRATCH, HOISTED)
-_ALL: tuple[Setting[Any], ...] = (*_HOLDERS, *_MARKS, NUMBER, CHOSEN, CANDIDATES)
+_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, STACK, SCRATCH, HOISTED, ADOPTED)
+_ALL: tuple[Setting[Any], ...] = (*_HOLDERS, *_MARKS, SLOT, NUMBER, CHOSEN, CANDIDATES)
 _NAMES = frozenset(setting.name for setting in _ALL)
 
 

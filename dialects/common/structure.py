@@ -19,7 +19,9 @@ KERNELS = {
     "tile.kernel": ("vec.", "pallas."),
     "vec.parallel": ("tile.", "pallas."),
 }
-_HOST_ONLY = words("tix.kernel tile.kernel vec.parallel tix.empty tix.call func.func builtin.module")
+_HOST_ONLY = words(
+    "tix.kernel tile.kernel vec.parallel tix.empty tix.call tix.library func.func builtin.module"
+)
 
 
 def verify_structure(op: Operation, kernel: str | None) -> None:

@@ -76,9 +76,9 @@ class IndexAnalysis(Algebra):
         return analysis
 
     def learn_preconditions(self, body: Block) -> None:
-        """Assumes the asserts ahead of the first region. The results hold after `last_assumption`."""
+        """Assumes the asserts ahead of any region or call. The results hold after `last_assumption`."""
         for op in body.ops:
-            if op.regions:
+            if op.regions or isinstance(op, tix.Invocation):
                 break
             if op.name == "cf.assert":
                 self.assume(op.operands[0])
@@ -411,7 +411,9 @@ def depth_of(value: SSAValue) -> int:
 def origin_of(buffer: SSAValue) -> SSAValue:
     """The allocation, constant or argument that gives `buffer` its shape."""
     while True:
-        if isinstance(buffer, OpResult) and isinstance(buffer.op, tix.KernelOp):
+        if isinstance(buffer, OpResult) and isinstance(buffer.op, tix.KernelOp | tix.Invocation):
+            if not buffer.op.destinations:
+                return buffer
             buffer = buffer.op.destinations[buffer.index]
         elif isinstance(buffer, BlockArgument) and isinstance(
             kernel := buffer.block.parent_op(), tix.KernelOp

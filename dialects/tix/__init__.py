@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     i64,
 )
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     ParsePropInAttrDict,
@@ -27,12 +28,13 @@ from xdsl.traits import (
 )
 
 from tilewright.dialects.common.buffers import layout_of, shape_of
+from tilewright.dialects.common.effects import WritesBuffer
 from tilewright.dialects.common.limits import MAX_WRITTEN_SPLAT
 from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import element_type, index
-from tilewright.dialects.common.schedules import HOISTED, SCRATCH, STACK
+from tilewright.dialects.common.schedules import ADOPTED, HOISTED, SCRATCH, SLOT, STACK
 from tilewright.dialects.common.syntax import require
-from tilewright.dialects.tix.calls import CallOp
+from tilewright.dialects.tix.calls import CallOp, Invocation, LibraryOp
 from tilewright.dialects.tix.functions import FUNCTION_OPS
 from tilewright.dialects.tix.loops import ForOp, KernelOp, Loop, ReduceOp, YieldOp, enclosing_kernel
 from tilewright.dialects.tix.memory import Access, Buffer, CheckOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
@@ -40,8 +42,8 @@ from tilewright.dialects.tix.scan import PrefixOp, ScanOp
 
 __all__ = [
     "TIX", "Access", "AllocOp", "Buffer", "CallOp", "CheckOp", "ConstantOp", "DimOp", "EmptyOp", "ForOp",
-    "KernelOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp", "ReduceOp", "ScanOp", "ScatterOp", "StoreOp",
-    "StrideOp", "YieldOp", "enclosing_kernel",
+    "FreeOp", "Invocation", "KernelOp", "LibraryOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp", "ReduceOp",
+    "ScanOp", "ScatterOp", "StoreOp", "StrideOp", "YieldOp", "enclosing_kernel",
 ]  # fmt: skip
 
 
@@ -112,6 +114,9 @@ class AllocOp(_Allocation):
 
     Inside a kernel it has a static shape and is private to one iteration. `place-buffers` places it.
 
+    At the top of a function, `plan-memory` may give it a `slot` of the arena, which is as large as the
+    largest buffer that has it, or mark it as `adopted` from the first library call that has it as an out.
+
         %b = tix.alloc(%n) : memref<4x?xf32>
     """
 
@@ -121,11 +126,42 @@ class AllocOp(_Allocation):
     irdl_options = (ParsePropInAttrDict(),)
     _stack, _scratch, _hoisted = STACK.define(), SCRATCH.define(), HOISTED.define()
     is_on_stack, is_in_scratch, is_hoisted = STACK, SCRATCH, HOISTED
+    _slot, _adopted = SLOT.define(), ADOPTED.define()
+    slot, is_adopted = SLOT, ADOPTED
 
     def verify_(self) -> None:
         super().verify_()
-        require(not (self.sizes and self.properties), "expected a static shape for a buffer that is placed")
+        is_placed = self.is_on_stack or self.is_in_scratch or self.is_hoisted
+        require(not (self.sizes and is_placed), "expected a static shape for a buffer that is placed")
         require(not (self.is_on_stack and self.is_in_scratch), "expected 'stack' or 'scratch', found both")
+        if self.slot >= 0 or self.is_adopted:
+            is_plain = len(self.properties) == 1 and isinstance(self.parent_op(), FuncOp)
+            require(is_plain, "expected 'slot' or 'adopted' alone, and outside kernels, loops and branches")
+
+
+@irdl_op_definition
+class FreeOp(OwnOp):
+    """Says that an allocation or an argument is not used again. It stands at the top of a function.
+
+    tix.free %b : memref<4x8xf32>
+    """
+
+    name = "tix.free"
+    buffer = operand_def(MemRefType)
+    traits = traits_def(WritesBuffer())
+    assembly_format = "$buffer attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue) -> None:
+        super().__init__(operands=[buffer])
+
+    @property
+    def target(self) -> SSAValue:
+        return self.buffer
+
+    def verify_(self) -> None:
+        require(isinstance(self.parent_op(), FuncOp), "expected no kernel, loop or branch around it")
+        owner = self.buffer.owner
+        require(owner is self.parent or isinstance(owner, AllocOp), "expected an allocation or an argument")
 
 
 @irdl_op_definition
@@ -157,6 +193,6 @@ TIX = Dialect(
     "tix",
     [
         KernelOp, ForOp, ReduceOp, ScanOp, PrefixOp, YieldOp, LoadOp, StoreOp, ScatterOp, PrefetchOp, CheckOp,
-        DimOp, StrideOp, EmptyOp, AllocOp, ConstantOp, CallOp, *FUNCTION_OPS,
+        DimOp, StrideOp, EmptyOp, AllocOp, FreeOp, ConstantOp, CallOp, LibraryOp, *FUNCTION_OPS,
     ],
 )  # fmt: skip

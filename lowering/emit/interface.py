@@ -1,17 +1,20 @@
 """The parts of an emitted program that every emitter describes alike: its entries and its failures."""
 
 import re
+from collections.abc import Collection
+from pathlib import PurePath
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp, ShapedType, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at, location_of
+from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
-from tilewright.dialects.common.donation import donations
+from tilewright.dialects.common.donation import donations, is_donated
 from tilewright.dialects.common.scalar import is_supported, type_name
-from tilewright.emitted import Entry, Failure, ValueSpec
+from tilewright.emitted import FREE, Entry, Failure, LibraryCall, Operand, ValueSpec
 from tilewright.entry_points import shared_functions
 
 
@@ -65,3 +68,35 @@ class FailureTable:
         text = cast(StringAttr, op.get_attr_or_prop("msg")).data if message is None else message
         self.failures.append(Failure(text, location_of(op)))
         return len(self.failures)
+
+
+def line_suffix(kernel: Operation) -> str:
+    """What a kernel's name says of the line of Python that it comes from, for profilers."""
+    if (location := location_of(kernel)) is None or (path := PurePath(location.file)).suffix != ".py":
+        return ""
+    return "_".join(["", *re.findall("[A-Za-z0-9]+", path.stem), str(location.line)])
+
+
+class LibraryTable:
+    """Numbers a module's library calls from 0, in the order in which they are emitted."""
+
+    def __init__(self) -> None:
+        self.calls: list[LibraryCall] = []
+        self._places: dict[SSAValue, int] = {}
+
+    def enter(self, function: FuncOp) -> None:
+        end = function.get_return_op()
+        results = [value for value in end.operands if not is_donated(value)] if end else []
+        self._places = {value: number for number, value in enumerate((*function.args, *results))}
+
+    def number_for(self, op: tix.LibraryOp | tix.FreeOp, asked_for: Collection[SSAValue] = ()) -> int:
+        def operand(value: SSAValue) -> Operand:
+            return Operand(spec_of(value.type), self._places.get(value), value in asked_for)
+
+        if isinstance(op, tix.FreeOp):
+            call = LibraryCall(FREE, (operand(op.buffer),), (), None)
+        else:
+            arguments, outs = (tuple(map(operand, values)) for values in (op.arguments, op.destinations))
+            call = LibraryCall(op.routine.data, arguments, outs, location_of(op))
+        self.calls.append(call)
+        return len(self.calls) - 1

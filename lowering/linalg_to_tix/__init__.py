@@ -96,7 +96,7 @@ def _convert_function(function: FuncOp) -> None:
     seen: set[SSAValue] = set()
     for position, value in enumerate(returned.operands):
         if (
-            not (is_buffer(value.type) and isinstance(value.owner, tix.KernelOp | tix.CallOp | Control))
+            not (is_buffer(value.type) and isinstance(value.owner, tix.KernelOp | tix.Invocation | Control))
             or value in seen
         ):
             returned.operands[position] = _copy(host, value)

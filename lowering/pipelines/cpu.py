@@ -7,6 +7,7 @@ from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.hoist import Hoist
 from tilewright.passes.common.merge_loops import MergeLoops
+from tilewright.passes.common.plan_memory import PlanMemory
 from tilewright.passes.common.share_moments import ShareMoments
 from tilewright.passes.common.share_rows import ShareRows
 from tilewright.passes.cpu.block_contractions import BlockContractions
@@ -47,4 +48,5 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         LegalizeSimd(target, simdlen),
         CSE(),
         PlaceBuffers(),
+        PlanMemory(arena=True),
     )

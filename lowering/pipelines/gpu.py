@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from tilewright.lowering.tix_to_tile import TixToTile
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.merge_loops import MergeLoops
+from tilewright.passes.common.plan_memory import PlanMemory
 from tilewright.passes.common.share_moments import ShareMoments
 from tilewright.passes.common.share_rows import ShareRows
 from tilewright.passes.gpu.align_rows import AlignRows
@@ -58,4 +59,5 @@ def lowering(
         CSE(),
         NarrowIndices(),
         CSE(),
+        PlanMemory(),
     )

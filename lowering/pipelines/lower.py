@@ -12,6 +12,7 @@ from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.canonicalize import Canonicalize
+from tilewright.passes.common.choose_library import ChooseLibrary
 from tilewright.passes.common.collapse_axes import CollapseAxes
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.decompose import Decompose
@@ -48,6 +49,7 @@ class Lower(TargetedPass):
     - `tma`: for a GPU, where accesses use tensor descriptors: `auto`, `always` or `never`.
     - `choices`: as for `apply-tuning`, which adds the tuning passes. `choices={}` only lists the candidates.
     - `deterministic`: for a GPU, adds `stabilize-scatters`.
+    - `library`: as for `choose-library`.
     """
 
     name = "lower"
@@ -57,6 +59,7 @@ class Lower(TargetedPass):
     tma: Literal["auto", "always", "never"] = "auto"
     choices: tuple[str, ...] | None = None
     deterministic: bool = False
+    library: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,6 +84,7 @@ class Lower(TargetedPass):
         share = [ShareLayers()] if self.choices is None else []
         has_layouts = any(self.layouts)
         return (
+            ChooseLibrary(self.library),
             Inline(layers=not share),
             *((LinalgToTix(), SetLayouts(self.layouts), *share) if has_layouts else (*share, LinalgToTix())),
             FormScans(),

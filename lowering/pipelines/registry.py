@@ -17,6 +17,7 @@ def _lazy(path: str) -> Callable[[], Any]:
 
 PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "lower": _lazy("lowering.pipelines.lower:Lower"),
+    "choose-library": _lazy("passes.common.choose_library:ChooseLibrary"),
     "inline": _lazy("passes.common.inline:Inline"),
     "share-layers": _lazy("passes.common.share_layers:ShareLayers"),
     "linalg-to-tix": _lazy("lowering.linalg_to_tix:LinalgToTix"),
@@ -72,6 +73,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "tix-to-vec": _lazy("lowering.tix_to_vec:TixToVec"),
     "legalize-simd": _lazy("passes.vec.legalize_simd:LegalizeSimd"),
     "place-buffers": _lazy("passes.vec.place_buffers:PlaceBuffers"),
+    "plan-memory": _lazy("passes.common.plan_memory:PlanMemory"),
 }
 
 EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {

@@ -86,6 +86,6 @@ def computed_alike(first: SSAValue, second: SSAValue, first_loop: tix.Loop, seco
 
 def is_carried(tensor: SSAValue) -> bool:
     """Whether it is donated or in the buffer of a loop or a branch, where a write costs less than a copy."""
-    while isinstance(tensor, OpResult) and isinstance(tensor.op, tix.KernelOp):
-        tensor = tensor.op.destinations[tensor.index]
+    while isinstance(tensor, OpResult) and (destinations := getattr(tensor.op, "destinations", ())):
+        tensor = destinations[tensor.index]
     return is_donated(tensor) or first_source(tensor) is not None

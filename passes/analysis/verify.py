@@ -20,10 +20,11 @@ from tilewright.dialects.common.nodes import key_of, operands_of, ops_of
 from tilewright.dialects.common.schedules import verify_schedule
 from tilewright.dialects.common.structure import KERNELS, verify_structure
 from tilewright.dialects.common.type_checks import verify_type
-from tilewright.dialects.tix.calls import verify_callee
+from tilewright.dialects.tix.calls import callee_of, verify_callee
 from tilewright.dialects.upstream.attributes import verify_attributes
 from tilewright.dialects.upstream.mending import type_list
 from tilewright.errors import Error
+from tilewright.passes.analysis.lifetimes import verify_memory_plan
 
 # Ops that are valid or not by their types and attributes alone, so that each such form is checked once.
 _SELF_CONTAINED = ("arith.", "math.", "tensor.empty", "tensor.collapse_shape", "tensor.expand_shape")
@@ -100,10 +101,12 @@ class _Verifier:
                 self._verify_call(op)
             else:
                 op.verify_()
-            if isinstance(op, tix.CallOp):
+            if isinstance(op, tix.Invocation) and callee_of(op) is not None:
                 self._verify_shared(op)
             if isinstance(op, FuncOp):
                 verify_donations(op)
+                for block in op.body.blocks:
+                    verify_memory_plan(block)
             verify_structure(op, self._kernel)
         except VerifyException as error:
             raise _invalid(op, " ".join(str(error).split())) from None
@@ -138,14 +141,14 @@ class _Verifier:
             self._visible.update(op.results)
         self._visible.difference_update(_values_of(block))
 
-    def _verify_shared(self, call: tix.CallOp) -> None:
+    def _verify_shared(self, call: tix.Invocation) -> None:
         call.verify_against(function := self._callee(call))
         if function not in self._shared:
             verify_callee(function)
             self._shared.add(function)
 
     def _callee(self, call: Operation) -> FuncOp:
-        callee = call.properties.get("callee")
+        callee = callee_of(call) or call.properties.get("callee")
         if not isinstance(callee, SymbolRefAttr) or callee.nested_references.data or call.regions:
             raise VerifyException("expected the name of a function as 'callee', and no region")
         function = self._functions.get(callee.root_reference)

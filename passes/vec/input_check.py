@@ -14,6 +14,7 @@ _STRUCTURE = frozenset(
     (
         "func.func", "func.return", "arith.constant", "cf.assert", "scf.for", "scf.if", "scf.yield",
         "scf.while", "scf.condition", "tix.dim", "tix.stride", "tix.alloc", "tix.constant", "tix.call",
+        "tix.library", "tix.free",
     )
 )  # fmt: skip
 _HALF_FUNCTIONS = ("select", "bitcast", "extf", "truncf")

@@ -17,7 +17,7 @@ from tilewright.targets.cpu import CACHE_LINE
 # An entry and the kernel that it calls take 64 KiB at most, of the 128 KiB that musl gives a thread.
 _SMALL_BUFFER, _STACK_FOR_SMALL = 2 << 10, 8 << 10
 _STACK_OF_ENTRY, _STACK_OF_KERNEL = 8 << 10, 40 << 10
-_LARGEST_SCRATCH_OF_ENTRY, _SCRATCH = 64 << 10, 1 << 20
+_SCRATCH = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class PlaceBuffers(ModulePass):
     """Says where each `tix.alloc` of static size lives, unless it is a result.
 
     - `{stack}`, while a function and a kernel together keep to 64 KiB.
-    - `{scratch}`, a part of the one block that a function or a kernel's thread allocates as it starts.
-    - Neither, for the largest: a heap allocation of its own.
+    - `{scratch}`, in a kernel: a part of the one block that its thread allocates as it starts.
+    - Neither, for the largest: a heap allocation of its own, unless `plan-memory` finds it a place.
     - `{hoisted}` as well, at the top of a task: one buffer serves all tasks of a thread.
     """
 
@@ -36,11 +36,11 @@ class PlaceBuffers(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             results = terminator(function.body.block).operands
-            frame = _Frame(_STACK_OF_ENTRY, _LARGEST_SCRATCH_OF_ENTRY)
+            frame = _Frame(_STACK_OF_ENTRY, scratch=0)
             for inner in host_ops(function.body.block):
                 if isinstance(inner, vec.ParallelOp):
                     _place_in_kernel(inner)
-                elif isinstance(inner, tix.AllocOp) and inner.result not in results:
+                elif isinstance(inner, tix.AllocOp) and inner.result not in results and not inner.properties:
                     frame.place(inner)
 
 
@@ -55,9 +55,9 @@ def _place_in_kernel(kernel: vec.ParallelOp) -> None:
 class _Frame:
     """Small buffers have stack of their own, since the compiler may keep them in registers."""
 
-    def __init__(self, stack: int, largest_scratch: int) -> None:
+    def __init__(self, stack: int, scratch: int) -> None:
         self._stack, self._stack_for_small = stack, _STACK_FOR_SMALL
-        self._scratch, self._largest_scratch = _SCRATCH, largest_scratch
+        self._scratch = scratch
 
     def place(self, op: tix.AllocOp) -> None:
         if op.sizes:
@@ -71,6 +71,6 @@ class _Frame:
         elif size <= self._stack:
             self._stack -= size
             op.is_on_stack = True
-        elif size <= min(self._largest_scratch, self._scratch):
+        elif size <= self._scratch:
             self._scratch -= size
             op.is_in_scratch = True

@@ -218,7 +218,7 @@ def test_small_depthwise_convolutions_are_ours(window, is_ours, tmp_path):
 
     inputs = [torch.randint(-3, 4, shape).float() for shape in ((2, 5, 9, 56), (5, 1, window, window))]
     assert_like_eager(strict(function, dump=tmp_path), function, inputs)
-    assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == is_ours
+    assert any("tix.reduce" in path.read_text() for path in tmp_path.glob("*part*")) == is_ours
 
 
 @pytest.mark.parametrize("products", ["auto", "vendor"])
@@ -263,7 +263,7 @@ def test_products_and_convolutions_either_way(products, device, tmp_path):
     shapes = (2, 19, 33), (21, 33), (21,), (2, 4, 11, 13), (6, 2, 3, 3)
     inputs = [torch.randint(-3, 4, shape, device=device).float() for shape in shapes]
     assert_like_eager(strict(function, products=products, dump=tmp_path), function, inputs)
-    assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == (products == "own")
+    assert any("tix.reduce" in path.read_text() for path in tmp_path.glob("*part*")) == (products == "own")
 
 
 @needs_gpu
@@ -274,7 +274,7 @@ def test_a_short_aligned_product_takes_its_epilogue_on_a_gpu(depth, is_ours, tmp
 
     inputs = [torch.randint(-1, 2, (rows, depth), device="cuda").half() for rows in (50, 72)]
     assert_like_eager(strict(function, dump=tmp_path), function, inputs)
-    assert any("tix.reduce" in path.read_text() for path in tmp_path.iterdir()) == is_ours
+    assert any("tix.reduce" in path.read_text() for path in tmp_path.glob("*part*")) == is_ours
 
 
 @pytest.mark.parametrize(
@@ -434,9 +434,11 @@ def test_repeated_layers_compile_once_and_their_dumps_run(tmp_path, capsys):
     torch.testing.assert_close(
         strict(model, dump=tmp_path, products="vendor")(x), model(x), rtol=1e-4, atol=1e-4
     )
-    (path,) = tmp_path.iterdir()
-    assert opt_tool.main([str(path), "--lower"]) == 0 and cli.main(["run", str(path)]) == 0
-    assert "res0: float32[5, 8]" in capsys.readouterr().out
+    part, whole = sorted(tmp_path.iterdir())
+    assert whole.read_text().count("tix.library") == whole.read_text().count("tix.call @part0") == 6
+    for path in (part, whole):
+        assert opt_tool.main([str(path), "--lower"]) == 0 and cli.main(["run", str(path)]) == 0
+        assert "res0: float32[5, 8]" in capsys.readouterr().out
 
 
 @needs_gpu

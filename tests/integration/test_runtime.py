@@ -7,6 +7,7 @@ import threading
 import time
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -236,7 +237,7 @@ def test_bad_tensors(add, torch):
 
 
 def test_a_gpu_program_refuses_host_arrays(torch):
-    program = Dispatcher(FunctionExecutable(ADD.entries[0], lambda *values: values, "cuda"))
+    program = Dispatcher(SimpleNamespace(entry=ADD.entries[0], device="cuda"))
     with pytest.raises(Error, match="pass torch CUDA tensors, or compile with emulate=True"):
         program(matrix(), matrix(), 1)
     with pytest.raises(Error, match="expected a tensor on cuda, found one on cpu"):
@@ -282,7 +283,7 @@ def test_strides_of_copies():
 
 def reports_strides(layout):
     entry = Entry("f", "f", (ValueSpec("f32", (4,), layout),), (ValueSpec("i64", ()),))
-    return FunctionExecutable(entry, lambda x: [x.strides[0] // 4], "cpu")
+    return FunctionExecutable(entry, lambda x: [x.strides[0] // 4])
 
 
 def test_variants_are_bounded_and_reused():

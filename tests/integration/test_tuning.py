@@ -96,11 +96,11 @@ def test_each_range_of_dynamic_sizes_has_its_own_winner(record, monkeypatch):
     found = [(entry["sizes"], entry["choice"]) for entry in entries_in(record)]
     assert found == [([[129, 256]], {"warps": 2}), ([[257, 512]], {"warps": 8})]
 
-    load = program._load
+    load = program.Loader.__call__
     monkeypatch.setattr(
-        program,
-        "_load",
-        lambda made, *settings: launched.append(made.emitted.source) or load(made, *settings),
+        program.Loader,
+        "__call__",
+        lambda self, made: launched.append(made.emitted.source) or load(self, made),
     )
     compiled = tilewright.compile(doubled(None), **EMULATED, tuning=record)
     for size in (512, 129, 256, 513):
@@ -226,7 +226,7 @@ def test_a_knob_changes_the_code_and_keeps_the_values(name):
     for knob, value in every if os.environ.get("TILEWRIGHT_ALL_CANDIDATES") else few:
         made = translate(replace(request, choices=(f"0:{knob}={value}",)))
         assert (made.emitted.source != default, made.remarks) == (True, ()), knob
-        run = Dispatcher(program._load(made, emulate=not has_isa(target), on_failure="flag"))
+        run = Dispatcher(program.Loader(not has_isa(target), "flag")(made))
         np.testing.assert_array_equal(run(*arguments), expected, err_msg=knob)
     ir.PassManager(f"lower{{target={target} choices={{}}}}").run(listed := module.clone(), verify=False)
     assert ir.emit(listed, "triton" if target == "cuda" else "cpp") == default

@@ -166,9 +166,9 @@ def test_an_old_card_is_refused_by_name(capability, types, message, monkeypatch)
     for query, answer in answers.items():
         monkeypatch.setattr(torch.cuda, query, lambda *_, answer=answer: answer)
     emitted = lowered(matmul(*types))
-    call = gpu.load(emitted, emitted.entries[0], file_of(emitted), False, "trap")
+    executable = gpu.load(emitted, emitted.entries[0], file_of(emitted), False, "trap")
     with pytest.raises(tilewright.Error, match=message):
-        call(*[SimpleNamespace(device=torch.device("cuda", 0))] * 2)
+        executable.bind(None, [SimpleNamespace(device=torch.device("cuda", 0))] * 2)
     with pytest.raises(tilewright.Error, match=message):
         check_jax_device(emitted, jax_device("cuda 12080", "{}.{}".format(*capability)))
     check_jax_device(emitted, jax_device("cuda 12080", "8.0"))

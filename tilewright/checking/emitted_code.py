@@ -63,13 +63,12 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
     if emitted.language == "cpp":
         executable = CpuExecutable(emitted, entry, venue.is_emulated)
     elif emitted.language == "triton":
-        launcher = gpu.load(emitted, entry, file_of(emitted), venue.is_emulated, "flag")
-        executable = FunctionExecutable(entry, launcher, "cpu" if venue.is_emulated else "cuda")
+        executable = gpu.load(emitted, entry, file_of(emitted), venue.is_emulated, "flag")
     else:
         from tilewright.runtime.pallas import PallasFunction
 
         function = PallasFunction(emitted, entry, file_of(emitted), venue.is_emulated)
-        executable = FunctionExecutable(entry, function.on_host, "cpu")
+        executable = FunctionExecutable(entry, function.on_host)
     dispatcher, device = Dispatcher(executable), TorchKind("cuda") if executable.device == "cuda" else None
 
     def run(arguments: Sequence[Array]) -> list[Array]:

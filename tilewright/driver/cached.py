@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tilewright.driver.translation import Request, Translation, TunableKernel
-from tilewright.emitted import Emitted, Entry, Failure, Need, ValueSpec
+from tilewright.emitted import Emitted, Entry, Failure, LibraryCall, Need, Operand, ValueSpec
 from tilewright.errors import Location
 from tilewright.runtime import cache
 
@@ -59,7 +59,11 @@ def _decode(record: dict[str, Any]) -> Translation:
         )
         for entry in emitted["entries"]
     ]
-    located = {"failures": Failure, "interpret_only": Failure, "host_reads": Failure, "needs": Need}
+    for call in emitted["library_calls"]:
+        for side in ("arguments", "outs"):
+            call[side] = tuple(Operand(**item | {"spec": specs([item["spec"]])[0]}) for item in call[side])
+    located: dict[str, Any] = dict.fromkeys(("failures", "interpret_only", "host_reads", "kernels"), Failure)
+    located |= {"needs": Need, "library_calls": LibraryCall}
     for field, kind in located.items():
         emitted[field] = [kind(**item | {"location": location(item["location"])}) for item in emitted[field]]
     remarks = tuple((message, location(place)) for message, place in record["remarks"])

@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import PassContext, Sink, error_at
+from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, layout_of
 from tilewright.driver.translation import Request, Translation, TunableKernel
 from tilewright.emitted import Emitted
@@ -54,7 +55,7 @@ def load_interpreted(request: Request) -> tuple[str, FunctionExecutable]:
     def run(*arguments: Any) -> Sequence[Any]:
         return interpret(module, arguments, name)
 
-    return print_module(module), FunctionExecutable(entry_of(function, name), run, "cpu")
+    return print_module(module), FunctionExecutable(entry_of(function, name), run)
 
 
 def lower_and_emit(request: Request) -> Translation:
@@ -62,6 +63,8 @@ def lower_and_emit(request: Request) -> Translation:
     _check_compilable(function, request.target)
     name, inputs = function.sym_name.data, function.function_type.inputs
     fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
+    # For a variant, each call would get a copy of the argument anyway.
+    fixed |= any(isinstance(op, tix.Invocation) for op in function.body.block.ops)
     sink = Sink()
     emitted = _lower(module, request, sink)
     return Translation(emitted, name, fixed, tuple(sink.remarks))
@@ -71,7 +74,8 @@ def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | Non
     from tilewright.lowering.pipelines.lower import Lower
 
     target = _lowering_target(module, request.target)
-    return Lower(target, request.simdlen, request.layouts, request.tma, choices, request.deterministic)
+    options = request.layouts, request.tma, choices, request.deterministic, request.has_library
+    return Lower(target, request.simdlen, *options)
 
 
 def _lower(module: ModuleOp, request: Request, sink: Sink) -> Emitted:

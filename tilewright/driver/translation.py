@@ -33,6 +33,7 @@ class Request:
     choices: tuple[str, ...] = ()
     """What applies of a tuning record, as `apply-tuning` takes it."""
     deterministic: bool = False
+    has_library: bool = False
 
     @property
     def is_for_gpu(self) -> bool:
@@ -45,7 +46,7 @@ class Request:
     def key(self) -> str:
         facts = target_named(self.target).name
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
-        lowering = (self.tma, self.choices, self.deterministic)
+        lowering = (self.tma, self.choices, self.deterministic, self.has_library)
         return cache.key_of(_compiler_fingerprint(), facts, ascii(options), ascii(lowering), self.source)
 
 

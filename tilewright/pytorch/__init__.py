@@ -37,7 +37,7 @@ def backend(
     with tracing(partition, settings.random == "own") as traced:
         compiled: Callable[..., Any] = aot_autograd(
             fw_compiler=compile_forward,
-            bw_compiler=functools.partial(compile_graph, options=settings),
+            bw_compiler=functools.partial(compile_graph, options=settings, is_backward=True),
             inference_compiler=compile_forward
             if needs_other_modes(example_inputs)
             else compile_for_inference,

@@ -99,7 +99,13 @@ def why_in_eager(node: Node) -> str:
     return "" if rule_for(node.target) is None else " for these arguments"
 
 
-def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
+def has_own_product(node: Node) -> bool:
+    """For a call of the vendor's, all of whose sizes are known."""
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return is_op and is_vendor(node.target) and _has_lowering(node, None)
+
+
+def _has_lowering(node: Node, symbols: Mapping[Any, Any] | None) -> bool:
     if (rule := rule_for(node.target)) is None:
         return False
     arguments, keywords = fake_arguments(node)
@@ -109,7 +115,7 @@ def _has_lowering(node: Node, symbols: Mapping[Any, Any]) -> bool:
     everything, device = tree_leaves([arguments, keywords, results]), results[0].device
     if device.type not in ("cpu", "cuda") or not all(_is_supported(leaf, device) for leaf in everything):
         return False
-    if not all(symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
+    if symbols is not None and not all(symbols_of(n) <= symbols.keys() for n in numbers_in(everything)):
         return False
     has_gaps = not is_view(node.target) and not all(map(fills_its_storage, results))
     if has_gaps and ("empty" in str(node.target) or _exposes_storage(node)):

@@ -25,6 +25,7 @@ class Options:
     tuning: str | PathLike[str] | None = None
     tune: float = 0
     on_failure: Literal["trap", "flag"] = "trap"
+    frozen: bool = False
     random: Literal["own", "eager"] = "own"
 
 

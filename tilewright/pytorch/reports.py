@@ -29,11 +29,12 @@ def report_eager_op(node: Node, strict: bool) -> None:
     _, called = (node.meta.get("source_fn_stack") or [(None, node.target)])[-1]
     name, op = getattr(called, "__name__", str(called)), str(node.target)
     subject = op if name.strip("_") in op else f"in {name}, {op}"
-    frames = [frame for frame in frames_of(node) if not frame[0].startswith(_TORCH_FOLDER)]
-    place = "{}:{}: ".format(*frames[-1]) if frames else ""
+    place = "{}:{}: ".format(*frame) if (frame := user_frame(node)) else ""
     report_eager(f"{place}{subject} has no lowering{why_in_eager(node)}", strict)
 
 
-def frames_of(node: Node) -> list[tuple[str, int]]:
-    """The files and lines of the calls that led to it, the innermost last."""
-    return [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+def user_frame(node: Node) -> tuple[str, int] | None:
+    """The file and line of the innermost call that led to it, outside PyTorch if there is one."""
+    frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    return (outside or frames)[-1] if frames else None

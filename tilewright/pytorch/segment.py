@@ -1,25 +1,23 @@
-"""A run of a graph's nodes that becomes one program."""
+"""A run of a graph's nodes that becomes one function."""
 
 import operator
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
-from tilewright.builder import Function, Scalar, Size, Tensor, Update
-from tilewright.pytorch.dtypes import ELEMENTS, Real, cast
-from tilewright.pytorch.layouts import is_dense, memory_order
+from tilewright.builder import Function, Update
+from tilewright.pytorch.dtypes import cast
+from tilewright.pytorch.layouts import memory_order
 from tilewright.pytorch.nodes import Kind, fake, numbers_in
 from tilewright.pytorch.ops import bind, rule_for
 from tilewright.pytorch.patches import VIEW_OF, Patch, PatchContext, patch_of
-from tilewright.pytorch.reports import frames_of
-from tilewright.pytorch.symbols import evaluate, expression_of, is_symbol, symbols_of
-from tilewright.pytorch.values import Context, Result, Value
+from tilewright.pytorch.signature import Signature, declared_layout
+from tilewright.pytorch.symbols import expression_of, symbols_of
+from tilewright.pytorch.values import Context, Value
 
 _DEEPEST_VIEW = 16
 
@@ -64,15 +62,16 @@ class Segment:
             if update.args[:1] == (old,) and (patch := patch_of(update, self.nodes)) is not None:
                 self.patches[update] = patch
 
+    def symbols(self) -> set[Any]:
+        values = [fake(n) for node in self.nodes for n in (node, *node.all_input_nodes)]
+        return {symbol for number in numbers_in(values) for symbol in symbols_of(number)}
+
     def loose_symbols(self) -> list[Any]:
         """The symbols that no input has as a size."""
         sizes = {expression_of(size) for node in self.inputs for size in fake(node).shape}
-        values = [fake(n) for node in self.nodes for n in (node, *node.all_input_nodes)]
-        return sorted(
-            {symbol for number in numbers_in(values) for symbol in symbols_of(number)} - sizes, key=str
-        )
+        return sorted(self.symbols() - sizes, key=str)
 
-    def key(self) -> Hashable:
+    def key(self, packed: Collection[Node] = ()) -> Hashable:
         """Equal for segments that compute the same, such as those of a model's repeated layers."""
         numbers = {node: k for k, node in enumerate((*self.inputs, *self.nodes))}
 
@@ -84,84 +83,48 @@ class Segment:
             for n in self.nodes
         ]
         in_place = [tuple(map(name, group)) for group in (*self.donations.items(), self.patches)]
-        return self.device, _describe([*map(fake, self.inputs)]), *steps, *map(name, self.outputs), *in_place
+        inputs = [
+            (_describe(x := fake(node)), str(declared_layout(x, node in packed))) for node in self.inputs
+        ]
+        return self.device, *inputs, *steps, *map(name, self.outputs), *in_place
 
-    def build(self) -> Any:
-        """Its arguments are the inputs, or one empty tensor that tells the device, then loose symbols."""
-        return _Lowering(self).module
+    def build(self, name: str = "main", packed: Collection[Node] = (), integers: int = 0) -> Any:
+        """Its arguments are the inputs, then the loose symbols, and unused ones up to so many `integers`.
+
+        A `main` without inputs takes an empty tensor, which tells the device.
+        """
+        f, symbols = Function(name), self.loose_symbols()
+        numbers = {node: number for number, node in enumerate(self.outputs)}
+        donated = {holder: numbers[result] for holder, result in self.donations.items()}
+        held = {node for node in self.inputs if node in packed or node in donated}
+        signature = Signature(f, self.inputs, held, donated, symbols, needs_tensor=name == "main")
+        for _ in range(len(symbols), integers):
+            f.integer(least=None)
+        values = _Lowering(self, signature, held).values
+        return f.finish(*(values[node].tensor for node in self.outputs))
 
 
 class _Lowering:
-    def __init__(self, segment: Segment) -> None:
-        self.f = f = Function()
-        self.device = segment.device.type
-        self.symbols: dict[Any, Scalar] = {}
-        self.sizes: dict[Any, Size] = {}
-        numbers = {node: number for number, node in enumerate(segment.outputs)}
-        donated = {holder: numbers[result] for holder, result in segment.donations.items()}
-        tensors = {node: self._argument(fake(node), donated.get(node)) for node in segment.inputs}
-        if not tensors:
-            f.tensor("i8", [0])
-        for symbol in segment.loose_symbols():
-            self.symbols[symbol] = f.integer(least=0 if symbol.is_nonnegative else None)
-        self.values: dict[Node, Any] = {
-            node: self._input(fake(node), tensor, node in donated) for node, tensor in tensors.items()
-        }
+    def __init__(self, segment: Segment, signature: Signature, packed: Collection[Node]) -> None:
+        self.f, self.device = signature.f, segment.device.type
+        self._result, self._number = signature.result, signature.number
+        self.values: dict[Node, Any] = {}
+        for node, tensor in signature.tensors.items():
+            layout = signature.result(fake(node))
+            value = (
+                layout.held_in(tensor)
+                if node in packed
+                else Value(layout.shape, layout.dtype, tensor.__getitem__)
+            )
+            self.values[node] = value if node in segment.donations else replace(value, tensor=None)
         self.depths: dict[Node, int] = {}
         patched = {part for patch in segment.patches.values() for part in patch.parts}
         for node in segment.nodes:
-            with self._located(node):
+            with signature.located(node):
                 if node in segment.patches:
                     self.values[node] = self._patch(node, segment.patches[node])
                 elif node not in patched:
                     self.values[node] = self._kept_shallow(node, self._lower(node))
-        self.module = f.finish(*(self.values[node].tensor for node in segment.outputs))
-
-    def _argument(self, example: Any, donated: int | None) -> Tensor:
-        """A donated one has its axes in memory order, as results do."""
-        order = range(example.dim()) if donated is None else memory_order(example)
-        sizes = [example.shape[axis] for axis in order]
-        shape, strides = (
-            [n if isinstance(n := expression_of(number), int) else None for number in numbers]
-            for numbers in (sizes, example.stride())
-        )
-        tensor = self.f.tensor(
-            ELEMENTS[example.dtype], shape, None if is_dense(example, order) else strides, donated
-        )
-        for size, actual in zip(sizes, tensor.shape, strict=True):
-            if isinstance(actual, Scalar) and is_symbol(size):
-                self.symbols.setdefault(expression_of(size), actual)
-            if isinstance(actual, Scalar) and statically_known_true(size >= 1):
-                self.f.require(actual >= 1, "an input is empty, and was not when it was traced")
-        return tensor
-
-    def _input(self, example: Any, tensor: Tensor, is_donated: bool) -> Value:
-        shape, layout = self._shape(example), self._result(example)
-        for expected, actual in zip(
-            layout.physical(shape) if is_donated else shape, tensor.shape, strict=True
-        ):
-            if isinstance(actual, Scalar) and actual is not expected:
-                self.f.require(actual == expected, "an input does not have the shape that was traced")
-        return layout.held_in(tensor) if is_donated else Value(shape, example.dtype, tensor.__getitem__)
-
-    def _result(self, example: Any) -> Result:
-        return Result(self._shape(example), example.dtype, memory_order(example))
-
-    def _shape(self, example: Any) -> tuple[Size, ...]:
-        """Equal expressions give the same object."""
-        for size in example.shape:
-            if expression_of(size) not in self.sizes:
-                self.sizes[expression_of(size)] = self._number(size)
-        return tuple(self.sizes[expression_of(size)] for size in example.shape)
-
-    def _number(self, value: Any) -> Any:
-        expression = expression_of(value)
-        if isinstance(value, torch.SymFloat) and not isinstance(expression, float):
-            return Real(lambda: evaluate(expression, self.f, self.symbols))
-        return evaluate(expression, self.f, self.symbols)
-
-    def _located(self, node: Node) -> AbstractContextManager[None]:
-        return self.f.located(*(frames_of(node) or [(str(node.target), 1)])[-1])
 
     def _kept_shallow(self, node: Node, value: Any) -> Any:
         """Reading a view calls the view under it, so a long chain is cut by copies, which fusion removes."""

@@ -9,7 +9,9 @@ from xdsl.dialects.builtin import MemRefType
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import layout_of
+from tilewright.dialects.tix.calls import callee_of
 from tilewright.dialects.upstream.dense import dense_to_numpy
+from tilewright.emitted import ALLOCATE
 from tilewright.errors import Error
 from tilewright.reference.control_ops import call
 from tilewright.reference.machine import Body, Datum, Handler, Machine
@@ -17,7 +19,7 @@ from tilewright.reference.memory import Buffer, load, shape_in, store, strides_f
 from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters
 from tilewright.reference.races import RaceDetector
 from tilewright.reference.tensor_ops import empty, sizes_for
-from tilewright.reference.values import Value, dtype_of
+from tilewright.reference.values import Unsupported, Value, dtype_of
 
 
 def _dim(machine: Machine, op: tix.DimOp, operands: list[Datum]) -> list[Value]:
@@ -112,16 +114,29 @@ def _check(machine: Machine, op: tix.CheckOp, operands: list[Value]) -> list[Val
     return [operands[0]]
 
 
-def _call(machine: Machine, op: tix.CallOp, operands: list[Any]) -> list[Datum]:
-    count = len(op.arguments)
-    results = call(machine, machine.functions[op.callee.root_reference.data], operands[:count])
-    for destination, result in zip(operands[count:], results, strict=False):
-        destination.fill(cast(Buffer, result).contents())
+def _call(machine: Machine, op: tix.Invocation, operands: list[Any]) -> list[Datum]:
+    if (name := callee_of(op)) is None:
+        raise Unsupported(
+            f"only its library can run {cast(tix.LibraryOp, op).routine}: it has no `own` function"
+        )
+    callee, data = machine.functions[name.root_reference.data], dict(zip(op.operands, operands, strict=True))
+    results = call(machine, callee, [data[value] for value in op.passed_to(callee)])
+    for number, (out, result) in enumerate(zip(operands[len(op.arguments) :], results, strict=False)):
+        if shape_in(out) != shape_in(result):
+            raise Error(f"result {number} has the shape {shape_in(result)}, and its out {shape_in(out)}")
+        if isinstance(out, Buffer):
+            out.fill(cast(Buffer, result).contents())
     return results if op.results else []
+
+
+def _library(machine: Machine, op: tix.LibraryOp, operands: list[Any]) -> list[Datum]:
+    return [] if op.routine.data == ALLOCATE and not op.results else _call(machine, op, operands)
 
 
 HANDLERS: dict[str, Handler] = {
     "tix.call": _call,
+    "tix.library": _library,
+    "tix.free": lambda machine, op, operands: [],
     "tix.dim": _dim,
     "tix.stride": _stride,
     "tix.empty": empty,

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,18 @@ from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
 from tilewright.runtime.arrays import NUMPY, ArrayKind, TorchKind, has_masked_elements, has_tangent, is_tensor
+
+
+class Handed(list[Any]):
+    """Arguments that nobody else holds on our behalf, so that each can go after its last use."""
+
+
+def in_place_of(given: Sequence[Any], values: Iterable[Any]) -> list[Any]:
+    if not isinstance(given, Handed):
+        return list(values)
+    handed = Handed(values)
+    given.clear()
+    return handed
 
 
 def is_by_value(spec: ValueSpec) -> bool:

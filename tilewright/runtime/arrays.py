@@ -45,6 +45,13 @@ def has_tangent(tensor: Any) -> bool:
 class ArrayKind(Protocol):
     address: Callable[[Any], int]
 
+    def is_profiled(self) -> bool:
+        """Whether the profiler of their library is recording."""
+
+    def holds(self, value: object) -> bool: ...
+
+    def shares_memory(self, array: Any, others: Sequence[object]) -> bool: ...
+
     def dtype_name(self, array: Any) -> str: ...
 
     def strides(self, array: Any) -> tuple[int, ...] | None:
@@ -81,6 +88,15 @@ def _numpy_address_reader() -> Callable[[Any], int]:
 class NumPyKind:
     def __init__(self) -> None:
         self.address = _numpy_address_reader()
+
+    def is_profiled(self) -> bool:
+        return False
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def shares_memory(self, array: NDArray[Any], others: Sequence[object]) -> bool:
+        return any(isinstance(other, np.ndarray) and np.may_share_memory(array, other) for other in others)
 
     def dtype_name(self, array: NDArray[Any]) -> str:
         return array.dtype.name
@@ -152,15 +168,25 @@ class TorchKind:
     def __init__(self, device: Any) -> None:
         import torch
 
-        self._torch = torch
+        self.torch, self._profiler = torch, torch.autograd.profiler
         self._device = torch.device(device)
         self.address: Callable[[Any], int] = torch.Tensor.data_ptr
 
     def c_interface(self) -> tuple[type, type, object, dict[str, Any]]:
         """The plain tensor classes, DLPack's functions that read them, and the state of forward mode."""
-        torch = self._torch
+        torch = self.torch
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         return torch.Tensor, torch.nn.Parameter, exchange, vars(torch.autograd.forward_ad)
+
+    def is_profiled(self) -> bool:
+        return self._profiler._is_profiler_enabled is True
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, self.torch.Tensor) and value.device.type == self._device.type
+
+    def shares_memory(self, array: Any, others: Sequence[object]) -> bool:
+        is_alias, tensor = self.torch._C._is_alias_of, self.torch.Tensor
+        return any(isinstance(other, tensor) and is_alias(array, other) for other in others)
 
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")
@@ -177,18 +203,18 @@ class TorchKind:
 
     def note_writes(self, arrays: Sequence[Any]) -> None:
         """A backward pass that saved one of them then fails, and does not use the new contents."""
-        self._torch.autograd.graph.increment_version(arrays)
+        self.torch.autograd.graph.increment_version(arrays)
 
     def assign(self, target: Any, source: Any) -> None:
-        with self._torch.inference_mode():
+        with self.torch.inference_mode():
             target.copy_(source)
 
     def allocator(self, shape: tuple[int, ...], element: str) -> Callable[[], Any]:
-        dtype = getattr(self._torch, DTYPE_NAMES[element])
+        dtype = getattr(self.torch, DTYPE_NAMES[element])
         # Inductor's allocator skips PyTorch's dispatcher.
-        direct = getattr(self._torch._C._dynamo.guards, "_empty_strided_cpu", None)
+        direct = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu", None)
         if direct is None or self._device.type != "cpu":
-            return functools.partial(self._torch.empty, size=shape, dtype=dtype, device=self._device)
+            return functools.partial(self.torch.empty, size=shape, dtype=dtype, device=self._device)
         allocate = functools.partial(direct, shape, row_major(shape), dtype)
         is_mapped_afresh = math.prod(shape) * dtype.itemsize >= _LARGEST_REUSED_BYTES
         return (
@@ -196,16 +222,16 @@ class TorchKind:
         )
 
     def copy(self, array: Any, element: str, strides: Sequence[int]) -> Any:
-        result = self._torch.empty_strided(array.shape, strides, dtype=array.dtype, device=self._device)
+        result = self.torch.empty_strided(array.shape, strides, dtype=array.dtype, device=self._device)
         return result.copy_(array.detach())
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
         host = array.detach().cpu()
-        is_bf16 = host.dtype == self._torch.bfloat16
-        result: NDArray[Any] = (host.view(self._torch.int16) if is_bf16 else host).numpy()
+        is_bf16 = host.dtype == self.torch.bfloat16
+        result: NDArray[Any] = (host.view(self.torch.int16) if is_bf16 else host).numpy()
         return result.view(numpy_dtype("bf16")) if is_bf16 else result
 
     def from_numpy(self, array: NDArray[Any]) -> Any:
         if array.dtype.name != "bfloat16":
-            return self._torch.from_numpy(array).to(self._device)
-        return self._torch.from_numpy(array.view(np.int16)).view(self._torch.bfloat16).to(self._device)
+            return self.torch.from_numpy(array).to(self._device)
+        return self.torch.from_numpy(array.view(np.int16)).view(self.torch.bfloat16).to(self._device)

@@ -8,6 +8,7 @@ An entry with the symbol `S` is two functions:
 `sizes` holds, for each argument in order, its dynamic sizes and then its dynamic strides, or the value of
 an `index`. `result_sizes` receives the results' dynamic sizes. `buffers` holds the array arguments and then
 the results, which are row-major. Neither has a place for a result that is left in a donated argument.
+`S` takes one more word of `sizes` if it calls a library: the address of the table of routines.
 Both return 0, the number of a failed check, or -1 when out of memory.
 """
 
@@ -16,14 +17,18 @@ import functools
 import os
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
-from tilewright.runtime import fast_calls
-from tilewright.runtime.arguments import format_shape
+from tilewright.runtime import callbacks, fast_calls
+from tilewright.runtime.arguments import Handed, format_shape
 from tilewright.runtime.arrays import ArrayKind, TorchKind
+from tilewright.runtime.cpu_library import RoutineTable
+from tilewright.runtime.cpu_profiling import observing
 from tilewright.runtime.dispatch import Dispatcher, Launch
+from tilewright.runtime.library import Library
 from tilewright.runtime.toolchain import build
 from tilewright.runtime.torch_threads import follow_torch
 from tilewright.targets.cpu import ISAS
@@ -47,7 +52,9 @@ class Plan(NamedTuple):
 class CpuExecutable:
     device = "cpu"
 
-    def __init__(self, emitted: Emitted, entry: Entry, emulate: bool = False) -> None:
+    def __init__(
+        self, emitted: Emitted, entry: Entry, emulate: bool = False, library: Library | None = None
+    ) -> None:
         isa = emitted.isa or "scalar"
         missing = [feature for feature in ISAS[isa].features if feature not in cpu_features()]
         if missing and not emulate:
@@ -55,24 +62,26 @@ class CpuExecutable:
                 f"this CPU cannot run {isa} code, since it lacks {', '.join(missing)}: "
                 "choose the target 'cpu', or ask for emulation"
             )
-        self.entry, self._failures = entry, emitted.failures
+        self.entry, self._emitted = entry, emitted
+        self._routines = RoutineTable(library, emitted.library_calls) if emitted.library_calls else None
         path = build(emitted.source, isa, emulate, also=fast_calls.build)
         try:
-            library = ctypes.CDLL(str(path))
-            self._function = library[entry.symbol]
+            self._loaded = ctypes.CDLL(str(path))
+            self._function = self._loaded[entry.symbol]
         except (OSError, AttributeError) as error:
             raise Error(f"cannot load the compiled kernel: {error}") from None
-        self._shapes = getattr(library, f"{entry.symbol}_shapes", None)
-        if (pause := getattr(library, "omp_pause_resource_all", None)) is not None:
-            _stop_threads_before_fork(ctypes.cast(pause, ctypes.c_void_p).value)
+        self._shapes = getattr(self._loaded, f"{entry.symbol}_shapes", None)
+        if (pause := getattr(self._loaded, "omp_pause_resource_all", None)) is not None:
+            _stop_threads_before_fork(callbacks.address_of(pause))
 
     def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
         launch, in_place = self._bind(kind, arguments), sorted((r, a) for a, r in self.entry.donations)
 
         def with_donated(values: Sequence[Any]) -> list[Any]:
+            homes = [(result, values[argument]) for result, argument in in_place]
             results = list(launch(values))
-            for result, argument in in_place:
-                results.insert(result, values[argument])
+            for result, home in homes:
+                results.insert(result, home)
             return results
 
         return with_donated if in_place else launch
@@ -88,27 +97,55 @@ class CpuExecutable:
             return self._failure(status)
 
         plan = Plan(
-            ctypes.cast(self._function, ctypes.c_void_p).value or 0,
-            sizes,
+            callbacks.address_of(self._function),
+            sizes + self._table(frees_arguments=False),
             tuple(number for number, spec in enumerate(self.entry.arguments) if spec.shape is not None),
             tuple(kind.allocator(s, spec.dtype) for s, spec in zip(shapes, specs, strict=True)),
             error_for,
         )
-        if (extension := fast_calls.load()) is None:
-            return functools.partial(self._launch, plan, kind.address)
-        if isinstance(kind, TorchKind):
-            extension.learn_tensors(*kind.c_interface())
-        launch: Launch = extension.launcher_for(plan)
-        return launch
+        routines = self._routines
+        in_python = functools.partial(
+            self._launch, plan, kind, None if routines is None else routines.server(kind)
+        )
+        if (extension := fast_calls.load()) is None or (routines is not None and routines.calls_python):
+            return in_python
+        native: Launch = extension.launcher_for(plan)
 
-    def _launch(self, plan: Plan, address: Callable[[Any], int], values: Sequence[Any]) -> list[Any]:
+        def launch(values: Sequence[Any]) -> Sequence[Any]:
+            needs_python = kind.is_profiled() or (routines is not None and type(values) is Handed)
+            return in_python(values) if needs_python else native(values)
+
+        return launch if routines is not None or isinstance(kind, TorchKind) else native
+
+    def _table(self, frees_arguments: bool) -> bytes:
+        return b"" if self._routines is None else struct.pack("P", self._routines.address(frees_arguments))
+
+    def _launch(
+        self, plan: Plan, kind: ArrayKind, serve: Callable[..., None] | None, values: Sequence[Any]
+    ) -> list[Any]:
         try:
             results = [allocate() for allocate in plan.allocators]
         except (MemoryError, ValueError, RuntimeError):
             raise plan.error_for(_NO_ROOM_FOR_RESULTS) from None
-        buffers = [*(values[number] for number in plan.arrays), *results]
+        addresses = [*(kind.address(values[number]) for number in plan.arrays), *map(kind.address, results)]
+        buffers = struct.pack(f"{len(addresses)}P", *addresses)
+        is_profiled = kind.is_profiled()
         follow_torch()
-        if status := self._function(struct.pack(f"{len(buffers)}P", *map(address, buffers)), plan.sizes):
+        if serve is None and not is_profiled:
+            status = self._function(buffers, plan.sizes)
+        else:
+            known, table = (
+                values if isinstance(values, Handed) else list(values),
+                self._table(type(values) is Handed),
+            )
+            known += results
+            sizes, handler = (
+                plan.sizes[: len(plan.sizes) - len(table)] + table,
+                serve and functools.partial(serve, known),
+            )
+            with observing(self._emitted, self._loaded) if is_profiled else nullcontext() as observer:
+                status = callbacks.run(plan.entry_address, buffers, sizes, handler, observer)
+        if status:
             raise plan.error_for(status)
         return results
 
@@ -140,7 +177,7 @@ class CpuExecutable:
     def _failure(self, status: int, detail: str = "") -> Error:
         if status < 0:
             return Error(f"'{self.entry.name}' cannot allocate its temporary buffers{detail}")
-        failure = self._failures[status - 1]
+        failure = self._emitted.failures[status - 1]
         return Error(failure.message + detail, failure.location)
 
 

@@ -13,17 +13,19 @@ import numpy as np
 from tilewright.emitted import Entry
 from tilewright.runtime import fast_calls, forks
 from tilewright.runtime.arguments import (
+    Handed,
     argument_error,
     as_index,
     check_array,
     check_count,
     format_shape,
+    in_place_of,
     is_by_value,
     is_number,
     kind_of,
     number_as_array,
 )
-from tilewright.runtime.arrays import NUMPY, ArrayKind, has_masked_elements, has_tangent, is_tensor
+from tilewright.runtime.arrays import NUMPY, ArrayKind, TorchKind, has_masked_elements, has_tangent, is_tensor
 from tilewright.runtime.donation import donating
 from tilewright.runtime.layouts import fits, layout_name, strides_of_copy
 
@@ -44,15 +46,15 @@ class Executable(Protocol):
 
 
 class FunctionExecutable:
-    """Runs a Python function of checked arguments. On the CPU, the function sees NumPy arrays."""
+    """Runs a Python function of checked arguments, which sees them as NumPy arrays."""
 
-    def __init__(self, entry: Entry, function: Callable[..., Sequence[Any]], device: str) -> None:
-        self.entry, self.device, self._function = entry, device, function
+    device = "cpu"
+
+    def __init__(self, entry: Entry, function: Callable[..., Sequence[Any]]) -> None:
+        self.entry, self._function = entry, function
 
     def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
         function = self._function
-        if self.device != "cpu":
-            return lambda values: function(*values)
 
         def launch(values: Sequence[Any]) -> list[Any]:
             results = function(*(value if is_number(value) else kind.to_numpy(value) for value in values))
@@ -88,7 +90,7 @@ class Dispatcher:
         self._variants: dict[tuple[str, ...], Executable] = {}
         self._plans: dict[Hashable, Launch] = {}
         self._lock = forks.Lock()
-        extension = fast_calls.load() if executable.device == "cpu" else None
+        self._extension = extension = fast_calls.load()
         self._fast_traits: Callable[[tuple[Any, ...]], bytes | None] = (
             extension.traits_of if extension else lambda _: None
         )
@@ -96,6 +98,19 @@ class Dispatcher:
 
     def __call__(self, *arguments: Any) -> Any:
         """One array, or a tuple unless the function has exactly one result."""
+        launch, values = self._launch_for(arguments)
+        results = launch(values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def consume(self, arguments: list[Any]) -> Any:
+        """As a call, but empties the list, so that an argument can be freed while the program still runs."""
+        launch, values = self._launch_for(tuple(arguments))
+        values = Handed(values)
+        arguments.clear()
+        results = launch(values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _launch_for(self, arguments: tuple[Any, ...]) -> tuple[Launch, Sequence[Any]]:
         values: Sequence[Any] = arguments
         key: Hashable = self._fast_traits(arguments) or tuple(map(_traits, arguments))
         if self._indices:
@@ -110,13 +125,14 @@ class Dispatcher:
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             self._plans[key] = launch
-        results = launch(values)
-        return results[0] if len(results) == 1 else tuple(results)
+        return launch, values
 
     def _plan(self, arguments: Sequence[Any]) -> Launch:
         entry = self.entry
         check_count(entry, arguments)
         kind = kind_of(entry, arguments, self._general.device)
+        if self._extension is not None and isinstance(kind, TorchKind):
+            self._extension.learn_tensors(*kind.c_interface())
         values, layouts = list(arguments), [""] * len(arguments)
         fixes: dict[int, Callable[[Any], Any]] = {}
         donated = dict(entry.donations)
@@ -138,7 +154,7 @@ class Dispatcher:
         bound = executable.bind(kind, values)
 
         def fixed(given: Sequence[Any]) -> Sequence[Any]:
-            return bound([fixes[n](value) if n in fixes else value for n, value in enumerate(given)])
+            return bound(in_place_of(given, (fixes[n](x) if n in fixes else x for n, x in enumerate(given))))
 
         launch = fixed if fixes else bound
         return donating(entry, kind, arguments, launch) if donated else launch

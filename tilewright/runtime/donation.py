@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from tilewright.emitted import Entry
-from tilewright.runtime.arguments import argument_error, is_number
+from tilewright.runtime.arguments import argument_error, in_place_of, is_number
 from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.layouts import overlaps_itself, row_major
 
@@ -25,20 +25,26 @@ def donating(
         if spec.shape is not None and not is_number(value) and 0 not in value.shape
     ]
 
+    known_apart: list[int] = []
+
     def launch_in_place(given: Sequence[Any]) -> list[Any]:
-        for number in donated:
-            if not kind.is_writable(given[number]):
+        nonlocal known_apart
+        homes = {number: given[number] for number in donated}
+        for number, home in homes.items():
+            if not kind.is_writable(home):
                 raise argument_error(entry, number, "it is donated, but read-only")
-        places = [((start := kind.address(given[n])) + low, start + high, n) for n, low, high in spans]
-        values = list(given)
-        for number in _overlapping(places, donated):
-            values[number] = private_copy(entry, kind, given, number)
-        kind.note_writes([given[number] for number in donated])
+        values = in_place_of(given, given)
+        if (starts := [kind.address(values[number]) for number, _, _ in spans]) != known_apart:
+            places = [(at + low, at + high, n) for at, (n, low, high) in zip(starts, spans, strict=True)]
+            for number in (overlapping := _overlapping(places, donated)):
+                values[number] = private_copy(entry, kind, values, number)
+            known_apart = [] if overlapping else starts
+        kind.note_writes(list(homes.values()))
         results = list(launch(values))
         for number, result in donated.items():
-            if results[result] is not given[number]:
-                kind.assign(given[number], results[result])
-                results[result] = given[number]
+            if results[result] is not homes[number]:
+                kind.assign(homes[number], results[result])
+                results[result] = homes[number]
         return results
 
     return launch_in_place

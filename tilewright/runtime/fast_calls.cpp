@@ -19,9 +19,9 @@ struct DlExchange {
   void* not_needed[4];
   int (*describe)(void* object, DlTensor* tensor);
 };
-constexpr int32_t kDlCpu = 1;
+constexpr int32_t kDlCpu = 1, kDlCuda = 2;
 
-constexpr Py_ssize_t kKeyWords = 1024, kStackBuffers = 64;
+constexpr Py_ssize_t kStackWords = 1024, kStackBuffers = 64;
 constexpr int kNoRoomForResults = -2;
 enum Tag : int64_t { kArray, kTensor, kInteger, kFloat };
 
@@ -51,16 +51,30 @@ bool describe(PyObject* value, DlTensor& tensor) {
   if (!exchange || (Py_TYPE(value) != tensor_type && Py_TYPE(value) != parameter_type)) return false;
   if (exchange->describe(value, &tensor) != 0) return PyErr_Clear(), false;
   tensor.data += tensor.byte_offset;
-  return tensor.device_type == kDlCpu && (tensor.strides || tensor.rank == 0);
+  return (tensor.device_type == kDlCpu || tensor.device_type == kDlCuda) && (tensor.strides || tensor.rank == 0);
 }
 
 struct Key {
-  int64_t words[kKeyWords];
-  Py_ssize_t length = 0;
+  int64_t on_stack[kStackWords], *words = on_stack;
+  Py_ssize_t length = 0, room = kStackWords;
   bool has_tensor = false;
 
+  ~Key() {
+    if (words != on_stack) PyMem_Free(words);
+  }
+
+  bool grow() {
+    int64_t* const larger = PyMem_New(int64_t, 4 * room);
+    if (!larger) return false;
+    memcpy(larger, words, length * sizeof(int64_t));
+    if (words != on_stack) PyMem_Free(words);
+    words = larger, room *= 4;
+    return true;
+  }
+
   template <class Size> bool add(Tag tag, int64_t kind, int rank, const Size* shape, const Size* strides) {
-    if (length + 2 + 2 * rank > kKeyWords) return false;
+    while (length + 2 + 2 * rank > room)
+      if (!grow()) return false;
     words[length++] = tag | rank << 8;
     words[length++] = kind;
     for (int axis = 0; axis < rank; ++axis) words[length++] = shape[axis], words[length++] = strides[axis];
@@ -82,7 +96,8 @@ struct Key {
     PyObject* is_negated = PyObject_CallMethodNoArgs(value, is_neg_name);
     if (!is_negated) return PyErr_Clear(), false;
     const int64_t misalignment = tensor.data ? uintptr_t(tensor.data) & 7 : 8;
-    const int64_t kind = int64_t(tensor.dtype) << 8 | misalignment << 1 | (is_negated == Py_True);
+    const int64_t device = tensor.device_type == kDlCpu ? 0 : tensor.device_number + 1;
+    const int64_t kind = device << 40 | int64_t(tensor.dtype) << 8 | misalignment << 1 | (is_negated == Py_True);
     Py_DECREF(is_negated);
     return add(kTensor, kind, tensor.rank, tensor.shape, tensor.strides);
   }

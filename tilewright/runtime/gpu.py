@@ -1,26 +1,41 @@
 """Runs emitted Triton on a GPU, or under emulation."""
 
 import copy
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
+from tilewright.runtime import fast_calls
+from tilewright.runtime.arguments import Handed
+from tilewright.runtime.arrays import ArrayKind, TorchKind
+from tilewright.runtime.dispatch import Executable, FunctionExecutable, Launch
 from tilewright.runtime.gpu_devices import check_torch_device, refuse_rocm
 from tilewright.runtime.gpu_failures import Flags, OnFailure, raise_if_trapped, synchronize, used_devices
-from tilewright.runtime.triton_files import Call, check_grid, error_for, execute, kernel_names, takes_flags
+from tilewright.runtime.library import Library, Routine, function_for, python_routine
+from tilewright.runtime.replay import Launches, Replay
+from tilewright.runtime.triton_files import check_grid, error_for, execute, kernel_names, takes_flags
 
 
-def load(emitted: Emitted, entry: Entry, path: Path, emulate: bool, on_failure: OnFailure) -> Call:
-    """A callable for checked arguments. `path` holds the source, since Triton reads kernels from files."""
+def load(
+    emitted: Emitted,
+    entry: Entry,
+    path: Path,
+    emulate: bool,
+    on_failure: OnFailure,
+    library: Library | None = None,
+) -> Executable:
+    """`path` holds the source, since Triton reads kernels from files."""
     require("triton")
+    for call in emitted.library_calls:
+        function_for(library, call)
     if emulate:
-        from tilewright.runtime.gpu_emulation import EmulatedProgram
-
-        return EmulatedProgram(emitted, entry, path)
-    return _Program(emitted, entry, path, on_failure, require_gpu())
+        return _Emulation(emitted, entry, path, library)
+    return _Program(emitted, entry, path, on_failure, library, require_gpu())
 
 
 def require_gpu() -> Any:
@@ -50,19 +65,53 @@ def allocation_error(error: Exception, launcher: Callable[..., Any]) -> Error | 
     return Error(f"cannot allocate a result or a temporary buffer: {reason}")
 
 
+class _Emulation:
+    device = "cpu"
+
+    def __init__(self, emitted: Emitted, entry: Entry, path: Path, library: Library | None) -> None:
+        from tilewright.runtime.gpu_emulation import EmulatedProgram
+
+        self.entry, self._calls, self._library = entry, emitted.library_calls, library
+        self._program = EmulatedProgram(emitted, entry, path)
+
+    def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        def on_numpy(routine: Routine, *operands: Any) -> list[Any]:
+            given = (x if isinstance(x, int | tuple) else kind.from_numpy(x) for x in operands)
+            return list(map(kind.to_numpy, routine(*given)))
+
+        routines = [functools.partial(on_numpy, python_routine(self._library, c, kind)) for c in self._calls]
+        run = functools.partial(self._program, routines=routines)
+        return FunctionExecutable(self.entry, run).bind(kind, arguments)
+
+
 class _Program:
-    def __init__(self, emitted: Emitted, entry: Entry, path: Path, on_failure: OnFailure, torch: Any) -> None:
-        scope = execute(emitted, path)
+    device = "cuda"
+
+    def __init__(
+        self,
+        emitted: Emitted,
+        entry: Entry,
+        path: Path,
+        on_failure: OnFailure,
+        library: Library | None,
+        torch: Any,
+    ) -> None:
+        scope, self._launches = execute(emitted, path), Launches()
         for name in kernel_names(scope, entry):
-            scope[name] = _CachedKernel(scope[name], torch.cuda.current_device)
-        self._torch = torch
-        self._cuda = torch.cuda
-        self._device = torch.device
-        self._emitted = emitted
+            scope[name] = _CachedKernel(scope[name], torch.cuda.current_device, self._launches)
+        with suppress(Error):
+            fast_calls.build()
+        self.entry, self._emitted, self._library = entry, emitted, library
+        self._torch, self._cuda = torch, torch.cuda
         self._launcher = scope[entry.symbol]
         self._check_failed = scope.get("CheckFailed", ())
         self._tensor = next((n for n, spec in enumerate(entry.arguments) if spec.shape is not None), None)
         self._fit_devices: set[int] = set()
+        self._routines: dict[Any, list[Routine]] = {}
+        replayable = () if library is None else library.replayable
+        self._can_replay = not emitted.host_reads and all(
+            c.routine in replayable for c in emitted.library_calls
+        )
         self._flags: Flags | None = None
         self._options = {}
         if takes_flags(self._launcher):
@@ -71,27 +120,49 @@ class _Program:
             scope["trap_flags"] = lambda: flags.tensor
             self._options = {} if flags.traps else {"failed": flags.tensor}
 
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+    def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
+        on_device = functools.cache(self._on_device)
+        if self._tensor is None:
+            return lambda values: on_device(self._cuda.current_device())(values)
+        return on_device(arguments[self._tensor].device.index)
+
+    def _on_device(self, index: int) -> Launch:
+        if index not in self._fit_devices:
+            check_torch_device(self._emitted, self._torch, index)
+            used_devices.add(index)
+            self._fit_devices.add(index)
+        device = self._torch.device("cuda", index)
+        run: Launch = functools.partial(self._launch, device)
+        if self._can_replay:
+            run = Replay(run, self.entry, self._library, self._launches, self._torch, index)
+        return functools.partial(self._run, run, index)
+
+    def _launch(self, device: Any, values: Sequence[Any]) -> Any:
+        if not (calls := self._emitted.library_calls):
+            return self._launcher(*values, device=device, **self._options)
+        if device not in self._routines:
+            self._routines[device] = [
+                python_routine(self._library, call, TorchKind(device)) for call in calls
+            ]
+        self._launches.count += len(calls)
+        arguments = values if isinstance(values, Handed) else list(values)
+        return self._launcher(arguments, self._routines[device], device=device, **self._options)
+
+    def _run(self, run: Launch, index: int, values: Sequence[Any]) -> Sequence[Any]:
         if self._flags is not None and self._flags.bytes != self._flags.clear:
             synchronize()
-        current = self._cuda.current_device()
-        device = self._device("cuda", current) if self._tensor is None else arguments[self._tensor].device
-        if device.index != current:
-            with self._cuda.device(device):
-                return self(*arguments)
-        if current not in self._fit_devices:
-            check_torch_device(self._emitted, self._torch, current)
-            used_devices.add(current)
-            self._fit_devices.add(current)
+        if index != self._cuda.current_device():
+            with self._cuda.device(index):
+                return self._run(run, index, values)
         try:
-            return self._launcher(*arguments, device=device, **self._options)  # type: ignore[no-any-return]
+            return run(values)
         except self._check_failed as failure:
             # A launcher that waits for its kernels also raises for their flags, which must not tell again.
             flagged = None if self._flags is None else self._flags.take()
             raise flagged or error_for(self._emitted.failures[failure.check]) from None
         except require("triton").OutOfResources as error:
             raise Error(
-                f"a kernel needs more {error.name} than {self._cuda.get_device_name(current)} has, "
+                f"a kernel needs more {error.name} than {self._cuda.get_device_name(index)} has, "
                 f"{error.required} against {error.limit}: give it fewer lanes, stages or warps"
             ) from None
         except (MemoryError, RuntimeError, TypeError, ValueError) as error:
@@ -104,14 +175,15 @@ class _Program:
 class _CachedKernel:
     """Launches a kernel directly once Triton has compiled it, which skips most of its dispatch."""
 
-    def __init__(self, function: Any, current_device: Callable[[], int]) -> None:
-        self._function = function
+    def __init__(self, function: Any, current_device: Callable[[], int], launches: Launches) -> None:
+        self._function, self._launches = function, launches
         self._current_device = current_device
         self._compiled: dict[tuple[Any, ...], Any] = {}
         self._too_large: dict[tuple[Any, ...], Exception] = {}
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
         check_grid(grid)
+        self._launches.count += 1
 
         def launch(*arguments: Any, **named: Any) -> None:
             # Triton specialises on these properties of its arguments, and on the named options.

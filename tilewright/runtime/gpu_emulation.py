@@ -360,6 +360,10 @@ class _Jit:
         return launch
 
 
+def _on_tensors(routine: Callable[..., Any]) -> Callable[..., list[_Tensor]]:
+    return lambda *operands: list(map(_Tensor, routine(*(getattr(x, "array", x) for x in operands))))
+
+
 class EmulatedProgram:
     def __init__(self, emitted: Emitted, entry: Entry, path: Path) -> None:
         stand_ins = {
@@ -373,15 +377,18 @@ class EmulatedProgram:
         self._check_failed = scope.get("CheckFailed", ())
         self._failures = emitted.failures
 
-    def __call__(self, *arguments: Array | int) -> tuple[Array, ...]:
+    def __call__(
+        self, *arguments: Array | int, routines: Sequence[Callable[..., Any]] = ()
+    ) -> tuple[Array, ...]:
         flags = np.zeros(len(self._failures), np.int8)
         options = {"failed": _Tensor(flags)} if takes_flags(self._launcher) else {}
         tensors = [
             _Tensor(argument) if isinstance(argument, np.ndarray) else argument for argument in arguments
         ]
+        operands = [tensors, list(map(_on_tensors, routines))] if routines else tensors
         try:
             with _interpreting():
-                results = self._launcher(*tensors, device="cpu", **options)
+                results = self._launcher(*operands, device="cpu", **options)
         except self._check_failed as failure:
             flags[failure.check] = 1
         if flags.any():

@@ -11,8 +11,6 @@ from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.emitted import Emitted, Entry, Failure
 from tilewright.errors import Error
 
-Call = Callable[..., tuple[Any, ...]]
-
 
 def execute(emitted: Emitted, path: Path, stand_ins: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Runs the emitted file and gives its globals. It imports `stand_ins` in place of those modules."""
@@ -28,7 +26,7 @@ def execute(emitted: Emitted, path: Path, stand_ins: Mapping[str, Any] | None = 
 
 
 def kernel_names(scope: Mapping[str, Any], entry: Entry) -> list[str]:
-    return [name for name in scope if re.fullmatch(rf"{entry.symbol}_kernel\d+", name)]
+    return [name for name in scope if re.fullmatch(rf"{entry.symbol}_kernel\d+\w*", name)]
 
 
 def takes_flags(launcher: Callable[..., Any]) -> bool:

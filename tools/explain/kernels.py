@@ -144,7 +144,7 @@ def _emit(module: ModuleOp, ops: Sequence[Operation], result: Kernels) -> Emitte
 
 
 def _kernel_definitions(emitted: Emitted) -> list[str]:
-    name = rf"{emitted.entries[0].symbol}_kernel\d+"
+    name = rf"{emitted.entries[0].symbol}_kernel\d+\w*"
     if emitted.language == "cpp":
         return re.findall(rf"^\S[^\n(]* {name}\(.*?^\}}$", emitted.source, re.MULTILINE | re.DOTALL)
     lines = emitted.source.split("\n")

@@ -24,6 +24,7 @@ from tilewright.lowering.emit.cpp.old_compilers import missing_intrinsics
 from tilewright.lowering.emit.cpp.registers import call
 from tilewright.lowering.emit.cpp.statements import Extent, Statements, Unit
 from tilewright.lowering.emit.interface import entries_of
+from tilewright.passes.analysis.walks import host_ops
 from tilewright.passes.vec.input_check import check_input
 from tilewright.passes.vec.native import recorded_isa
 
@@ -41,6 +42,18 @@ _GCC_NOISE = """\
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif"""
 _OPENMP_HEADER = "#ifdef _OPENMP\n#include <omp.h>\n#endif"
+_ARENA_HEADERS = """\
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif"""
+_OBSERVER = """\
+// A profiler may set this, to be told the number of each kernel as it starts.
+extern "C" {{
+void (*{})(int);
+}}"""
 _INLINE_MACRO = "#define TW_INLINE [[gnu::always_inline]] static inline"
 _KERNEL_MACRO = """\
 // GCC may write an address as an offset from null, and then tell the caller that a kernel reads nothing.
@@ -58,13 +71,16 @@ def emit_cpp(module: ModuleOp) -> Emitted:
             module, "C++ is emitted from legalized code; run `lower` for a CPU target, or `legalize-simd`"
         )
     table = TABLES.get(isa.name)
-    unit, entries = Unit(isa, Library(table.helpers if table else ())), entries_of(module)
+    entries = entries_of(module)
+    observer = f"{entries[0][1].symbol if entries else 'tw'}_observer"
+    unit = Unit(isa, Library(table.helpers if table else ()), observer)
     for number, (name, function) in enumerate(shared_functions(module).items()):
         check_input(function)
         # No symbol of an entry starts like this.
-        unit.callees[name] = _emit_body(function, _results_of(function), Statements(unit, f"layer{number}"))[
-            0
-        ]
+        body, _, _ = _emit_body(
+            function, _results_of(function), Statements(unit, f"layer{number}"), "TW_KERNEL"
+        )
+        unit.callees[name] = function, body
     for function, entry in entries:
         check_input(function)
         results = _results_of(function)
@@ -78,21 +94,26 @@ def emit_cpp(module: ModuleOp) -> Emitted:
         _INTERFACE,
         *(f"//   {code}: {json.dumps(failure.message)}" for code, failure in enumerate(failures, 1)),
     ]
-    allocates = "Heap" in unit.library or "Scratch" in unit.library
+    allocates = any(helper in unit.library for helper in ("Heap", "Scratch", "Arena"))
     headers = ([table.include] if table else []) + ["stdint.h"] + ["stdlib.h"] * allocates
     sections = [
         "\n".join(heading),
         _GCC_NOISE * bool(isa.bits),
         "\n".join(f"#include <{header}>" for header in headers),
+        _ARENA_HEADERS * ("Arena" in unit.library),
         missing_intrinsics("\n".join([helpers, *unit.definitions])),
         _OPENMP_HEADER * ("parallel" in unit.library),
         _INLINE_MACRO * ("TW_INLINE" in helpers),
         _KERNEL_MACRO,
         helpers,
+        _OBSERVER.format(observer) * bool(unit.steps),
         *unit.definitions,
     ]
     source = "\n\n".join(filter(None, sections)) + "\n"
-    return Emitted(source, "cpp", tuple(entry for _, entry in entries), failures, isa.name)
+    described, calls = tuple(entry for _, entry in entries), tuple(unit.routines.calls)
+    return Emitted(
+        source, "cpp", described, failures, isa.name, library_calls=calls, kernels=tuple(unit.steps)
+    )
 
 
 def _results_of(function: FuncOp) -> list[tix.AllocOp]:
@@ -128,7 +149,7 @@ def _bind_sizes(function: FuncOp, statements: Statements) -> list[Variable]:
 
 
 def _emit_body(
-    function: FuncOp, results: list[tix.AllocOp], statements: Statements
+    function: FuncOp, results: list[tix.AllocOp], statements: Statements, kind: str = "static"
 ) -> tuple[str, list[Variable], list[Variable]]:
     """Gives its name, and its parameters: the buffers and then the sizes."""
     sizes, buffers = _bind_sizes(function, statements), []
@@ -138,9 +159,14 @@ def _emit_body(
     for name, value in [*named, *((f"result{n}", op.result) for n, op in enumerate(results))]:
         buffers.append(Variable(name, statements.ctype(value.type), statements.code, is_unaliased=True))
         statements.variables[value] = buffers[-1]
+    statements.has_library = any(isinstance(op, tix.LibraryOp) for op in host_ops(function.body.block))
+    statements.unit.routines.enter(function)
+    library = [f"const {statements.unit.library.use('Routine')}* library"] if statements.has_library else []
     statements.emit(list(function.body.block.ops)[:-1])
     body = f"{statements.symbol}_body"
-    statements.unit.definitions.append(statements.code.function(f"static int {body}", [*buffers, *sizes]))
+    statements.unit.definitions.append(
+        statements.code.function(f"{kind} int {body}", [*buffers, *sizes, *library])
+    )
     return body, buffers, sizes
 
 
@@ -148,7 +174,9 @@ def _emit_entry(function: FuncOp, results: list[tix.AllocOp], statements: Statem
     body, buffers, sizes = _emit_body(function, results, statements)
     arguments = [f"({buffer.ctype})buffers[{n}]" for n, buffer in enumerate(buffers)]
     arguments += [f"sizes[{n}]" for n in range(len(sizes))]
-    parameters = "void* const*" + " buffers" * bool(buffers), "const int64_t*" + " sizes" * bool(sizes)
+    arguments += [f"(const tw::Routine*)sizes[{len(sizes)}]"] * statements.has_library
+    has_sizes = len(arguments) > len(buffers)
+    parameters = "void* const*" + " buffers" * bool(buffers), "const int64_t*" + " sizes" * has_sizes
     statements.unit.definitions.append(
         f'extern "C" int {call(statements.symbol, *parameters)} {{\n  return {call(body, *arguments)};\n}}'
     )

@@ -3,30 +3,32 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from math import prod
 
 from xdsl.dialects import scf
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.common.scalar import byte_width, integer_of
+from tilewright.dialects.common.scalar import integer_of
 from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.analysis import origin_of
+from tilewright.emitted import Failure
 from tilewright.lowering.emit.cpp.code import Code, Variable
 from tilewright.lowering.emit.cpp.constants import constant_data
 from tilewright.lowering.emit.cpp.expressions import Expressions, is_absorbed
 from tilewright.lowering.emit.cpp.legality import is_legal
 from tilewright.lowering.emit.cpp.library import Library
+from tilewright.lowering.emit.cpp.memory import Memory
 from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call, vector_of
 from tilewright.lowering.emit.cpp.scalars import literal, scalar_function
-from tilewright.lowering.emit.interface import FailureTable
+from tilewright.lowering.emit.interface import FailureTable, LibraryTable, line_suffix
 from tilewright.passes.analysis.walks import terminator
 from tilewright.passes.vec.expand import uniform_constant
 from tilewright.passes.vec.native import Signature, machine_type
-from tilewright.targets.cpu import CACHE_LINE, Isa
+from tilewright.targets.cpu import Isa
 
 _MOST_UNROLLED = 64
 
@@ -39,11 +41,15 @@ class Unit:
 
     isa: Isa
     library: Library
+    observer: str
     failures: FailureTable = field(default_factory=FailureTable)
     codes: dict[Operation, int] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)
-    callees: dict[str, str] = field(default_factory=dict)
-    """The C++ name of each function that a `tix.call` runs."""
+    callees: dict[str, tuple[FuncOp, str]] = field(default_factory=dict)
+    """Each function that a `tix.call` runs, and its C++ name."""
+    routines: LibraryTable = field(default_factory=LibraryTable)
+    steps: list[Failure] = field(default_factory=list)
+    """The kernels and library calls, by the number that the observer is told."""
 
 
 class Statements:
@@ -52,12 +58,14 @@ class Statements:
     def __init__(self, unit: Unit, symbol: str) -> None:
         self.unit = unit
         self.symbol = symbol
+        self.has_library = False
         self.code = Code()
         self.variables: dict[SSAValue, Variable] = {}
         self.sizes: dict[SSAValue, list[Extent]] = {}
         self.strides: dict[SSAValue, list[Extent]] = {}
         self._numbers, self._kernels, self._constants = count(), count(), count()
         self._expressions = Expressions(unit.isa, unit.library, self.operand)
+        self._memory = Memory(unit.library, self._shape)
 
     def ctype(self, type_: Attribute) -> str:
         if is_buffer(type_):
@@ -107,12 +115,15 @@ class Statements:
             case vec.ParallelOp():
                 self._parallel(op)
             case tix.CallOp():
-                launch = call(
-                    self.unit.callees[op.callee.root_reference.data], *map(self.operand, op.operands)
-                )
-                self.code.line(f"if (const int code = {launch}) return code;")
+                self._call(op)
+            case tix.LibraryOp():
+                self._call_library(op)
+            case tix.FreeOp():
+                self._free(op)
             case tix.AllocOp():
-                self._allocate(op)
+                self.note_sizes(op)
+                if op.result not in self.variables:
+                    self._memory.allocate(op, self._variable(op.result, is_unaliased=True), self.code)
             case tix.ConstantOp():
                 name = f"{self.symbol}_data{next(self._constants)}"
                 self.unit.definitions.append(constant_data(op, name))
@@ -175,32 +186,64 @@ class Statements:
             )
         return product
 
-    def _allocate(self, op: tix.AllocOp) -> None:
+    def _shape(self, op: tix.AllocOp) -> list[str]:
         self.note_sizes(op)
-        if op.result in self.variables:
-            return
-        shape, variable = shape_of(op.result.type), self._variable(op.result, is_unaliased=True)
-        element, length = variable.ctype[:-1], max(1, prod(size or 0 for size in shape))
-        if op.is_on_stack:
-            is_never_loaded = all(isinstance(use.operation, vec.StoreOp) for use in op.result.uses)
-            attribute = "[[maybe_unused]] " * is_never_loaded
-            self.code.line(f"{attribute}alignas(64) {element} {variable.name}[{length}];")
-            return
-        if op.is_in_scratch:
-            pointer, address = variable.ctype, self._take_scratch(length * byte_width(op.result.type))
-            self.code.line(f"{pointer} const __restrict {variable.name} = ({pointer})({address});", variable)
-            return
-        sizes, heap = ", ".join(map(self.extent, self.sizes[op.result] or [1])), f"{variable.name}_heap"
-        self.code.line(f"const {self.unit.library.use('Heap')}<{element}> {heap}({{{sizes}}});")
-        self.code.line(f"{variable.ctype} const __restrict {variable.name} = {heap}.data;")
-        self.code.line(f"if (!{self.code.read(variable)}) return -1;")
+        return list(map(self.extent, self.sizes[op.result] or [1]))
 
-    def _take_scratch(self, size: int) -> str:
-        offset = self.code.scratch_bytes
-        self.code.scratch_bytes += size + -size % CACHE_LINE
-        block = f"const {self.unit.library.use('Scratch')} scratch({self.code.scratch_bytes});"
-        self.code.prologue = [block, "if (!scratch.memory) return -1;"]
-        return f"scratch.at({offset})"
+    def _sizes_for(self, op: Operation, values: Sequence[SSAValue]) -> list[str]:
+        """As an entry takes them: each buffer's dynamic sizes and then strides, or the value of an index."""
+        sizes = []
+        for value in values:
+            if not is_buffer(value.type):
+                sizes.append(self.operand(value).text)
+                continue
+            axes: list[Sequence[Extent | None]] = [
+                [self._sizes_of(value)[k]] for k, n in enumerate(shape_of(value.type)) if n is None
+            ]
+            axes += [
+                self._stride_factors(value, k) for k, n in enumerate(layout_of(value.type) or ()) if n is None
+            ]
+            sizes += [self._product(op, factors) for factors in axes]
+        return sizes
+
+    def _call(self, op: tix.CallOp) -> None:
+        callee, name = self.unit.callees[op.callee.root_reference.data]
+        passed = op.passed_to(callee)
+        buffers = [
+            *(x for x in passed if is_buffer(x.type)),
+            *(x for x in op.destinations if x not in passed),
+        ]
+        launch = call(name, *map(self.operand, buffers), *self._sizes_for(op, passed))
+        self.code.line(f"if (const int code = {launch}) return code;")
+
+    def _announce(self, op: Operation, name: str) -> None:
+        self.code.line(f"if ({self.unit.observer}) {self.unit.observer}({len(self.unit.steps)});")
+        self.unit.steps.append(Failure(name, location_of(op)))
+
+    def _call_library(self, op: tix.LibraryOp) -> None:
+        code, asked_for = self.code, self._memory.asked_for(op.destinations)
+        number, buffers = (
+            self.unit.routines.number_for(op, asked_for),
+            [x for x in op.operands if is_buffer(x.type)],
+        )
+        fields = [f"{{{self.operand(x)}, {self._memory.owner_of(x)}}}" for x in buffers] or ["{}"]
+        failure = self.unit.failures.code_for(op, f"the library failed in {op.routine.data}")
+        self._announce(op, op.routine.data)
+        code.line(f"{{  // {op.routine.data}")
+        with code.indented():
+            code.line(f"{self.unit.library.use('Buffer')} buffers[] = {{{', '.join(fields)}}};")
+            code.line(f"const int64_t sizes[] = {{{', '.join(self._sizes_for(op, op.operands)) or 0}}};")
+            code.line(f"if (library[{number}]({number}, buffers, sizes)) return {failure};")
+            for variable, place in ((self.variables[x], buffers.index(x)) for x in asked_for):
+                code.line(f"{variable.name} = ({variable.ctype})buffers[{place}].data;")
+        code.line("}")
+
+    def _free(self, op: tix.FreeOp) -> None:
+        if isinstance(op.buffer.owner, tix.AllocOp):
+            self._memory.free(op.buffer, self.code)
+        elif self.has_library:
+            number = self.unit.routines.number_for(op)
+            self.code.line(f"if (library[{number}]) library[{number}]({number}, nullptr, nullptr);")
 
     def _body(self, block: Block, carried: Sequence[Variable]) -> None:
         """Runs a block, and leaves the values that it passes on in `carried`."""
@@ -270,7 +313,7 @@ class Statements:
     def _parallel(self, op: vec.ParallelOp) -> None:
         """The body becomes a function of a run of tasks, where `restrict` holds and a failure can return."""
         outer, kernel = self.code, Code()
-        name = f"{self.symbol}_kernel{next(self._kernels)}"
+        name = f"{self.symbol}_kernel{next(self._kernels)}{line_suffix(op)}"
         self.code = kernel
         task = self._variable(op.body.block.args[0]).name
         buffers = [
@@ -290,4 +333,5 @@ class Statements:
         else:
             run = f"[&](int64_t begin, int64_t end) {{ return {call(name, 'begin', 'end', *captured)}; }}"
             launch = self.unit.library.call("parallel", tasks, self.operand(op.threaded), run)
+        self._announce(op, name)
         outer.line(f"if (const int code = {launch}) return code;")

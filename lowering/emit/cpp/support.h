@@ -11,29 +11,33 @@ template <int level, class T> static inline void prefetch(const T* base, int64_t
   __builtin_prefetch((const void*)(uintptr_t(base) + uintptr_t(offset) * sizeof(T)), 0, 4 - level);
 }
 
+// Negative if the shape is absurd.
+template <class T, int rank> static inline int64_t bytes_of(const int64_t (&shape)[rank]) {
+  int64_t bytes = sizeof(T);
+  bool overflows = false, is_empty = false;
+  for (const int64_t size : shape) {
+    if (size < 0) return -1;
+    is_empty |= size == 0;
+    overflows |= __builtin_mul_overflow(bytes, size, &bytes);
+  }
+  return is_empty ? 0 : overflows || bytes >= PTRDIFF_MAX / 2 ? -1 : bytes;
+}
+
 // Aligned heap memory, freed at the end of its scope. `data` is null if the size is absurd or unavailable.
 template <class T> class Heap {
  public:
   template <int rank> explicit Heap(const int64_t (&shape)[rank]) {
-    int64_t bytes = sizeof(T);
-    bool overflows = false, is_empty = false;
-    for (const int64_t size : shape) {
-      if (size < 0) return;
-      is_empty |= size == 0;
-      overflows |= __builtin_mul_overflow(bytes, size, &bytes);
-    }
-    if (is_empty || (!overflows && bytes < PTRDIFF_MAX - 64)) {
-      // The size is exact, so that AddressSanitizer sees an access just past the end.
-      void* memory;
-      if (posix_memalign(&memory, 64, is_empty ? 1 : bytes) == 0) data = static_cast<T*>(memory);
-    }
+    // The size is exact, so that AddressSanitizer sees an access just past the end.
+    const int64_t bytes = bytes_of<T>(shape);
+    void* memory;
+    if (bytes >= 0 && posix_memalign(&memory, 64, bytes ? bytes : 1) == 0) data = static_cast<T*>(memory);
   }
   Heap(const Heap&) = delete;
   ~Heap() { free(data); }
   T* data = nullptr;
 };
 
-// One block for a function's larger buffers. malloc gives a thread the same block at each call, still mapped
+// One block for a kernel's larger buffers. malloc gives a thread the same block at each call, still mapped
 // and cached, which posix_memalign does not.
 class Scratch {
  public:
@@ -46,6 +50,63 @@ class Scratch {
   }
   char* const memory;
 };
+
+// One block for a function's temporaries, with a slot for each set of them that are never in use together.
+template <int slots> class Arena {
+ public:
+  Arena() = default;
+  Arena(const Arena&) = delete;
+  ~Arena() { free(memory); }
+  void need(int slot, int64_t bytes) {
+    is_absurd |= bytes < 0;
+    if (bytes > sizes[slot]) sizes[slot] = bytes;
+  }
+  bool allocate() {
+    int64_t total = 0;
+    for (int slot = 0; slot < slots && !is_absurd; ++slot) {
+      offsets[slot] = total;
+      is_absurd = (total += (sizes[slot] + 127) & -64) >= PTRDIFF_MAX / 4;
+    }
+    if (is_absurd || !(memory = static_cast<char*>(malloc(total + 63)))) return false;
+#ifdef MADV_HUGEPAGE
+    // glibc maps a block of this size afresh, and faults on small pages would outlast most kernels.
+    if (total >= 32 << 20) madvise(memory + (-uintptr_t(memory) & 4095), total - 4096, MADV_HUGEPAGE);
+#endif
+#ifdef __SANITIZE_ADDRESS__
+    for (int slot = 0; slot < slots; ++slot) __asan_poison_memory_region((char*)at(slot) + sizes[slot], 64);
+#endif
+    return true;
+  }
+  void* at(int slot) const { return memory + (-uintptr_t(memory) & 63) + offsets[slot]; }
+
+ private:
+  int64_t sizes[slots] = {}, offsets[slots] = {};
+  bool is_absurd = false;
+  char* memory = nullptr;
+};
+
+// Holds memory that a library has given.
+class Owner {
+ public:
+  Owner() = default;
+  Owner(const Owner&) = delete;
+  ~Owner() { reset(); }
+  void reset() {
+    if (release) release(object);
+    release = nullptr;
+  }
+  void* object = nullptr;
+  int (*release)(void*) = nullptr;
+};
+
+// An operand of a library call. For an out whose owner holds nothing, the routine sets both.
+class Buffer {
+ public:
+  void* data;
+  Owner* owner;
+};
+
+using Routine = int (*)(int call, Buffer* buffers, const int64_t* sizes);
 
 // Gives each thread one run of tasks. A run stops at its first failure, and the earliest run's code wins,
 // so the outcome is that of a serial loop.

@@ -39,11 +39,9 @@ class HostPrinter(ABC):
         self.ops = host_ops(self.body)
         defined = functions_of(cast(ModuleOp, function.parent_op()))
         self.callees = {
-            op: defined[op.callee.root_reference.data].body.block
-            for op in self.ops
-            if isinstance(op, tix.CallOp)
+            op: defined[op.callee.root_reference.data] for op in self.ops if isinstance(op, tix.CallOp)
         }
-        self.ops += [op for block in dict.fromkeys(self.callees.values()) for op in host_ops(block)]
+        self.ops += [op for f in dict.fromkeys(self.callees.values()) for op in host_ops(f.body.block)]
         for op in self.ops:
             _require_printable(op)
         self.symbol = symbol
@@ -56,10 +54,13 @@ class HostPrinter(ABC):
 
     def print(self) -> None:
         arguments = [self.declare(argument, "arg") for argument in self.body.args]
-        self.out.call(f"def {self.symbol}", [*arguments, "*", *self.options()], ":")
+        self.out.call(f"def {self.symbol}", [*self.parameters(arguments), "*", *self.options()], ":")
         with self.out.indented():
             self.print_body()
         self.source.add(self.out)
+
+    def parameters(self, arguments: list[str]) -> list[str]:
+        return arguments
 
     @abstractmethod
     def options(self) -> list[str]:
@@ -104,6 +105,10 @@ class HostPrinter(ABC):
     def text(self, value: SSAValue) -> str:
         return self.code(value).text
 
+    def shape(self, op: tix.AllocOp) -> str:
+        dynamic = map(self.text, op.sizes)
+        return as_tuple([next(dynamic) if size is None else str(size) for size in shape_of(op.result.type)])
+
     def print_block(self, block: Block, arguments: Sequence[SSAValue] | None = None) -> Sequence[SSAValue]:
         """Prints the block to run on `arguments`, or on variables that are declared. Gives what it yields.
 
@@ -126,14 +131,13 @@ class HostPrinter(ABC):
                 size = f"{self.text(op.buffer)}.shape[{op.axis.value.data}]"
                 self.out.line(f"{self.declare(op.result)} = {size}")
             case tix.CallOp() if op.destinations:
-                self.bind(terminator(self.callees[op]).operands, op.destinations)
-                self.print_block(self.callees[op], op.arguments)
+                callee = self.callees[op]
+                self.bind(terminator(callee.body.block).operands, op.destinations)
+                self.print_block(callee.body.block, op.passed_to(callee))
             case tix.AllocOp() if op.result in self._bindings:
                 pass
             case tix.AllocOp():
-                dynamic = map(self.text, op.sizes)
-                shape = [next(dynamic) if size is None else str(size) for size in shape_of(op.result.type)]
-                self.print_alloc(op, as_tuple(shape))
+                self.print_alloc(op, self.shape(op))
             case tix.ConstantOp():
                 name = self.declare(op.result, "constant")
                 if op not in self._data:

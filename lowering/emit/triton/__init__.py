@@ -30,4 +30,5 @@ def emit_triton(module: ModuleOp) -> Emitted:
         needs=needs_of(module),
         has_float_atomics="addf" in atomics,
         host_reads=host_reads_of(module),
+        library_calls=tuple(source.library.calls),
     )

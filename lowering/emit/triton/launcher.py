@@ -13,14 +13,14 @@ from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.dialects.common.scalar import function_of, integer_of, is_float, type_name
 from tilewright.dialects.tile.types import Configuration
 from tilewright.dtypes import DTYPES
-from tilewright.lowering.emit.python.code import Function
+from tilewright.lowering.emit.interface import line_suffix
+from tilewright.lowering.emit.python.code import Function, as_tuple
 from tilewright.lowering.emit.python.host import HostPrinter, print_bytes
 from tilewright.lowering.emit.python.scalars import float_type
-from tilewright.lowering.emit.python.source import Source
 from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.kernel import print_kernel
 from tilewright.lowering.emit.triton.parameters import FAILED, TRAP, Parameter, parameters_of, to_word
-from tilewright.lowering.emit.triton.source import unsupported
+from tilewright.lowering.emit.triton.source import TritonSource, unsupported
 from tilewright.passes.analysis.walks import ops_in
 
 # Passes place every FMA, and libdevice must keep subnormal numbers.
@@ -34,22 +34,39 @@ def _torch_type(type_: Attribute) -> str:
 class LauncherPrinter(HostPrinter):
     language = "Triton"
 
-    def __init__(self, function: FuncOp, symbol: str, source: Source) -> None:
+    def __init__(self, function: FuncOp, symbol: str, source: TritonSource) -> None:
         super().__init__(function, symbol, source)
         self._kernels: dict[tile.KernelOp, str] = {}
         self._parameters = {op: parameters_of(op) for op in self.ops if isinstance(op, tile.KernelOp)}
         parameters = [parameter for own in self._parameters.values() for parameter in own]
         self._has_checks = any(parameter.name == FAILED for parameter in parameters)
+        self._has_library = any(isinstance(op, tix.LibraryOp) for op in self.ops)
+        self._frees = any(isinstance(op, tix.FreeOp) for op in self.ops)
+        self._unfilled: set[SSAValue] = set()
+        """The adopted buffers that no call has given yet. Until then, their variables hold their shapes."""
+        self._library = source.library
+        self._library.enter(function)
         self._needed = {parameter.value for parameter in parameters}
         """Leaves out the scalars that only kernels need, and compute for themselves."""
         for op in reversed(self.ops):
             if function_of(op) is None or op.results[0] in self._needed:
                 self._needed.update(op.operands)
 
+    def parameters(self, arguments: list[str]) -> list[str]:
+        """With a library they come as a list, which is emptied so that each can go after its last use."""
+        return ["arguments", "library"] if self._has_library else arguments
+
     def options(self) -> list[str]:
         return [*[f"{FAILED}=None"] * self._has_checks, 'device="cuda"']
 
     def print_body(self) -> None:
+        if self._has_library and self.body.args:
+            self.out.call(
+                "",
+                [f"{self.text(x)}{',' * (len(self.body.args) == 1)}" for x in self.body.args],
+                " = arguments",
+            )
+            self.out.line("arguments.clear()")
         if self._has_checks:
             self.out.line(f"{TRAP} = {FAILED} is None")
             self.out.line(f"{FAILED} = trap_flags() if {TRAP} else {FAILED}")
@@ -63,12 +80,27 @@ class LauncherPrinter(HostPrinter):
             self.out.line(f"{self.declare(op.result)} = {self.text(op.buffer)}.stride({op.axis.value.data})")
         elif isinstance(op, tile.TryDescriptorsOp):
             self._print_attempt(op)
+        elif isinstance(op, tix.LibraryOp):
+            self._print_library_call(op)
+        elif isinstance(op, tix.FreeOp):
+            self.out.line(f"del {self.text(op.buffer)}")
         elif function_of(op) is None or op.results[0] in self._needed:
             super().print_op(op)
 
     def print_alloc(self, op: tix.AllocOp, shape: str) -> None:
+        if op.is_adopted:
+            self._unfilled.add(op.result)
+            self.out.line(f"{self.declare(op.result)} = {shape}")
+            return
         arguments = [shape, f"dtype={_torch_type(op.result.type)}", "device=device"]
         self.out.call(f"{self.declare(op.result)} = torch.empty", arguments)
+
+    def _print_library_call(self, op: tix.LibraryOp) -> None:
+        asked_for = [out for out in op.destinations if out in self._unfilled]
+        self._unfilled.difference_update(asked_for)
+        head = f"{as_tuple(list(map(self.text, asked_for)))} = " if asked_for else ""
+        number = self._library.number_for(op, asked_for)
+        self.out.call(f"{head}library[{number}]", list(map(self.text, op.operands)), f"  # {op.routine.data}")
 
     def define_data(self, op: tix.ConstantOp, name: str) -> str:
         shape, dtype, out = shape_of(op.result.type), _torch_type(op.result.type), Function()
@@ -116,7 +148,7 @@ class LauncherPrinter(HostPrinter):
 
     def print_launch(self, kernel: tile.KernelOp) -> None:
         if (name := self._kernels.get(kernel)) is None:
-            name = self._kernels[kernel] = f"{self.symbol}_{self.out.name('kernel')}"
+            name = self._kernels[kernel] = f"{self.symbol}_{self.out.name('kernel')}{line_suffix(kernel)}"
             print_kernel(kernel, name, self.source)
         chosen = kernel.configurations[0]
         sizes, warps = {size: str(value) for size, value in chosen.sizes.items()}, str(chosen.warps)
@@ -124,9 +156,10 @@ class LauncherPrinter(HostPrinter):
             self._print_choice(kernel.configurations, kernel.fit_size.data, self.text(kernel.fit_extent))
             sizes, warps = {size: size for size in sizes}, "warps"
         parameters = self._parameters[kernel]
-        for value in (parameter.value for parameter in parameters):
-            if value is not None and isinstance(value.owner, tile.DescriptorOp):
-                self._print_descriptor(value.owner, sizes)
+        owners = (parameter.value.owner for parameter in parameters if parameter.value is not None)
+        descriptors = [owner for owner in owners if isinstance(owner, tile.DescriptorOp)]
+        for descriptor in descriptors:
+            self._print_descriptor(descriptor, sizes)
         arguments = [self._argument(parameter, sizes) for parameter in parameters]
         arguments += [f"num_warps={warps}", *_OPTIONS]
         counts = [self._count(extent, sizes[step] if step else "1") for extent, step in kernel.grid]
@@ -138,6 +171,8 @@ class LauncherPrinter(HostPrinter):
                 self.out.call(f"{name}[(programs,)]", arguments)
         elif known:
             self.out.call(f"{name}[({known},)]", arguments)
+        if descriptors and self._frees:
+            self.out.line(f"del {', '.join(self.text(descriptor.result) for descriptor in descriptors)}")
 
     def _argument(self, parameter: Parameter, sizes: dict[str, str]) -> str:
         name, annotation, value = parameter

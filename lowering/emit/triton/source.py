@@ -4,6 +4,7 @@ from xdsl.ir import Operation
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects.common.scalar import COMPOSITES, function_of
+from tilewright.lowering.emit.interface import LibraryTable
 from tilewright.lowering.emit.python.source import Source
 from tilewright.lowering.emit.triton.helpers import HELPERS
 
@@ -43,3 +44,7 @@ class TritonSource(Source):
     imports = _IMPORTS
     helpers = HELPERS
     failures_comment = _FAILURES_COMMENT
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.library = LibraryTable()

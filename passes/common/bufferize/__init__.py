@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
+from xdsl.dialects.builtin import DenseArrayBase, FunctionType, ModuleOp, TensorType, i32
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
@@ -15,12 +15,13 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import Control, slots_of
 from tilewright.dialects.common.donation import donations
-from tilewright.dialects.common.nodes import operands_of, ops_of, walk
+from tilewright.dialects.common.nodes import create, operands_of, ops_of, walk
 from tilewright.entry_points import shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, host_blocks, host_ops, ops_in, terminator
 from tilewright.passes.common.bufferize.plan import Plan, on_tensors
 from tilewright.passes.common.bufferize.variables import Variable, buffer_type
+from tilewright.passes.edits.call_sizes import CalleeSizes
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import erase_arguments, transplant
 from tilewright.passes.edits.rewriting import replace
@@ -36,6 +37,7 @@ class Bufferize(ModulePass):
     - A tensor that a loop carries or a branch yields stays in one buffer. Where its old value is still read
       while the new one is written, two buffers change places. They are allocated outside, as temporaries are.
     - A `tix.call` gets `outs` for its results, and for the temporaries of its callee.
+    - The buffers that a `tix.library` allocates or retains serve nothing else.
     - An argument with `tix.donated` is updated in place and returned, also by a kernel without loops that
       reads only the elements which it stores. Any other result for it is copied there at the end.
     - Every other returned value is a buffer of its own: an argument, a constant, a repeat or one of two
@@ -74,8 +76,9 @@ def _bufferize(function: FuncOp, callees: Mapping[str, FuncOp], returns_temporar
     remove_dead_code(body)
     end = terminator(body)
     if returns_temporaries:
-        static = [op.result for op in ops_in(body, tix.AllocOp) if not op.sizes]
-        end.operands = list(dict.fromkeys([*end.operands, *static]))
+        temporaries = (op.result for op in ops_in(body, tix.AllocOp))
+        known = filter(CalleeSizes(function).follow_from_arguments, temporaries)
+        end.operands = list(dict.fromkeys([*end.operands, *known]))
     function.function_type = FunctionType.from_lists(body.arg_types, end.operand_types)
 
 
@@ -103,15 +106,18 @@ class _Rewriter:
             elif isinstance(op, tix.EmptyOp):
                 allocation = tix.AllocOp(buffer_type(op.result.type), op.sizes)
                 replace(op, self.builder.before(op).insert(allocation).results)
-            elif isinstance(op, tix.CallOp):
-                outs = [self.buffers[variable] for variable in self.plan.outs[op]]
-                callee = self.plan.callees[op.callee.root_reference.data]
-                self.builder.before(op).insert(tix.CallOp(callee, op.arguments, outs))
-                replace(op, outs[: len(op.results)])
+            elif isinstance(op, tix.Invocation):
+                self._rewrite_call(op, [self.buffers[variable] for variable in self.plan.outs[op]])
             elif isinstance(op, tix.KernelOp):
                 self._rewrite_kernel(op, [self.buffers[self.plan.variable[r]] for r in op.results])
         for first, second in self.plan.swaps.get(terminator(block), ()):
             self.buffers[first], self.buffers[second] = self.buffers[second], self.buffers[first]
+
+    def _rewrite_call(self, op: tix.Invocation, outs: list[SSAValue]) -> None:
+        segments = DenseArrayBase.from_list(i32, [len(op.arguments), len(outs)])
+        call = create(type(op), [*op.arguments, *outs], [], op.properties | {"operandSegmentSizes": segments})
+        self.builder.before(op).insert(call).attributes.update(op.attributes)
+        replace(op, outs[: len(op.results)])
 
     def _rewrite_kernel(self, kernel: tix.KernelOp, buffers: list[SSAValue]) -> None:
         for out, buffer in zip(kernel.outs, buffers, strict=True):

@@ -16,13 +16,16 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
+from tilewright.dialects.common.buffers import shape_of, tensor_type
 from tilewright.dialects.common.control import Control, Slot, Source, carried_slots, leaving_slots, slots_of
 from tilewright.dialects.common.donation import donations
 from tilewright.dialects.common.nodes import ops_of
+from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.walks import inputs_of, terminator
 from tilewright.passes.common.bufferize.overwriting import store_over
 from tilewright.passes.common.bufferize.variables import Pool, Variable, buffer_type
+from tilewright.passes.edits.call_sizes import CalleeSizes
 from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.rewriting import builder_for, move
 
@@ -34,7 +37,8 @@ def on_tensors(slots: Iterable[Slot]) -> list[Slot]:
 class Plan:
     def __init__(self, function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
         self.callees = callees
-        self.outs: dict[tix.CallOp, list[Variable]] = {}
+        self.callee_sizes = functools.cache(CalleeSizes)
+        self.outs: dict[tix.Invocation, list[Variable]] = {}
         self.variable: dict[SSAValue, Variable] = {}
         self.swaps: dict[Operation, list[tuple[Variable, Variable]]] = defaultdict(list)
         """Those that a terminator makes, in order, to leave each value in the variable of its slot."""
@@ -63,7 +67,7 @@ class Plan:
                 continue
             seen.add(value)
             self.wanted[value] = variable or self.wanted.get(value)
-            if isinstance(owner, tix.KernelOp):
+            if isinstance(owner, tix.KernelOp | tix.Invocation) and owner.destinations:
                 pending.append(owner.destinations[owner.results.index(value)])
             elif isinstance(owner, Control):
                 slots = (slot for slot in slots_of(owner) if value in slot.targets)
@@ -93,6 +97,8 @@ class _BlockPlan:
                     self.plan.variable[result] = self._overwritten(op, result) or self._claim(source, result)
             elif isinstance(op, tix.CallOp) and op.results:
                 self._call(op)
+            elif isinstance(op, tix.LibraryOp):
+                self._library(op)
             elif isinstance(op, scf.IfOp):
                 self._branch(op)
             elif isinstance(op, scf.ForOp | scf.WhileOp):
@@ -155,6 +161,7 @@ class _BlockPlan:
         if isinstance(value.owner, tix.EmptyOp):
             return self._take(value, user, wanted, leaves)
         is_last = value in self.owned and self.last_use[value] is user
+        is_last = is_last and not self.plan.variable[value].is_shared
         if is_last and (user is self.end or sum(user.is_ancestor(use.operation) for use in value.uses) == 1):
             self.owned.remove(value)
             return self.plan.variable[value]
@@ -191,15 +198,42 @@ class _BlockPlan:
         same_type = buffer_type(value.type) == buffer.type
         return same_type and self.analysis.sizes(value) == self.analysis.sizes(buffer)
 
+    # Calls
+
+    def _out_for(self, op: tix.Invocation, result: OpResult) -> Variable:
+        if not op.destinations:
+            return self._take(result, op, self.plan.wanted.get(result), result in self.plan.wanted)
+        return self._claim(Source(op, len(op.arguments) + result.index), result)
+
     def _call(self, op: tix.CallOp) -> None:
-        """The callee returns its temporaries after its results, so that all layers use the same ones."""
+        """The callee returns its temporaries after its results, so that the caller's plan covers them."""
         plan, callee = self.plan, self.plan.callees[op.callee.root_reference.data]
-        outs = [self._take(r, op, plan.wanted.get(r), r in plan.wanted) for r in op.results]
+        outs, temporaries = [self._out_for(op, result) for result in op.results], []
         plan.variable.update(zip(op.results, outs, strict=True))
-        extra = terminator(callee.body.block).operands[len(outs) :]
-        plan.outs[op] = [*outs, *(self.pool.take(buffer, op, False) for buffer in extra)]
-        for variable in reversed(plan.outs[op][len(outs) :]):
+        build = plan.builder.before(op)
+        for model in terminator(callee.body.block).operands[len(outs) :]:
+            if None in (shape := shape_of(model.type)):
+                write = IndexWriter(self.analysis, build)
+                sizes = plan.callee_sizes(callee).at_call(model, op.passed_to(callee), write)
+                model = build.insert(tix.EmptyOp(tensor_type(element_type(model.type), shape), sizes)).result
+            temporaries.append(self.pool.take(model, op, False))
+        plan.outs[op] = [*outs, *temporaries]
+        for variable in reversed(temporaries):
             self.pool.release(variable)
+
+    def _library(self, op: tix.LibraryOp) -> None:
+        plan, outs = self.plan, []
+        for result in op.results:
+            empty = op.destinations[result.index].owner
+            if op.allocates is not None and isinstance(empty, tix.EmptyOp) and result not in plan.wanted:
+                outs.append(self.pool.take_new(empty, op))
+            else:
+                outs.append(self._out_for(op, result))
+        plan.outs[op] = outs
+        plan.variable.update(zip(op.results, outs, strict=True))
+        for value in (*op.arguments, *op.results) if op.retains is not None else ():
+            if (variable := plan.variable.get(value)) is not None and variable not in plan.donated:
+                variable.is_shared = True
 
     # Leaving a region
 

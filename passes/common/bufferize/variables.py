@@ -29,6 +29,8 @@ class Variable:
     allocation: tix.AllocOp
     kind: Hashable
     moves: bool = False
+    is_shared: bool = False
+    """Whether a library may hold its buffer, which must then never change."""
 
     @property
     def home(self) -> Block:
@@ -46,6 +48,8 @@ class Pool:
         self._spare: dict[Hashable, list[Variable]] = defaultdict(list)
 
     def release(self, variable: Variable) -> None:
+        if variable.is_shared:
+            return
         self.free[variable] = None
         if variable not in self.reserved:
             self._spare[variable.kind, variable.moves].append(variable)
@@ -74,6 +78,14 @@ class Pool:
             dynamic = (n for n, static in zip(sizes, shape_of(type_), strict=True) if static is None)
             operands = sizes_ahead(dynamic, self._analysis, build)
         return self._allocate(build, type_, operands, kind)
+
+    def take_new(self, empty: tix.EmptyOp, user: Operation) -> Variable:
+        """One that no tensor has had, or will have."""
+        variable = self._allocate(
+            self._builder.before(user), buffer_type(empty.result.type), empty.sizes, user
+        )
+        variable.is_shared = True
+        return variable
 
     def stand_in_for(self, argument: BlockArgument) -> Variable:
         """One whose allocation is to be replaced by `argument`."""

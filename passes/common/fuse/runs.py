@@ -31,7 +31,7 @@ def runs_of(function: FuncOp) -> list[Run]:
                 if overwritten := list(filter(is_carried, op.destinations)):
                     runs.append(Run(kernels, cast(Operation, op.next_op), overwritten))
                     kernels = []
-            elif kernels and (isinstance(op, Control | tix.CallOp | tix.LoadOp) or op.next_op is None):
+            elif kernels and (isinstance(op, Control | tix.Invocation | tix.LoadOp) or op.next_op is None):
                 runs.append(Run(kernels, op, []))
                 kernels = []
     return runs

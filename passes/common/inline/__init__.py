@@ -12,7 +12,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.nodes import walk
-from tilewright.entry_points import functions_of
+from tilewright.entry_points import functions_of, shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.common.inline.expansion import check_expansion
 from tilewright.passes.edits.rewriting import ValueMap, clone, erase, replace
@@ -46,7 +46,7 @@ class Inline(ModulePass):
             pending += [
                 inner for copy in _expand(call, _callee(call, by_name)) for inner in self._calls_in(copy)
             ]
-        for function in private:
+        for function in private - set(shared_functions(op).values()):
             erase(function)
 
     def _calls_in(self, root: Operation) -> list[Call]:
@@ -64,8 +64,9 @@ def _callee(call: Call, by_name: dict[str, FuncOp]) -> FuncOp:
 
 def _expand(call: Call, callee: FuncOp) -> list[Operation]:
     *ops, returned = callee.body.block.ops
-    mapping = ValueMap(zip(callee.args, call.arguments, strict=True))
-    if isinstance(call, tix.CallOp) and call.destinations:
+    passed = call.passed_to(callee) if isinstance(call, tix.CallOp) else call.arguments
+    mapping = ValueMap(zip(callee.args, passed, strict=True))
+    if isinstance(call, tix.CallOp) and not call.results:
         mapping.update(zip(returned.operands, call.destinations, strict=True))
         ops = [op for op in ops if not (op.results and op.results[0] in mapping)]
     copies = clone(ops, Builder.ahead_of(call), mapping)

@@ -23,7 +23,7 @@ from tilewright.passes.analysis.walks import inputs_of
 from tilewright.passes.edits.duplicates import structure_of
 
 _DIALECTS = ("linalg.", "tensor.", "arith.", "math.", "affine.", "scf.", "cf.assert", "tix.")
-_UNSHARED = words("tix.call tix.alloc scf.while")
+_UNSHARED = words("tix.call tix.library tix.alloc scf.while")
 _CHECKED = words("tensor.extract tensor.insert tensor.scatter tix.check cf.assert")
 _LONGEST_CHEAP_CHAIN = 16
 

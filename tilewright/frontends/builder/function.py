@@ -18,6 +18,7 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
 from tilewright.dialects.upstream.dense import numpy_to_dense
 from tilewright.errors import Location
+from tilewright.frontends.builder.calls import Calls, Out
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import (
     Operand,
@@ -27,6 +28,7 @@ from tilewright.frontends.builder.values import (
     apply,
     expression_of,
     indices_of,
+    tensor_of,
     value_of,
 )
 from tilewright.lowering.linalg_to_tix.body import Body
@@ -67,6 +69,7 @@ class Function:
     def __init__(self, name: str = "main") -> None:
         self._site = Site(name)
         self._donations: dict[int, int] = {}
+        self._calls = Calls(self._site)
 
     def tensor(
         self,
@@ -195,7 +198,7 @@ class Function:
         """
         site = self._site
         host = site.outside_kernels("scatter")
-        if layout_of(self._tensor(target).type) is not None:
+        if layout_of(tensor_of(site, target).type) is not None:
             target = self._copy(target)
         sizes = [expression_of(site, extent) for extent in extents]
         build = host.prologue.before(site.end)
@@ -219,6 +222,26 @@ class Function:
             else:
                 inner.choose(value_of(site, when, "i1"), [], update, lambda _: [])
         return Tensor(site, kernel.results[0])
+
+    def call(self, callee: ModuleOp, arguments: Sequence[Tensor | Size]) -> list[Tensor]:
+        """The results of a finished function, which is compiled once however often it is called."""
+        return self._calls.call(callee, arguments)
+
+    def library(
+        self,
+        routine: str,
+        arguments: Sequence[Tensor | Size],
+        outs: Sequence[Out],
+        own: ModuleOp | None = None,
+        allocates: bool = False,
+        retains: bool = False,
+    ) -> list[Tensor]:
+        """The results of a routine of a `tilewright.Library`: one for each out.
+
+        An out is a dtype and a shape, or a Tensor whose contents the routine updates. `own` is a finished
+        function that computes the same, for when there is no library.
+        """
+        return self._calls.library(routine, arguments, outs, own, allocates, retains)
 
     def choose(
         self, condition: Scalar, then: Callable[[], Scalar], otherwise: Callable[[], Operand]
@@ -259,12 +282,13 @@ class Function:
         site.outside_kernels("finish")
         for number, place in self._donations.items():
             argument = site.entry.args[number]
-            if place >= len(results) or self._tensor(results[place]).type != argument.type:
+            if place >= len(results) or tensor_of(site, results[place]).type != argument.type:
                 raise site.error(
                     f"expected a {argument.type} as result {place}, which argument {number} takes"
                 )
         for result in results:
-            is_own = isinstance(self._tensor(result).owner, tix.KernelOp) and result._value not in values
+            is_new = isinstance(tensor_of(site, result).owner, tix.KernelOp | tix.Invocation)
+            is_own = is_new and result._value not in values
             values.append((result if is_own else self._copy(result))._value)
         if self._donations:
             set_donations(site.op, self._donations)
@@ -272,15 +296,10 @@ class Function:
         site.host.close()
         site.op.function_type = FunctionType.from_lists(site.entry.arg_types, site.end.operand_types)
         site.is_finished = True
-        return ModuleOp([site.op])
+        return ModuleOp([site.op, *self._calls.functions])
 
     def _copy(self, tensor: Tensor) -> Tensor:
         return self.compute(tensor.shape, lambda *at: tensor[at])
-
-    def _tensor(self, tensor: object) -> SSAValue:
-        if not isinstance(tensor, Tensor) or tensor._site is not self._site:
-            raise self._site.error(f"expected a Tensor of this function, found {tensor!r}")
-        return tensor._value
 
     def _scalar(self, value: object) -> Scalar:
         if not isinstance(value, Scalar):

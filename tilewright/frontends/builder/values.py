@@ -232,6 +232,12 @@ class Tensor:
         return Scalar(self._site, body.load(self._value, indices_of(self, position)))
 
 
+def tensor_of(site: Site, tensor: object) -> SSAValue:
+    if not isinstance(tensor, Tensor) or tensor._site is not site:
+        raise site.error(f"expected a Tensor of this function, found {tensor!r}")
+    return tensor._value
+
+
 def indices_of(tensor: Tensor, position: Size | Sequence[Size]) -> list[SSAValue]:
     site, places = tensor._site, list(position) if isinstance(position, Sequence) else [position]
     if len(places) != len(tensor.shape):

@@ -3,14 +3,13 @@
 
 // CHECK-LABEL: @by_size
 // CHECK: tix.alloc() {stack} : memref<16xf32>
-// CHECK: tix.alloc() {scratch} : memref<4096xf32>
+// CHECK: tix.alloc() : memref<4096xf32>
 // CHECK: tix.alloc() : memref<65536xf32>
 // CHECK: tix.alloc() {hoisted, stack} : memref<4096xf32>
 // CHECK: tix.alloc() {hoisted, scratch} : memref<65536xf32>
 // CPP: const tw::Scratch scratch(262144);
 // CPP: alignas(64) float v{{[0-9]+}}[4096];
 // CPP: for (int64_t
-// CPP: const tw::Scratch scratch(16384);
 // CPP: alignas(64) float v{{[0-9]+}}[16];
 // CPP: tw::Heap<float> v{{[0-9]+}}_heap({65536});
 func.func @by_size(%x: memref<1xf32>) -> memref<1xf32> {

@@ -1,0 +1,96 @@
+"""Cuts an ATen graph into segments, around the calls that stay with PyTorch."""
+
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+from tilewright.pytorch.nodes import Kind, classify, device_of, fake, is_write
+from tilewright.pytorch.ops import is_vendor
+from tilewright.pytorch.options import Options
+from tilewright.pytorch.product_choice import widens_weights
+from tilewright.pytorch.reports import report_eager_op
+from tilewright.pytorch.segment import Segment
+from tilewright.pytorch.symbols import expression_of, is_symbol
+
+
+class Plan:
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.kinds: dict[Node, Kind] = {}
+        self.symbols: dict[Any, tuple[Node, int | None]] = {}
+        """For each symbol, the node that is it or the axis of a tensor that has it."""
+        self.steps: list[Node | Segment] = []
+        self.owners: dict[Node, Segment] = {}
+        self._open: Segment | None = None
+        self._waiting: set[Node] = set()
+        """The nodes that need the open segment."""
+        self._casts: dict[Node, Node] = {}
+        """For a cast of weights and for its views, the cast, which goes where its product does."""
+        for node in graph.nodes:
+            self.kinds[node] = classify(node, self.kinds, self.symbols, options)
+            if self.kinds[node] is Kind.EAGER:
+                report_eager_op(node, options.strict)
+            self._place(node)
+        self._mark_outputs()
+
+    def _place(self, node: Node) -> None:
+        kind, waits = self.kinds[node], not self._waiting.isdisjoint(node.all_input_nodes)
+        casts = [self._casts.pop(source) for source in node.all_input_nodes if source in self._casts]
+        if kind is Kind.LOWERED and widens_weights(node):
+            self._casts[node] = node
+        elif kind is Kind.VIEW and casts:
+            self._casts[node] = casts[0]
+        elif kind is Kind.LOWERED:
+            # A product cannot fuse with what it reads, and a cut there lets repeated layers share a program.
+            starts_layer = waits and node.target is not operator.getitem and is_vendor(node.target)
+            if starts_layer:
+                self._close()
+            for lowered in (*casts, node):
+                self._add(lowered)
+        elif kind in (Kind.VIEW, Kind.PYTHON) and waits:
+            self._waiting.add(node)
+        elif kind is not Kind.VIEW:
+            for cast in casts:
+                self._add(cast)
+            if waits or casts or node.op == "output" or is_write(node):
+                self._close()
+            if kind not in (Kind.GIVEN, Kind.PYTHON):
+                self.steps.append(node)
+            self._note_symbols(node)
+
+    def _add(self, node: Node) -> None:
+        if self._open is not None and self._open.device != device_of(node):
+            self._close()
+        self._open = self.owners[node] = self._open or Segment(device_of(node))
+        self._open.add(node, self.kinds)
+        self._waiting.add(node)
+
+    def _close(self) -> None:
+        self.steps += [self._open] if self._open else []
+        self._open = None
+        self._waiting.clear()
+
+    def _note_symbols(self, node: Node) -> None:
+        value = fake(node)
+        for axis, size in enumerate(value.shape) if isinstance(value, torch.Tensor) else [(None, value)]:
+            if is_symbol(size):
+                self.symbols.setdefault(expression_of(size), (node, axis))
+
+    def sources(self, nodes: Iterable[Node]) -> set[Node]:
+        """These nodes, and those that their views, sizes and picks are taken from."""
+        pending, seen = list(nodes), set[Node]()
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                pending += node.all_input_nodes if self.kinds[node] in (Kind.VIEW, Kind.PYTHON) else ()
+        return seen
+
+    def _mark_outputs(self) -> None:
+        read = (step.inputs if isinstance(step, Segment) else step.all_input_nodes for step in self.steps)
+        needed = self.sources(itertools.chain.from_iterable(read))
+        for node, segment in self.owners.items():
+            if node in needed:
+                segment.outputs[node] = None

@@ -1,0 +1,89 @@
+"""The arguments of a function under construction, and the sizes that follow from them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from tilewright.builder import Function, Scalar, Size, Tensor
+from tilewright.pytorch.dtypes import ELEMENTS, Real
+from tilewright.pytorch.layouts import is_dense, memory_order
+from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.reports import user_frame
+from tilewright.pytorch.symbols import evaluate, expression_of, is_symbol
+from tilewright.pytorch.values import Result
+
+Extents = list[int | None]
+
+
+def declared_layout(example: Any, is_packed: bool) -> tuple[Extents, Extents | None]:
+    """The shape and strides of its argument. A packed one is dense, with its axes in memory order."""
+    order = memory_order(example) if is_packed else range(example.dim())
+    shape, strides = (
+        [n if isinstance(n := expression_of(number), int) else None for number in numbers]
+        for numbers in ([example.shape[axis] for axis in order], example.stride())
+    )
+    return shape, None if is_packed or is_dense(example, order) else strides
+
+
+class Signature:
+    """`donated` gives the number of the result that some inputs take. Those are among the `packed`."""
+
+    def __init__(
+        self,
+        f: Function,
+        inputs: Iterable[Node],
+        packed: Collection[Node],
+        donated: Mapping[Node, int],
+        loose_symbols: Iterable[Any],
+        needs_tensor: bool,
+    ) -> None:
+        self.f = f
+        self._symbols: dict[Any, Scalar] = {}
+        self._sizes: dict[Any, Size] = {}
+        self.tensors = {
+            node: self._argument(fake(node), node in packed, donated.get(node)) for node in inputs
+        }
+        if needs_tensor and not self.tensors:
+            f.tensor("i8", [0])
+        for symbol in loose_symbols:
+            self._symbols[symbol] = f.integer(least=0 if symbol.is_nonnegative else None)
+        for node, tensor in self.tensors.items():
+            layout = self.result(fake(node))
+            shape = layout.physical(layout.shape) if node in packed else layout.shape
+            for expected, actual in zip(shape, tensor.shape, strict=True):
+                if isinstance(actual, Scalar) and actual is not expected:
+                    f.require(actual == expected, "an input does not have the shape that was traced")
+
+    def _argument(self, example: Any, is_packed: bool, donated: int | None) -> Tensor:
+        tensor = self.f.tensor(ELEMENTS[example.dtype], *declared_layout(example, is_packed), donated)
+        order = memory_order(example) if is_packed else range(example.dim())
+        for size, actual in zip((example.shape[axis] for axis in order), tensor.shape, strict=True):
+            if isinstance(actual, Scalar) and is_symbol(size):
+                self._symbols.setdefault(expression_of(size), actual)
+            if isinstance(actual, Scalar) and statically_known_true(size >= 1):
+                self.f.require(actual >= 1, "an input is empty, and was not when it was traced")
+        return tensor
+
+    def result(self, example: Any) -> Result:
+        return Result(
+            tuple(self.size(expression_of(n)) for n in example.shape), example.dtype, memory_order(example)
+        )
+
+    def size(self, expression: Any) -> Size:
+        """Equal expressions give the same object."""
+        if expression not in self._sizes:
+            self._sizes[expression] = evaluate(expression, self.f, self._symbols)
+        return self._sizes[expression]
+
+    def number(self, value: Any) -> Any:
+        expression = expression_of(value)
+        if isinstance(value, torch.SymFloat) and not isinstance(expression, float):
+            return Real(lambda: evaluate(expression, self.f, self._symbols))
+        return evaluate(expression, self.f, self._symbols)
+
+    def located(self, node: Node) -> AbstractContextManager[None]:
+        return self.f.located(*user_frame(node) or (str(node.target), 1))
