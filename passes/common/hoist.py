@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -23,6 +24,7 @@ class Hoist(ModulePass):
 
     - `for j { a = f(i); g(a, j) }` => `a = f(i); for j { g(a, j) }`
     - A load moves if nothing in the loop may overwrite it, and it is in range or the loop is sure to run.
+    - From a branch in a reduction, such as the border of a window, moves what is harmless anywhere.
     - A `tix.check` moves, so an index is checked once per row. Ahead of an empty loop it checks a valid one.
     """
 
@@ -37,11 +39,24 @@ class Hoist(ModulePass):
                     continue
                 effects = effects_of(loop)
                 for inner in list(loop.block.ops):
-                    invariant = not any(is_inside(value, loop) for value in inputs_of(inner))
-                    if invariant and _may_leave(inner, loop, effects, analysis):
+                    if isinstance(inner, scf.IfOp) and isinstance(loop, tix.ReduceOp):
+                        for guarded in (op for region in inner.regions for op in list(region.walk())):
+                            if _is_invariant(guarded, loop) and _is_harmless(guarded, effects, analysis):
+                                move([guarded], builder.before(loop))
+                    if _is_invariant(inner, loop) and _may_leave(inner, loop, effects, analysis):
                         if isinstance(inner, tix.CheckOp):
                             _pass_unless_entered(inner, loop, analysis, builder.before(loop))
                         move([inner], builder.before(loop))
+
+
+def _is_invariant(op: Operation, loop: tix.Loop) -> bool:
+    return not any(is_inside(value, loop) for value in inputs_of(op))
+
+
+def _is_harmless(op: Operation, loop_effects: Effects, analysis: IndexAnalysis) -> bool:
+    if isinstance(op, tix.LoadOp):
+        return not loop_effects.writes and not loop_effects.unknown and analysis.in_range(op)
+    return function_of(op) is not None or op.name == "arith.constant"
 
 
 def _doubtful_extents(loop: tix.Loop, analysis: IndexAnalysis) -> list[SSAValue]:

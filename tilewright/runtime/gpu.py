@@ -1,6 +1,5 @@
 """Runs emitted Triton on a GPU, or under emulation."""
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,7 +17,9 @@ from tilewright.runtime.gpu_devices import check_torch_device, refuse_rocm
 from tilewright.runtime.gpu_failures import Flags, OnFailure, raise_if_trapped, synchronize, used_devices
 from tilewright.runtime.library import Library, Routine, function_for, python_routine
 from tilewright.runtime.replay import Launches, Replay
-from tilewright.runtime.triton_files import check_grid, error_for, execute, kernel_names, takes_flags
+from tilewright.runtime.triton_files import error_for, execute, kernel_names, takes_flags
+
+_FEWEST_COMPILED_TOGETHER = 3
 
 
 def load(
@@ -96,9 +97,12 @@ class _Program:
         library: Library | None,
         torch: Any,
     ) -> None:
+        from tilewright.runtime.triton_kernels import CachedKernel
+
         scope, self._launches = execute(emitted, path), Launches()
-        for name in kernel_names(scope, entry):
-            scope[name] = _CachedKernel(scope[name], torch.cuda.current_device, self._launches)
+        for name in (names := kernel_names(scope, entry)):
+            scope[name] = CachedKernel(scope[name], torch.cuda.current_device, self._launches)
+        self._compiles_ahead = len(names) >= _FEWEST_COMPILED_TOGETHER and not emitted.host_reads
         with suppress(Error):
             fast_calls.build()
         self.entry, self._emitted, self._library = entry, emitted, library
@@ -138,13 +142,19 @@ class _Program:
         return functools.partial(self._run, run, index)
 
     def _launch(self, device: Any, values: Sequence[Any]) -> Any:
-        if not (calls := self._emitted.library_calls):
+        calls = self._emitted.library_calls
+        if self._compiles_ahead:
+            from tilewright.runtime.triton_kernels import compile_ahead
+
+            self._compiles_ahead = False
+            compile_ahead(
+                self._launcher, values, calls, TorchKind(device), {"device": device, **self._options}
+            )
+        if not calls:
             return self._launcher(*values, device=device, **self._options)
         if device not in self._routines:
-            self._routines[device] = [
-                python_routine(self._library, call, TorchKind(device)) for call in calls
-            ]
-        self._launches.count += len(calls)
+            routines = (python_routine(self._library, call, TorchKind(device)) for call in calls)
+            self._routines[device] = list(map(self._launches.counting, routines))
         arguments = values if isinstance(values, Handed) else list(values)
         return self._launcher(arguments, self._routines[device], device=device, **self._options)
 
@@ -170,39 +180,3 @@ class _Program:
             if (described := allocation_error(error, self._launcher)) is None:
                 raise
             raise described from error
-
-
-class _CachedKernel:
-    """Launches a kernel directly once Triton has compiled it, which skips most of its dispatch."""
-
-    def __init__(self, function: Any, current_device: Callable[[], int], launches: Launches) -> None:
-        self._function, self._launches = function, launches
-        self._current_device = current_device
-        self._compiled: dict[tuple[Any, ...], Any] = {}
-        self._too_large: dict[tuple[Any, ...], Exception] = {}
-
-    def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
-        check_grid(grid)
-        self._launches.count += 1
-
-        def launch(*arguments: Any, **named: Any) -> None:
-            # Triton specialises on these properties of its arguments, and on the named options.
-            kinds = [
-                (a % 16 == 0, a == 1) if type(a) is int else hasattr(a, "data_ptr") and a.data_ptr() % 16 == 0
-                for a in arguments
-            ]
-            key = (self._current_device(), *kinds, *named.values())
-            if (known := self._compiled.get(key)) is not None:
-                known[0][grid[0], 1, 1](*arguments, *known[1])
-            elif key in self._too_large:
-                # The launcher catches this, and takes its kernel without descriptors.
-                raise copy.copy(self._too_large[key])
-            else:
-                sizes = [named[name] for name in self._function.arg_names[len(arguments) :]]
-                try:
-                    self._compiled[key] = self._function[grid](*arguments, **named), sizes
-                except require("triton").OutOfResources as error:
-                    self._too_large[key] = copy.copy(error)
-                    raise
-
-        return launch

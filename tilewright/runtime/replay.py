@@ -15,11 +15,12 @@ from tilewright.errors import Error
 from tilewright.runtime import cuda_graphs
 from tilewright.runtime.arrays import TorchKind
 from tilewright.runtime.dispatch import Launch
-from tilewright.runtime.library import Library
+from tilewright.runtime.library import Library, Routine
 
 _FEWEST_LAUNCHES = 4
+_WORK_PER_LAUNCH = 24 << 20
+"""A GPU writes and reads so many bytes in about the time that Python takes for a launch."""
 _BYTES_PER_LAUNCH, _MOST_COPIED_BYTES = 1 << 20, 64 << 20
-"""A GPU copies the first in a fraction of the time that Python takes for a launch."""
 _GRAPHS_PER_PLAN, _GRAPHS = 64, 1024
 _CALLS_PER_RECORDING = 32
 """Once a plan has recorded all its graphs, it earns another recording with this many calls."""
@@ -28,10 +29,22 @@ _VARIABLE = "TILEWRIGHT_GRAPH_MB"
 _log = logging.getLogger("tilewright")
 
 
-class Launches:
-    """Counts those of a program."""
+class Launches(threading.local):
+    """Tells the thread that measures a program of each launch that it makes."""
 
-    count = 0
+    listener: Callable[[], None] | None = None
+
+    def note(self) -> None:
+        if self.listener is not None:
+            self.listener()
+
+    def counting(self, routine: Routine) -> Routine:
+        def counted(*operands: Any) -> list[Any]:
+            results = routine(*operands)
+            self.note()
+            return results
+
+        return counted
 
 
 class _Recording(NamedTuple):
@@ -80,7 +93,7 @@ class Replay:
         self._previous: Sequence[int] = ()
         self._moving: tuple[int, ...] = ()
         self._credit = _GRAPHS_PER_PLAN * _CALLS_PER_RECORDING
-        self._spare_copies = self._spare_bytes = self._allocated_bytes = 0
+        self._spare_copies = self._spare_bytes = self._peak_bytes = 0
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Any]:
         if self._is_off or self._torch._C._cuda_isCurrentStreamCapturing():
@@ -99,17 +112,26 @@ class Replay:
         return results
 
     def _measure(self, values: Sequence[Any]) -> Sequence[Any]:
-        def totals() -> tuple[int, int]:
-            stats = self._torch.cuda.memory_stats_as_nested_dict(self._device)
-            return self._launches.count, stats["allocated_bytes"]["all"]["allocated"]
+        def sample() -> None:
+            samples.append(
+                self._torch.cuda.memory_stats_as_nested_dict(self._device)["allocated_bytes"]["all"]
+            )
 
-        limit, before, results = _memory_limit(self._torch, self._device), totals(), self._direct(values)
-        launches, self._allocated_bytes = (now - then for now, then in zip(totals(), before, strict=True))
+        limit, samples = _memory_limit(self._torch, self._device), list[dict[str, int]]()
+        sample()
+        self._launches.listener = sample
+        try:
+            results = self._direct(values)
+        finally:
+            self._launches.listener = None
+        launches, written = len(samples) - 1, samples[-1]["allocated"] - samples[0]["allocated"]
+        self._peak_bytes = max(stats["current"] for stats in samples) - samples[0]["current"]
         new = [results[number] for number in self._entry.new_results]
         self._spare_copies = launches // 2 - len(new)
         self._spare_bytes = min(launches * _BYTES_PER_LAUNCH, _MOST_COPIED_BYTES) - sum(x.nbytes for x in new)
-        pays = launches >= _FEWEST_LAUNCHES and min(self._spare_copies, self._spare_bytes) >= 0
-        self._calls, self._is_off = 2, not pays or self._allocated_bytes >= limit
+        is_bound_by_host = launches >= _FEWEST_LAUNCHES and written < launches * _WORK_PER_LAUNCH
+        pays = is_bound_by_host and min(self._spare_copies, self._spare_bytes) >= 0
+        self._calls, self._is_off = 2, not pays or self._peak_bytes >= limit
         return results
 
     def _key(self, addresses: Sequence[int], stream: int, moving: tuple[int, ...]) -> Hashable:
@@ -149,7 +171,7 @@ class Replay:
                 self._seen.clear()
             self._seen.add(sighting)
             return None
-        has_room = cuda_graphs.bytes_kept() + self._allocated_bytes < _memory_limit(self._torch, self._device)
+        has_room = cuda_graphs.bytes_kept() + self._peak_bytes < _memory_limit(self._torch, self._device)
         if not has_room or len(cuda_graphs.graphs) >= _GRAPHS or self._credit < _CALLS_PER_RECORDING:
             return None
         self._credit -= _CALLS_PER_RECORDING

@@ -1,7 +1,6 @@
 """Loads an emitted Triton file, for a GPU or for emulation."""
 
 import builtins
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -26,7 +25,9 @@ def execute(emitted: Emitted, path: Path, stand_ins: Mapping[str, Any] | None = 
 
 
 def kernel_names(scope: Mapping[str, Any], entry: Entry) -> list[str]:
-    return [name for name in scope if re.fullmatch(rf"{entry.symbol}_kernel\d+\w*", name)]
+    return [
+        name for name in scope[entry.symbol].__code__.co_names if name.startswith(f"{entry.symbol}_kernel")
+    ]
 
 
 def takes_flags(launcher: Callable[..., Any]) -> bool:

@@ -304,7 +304,7 @@ class _Printer:
             printer.print_ops(block.ops)
             printer.out.line(f"return {', '.join(map(printer.text, terminator(block).operands))}")
         if (body := tuple(printer.out.lines)) not in self.merges:
-            self.merges[body] = f"{self.name}_merge{len(self.merges)}"
+            self.merges[body] = f"merge{len(self.merges)}_of_{self.name}"
             printer.out.lines[:0] = ["@triton.jit", f"def {self.merges[body]}({', '.join(arguments)}):"]
             self.source.add(printer.out)
         return self.merges[body]

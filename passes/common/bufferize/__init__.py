@@ -37,7 +37,8 @@ class Bufferize(ModulePass):
     - A tensor that a loop carries or a branch yields stays in one buffer. Where its old value is still read
       while the new one is written, two buffers change places. They are allocated outside, as temporaries are.
     - A `tix.call` gets `outs` for its results, and for the temporaries of its callee.
-    - The buffers that a `tix.library` allocates or retains serve nothing else.
+    - Between library calls no buffer is used again, which leaves that to `plan-memory`. Those that a call
+      allocates or retains never change.
     - An argument with `tix.donated` is updated in place and returned, also by a kernel without loops that
       reads only the elements which it stores. Any other result for it is copied there at the end.
     - Every other returned value is a buffer of its own: an argument, a constant, a repeat or one of two

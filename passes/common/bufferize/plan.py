@@ -22,7 +22,7 @@ from tilewright.dialects.common.donation import donations
 from tilewright.dialects.common.nodes import ops_of
 from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.walks import inputs_of, terminator
+from tilewright.passes.analysis.walks import inputs_of, ops_in, terminator
 from tilewright.passes.common.bufferize.overwriting import store_over
 from tilewright.passes.common.bufferize.variables import Pool, Variable, buffer_type
 from tilewright.passes.edits.call_sizes import CalleeSizes
@@ -42,13 +42,12 @@ class Plan:
         self.variable: dict[SSAValue, Variable] = {}
         self.swaps: dict[Operation, list[tuple[Variable, Variable]]] = defaultdict(list)
         """Those that a terminator makes, in order, to leave each value in the variable of its slot."""
-        self.builder = builder_for(function)
-        self.pool = Pool(self.builder)
+        self.builder, body = builder_for(function), function.body.block
+        self.pool = Pool(self.builder, body if ops_in(body, tix.LibraryOp) else None)
         self.wanted: dict[SSAValue, Variable | None] = {}
         """The tensors that are on their way out of a region, and the variable that awaits each, if known."""
         self.homes: dict[int, Variable] = {}
         """For the number of a result, the variable of the argument that is donated to it."""
-        body = function.body.block
         donated = {body.args[number]: result for number, result in donations(function).items()}
         for argument, result in donated.items():
             self.variable[argument] = self.homes[result] = self.pool.stand_in_for(argument)

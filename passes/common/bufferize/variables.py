@@ -38,8 +38,9 @@ class Variable:
 
 
 class Pool:
-    def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+    def __init__(self, builder: Builder, planned: Block | None) -> None:
+        """Ops that stand in the `planned` block get new buffers, whose short lives a memory plan can use."""
+        self._builder, self._planned = builder, planned
         self._analysis = IndexAnalysis()
         self.variables: list[Variable] = []
         self.free: dict[Variable, None] = {}
@@ -71,7 +72,7 @@ class Pool:
         if operands and not leaves:
             # A branch may be there to rule out sizes that cannot be allocated.
             home = next(b for b in blocks_around(block) if b is home or _is_branch(b))
-        if (spare := self._reuse(kind, False, home if leaves else None)) is not None:
+        if block is not self._planned and (spare := self._reuse(kind, False, home if leaves else None)):
             return spare
         build = self._builder.before(holder_in(home, user))
         if home is not block:

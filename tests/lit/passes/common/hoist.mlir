@@ -81,3 +81,40 @@ func.func @an_empty_row_checks_nothing(%x: tensor<?xf32>, %n: index) -> tensor<4
   }
   return %r : tensor<4x?xf32>
 }
+
+// CHECK-LABEL: @from_the_border_of_a_window(
+// CHECK: %[[SCALE:.*]] = tix.load %w[%i]
+// CHECK-NEXT: arith.divf %{{.*}}, %[[SCALE]]
+// CHECK-NEXT: tix.reduce
+// CHECK: scf.if
+// CHECK-NEXT: tix.load %x[%k]
+// CHECK-NEXT: tix.load %short[%i]
+func.func @from_the_border_of_a_window(%x: tensor<2xf32>, %w: tensor<4xf32>, %short: tensor<2xf32>) -> tensor<4xf32> {
+  %c2 = arith.constant 2 : index
+  %c4 = arith.constant 4 : index
+  %one = arith.constant 1.0 : f32
+  %r_empty = tix.empty() : tensor<4xf32>
+  %r = tix.kernel (%i < %c4) outs(%o = %r_empty : tensor<4xf32>) {
+    %total = tix.reduce (%k < %c4) identity(%one : f32) {
+      %at = arith.addi %i, %k : index
+      %inside = arith.cmpi slt, %at, %c2 : index
+      %term = scf.if %inside -> (f32) {
+        %v = tix.load %x[%k] : tensor<2xf32>
+        %scale = tix.load %w[%i] : tensor<4xf32>
+        %inverse = arith.divf %one, %scale : f32
+        %guarded = tix.load %short[%i] : tensor<2xf32>
+        %scaled = arith.mulf %v, %inverse : f32
+        %sum = arith.addf %scaled, %guarded : f32
+        scf.yield %sum : f32
+      } else {
+        scf.yield %one : f32
+      }
+      tix.yield %term : f32
+    } merge (%a, %b) {
+      %m = arith.mulf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %total, %o[%i] : tensor<4xf32>
+  }
+  return %r : tensor<4xf32>
+}
