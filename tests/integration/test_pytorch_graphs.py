@@ -16,6 +16,7 @@ from torch.nn import functional
 
 import tilewright
 import tilewright.builder
+from tilewright.pytorch import padding
 from tilewright.runtime import cuda_graphs
 
 close = functools.partial(torch.testing.assert_close, rtol=2e-3, atol=2e-3)
@@ -362,3 +363,19 @@ def chain_of(routine):
     for _ in range(8):
         (x,) = f.library(routine, [x], [("f32", x.shape)], allocates=True)
     return f.finish(x)
+
+
+@on_each_device
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("depth", "width", "pads"), [(16, 21, True), (13, 24, True), (16, 24, False)])
+def test_products_with_odd_rows_are_padded(device, dynamic, depth, width, pads, monkeypatch, tmp_path):
+    for name, value in {"_DEVICES": (device,), "_TERMS_PER_COPY": 0, "_TERMS_PER_LAUNCHES": 0}.items():
+        monkeypatch.setattr(padding, name, value)
+    shapes = (40, depth), (width, depth), (width,)
+    leaves = [nn.Parameter(torch.randint(-1, 2, shape, device=device).bfloat16()) for shape in shapes]
+    outcomes = []
+    for function in (strict(functional.linear, dynamic, products="vendor", dump=tmp_path), functional.linear):
+        y = function(leaves[0].detach().requires_grad_(), *leaves[1:])
+        outcomes.append((y, y.stride(), torch.autograd.grad(y, leaves[1:], y.detach().sign())))
+    torch.testing.assert_close(*outcomes, rtol=0, atol=0)
+    assert any("scf.if" in path.read_text() for path in tmp_path.glob("*part*")) == pads

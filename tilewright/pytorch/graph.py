@@ -16,6 +16,7 @@ from tilewright.pytorch.dump import dump
 from tilewright.pytorch.group import Group, GroupModule
 from tilewright.pytorch.grouping import Step, grouped
 from tilewright.pytorch.options import Options
+from tilewright.pytorch.padding import pad_products
 from tilewright.pytorch.plan import Plan
 from tilewright.pytorch.progress import progress_bar, wait_showing
 from tilewright.pytorch.segment import Segment
@@ -38,6 +39,7 @@ def compile_graph(
     """
     for write in writes_to_inputs(module.graph.nodes):
         write.replace_all_uses_with(write.args[0])
+    pad_products(module.graph)
     plan = Plan(module.graph, options)
     plan.steps = update_in_place(plan.steps, plan.owners, rebuilt)
     # A search runs a program many times, and the interpreter has no library.

@@ -10,6 +10,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.nodes import fake, is_view
 from tilewright.pytorch.ops.random import DRAW_KEY
+from tilewright.pytorch.padding import pad_products
 from tilewright.pytorch.updates import base_of, writes_to_inputs
 
 
@@ -25,6 +26,7 @@ def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **option
             alias = joint.graph.call_function(torch.ops.aten.alias.default, node.args)
         node.replace_all_uses_with(alias, propagate_meta=True)
         joint.graph.erase_node(node)
+    pad_products(joint.graph)
     forward = _with_ancestors(tree_leaves(joint.graph.output_node().args)[:num_fwd_outputs])
     equalities = joint.graph.find_nodes(op="call_function", target=torch.ops.aten.eq.Tensor)
     pending = [x for test in equalities if test not in forward for x in test.all_input_nodes]

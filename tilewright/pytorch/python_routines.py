@@ -11,12 +11,15 @@ from tilewright.pytorch.ops import bind, is_vendor
 
 Getter = Callable[[Sequence[Any]], Any]
 aten = torch.ops.aten
+_BINDINGS = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm, aten.bmm.default: torch.bmm}
 _ONLY_LAUNCH = (aten.sort, aten.topk, aten._assert_async)
 
 
 class PythonRoutine:
     def __init__(self, call: Description) -> None:
-        self._op, self._outs, self._first_number = call.op, call.outs, len(call.read)
+        self._outs, self._first_number = call.outs, len(call.read)
+        # These bindings skip the search through the schema.
+        self._op = _BINDINGS.get(call.op, call.op)
         self._arguments = [self._getter(argument) for argument in call.arguments]
         self._keywords = {name: self._getter(value) for name, value in call.keywords.items()}
 
@@ -37,15 +40,19 @@ class PythonRoutine:
         return lambda _: template
 
     def _view(self, view: View) -> Getter:
-        shape, strides, offset = map(self._getter, (view.shape, view.strides, view.offset))
+        number, place = view.operand, (view.shape, view.strides, view.offset)
+        varying = self._getter(place) if _varies(place) else None
 
-        def get(operands: Sequence[Any]) -> Any:
-            x = operands[view.operand]
-            if not view.is_whole:
-                x = x.as_strided(shape(operands), strides(operands), x.storage_offset() + offset(operands))
-            return x.view(torch.uint8) if view.dtype is torch.uint8 else x
+        def part(operands: Sequence[Any]) -> Any:
+            x, (shape, strides, offset) = operands[number], place if varying is None else varying(operands)
+            return (
+                x.as_strided(shape, strides, x.storage_offset() + offset)
+                if offset
+                else x.as_strided(shape, strides)
+            )
 
-        return get
+        get = operator.itemgetter(number) if view.is_whole else part
+        return (lambda operands: get(operands).view(torch.uint8)) if view.dtype is torch.uint8 else get
 
 
 def _varies(template: Any) -> bool:

@@ -50,6 +50,9 @@ class ArrayKind(Protocol):
 
     def holds(self, value: object) -> bool: ...
 
+    def is_row_major(self, value: Any, shape: tuple[int, ...], element: str) -> bool:
+        """Whether it is such an array, and a kernel can read it where it lies."""
+
     def shares_memory(self, array: Any, others: Sequence[object]) -> bool: ...
 
     def dtype_name(self, array: Any) -> str: ...
@@ -94,6 +97,10 @@ class NumPyKind:
 
     def holds(self, value: object) -> bool:
         return isinstance(value, np.ndarray)
+
+    def is_row_major(self, value: Any, shape: tuple[int, ...], element: str) -> bool:
+        is_alike = type(value) is np.ndarray and (value.shape, value.dtype) == (shape, numpy_dtype(element))
+        return is_alike and bool(value.flags.carray)
 
     def shares_memory(self, array: NDArray[Any], others: Sequence[object]) -> bool:
         return any(isinstance(other, np.ndarray) and np.may_share_memory(array, other) for other in others)
@@ -184,9 +191,20 @@ class TorchKind:
     def holds(self, value: Any) -> bool:
         return isinstance(value, self.torch.Tensor) and value.device.type == self._device.type
 
+    def is_row_major(self, value: Any, shape: tuple[int, ...], element: str) -> bool:
+        return bool(
+            type(value) is self.torch.Tensor
+            and value.shape == shape
+            and value.dtype is getattr(self.torch, DTYPE_NAMES[element])
+            and value.device == self._device
+            and value.is_contiguous()
+            and not value.is_neg()
+            and (value.is_cpu or value.data_ptr() % value.itemsize == 0)
+        )
+
     def shares_memory(self, array: Any, others: Sequence[object]) -> bool:
-        is_alias, tensor = self.torch._C._is_alias_of, self.torch.Tensor
-        return any(isinstance(other, tensor) and is_alias(array, other) for other in others)
+        is_alias = self.torch._C._is_alias_of
+        return any([is_alias(array, other) for other in others if type(other) not in (int, tuple)])
 
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")

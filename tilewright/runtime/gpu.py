@@ -101,7 +101,7 @@ class _Program:
 
         scope, self._launches = execute(emitted, path), Launches()
         for name in (names := kernel_names(scope, entry)):
-            scope[name] = CachedKernel(scope[name], torch.cuda.current_device, self._launches)
+            scope[name] = CachedKernel(scope[name], torch, self._launches)
         self._compiles_ahead = len(names) >= _FEWEST_COMPILED_TOGETHER and not emitted.host_reads
         with suppress(Error):
             fast_calls.build()

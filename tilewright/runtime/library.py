@@ -11,7 +11,7 @@ from tilewright.emitted import ALLOCATE, LibraryCall
 from tilewright.errors import Error
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import ArrayKind
-from tilewright.runtime.layouts import fits, row_major
+from tilewright.runtime.layouts import row_major
 
 Routine = Callable[..., list[Any]]
 """Takes a call's operands, with a shape for each out that is asked for, and gives those outs."""
@@ -35,14 +35,14 @@ def python_routine(library: Library | None, call: LibraryCall, kind: ArrayKind) 
     if call.routine == ALLOCATE:
         return lambda shape: [kind.allocator(shape, call.outs[0].spec.dtype)()]
     function, count = function_for(library, call), len(call.arguments)
-    asked = [out.is_asked_for for out in call.outs]
+    asked, elements = [out.is_asked_for for out in call.outs], [out.spec.dtype for out in call.outs]
+    blanks = [None] * len(asked) if all(asked) else None
 
     def routine(*operands: Any) -> list[Any]:
         outs = operands[count:]
         try:
-            returned = function(
-                *operands[:count], *(None if a else x for a, x in zip(asked, outs, strict=True))
-            )
+            shown = blanks or [None if is_asked else out for is_asked, out in zip(asked, outs, strict=True)]
+            returned = function(*operands[:count], *shown)
         except Exception as error:
             error.add_note(f"{call.location or 'tilewright'}: in the library call {call.routine}")
             raise
@@ -50,13 +50,18 @@ def python_routine(library: Library | None, call: LibraryCall, kind: ArrayKind) 
         if len(results) != len(outs):
             raise Error(f"{call.routine} has {len(outs)} outs, but returned {len(results)}", call.location)
         given: list[Any] = []
-        for number, (result, out) in enumerate(zip(results, outs, strict=True)):
-            if result is not out:
-                result = _checked(call, number, kind, result, out if asked[number] else out.shape)
-                if asked[number]:
-                    given.append(_own(kind, result, call.outs[number].spec.dtype, (*operands, *given)))
-                else:
-                    kind.assign(out, result)
+        for number, result in enumerate(results):
+            if not asked[number]:
+                if result is not outs[number]:
+                    kind.assign(outs[number], _checked(call, number, kind, result, outs[number].shape))
+            elif kind.is_row_major(result, outs[number], elements[number]) and not kind.shares_memory(
+                result, (*operands, *given)
+            ):
+                given.append(result)
+            else:
+                # The program goes on to overwrite its own buffers.
+                result = _checked(call, number, kind, result, outs[number])
+                given.append(kind.copy(result, elements[number], row_major(result.shape)))
         return given
 
     return routine
@@ -83,11 +88,3 @@ def _checked(call: LibraryCall, number: int, kind: ArrayKind, result: Any, shape
         return result
     problem = f"expected {dtype}{format_shape(shape)} as result {number} of {call.routine}, found {found}"
     raise Error(problem, call.location)
-
-
-def _own(kind: ArrayKind, result: Any, element: str, others: Sequence[Any]) -> Any:
-    """Row-major, and apart from buffers that the program goes on to overwrite."""
-    strides = kind.strides(result)
-    if strides is not None and fits(result.shape, strides, None) and not kind.shares_memory(result, others):
-        return result
-    return kind.copy(result, element, row_major(result.shape))

@@ -20,37 +20,63 @@ from tilewright.runtime.triton_files import check_grid
 class CachedKernel:
     """Launches a kernel directly once Triton has compiled it, which skips most of its dispatch."""
 
-    def __init__(self, function: Any, current_device: Callable[[], int], launches: Launches) -> None:
+    def __init__(self, function: Any, torch: Any, launches: Launches) -> None:
         self.function, self._launches = function, launches
-        self._current_device = current_device
+        self._bindings = torch._C
+        self._places: tuple[list[int], list[int]] | None = None
+        """Of the arguments that are tensors on the GPU, and of the integers."""
         self._compiled: dict[tuple[Any, ...], Any] = {}
         self._too_large: dict[tuple[Any, ...], Exception] = {}
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
         check_grid(grid)
         self._launches.note()
+        return functools.partial(self._launch, grid)
 
-        def launch(*arguments: Any, **named: Any) -> None:
-            # Triton specialises on these properties of its arguments, and on the named options.
-            kinds = [
-                (a % 16 == 0, a == 1) if type(a) is int else hasattr(a, "data_ptr") and a.data_ptr() % 16 == 0
-                for a in arguments
-            ]
-            key = (self._current_device(), *kinds, *named.values())
-            if (known := self._compiled.get(key)) is not None:
-                known[0][grid[0], 1, 1](*arguments, *known[1])
-            elif key in self._too_large:
-                # The launcher catches this, and takes its kernel without descriptors.
-                raise copy.copy(self._too_large[key])
-            else:
-                sizes = [named[name] for name in self.function.arg_names[len(arguments) :]]
-                try:
-                    self._compiled[key] = self.function[grid](*arguments, **named), sizes
-                except triton.OutOfResources as error:
-                    self._too_large[key] = copy.copy(error)
-                    raise
+    def _launch(self, grid: tuple[int], /, *arguments: Any, **named: Any) -> None:
+        if self._places is None:
+            tensors = [place for place, x in enumerate(arguments) if getattr(x, "is_cuda", False)]
+            self._places = tensors, [place for place, x in enumerate(arguments) if type(x) is int]
+        # Triton specialises on these properties of its arguments, and on the named options.
+        values, device = list(arguments), self._bindings._cuda_getDevice()
+        traits = [device, *named.values()]
+        for place in self._places[0]:
+            values[place] = address = values[place].data_ptr()
+            traits.append(address & 15 == 0)
+        for place in self._places[1]:
+            traits.append(values[place] & 15 == 0 or (values[place] == 1 and "one"))
+        if (known := self._compiled.get(key := tuple(traits))) is None:
+            self._compile(key, grid, arguments, named)
+        elif getattr(hook := triton.knobs.runtime.launch_enter_hook, "calls", hook):
+            known[0][grid[0], 1, 1](*arguments, *known[1])
+        else:
+            kernel, stream = known[0], self._bindings._cuda_getCurrentRawStream(device)
+            kernel.run(
+                grid[0],
+                1,
+                1,
+                stream,
+                kernel.function,
+                kernel.packed_metadata,
+                None,
+                None,
+                None,
+                *values,
+                *known[1],
+            )
 
-        return launch
+    def _compile(self, key: tuple[Any, ...], grid: tuple[int], arguments: Sequence[Any], named: Any) -> None:
+        """And launches."""
+        if key in self._too_large:
+            # The launcher catches this, and takes its kernel without descriptors.
+            raise copy.copy(self._too_large[key])
+        sizes = [named[name] for name in self.function.arg_names[len(arguments) :]]
+        try:
+            kernel = self.function[grid](*arguments, **named)
+        except triton.OutOfResources as error:
+            self._too_large[key] = copy.copy(error)
+            raise
+        self._compiled[key] = kernel, sizes
 
 
 class _Compiling:
