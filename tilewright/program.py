@@ -11,6 +11,8 @@ from tilewright.driver.cached import translate
 from tilewright.driver.translation import Request, Translation
 from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
+from tilewright.model_programs import ModelCall
+from tilewright.models import Interface, as_model
 from tilewright.runtime import cache
 from tilewright.runtime.copying import Rebuildable
 from tilewright.runtime.cpu import CpuExecutable
@@ -22,8 +24,10 @@ from tilewright.runtime.jax_calls import is_jax_array, raise_pending
 from tilewright.runtime.library import Library
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import is_known, target_named, target_names
+from tilewright.targets.tpu import Tpu
 
 if TYPE_CHECKING:
+    from torch.export import ExportedProgram
     from xdsl.dialects.builtin import ModuleOp
 
     from tilewright.tuning.tuner import Tuner
@@ -66,8 +70,23 @@ class _PallasProgram(Program):
         return (self._function if any(map(is_jax_array, arguments)) else super().__call__)(*arguments)
 
 
+class _ModelProgram(Program):
+    """Takes a model's own arguments, also by name."""
+
+    def __init__(self, model: Interface, program: Program) -> None:
+        super().__init__(program.source, program.target, program._general)
+        self._call = ModelCall(model, program, program._general.device)
+        self.entry = self._call.entry
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._call(arguments, named)
+
+    def consume(self, arguments: list[Any]) -> Any:
+        return self(*[arguments.pop(0) for _ in range(len(arguments))])
+
+
 def compile(
-    source: "str | os.PathLike[str] | ModuleOp",
+    source: "str | os.PathLike[str] | ModuleOp | ExportedProgram",
     target: str = "cpu",
     entry: str | None = None,
     simdlen: int | None = None,
@@ -80,7 +99,8 @@ def compile(
 ) -> Program:
     """Compiles one function of an MLIR module.
 
-    `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering.
+    `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering. It may also be
+    a program from `torch.export`, or the path of one.
     `target` is "cpu" (this machine's), "scalar", "avx2", "avx512", "cuda" (any card), "gpu" (this machine's),
     a card such as "sm_80", "pallas" or "interpreter". Facts may follow: "sm_90:multiprocessors=114".
     `entry` names the function; by default it is the only public one, or else `main`.
@@ -101,6 +121,11 @@ def compile(
         raise Error(f"unknown tma setting {tma!r}: choose one of {', '.join(TMA_MODES)}")
     if on_failure not in FAILURE_MODES:
         raise Error(f"unknown on_failure setting {on_failure!r}: choose one of {', '.join(FAILURE_MODES)}")
+    if (model := as_model(source)) is not None:
+        source, library = (
+            model.module,
+            None if target == "interpreter" or is_known(target, Tpu) else model.library,
+        )
     request = replace(request_for(source, target, entry, simdlen), tma=tma)
     if library is not None:
         if not isinstance(library, Library):
@@ -113,7 +138,12 @@ def compile(
         from tilewright.tuning.tuner import Tuner
 
         tuner = Tuner(tuning, tune, request, emulate)
-    return _program(request, Loader(emulate, on_failure, library), tuner)
+    program = _program(request, Loader(emulate, on_failure, library), tuner)
+    return program if model is None else _with_weights(model.interface, program)
+
+
+def _with_weights(model: Interface, program: Program) -> Program:
+    return _ModelProgram(model, program).made_by(_with_weights, model, program)
 
 
 @dataclass(frozen=True)
@@ -201,7 +231,7 @@ def _contents(source: object) -> tuple[str | bytes, str]:
         except OSError as error:
             raise Error(f"cannot read '{filename}': {error.strerror}") from None
     if isinstance(source, str):
-        if source.endswith(".mlir") and "\n" not in source:
+        if source.endswith((".mlir", ".pt2")) and "\n" not in source:
             raise Error(f"a string is taken as MLIR text: to compile a file, pass pathlib.Path({source!r})")
         return source, "<string>"
     from tilewright.driver.compiler import module_text

@@ -64,7 +64,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_source_options(command: argparse.ArgumentParser, targets: Sequence[str]) -> None:
-    command.add_argument("file", help="an MLIR file at any stage of lowering, or - for standard input")
+    command.add_argument(
+        "file", help="an MLIR file at any stage, a .pt2 from torch.export, or - for standard input"
+    )
     command.add_argument("--target", default="cpu", help=f"one of {', '.join(targets)} (default: cpu)")
     command.add_argument("--entry", help="the function to take (default: the only public one, or main)")
     command.add_argument("--simdlen", type=int, metavar="BITS", help="the vector width; 1 turns SIMD off")

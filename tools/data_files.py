@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from tilewright.element_types import numpy_dtype
 from tilewright.errors import Error
+from tilewright.models import Interface
+from tilewright.runtime.arrays import TorchKind
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -33,7 +35,7 @@ def read_inputs(path: str, function: str, elements: Sequence[str]) -> list[NDArr
     ]
 
 
-def inputs_for(module: "ModuleOp", path: str | None) -> list[NDArray[Any]] | None:
+def inputs_for(module: "ModuleOp", path: str | None, model: Interface | None) -> list[NDArray[Any]] | None:
     """The arguments of the module's entry function, if there is a file."""
     # `tilewright run` does without xDSL on a warm cache.
     from tilewright.dialects.common.scalar import element_type
@@ -42,4 +44,14 @@ def inputs_for(module: "ModuleOp", path: str | None) -> list[NDArray[Any]] | Non
     if path is None:
         return None
     function = choose_entry(module, None)
-    return read_inputs(path, function.sym_name.data, [str(element_type(x.type)) for x in function.args])
+    elements = [
+        str(element_type(x.type)) for x in function.args[: None if model is None else len(model.inputs)]
+    ]
+    arrays = read_inputs(path, function.sym_name.data, elements)
+    return arrays if model is None else with_weights(arrays, model)
+
+
+def with_weights(inputs: Sequence[NDArray[Any]], model: Interface) -> list[NDArray[Any]]:
+    """The arguments of a model's module."""
+    arrays = [*inputs, *map(TorchKind("cpu").to_numpy, model.weights.values())]
+    return [array.view(np.int8) if array.dtype == np.uint8 else array for array in arrays]

@@ -1,25 +1,30 @@
-"""`tilewright export`: source files that run without Tilewright."""
+"""`tilewright export`: source files, and a model's weights, that run without Tilewright."""
 
 import argparse
-import sys
+import zlib
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
 
+from tilewright.element_types import DTYPE_NAMES
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
-from tilewright.frontends.reader import decode_text, parse_module, read_text
 from tilewright.lowering.emit.cpp.header import c_header
+from tilewright.lowering.emit.weights import Weight, cpp_loader, python_loader
 from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.models import Interface
+from tilewright.passes.common.choose_library import ChooseLibrary, require_no_library
 from tilewright.passes.common.inline import Inline
 from tilewright.targets.names import target_named
 from tilewright.tools.output import write_output
-from tilewright.tools.protection import protect_inputs, protect_unless_generated
+from tilewright.tools.protection import SIGNATURE, protect_inputs, protect_unless_generated
+from tilewright.tools.source_files import Source, read_source
 
-_SUFFIXES = (".cpp", ".cc", ".h", ".py")
+_SUFFIXES = (".cpp", ".cc", ".h", ".py", ".safetensors")
 
 
 def export(options: argparse.Namespace) -> None:
@@ -29,8 +34,8 @@ def export(options: argparse.Namespace) -> None:
         stem = named / default
     else:
         stem = named.with_suffix("") if named.suffix in _SUFFIXES else named
-    emitted = _emit(options, stem.name)
-    files = {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {".py": emitted.source}
+    source = read_source(options.file)
+    files = _files(_emit(source, options, stem.name), source.model)
     for path in (f"{stem}{suffix}" for suffix in files):
         protect_inputs(path, source=options.file)
         if Path(path) != named:
@@ -39,20 +44,58 @@ def export(options: argparse.Namespace) -> None:
         stem.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"cannot write '{stem.parent}': {error.strerror}") from None
-    for suffix, text in files.items():
-        write_output(f"{stem}{suffix}", text.encode("utf-8", "surrogatepass"))
+    for suffix, data in files.items():
+        write_output(
+            f"{stem}{suffix}", data if isinstance(data, bytes) else data.encode("utf-8", "surrogatepass")
+        )
         print(f"{stem}{suffix}")
 
 
-def _emit(options: argparse.Namespace, name: str) -> Emitted:
-    is_piped = options.file == "-"
-    text = decode_text(sys.stdin.buffer.read(), "<stdin>") if is_piped else read_text(options.file)
-    module = parse_module(text, "<stdin>" if is_piped else options.file)
+def _emit(source: Source, options: argparse.Namespace, name: str) -> Emitted:
+    module = source.parse()
     function = choose_entry(module, options.entry)
     isolate_entry(module, function)
-    run_passes(module, [Inline(layers=True)], verify_each=False)
+    require_no_library(module)
     # Most exported functions are called `main`, and two of those could not be linked together.
+    others = [op for op in module.ops if op is not function]
+    if any(getattr(op, "sym_name", None) == StringAttr(name) for op in others):
+        run_passes(module, [ChooseLibrary(), Inline(layers=True)], verify_each=False)
     function.sym_name = StringAttr(name)
     target = target_named(options.target)
     run_passes(module, [Lower(target.name, options.simdlen)], verify_each=False)
     return EMITTERS[target.language]()(module)
+
+
+def _files(emitted: Emitted, model: Interface | None) -> dict[str, str | bytes]:
+    if model is None:
+        return {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {".py": emitted.source}
+    entry = emitted.entries[0]
+    data, weights = _stored(model, [DTYPE_NAMES[spec.dtype] for spec in entry.arguments[len(model.inputs) :]])
+    if emitted.isa:
+        code = {
+            ".cpp": emitted.source + cpp_loader(entry.symbol, weights),
+            ".h": c_header(emitted, model.inputs),
+        }
+    else:
+        code = {
+            ".py": emitted.source
+            + python_loader(emitted.language, entry, model.inputs, model.results, weights)
+        }
+    return {**code, ".safetensors": data}
+
+
+def _stored(model: Interface, elements: list[str]) -> tuple[bytes, list[Weight]]:
+    try:
+        import safetensors.torch
+    except ImportError as error:
+        raise Error(f"exporting weights needs safetensors ({error}); install tilewright[torch]") from None
+    # Tied weights become copies, since the format lets no two share their bytes.
+    tensors = {name: x.detach().cpu().contiguous().clone() for name, x in model.weights.items()}
+    parts: dict[str, Any] = dict(safetensors.deserialize(safetensors.torch.save(tensors)))
+    metadata = {f"adler32:{name}": str(zlib.adler32(part["data"])) for name, part in parts.items()}
+    weights = [
+        Weight(name, parts[name]["dtype"], tuple(x.shape), x.nbytes, element)
+        for (name, x), element in zip(tensors.items(), elements, strict=True)
+    ]
+    parts.clear()
+    return safetensors.torch.save(tensors, metadata | {"origin": SIGNATURE}), weights

@@ -15,14 +15,16 @@ from tilewright.diagnostics import PassContext, Sink
 from tilewright.errors import Error
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import decode_text, parse_module, read_text
+from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pipelines.manager import contract_of, expand_passes, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import format_pass, format_pipeline
+from tilewright.models import Interface, is_archive
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
 from tilewright.tools.opt_arguments import Arguments, parse_arguments
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs
+from tilewright.tools.source_files import read_source
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----[ \t]*(?:\n|\Z)", re.MULTILINE)
 _INTERRUPTED = 130
@@ -66,21 +68,21 @@ class _Run:
         self._arguments = arguments
         self._passes = expand_passes(arguments.passes, arguments.emit)
         self._filename = "<stdin>" if arguments.input == "-" else arguments.input
+        self._model: Interface | None = None
         self._timings: list[tuple[str, float]] = []
 
     def process_input(self) -> bool:
         """Returns whether every part of the input succeeded."""
         arguments, start = self._arguments, perf_counter()
         # A part that fails as expected prints nothing, so it would be lost.
-        keeps_program = arguments.emit is None and not arguments.verify_diagnostics
+        keeps_program = (
+            arguments.emit is None and not arguments.verify_diagnostics and not is_archive(arguments.input)
+        )
         source = None if keeps_program else arguments.input
         protect_inputs(arguments.output, source=source, inputs=arguments.inputs, plugins=arguments.plugins)
         if arguments.dump_pass_pipeline:
             print(format_pipeline(self._passes), file=sys.stderr)
-        if arguments.input == "-":
-            text = decode_text(sys.stdin.buffer.read(), self._filename)
-        else:
-            text = read_text(arguments.input)
+        text, _, self._model = read_source(arguments.input)
         outputs, succeeded, first_line = [], True, 1
         for part in _SPLIT_MARKER.split(text) if arguments.split_input_file else [text]:
             output, diagnostics = self._process_part(part, first_line)
@@ -140,7 +142,7 @@ class _Run:
         from tilewright.tools.data_files import inputs_for
 
         try:
-            checker = Checker(module, inputs_for(module, self._arguments.inputs))
+            checker = Checker(module, inputs_for(module, self._arguments.inputs, self._model))
             self._run(module, context, checker.watching)
             notes = checker.finish(self._arguments.emit)
         except Fault as fault:

@@ -12,10 +12,11 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.lowering.pipelines.syntax import parse_pipeline
+from tilewright.models import is_archive
 from tilewright.tools.data_files import inputs_for
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs
-from tilewright.tools.source_files import read_module
+from tilewright.tools.source_files import read_source
 
 
 def reduce(options: argparse.Namespace) -> None:
@@ -23,13 +24,15 @@ def reduce(options: argparse.Namespace) -> None:
         raise Error(f"--emit={options.emit} is not supported; the choices are: {', '.join(EMITTERS)}")
     if not options.budget > 0:
         raise Error(f"expected a positive number of seconds as --budget, found {options.budget}")
-    protect_inputs(options.output, inputs=options.inputs, plugins=options.load_plugin)
+    archive = options.file if is_archive(options.file) else None
+    protect_inputs(options.output, source=archive, inputs=options.inputs, plugins=options.load_plugin)
     extensions = Extensions()
     for plugin in options.load_plugin:
         extensions.load_file(plugin)
     passes = parse_pipeline(options.pass_pipeline, extensions.passes)
-    module = read_module(options.file, extensions.context())
-    inputs = inputs_for(module, options.inputs)
+    source = read_source(options.file)
+    module = source.parse(extensions.context())
+    inputs = inputs_for(module, options.inputs, source.model)
 
     def quiet_context() -> PassContext:
         return PassContext(Sink(), extensions.context())

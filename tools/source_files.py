@@ -1,15 +1,30 @@
-"""Reads the MLIR file that a command names."""
+"""Reads the program that a command names: MLIR, or a model from `torch.export`."""
 
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
+from tilewright.models import Interface, as_model
 
 
-def read_module(path: str, context: Context) -> ModuleOp:
+class Source(NamedTuple):
+    text: str
+    filename: str
+    model: Interface | None = None
+
+    def parse(self, context: Context | None = None) -> ModuleOp:
+        return parse_module(self.text, self.filename, context=context)
+
+
+def read_source(path: str) -> Source:
     """`-` is standard input."""
     if path == "-":
-        return parse_module(decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>", context=context)
-    return parse_module(read_text(path), path, context=context)
+        return Source(decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>")
+    if (model := as_model(Path(path))) is not None:
+        return Source(print_module(model.module, debuginfo=True), path, model.interface)
+    return Source(read_text(path), path)

@@ -8,9 +8,11 @@ from typing import Any
 
 from tilewright.driver.translation import spell_choices
 from tilewright.errors import Error
+from tilewright.models import as_model
 from tilewright.program import Loader, request_for
 from tilewright.runtime.arrays import TorchKind
 from tilewright.runtime.dispatch import Dispatcher
+from tilewright.tools.data_files import with_weights
 from tilewright.tuning.record import Entry
 from tilewright.tuning.tuner import TunedExecutable, Tuner
 
@@ -19,7 +21,10 @@ def tune(options: argparse.Namespace, source: str | Path, arguments: Sequence[An
     if options.tuning is None and not isinstance(source, Path):
         raise Error("name the record with --tuning, since the program comes from standard input")
     path = options.tuning or Path(source).with_suffix(".tuning")
-    request = replace(request_for(source, options.target, options.entry, options.simdlen), tma=options.tma)
+    program: object = source
+    if (model := as_model(source)) is not None:
+        program, arguments = model.module, with_weights(arguments, model.interface)
+    request = replace(request_for(program, options.target, options.entry, options.simdlen), tma=options.tma)
     tuner = Tuner(path, options.budget, request, options.emulate, "all" if options.again else "unfinished")
     executable = TunedExecutable(request, Loader(options.emulate, "flag"), tuner)
     if executable.device == "cuda":

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.entry_points import functions_of, shared_functions
@@ -41,3 +42,9 @@ class ChooseLibrary(ModulePass):
         if calls:
             for name in {own.root_reference.data for _, own in calls} - shared_functions(op).keys():
                 erase(by_name[name])
+
+
+def require_no_library(module: ModuleOp) -> None:
+    for call in (op for function in functions(module) for op in host_ops(function.body.block)):
+        if isinstance(call, tix.LibraryOp) and call.own is None:
+            raise error_at(call, f"{call.routine.data} has no kernels of our own, so it cannot stand alone")

@@ -10,8 +10,9 @@ from torch._guards import TracingContext
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.direct_call import direct_call, needs_other_modes
 from tilewright.pytorch.graph import compile_graph
-from tilewright.pytorch.options import read_options
+from tilewright.pytorch.options import Options, read_options
 from tilewright.pytorch.partition import partition
+from tilewright.pytorch.saving import SavableGraph, is_ahead_of_time
 from tilewright.pytorch.untraced_calls import CallGuard
 
 
@@ -22,7 +23,13 @@ def backend(
     mode: str = "default",
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="tilewright")` calls. `docs/pytorch.md` lists the options."""
-    settings = read_options(options or {}, mode)
+    build = functools.partial(_compile, read_options(options or {}, mode))
+    return (
+        SavableGraph(build, module, example_inputs) if is_ahead_of_time() else build(module, example_inputs)
+    )
+
+
+def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
 
     def compile_forward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:

@@ -15,9 +15,8 @@ from torch._higher_order_ops.auto_functionalize import (
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tilewright.pytorch.dtypes import ELEMENTS
 from tilewright.pytorch.layouts import is_dense, memory_order
-from tilewright.pytorch.nodes import Kind, fake, is_write
+from tilewright.pytorch.nodes import Kind, fake, is_representable, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.symbols import SYMBOLIC, expression_of, symbols_of
@@ -64,11 +63,6 @@ class Out:
     shape: tuple[Extent, ...]
     order: tuple[int, ...]
     is_in_place: bool
-
-
-def is_representable(example: Any, device: Any) -> bool:
-    is_plain = isinstance(example, torch.Tensor) and example.layout == torch.strided and not example.is_nested
-    return is_plain and example.dtype in ELEMENTS and example.device == device and not example.is_neg()
 
 
 def _picks(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:

@@ -10,6 +10,7 @@ from typing import Any
 from torch.fx import GraphModule, Node
 
 import tilewright
+from tilewright import artifacts
 from tilewright.pytorch.assembly import Assembly
 from tilewright.pytorch.bodies import compiled_bodies
 from tilewright.pytorch.dump import dump
@@ -19,6 +20,7 @@ from tilewright.pytorch.options import Options
 from tilewright.pytorch.padding import pad_products
 from tilewright.pytorch.plan import Plan
 from tilewright.pytorch.progress import progress_bar, wait_showing
+from tilewright.pytorch.saving import note_files
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.updates import update_in_place, writes_to_inputs
 
@@ -65,6 +67,7 @@ def _compile_programs(
     keys = {unit: unit.key() for unit in units}
     distinct = {key: unit for unit, key in reversed(keys.items())}
     futures: dict[Hashable, Future[tilewright.Program]] = {}
+    files: dict[str, bytes] = {}
     stem, parts = f"graph{next(_graph_numbers)}", itertools.count()
     steps = sum(1 + len(getattr(unit, "steps", ())) for unit in distinct.values())
     settings: dict[str, Any] = {
@@ -88,6 +91,12 @@ def _compile_programs(
             for name, dumped in dumps.items() if options.dump is not None else ():
                 dump(dumped, Path(options.dump or "", f"{stem}_{name}.mlir"))
             target = "cuda" if unit.device.type == "cuda" else options.cpu
-            futures[key] = pool.submit(tilewright.compile, module, target, library=library, **settings)
+            futures[key] = pool.submit(_compile, files, module, target, library=library, **settings)
         wait_showing(bar, futures.values())
+    note_files(files)
     return {unit: futures[key].result() for unit, key in keys.items()}
+
+
+def _compile(files: dict[str, bytes], *arguments: Any, **options: Any) -> tilewright.Program:
+    with artifacts.collecting(files):
+        return tilewright.compile(*arguments, **options)

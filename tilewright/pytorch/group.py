@@ -1,9 +1,10 @@
 """A run of segments and library calls that becomes one program."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
+import torch
 from torch.fx import Node
 
 from tilewright import Library
@@ -13,6 +14,7 @@ from tilewright.pytorch.dtypes import ELEMENTS
 from tilewright.pytorch.layouts import is_dense, memory_order
 from tilewright.pytorch.native_routines import NativeBody, fills_outs, has_native_routine, native_source
 from tilewright.pytorch.nodes import fake, has_own_product
+from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.python_routines import PythonRoutine, is_replayable, vendor_settings
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.signature import Signature, declared_layout
@@ -41,13 +43,14 @@ class Group:
                 self.donations[homes.get(holder, holder)] = update
 
     def loose_symbols(self) -> list[Any]:
-        sizes = {expression_of(size) for node in self.inputs for size in fake(node).shape}
+        sizes = {expression_of(size) for x in map(fake, self.inputs) for size in getattr(x, "shape", [x])}
         return sorted(self._symbols - sizes, key=str)
 
     @property
     def packed(self) -> set[Node]:
         """What it holds with the axes in memory order. For an input, that fixes strides which vary."""
-        varying = (x for x in self.inputs if None in (declared_layout(fake(x), False)[1] or ()))
+        tensors = (x for x in self.inputs if isinstance(fake(x), torch.Tensor))
+        varying = (x for x in tensors if None in (declared_layout(fake(x), False)[1] or ()))
         return {
             *self.computed,
             *self.donations,
@@ -83,14 +86,18 @@ class GroupModule:
         self._native: dict[str, str] = {}
         self._replayable: set[str] = set()
 
-    def build(self) -> Iterator[None]:
-        """Yields after each step. Then there are `module` and `library`."""
+    def build(
+        self, names: Mapping[Node, str] | None = None, require: Callable[[Signature], None] | None = None
+    ) -> Iterator[None]:
+        """Yields after each step. Then there are `module` and `library`. `require` adds checks on sizes."""
         group, f = self._group, Function()
         numbers = {node: number for number, node in enumerate(group.outputs)}
         donated = {holder: numbers[result] for holder, result in group.donations.items()}
         signature = Signature(
-            f, group.inputs, self._packed, donated, group.loose_symbols(), needs_tensor=True
+            f, group.inputs, self._packed, donated, group.loose_symbols(), names is None, names
         )
+        if require is not None:
+            require(signature)
         for step in group.steps:
             results = self._call(step, signature) if isinstance(step, Call) else self._run(step, signature)
             signature.tensors.update(zip(step.outputs, results, strict=True))
@@ -137,7 +144,7 @@ class GroupModule:
         if key not in self._names:
             op = call.op if hasattr(call.op, "overloadpacket") else call.arguments[0]
             stem = re.sub(r"^[^A-Za-z]+|\W", "", op.overloadpacket.__name__, flags=re.ASCII) or "op"
-            name = self._names[key] = f"{stem}_{len(self._names)}"
+            name = self._names[key] = f"{'' if is_vendor(op) else 'eager_'}{stem}_{len(self._names)}"
             self._functions[name] = PythonRoutine(call)
             if self._group.device.type == "cpu" and has_native_routine(call):
                 self._native[name] = NativeBody(call, layouts).text

@@ -34,6 +34,28 @@ def grouped(plan: Plan) -> list[Step]:
     return grouping.steps
 
 
+def as_call(plan: Plan, node: Node) -> Call | None:
+    values = tree_leaves([fake(node), *map(fake, node.all_input_nodes)])
+    devices = [value.device for value in values if isinstance(value, torch.Tensor)]
+    if not _computes(plan, node) or not devices or devices[0].type not in ("cpu", "cuda"):
+        return None
+    call = Call(node, plan.kinds, devices[0])
+    if not call.can_be_described() or not call.symbols() <= plan.symbols.keys():
+        return None
+    return None if _tell(plan, call.symbols(), {node, *call.outputs}) else call
+
+
+def _computes(plan: Plan, node: Node) -> bool:
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    is_check = is_op and node.target.overloadpacket is torch.ops.aten._assert_async
+    return plan.kinds[node] is Kind.EAGER or is_check or (is_op and is_vendor(node.target))
+
+
+def _tell(plan: Plan, symbols: Iterable[object], nodes: Collection[Node]) -> bool:
+    """Whether the value of one of the symbols is known only from those nodes."""
+    return not plan.sources(plan.symbols[symbol][0] for symbol in symbols).isdisjoint(nodes)
+
+
 class _Grouping:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -41,7 +63,7 @@ class _Grouping:
         self._open: Group | None = None
 
     def place(self, step: Node | Segment) -> None:
-        member = step if isinstance(step, Segment) else self._as_call(step)
+        member = step if isinstance(step, Segment) else as_call(self._plan, step)
         if member is not None:
             if self._open is not None and not self._continues(self._open, member):
                 self._close()
@@ -61,32 +83,18 @@ class _Grouping:
         else:
             self.steps += [step.node if isinstance(step, Call) else step for step in group.steps]
 
-    def _as_call(self, node: Node) -> Call | None:
-        values = tree_leaves([fake(node), *map(fake, node.all_input_nodes)])
-        devices = [value.device for value in values if isinstance(value, torch.Tensor)]
-        if not self._computes(node) or not devices or devices[0].type not in ("cpu", "cuda"):
-            return None
-        call = Call(node, self._plan.kinds, devices[0])
-        if not call.can_be_described() or not call.symbols() <= self._plan.symbols.keys():
-            return None
-        return None if self._tell(call.symbols(), {node, *call.outputs}) else call
-
-    def _computes(self, node: Node) -> bool:
-        is_op = isinstance(node.target, torch._ops.OpOverload)
-        is_check = is_op and node.target.overloadpacket is torch.ops.aten._assert_async
-        return self._plan.kinds[node] is Kind.EAGER or is_check or (is_op and is_vendor(node.target))
-
     def _continues(self, group: Group, step: Segment | Call) -> bool:
-        if group.device != step.device or self._tell(step.symbols(), group.computed):
+        if group.device != step.device or _tell(self._plan, step.symbols(), group.computed):
             return False
         return isinstance(step, Segment) or step.fits(group.computed)
 
-    def _tell(self, symbols: Iterable[object], nodes: Collection[Node]) -> bool:
-        """Whether the value of one of the symbols is known only from those nodes."""
-        return not self._plan.sources(self._plan.symbols[symbol][0] for symbol in symbols).isdisjoint(nodes)
-
     def _can_precede(self, group: Group, node: Node) -> bool:
         """For views of inputs, checks on sizes and the like."""
-        if node.op != "call_function" or self._computes(node) or is_write(node) or runs_bodies(node.target):
+        if (
+            node.op != "call_function"
+            or _computes(self._plan, node)
+            or is_write(node)
+            or runs_bodies(node.target)
+        ):
             return False
         return self._plan.sources(node.all_input_nodes).isdisjoint(group.computed)

@@ -126,8 +126,12 @@ def _has_lowering(node: Node, symbols: Mapping[Any, Any] | None) -> bool:
 def _is_supported(leaf: Any, device: Any) -> bool:
     if not isinstance(leaf, torch.Tensor):
         return not isinstance(leaf, complex)
-    is_here = leaf.device == device or (leaf.dim() == 0 and leaf.device.type == "cpu")
-    return is_here and leaf.dtype in ELEMENTS and leaf.layout == torch.strided and not leaf.is_nested
+    return is_representable(leaf, leaf.device if leaf.dim() == 0 and leaf.device.type == "cpu" else device)
+
+
+def is_representable(example: Any, device: Any) -> bool:
+    is_plain = isinstance(example, torch.Tensor) and example.layout == torch.strided and not example.is_nested
+    return is_plain and example.dtype in ELEMENTS and example.device == device
 
 
 def _addresses_unknown_storage(node: Node, kinds: Mapping[Node, Kind]) -> bool:

@@ -18,7 +18,7 @@ from tilewright.pytorch.symbols import expression_of, is_symbol
 
 
 class Plan:
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, options: Options, reports: bool = True) -> None:
         self.kinds: dict[Node, Kind] = {}
         self.symbols: dict[Any, tuple[Node, int | None]] = {}
         """For each symbol, the node that is it or the axis of a tensor that has it."""
@@ -31,7 +31,7 @@ class Plan:
         """For a cast of weights and for its views, the cast, which goes where its product does."""
         for node in graph.nodes:
             self.kinds[node] = classify(node, self.kinds, self.symbols, options)
-            if self.kinds[node] is Kind.EAGER:
+            if self.kinds[node] is Kind.EAGER and reports:
                 report_eager_op(node, options.strict)
             self._place(node)
         self._mark_outputs()

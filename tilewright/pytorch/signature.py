@@ -40,32 +40,48 @@ class Signature:
         donated: Mapping[Node, int],
         loose_symbols: Iterable[Any],
         needs_tensor: bool,
+        names: Mapping[Node, str] | None = None,
     ) -> None:
-        self.f = f
+        self.f, self._names = f, names or {}
         self._symbols: dict[Any, Scalar] = {}
         self._sizes: dict[Any, Size] = {}
-        self.tensors = {
-            node: self._argument(fake(node), node in packed, donated.get(node)) for node in inputs
-        }
+        self.tensors: dict[Node, Any] = {}
+        for node in inputs:
+            if is_symbol(example := fake(node)):
+                self.tensors[node] = self._symbols[expression_of(example)] = f.integer(
+                    None, self._names.get(node)
+                )
+            else:
+                self.tensors[node] = self._argument(node, node in packed, donated.get(node))
         if needs_tensor and not self.tensors:
             f.tensor("i8", [0])
         for symbol in loose_symbols:
             self._symbols[symbol] = f.integer(least=0 if symbol.is_nonnegative else None)
         for node, tensor in self.tensors.items():
+            if not isinstance(tensor, Tensor):
+                continue
             layout = self.result(fake(node))
             shape = layout.physical(layout.shape) if node in packed else layout.shape
             for expected, actual in zip(shape, tensor.shape, strict=True):
                 if isinstance(actual, Scalar) and actual is not expected:
-                    f.require(actual == expected, "an input does not have the shape that was traced")
+                    f.require(
+                        actual == expected, f"{self._name(node)} does not have the shape that was traced"
+                    )
 
-    def _argument(self, example: Any, is_packed: bool, donated: int | None) -> Tensor:
-        tensor = self.f.tensor(ELEMENTS[example.dtype], *declared_layout(example, is_packed), donated)
+    def _name(self, node: Node) -> str:
+        return self._names.get(node, "an input")
+
+    def _argument(self, node: Node, is_packed: bool, donated: int | None) -> Tensor:
+        example = fake(node)
+        tensor = self.f.tensor(
+            ELEMENTS[example.dtype], *declared_layout(example, is_packed), donated, self._names.get(node)
+        )
         order = memory_order(example) if is_packed else range(example.dim())
         for size, actual in zip((example.shape[axis] for axis in order), tensor.shape, strict=True):
             if isinstance(actual, Scalar) and is_symbol(size):
                 self._symbols.setdefault(expression_of(size), actual)
             if isinstance(actual, Scalar) and statically_known_true(size >= 1):
-                self.f.require(actual >= 1, "an input is empty, and was not when it was traced")
+                self.f.require(actual >= 1, f"{self._name(node)} is empty, and was not when it was traced")
         return tensor
 
     def result(self, example: Any) -> Result:

@@ -12,6 +12,7 @@ import stat
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from tilewright.errors import Error
@@ -128,8 +129,27 @@ def file_holding(data: bytes, suffix: str) -> Path:
     return next((path for path in _find(name) if _has_contents(path, data)), None) or _write(name, data)
 
 
+_collected: ContextVar[dict[str, bytes] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collecting(files: dict[str, bytes]) -> Iterator[None]:
+    """Adds to `files` the emitted source and the machine code that this thread makes or uses meanwhile."""
+    token = _collected.set(files)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
+def _note(name: str, data: bytes) -> None:
+    if (files := _collected.get()) is not None and name.endswith((".translation", ".so")):
+        files[name] = data
+
+
 def write_sealed(name: str, data: bytes) -> Path:
     """Writes `data` and then its checksum, which a shared object's loader ignores."""
+    _note(name, data)
     return _write(name, data + key_of(name, data).encode())
 
 
@@ -140,6 +160,7 @@ def read_sealed(name: str) -> tuple[Path, bytes] | None:
             contents = path.read_bytes()
             data, seal = contents[:-_SEAL_LENGTH], contents[-_SEAL_LENGTH:]
             if seal == key_of(name, data).encode():
+                _note(name, data)
                 return path, data
     return None
 

@@ -14,7 +14,7 @@ from tilewright.tools.explain.kernels import describe_kernels
 from tilewright.tools.explain.page import render
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs
-from tilewright.tools.source_files import read_module
+from tilewright.tools.source_files import read_source
 
 
 def explain(options: argparse.Namespace) -> None:
@@ -23,9 +23,10 @@ def explain(options: argparse.Namespace) -> None:
     for plugin in options.load_plugin:
         extensions.load_file(plugin)
     passes = _passes(options, extensions)
-    module = read_module(options.file, extensions.context())
+    source = read_source(options.file)
+    module = source.parse(extensions.context())
     isolate_entry(module, choose_entry(module, options.entry))
-    inputs = inputs_for(module, options.inputs)
+    inputs = inputs_for(module, options.inputs, source.model)
     history = record_history(module, passes, extensions.context())
     kernels = describe_kernels(history, inputs) if history.failure is None else None
     page = render(options.file, history, kernels)

@@ -1,6 +1,7 @@
 """Runs the passes, and keeps what each one did and said."""
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -47,11 +48,18 @@ class Origin:
     """The location objects of its ops. Passes hand these on, so their identity tells where each op went."""
 
 
+class LibraryUse(NamedTuple):
+    routine: str
+    location: Location | None
+    has_own: bool
+
+
 @dataclass
 class History:
     module: ModuleOp
     passes: list[ModulePass]
     stages: list[Stage]
+    library_calls: Counter[LibraryUse]
     origins: list[Origin] | None = None
     last_tix: ModuleOp | None = None
     """The module when it last had `tix` kernels, whose loops tell how often each access runs."""
@@ -67,7 +75,9 @@ def kernels_of(function: FuncOp) -> list[Operation]:
 def record_history(module: ModuleOp, passes: Sequence[ModulePass], context: Context) -> History:
     # Each layer has its own lines in the source and its own time, so none is shared.
     steps = [Inline(layers=True) if isinstance(step, ShareLayers) else step for step in expand_passes(passes)]
-    history = History(module, steps, [Stage("input", print_module(module))])
+    calls = (op for op in module.walk() if isinstance(op, tix.LibraryOp))
+    uses = Counter(LibraryUse(op.routine.data, location_of(op), op.own is not None) for op in calls)
+    history = History(module, steps, [Stage("input", print_module(module))], uses)
     names = {location_of(op): op.name for op in module.walk(region_first=True) if op.results}
     _note_stage(history, names)
     for pass_ in history.passes:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.checking.emitted_code import LANGUAGES, language_of, venue_of
@@ -14,7 +14,7 @@ from tilewright.checking.inputs import Recipe, generate_inputs
 from tilewright.checking.sizes import Proportions
 from tilewright.diagnostics import Note, location_of
 from tilewright.dialects.common.control import Control
-from tilewright.dialects.common.scalar import function_of
+from tilewright.dialects.common.scalar import function_of, index
 from tilewright.dtypes import Array
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry
@@ -32,6 +32,8 @@ class Kernel:
     origins: list[Origin]
     feeders: list[int]
     """The kernels whose results it reads from memory."""
+    is_copy: bool
+    """Whether it only moves elements."""
     source: str | None = None
     traffic: Traffic | None = None
     seconds: float | None = None
@@ -56,7 +58,12 @@ def describe_kernels(history: History, inputs: Sequence[Array] | None) -> Kernel
     plain = history.last_tix
     if plain is None or len(kernels_of(choose_entry(plain, None))) != len(ops):
         plain = module
-    pairs = zip(_origins(ops, history.origins or []), _feeders(plain), strict=True)
+    pairs = zip(
+        _origins(ops, history.origins or []),
+        _feeders(plain),
+        map(_is_copy, kernels_of(choose_entry(plain, None))),
+        strict=True,
+    )
     result = Kernels([Kernel(*pair) for pair in pairs], _slow_lanes(ops))
     emitted = _emit(module, ops, result)
     if any(isinstance(op, Control) for op in choose_entry(module, None).body.block.ops):
@@ -99,6 +106,14 @@ def _origins(ops: Sequence[Operation], origins: Sequence[Origin]) -> list[list[O
             number for reader in origin.readers for number in homes.get(id(reader), ())
         }
     return [[origin for origin in origins if number in homes[id(origin)]] for number in range(len(ops))]
+
+
+def _is_copy(kernel: Operation) -> bool:
+    ops = list(kernel.walk())
+    computed = (
+        op.results[0].type for op in ops if function_of(op) and op.operand_types[-1] not in (index, i1)
+    )
+    return any(op.name == "tix.load" for op in ops) and next(computed, None) is None
 
 
 def _feeders(module: ModuleOp) -> list[list[int]]:

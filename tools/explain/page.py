@@ -43,6 +43,7 @@ def render(filename: str, history: History, kernels: Kernels | None) -> str:
         function=None if history.failure else choose_entry(history.module, None).sym_name.data,
         failure=history.failure,
         program=kernels,
+        library_calls=history.library_calls,
         picture=lay_out(history.origins or [], kernels.kernels) if kernels else None,
         remarks=sorted(dict.fromkeys(remarks), key=_by_place),
         listings=[_listing(old, new) for old, new in zip([stages[0], *stages], stages, strict=False)],

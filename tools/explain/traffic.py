@@ -38,7 +38,13 @@ def host_values(module: ModuleOp, arguments: Sequence[Array]) -> dict[SSAValue, 
         values.update(machine.values if op is ordered[-1] else {})
         return operands[len(operands) - len(op.results) :]
 
-    evaluate(module, function, arguments, Variant(), lambda op, handler: skip if op in kernels else handler)
+    evaluate(
+        module,
+        function,
+        arguments,
+        Variant(),
+        lambda op, handler: skip if op in kernels or isinstance(op, tix.LibraryOp) else handler,
+    )
     return values
 
 

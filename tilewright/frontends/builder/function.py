@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building import merges
@@ -77,10 +77,12 @@ class Function:
         shape: Sequence[Size | None],
         strides: Sequence[int | None] | None = None,
         donated: int | None = None,
+        name: str | None = None,
     ) -> Tensor:
         """Adds an argument. `None` is a size or stride known only at run time; a Scalar size is checked.
 
         `donated` is the number of a result that a call leaves in this argument, in place of its contents.
+        `name` is what the IR calls it, if it can.
         """
         site = self._site
         host = site.outside_kernels("tensor")
@@ -92,7 +94,7 @@ class Function:
             raise site.error("expected a donated argument to be row-major, and to name a result of its own")
         static = [size if isinstance(size, int) else None for size in shape]
         type_ = tensor_type(site.element_type(dtype), static, tuple(strides) if strides else None)
-        argument = site.entry.insert_arg(type_, len(site.entry.args))
+        argument = self._add_argument(type_, name)
         if donated is not None:
             self._donations[argument.index] = donated
         for axis, size in enumerate(shape):
@@ -101,10 +103,10 @@ class Function:
                 host.require_equal(host.sizes(argument)[axis], expression_of(site, size), message)
         return Tensor(site, argument)
 
-    def integer(self, least: int | None = 0) -> Scalar:
+    def integer(self, least: int | None = 0, name: str | None = None) -> Scalar:
         """Adds an argument of type `index`, such as a size. It is checked to be at least `least`."""
         site = self._site
-        host, argument = site.outside_kernels("integer"), site.entry.insert_arg(index, len(site.entry.args))
+        host, argument = site.outside_kernels("integer"), self._add_argument(index, name)
         if least is not None:
             message = f"argument {argument.index} is less than {least}"
             host.require_nonnegative(site.analysis.expr(argument) - least, message)
@@ -297,6 +299,12 @@ class Function:
         site.op.function_type = FunctionType.from_lists(site.entry.arg_types, site.end.operand_types)
         site.is_finished = True
         return ModuleOp([site.op, *self._calls.functions])
+
+    def _add_argument(self, type_: Attribute, name: str | None) -> BlockArgument:
+        argument = self._site.entry.insert_arg(type_, len(self._site.entry.args))
+        if name is not None and name.isascii() and name.isidentifier():
+            argument.name_hint = name
+        return argument
 
     def _copy(self, tensor: Tensor) -> Tensor:
         return self.compute(tensor.shape, lambda *at: tensor[at])
