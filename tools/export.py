@@ -91,7 +91,8 @@ def _stored(model: Interface, elements: list[str]) -> tuple[bytes, list[Weight]]
         raise Error(f"exporting weights needs safetensors ({error}); install tilewright[torch]") from None
     # Tied weights become copies, since the format lets no two share their bytes.
     tensors = {name: x.detach().cpu().contiguous().clone() for name, x in model.weights.items()}
-    parts: dict[str, Any] = dict(safetensors.deserialize(safetensors.torch.save(tensors)))
+    deserialize: Any = safetensors.deserialize
+    parts = dict(deserialize(safetensors.torch.save(tensors)))
     metadata = {f"adler32:{name}": str(zlib.adler32(part["data"])) for name, part in parts.items()}
     weights = [
         Weight(name, parts[name]["dtype"], tuple(x.shape), x.nbytes, element)

@@ -116,6 +116,24 @@ def test_results_are_the_callers_while_inputs_move(device, replays, no_grad):
     assert len(replays) >= 8 or device == "cpu"
 
 
+@needs_gpu
+def test_training_replays_graphs_that_fill_the_callers_results(replays):
+    ours = Model().cuda()
+    theirs = copy.deepcopy(ours)
+    for model, run in ((ours, strict(ours, products="vendor")), (theirs, theirs)):
+        torch.manual_seed(0)
+        optimizer, model.losses = torch.optim.SGD(model.parameters(), 0.05), []
+        for step in range(16):
+            # Two passes are alive at once, so neither may overwrite what the other has saved.
+            loss = sum(run(sample("cuda", 300)).square().mean() for _ in range(1 + step % 2))
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            model.losses.append(loss.item())
+    close((ours.losses, ours.state_dict()), (theirs.losses, theirs.state_dict()))
+    assert len(replays) > 16
+
+
 def through_numpy(model):
     for parameter in model.parameters():
         parameter.detach().numpy()[...] *= 0.5

@@ -31,6 +31,7 @@ check(torch.compile(model, backend="tilewright", dynamic=True), 7)""",
     ),
     "aot_compile": (
         """x, w = check(model, 5)
+torch._dynamo.config.enable_aot_compile = True
 torch._dynamo.mark_dynamic(x, 0)
 compiled = torch.compile(model, backend="tilewright", fullgraph=True).aot_compile(((x, w), {}))
 check(compiled, 3)

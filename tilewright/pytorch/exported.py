@@ -215,4 +215,4 @@ def _by_name(program: Any, leaves: Sequence[Any]) -> dict[str, Any]:
     """The arguments as the model's `forward` sees them."""
     positional, named = tree_unflatten(leaves, program.call_spec.in_spec)
     names = program.module_call_graph[0].signature.forward_arg_names or ()
-    return {"args": positional, "kwargs": named} | dict(zip(names, positional, strict=False)) | named
+    return {"args": positional, "kwargs": named, **dict(zip(names, positional, strict=False)), **named}

@@ -20,11 +20,14 @@ class PythonRoutine:
         self._outs, self._first_number = call.outs, len(call.read)
         # These bindings skip the search through the schema.
         self._op = _BINDINGS.get(call.op, call.op)
+        self._can_fill = call.op in _BINDINGS and len(call.outs) == 1 and call.outs[0].dtype.is_floating_point
         self._arguments = [self._getter(argument) for argument in call.arguments]
         self._keywords = {name: self._getter(value) for name, value in call.keywords.items()}
 
     def __call__(self, *operands: Any) -> list[Any]:
         keywords = {name: get(operands) for name, get in self._keywords.items()}
+        if self._can_fill and operands[-1] is not None:
+            return [self._op(*[get(operands) for get in self._arguments], **keywords, out=operands[-1])]
         returned = self._op(*[get(operands) for get in self._arguments], **keywords)
         outs = zip(self._outs, operands[len(operands) - len(self._outs) :], strict=True)
         return [given if out.is_in_place else _packed(returned, out) for out, given in outs]

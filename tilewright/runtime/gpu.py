@@ -136,12 +136,19 @@ class _Program:
             used_devices.add(index)
             self._fit_devices.add(index)
         device = self._torch.device("cuda", index)
-        run: Launch = functools.partial(self._launch, device)
+        run: Callable[..., Any] = functools.partial(self._launch, device)
         if self._can_replay:
-            run = Replay(run, self.entry, self._library, self._launches, self._torch, index)
+            run = Replay(
+                run,
+                self.entry,
+                self._library if self._emitted.library_calls else None,
+                self._launches,
+                self._torch,
+                index,
+            )
         return functools.partial(self._run, run, index)
 
-    def _launch(self, device: Any, values: Sequence[Any]) -> Any:
+    def _launch(self, device: Any, values: Sequence[Any], results: Sequence[Any] | None = None) -> Any:
         calls = self._emitted.library_calls
         if self._compiles_ahead:
             from tilewright.runtime.triton_kernels import compile_ahead
@@ -156,7 +163,9 @@ class _Program:
             routines = (python_routine(self._library, call, TorchKind(device)) for call in calls)
             self._routines[device] = list(map(self._launches.counting, routines))
         arguments = values if isinstance(values, Handed) else list(values)
-        return self._launcher(arguments, self._routines[device], device=device, **self._options)
+        return self._launcher(
+            arguments, self._routines[device], results=results, device=device, **self._options
+        )
 
     def _run(self, run: Launch, index: int, values: Sequence[Any]) -> Sequence[Any]:
         if self._flags is not None and self._flags.bytes != self._flags.clear:

@@ -14,7 +14,7 @@ from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.layouts import row_major
 
 Routine = Callable[..., list[Any]]
-"""Takes a call's operands, with a shape for each out that is asked for, and gives those outs."""
+"""Takes a call's operands, where a shape may stand for an out that is asked for, and gives those outs."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,11 @@ def python_routine(library: Library | None, call: LibraryCall, kind: ArrayKind) 
     if call.routine == ALLOCATE:
         return lambda shape: [kind.allocator(shape, call.outs[0].spec.dtype)()]
     function, count = function_for(library, call), len(call.arguments)
-    asked, elements = [out.is_asked_for for out in call.outs], [out.spec.dtype for out in call.outs]
-    blanks = [None] * len(asked) if all(asked) else None
 
     def routine(*operands: Any) -> list[Any]:
         outs = operands[count:]
         try:
-            shown = blanks or [None if is_asked else out for is_asked, out in zip(asked, outs, strict=True)]
-            returned = function(*operands[:count], *shown)
+            returned = function(*operands[:count], *[None if type(out) is tuple else out for out in outs])
         except Exception as error:
             error.add_note(f"{call.location or 'tilewright'}: in the library call {call.routine}")
             raise
@@ -50,18 +47,19 @@ def python_routine(library: Library | None, call: LibraryCall, kind: ArrayKind) 
         if len(results) != len(outs):
             raise Error(f"{call.routine} has {len(outs)} outs, but returned {len(results)}", call.location)
         given: list[Any] = []
-        for number, result in enumerate(results):
-            if not asked[number]:
-                if result is not outs[number]:
-                    kind.assign(outs[number], _checked(call, number, kind, result, outs[number].shape))
-            elif kind.is_row_major(result, outs[number], elements[number]) and not kind.shares_memory(
+        for number, (result, out, operand) in enumerate(zip(results, outs, call.outs, strict=True)):
+            element = operand.spec.dtype
+            if type(out) is not tuple:
+                if result is not out:
+                    kind.assign(out, _checked(call, number, kind, result, out.shape))
+                result = out
+            # The program goes on to overwrite its own buffers, so it adopts no part of them.
+            elif not kind.is_row_major(result, out, element) or kind.shares_memory(
                 result, (*operands, *given)
             ):
+                result = kind.copy(_checked(call, number, kind, result, out), element, row_major(out))
+            if operand.is_asked_for:
                 given.append(result)
-            else:
-                # The program goes on to overwrite its own buffers.
-                result = _checked(call, number, kind, result, outs[number])
-                given.append(kind.copy(result, elements[number], row_major(result.shape)))
         return given
 
     return routine

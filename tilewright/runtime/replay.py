@@ -1,9 +1,11 @@
 """Replaces the launches of a call by a CUDA graph, where that is faster and means the same.
 
 A graph is recorded for the addresses of its arguments, so it reads whatever lies there at each call. Small
-arguments that keep moving are copied to a fixed place instead. Results are always copied out.
+arguments that keep moving are copied to a fixed place instead, and small results are copied out.
+Large results count as arguments: each call allocates them, and a loop gets the same addresses again.
 """
 
+import functools
 import logging
 import os
 import threading
@@ -13,8 +15,7 @@ from typing import Any, NamedTuple
 from tilewright.emitted import Entry
 from tilewright.errors import Error
 from tilewright.runtime import cuda_graphs
-from tilewright.runtime.arrays import TorchKind
-from tilewright.runtime.dispatch import Launch
+from tilewright.runtime.layouts import row_major
 from tilewright.runtime.library import Library, Routine
 
 _FEWEST_LAUNCHES = 4
@@ -52,8 +53,8 @@ class _Recording(NamedTuple):
     lane: cuda_graphs.Lane
     staged: list[tuple[int, int, int]]
     """For each argument that moves: its place among the tensors, its fixed address and its bytes."""
-    results: list[tuple[Callable[[], Any], int, int]]
-    """For each new result: what allocates it, its address in the pool and its bytes."""
+    results: list[tuple[int, int]]
+    """For each result that is copied out: its address in the pool and its bytes."""
 
 
 def _memory_limit(torch: Any, device: int) -> int:
@@ -74,7 +75,7 @@ class Replay:
 
     def __init__(
         self,
-        direct: Launch,
+        direct: Callable[..., Sequence[Any]],
         entry: Entry,
         library: Library | None,
         launches: Launches,
@@ -93,6 +94,8 @@ class Replay:
         self._previous: Sequence[int] = ()
         self._moving: tuple[int, ...] = ()
         self._credit = _GRAPHS_PER_PLAN * _CALLS_PER_RECORDING
+        self._allocators: list[Callable[[], Any]] = []
+        self._fills_results = False
         self._spare_copies = self._spare_bytes = self._peak_bytes = 0
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Any]:
@@ -127,10 +130,19 @@ class Replay:
         launches, written = len(samples) - 1, samples[-1]["allocated"] - samples[0]["allocated"]
         self._peak_bytes = max(stats["current"] for stats in samples) - samples[0]["current"]
         new = [results[number] for number in self._entry.new_results]
-        self._spare_copies = launches // 2 - len(new)
-        self._spare_bytes = min(launches * _BYTES_PER_LAUNCH, _MOST_COPIED_BYTES) - sum(x.nbytes for x in new)
+        allocate, size = self._torch._C._dynamo.guards._empty_strided_cuda, sum(x.nbytes for x in new)
+        self._allocators = [
+            functools.partial(allocate, tuple(x.shape), row_major(x.shape), x.dtype) for x in new
+        ]
+        copies, copied = launches // 2, min(launches * _BYTES_PER_LAUNCH, _MOST_COPIED_BYTES)
+        self._fills_results = len(new) > copies or size > copied
+        self._spare_copies, self._spare_bytes = (
+            (copies, copied) if self._fills_results else (copies - len(new), copied - size)
+        )
         is_bound_by_host = launches >= _FEWEST_LAUNCHES and written < launches * _WORK_PER_LAUNCH
-        pays = is_bound_by_host and min(self._spare_copies, self._spare_bytes) >= 0
+        # Only the launcher of a program with a library takes its results, and then it needs all at its start.
+        can_fill = self._library is not None and size < limit
+        pays = is_bound_by_host and (can_fill or not self._fills_results)
         self._calls, self._is_off = 2, not pays or self._peak_bytes >= limit
         return results
 
@@ -142,27 +154,32 @@ class Replay:
 
     def _replay(self, values: Sequence[Any]) -> Sequence[Any]:
         address, stream = self._address, self._torch._C._cuda_getCurrentRawStream(self._device)
-        addresses = [address(values[number]) for number in self._tensors]
+        addresses, filled = [address(values[number]) for number in self._tensors], None
+        if self._fills_results:
+            filled = [allocate() for allocate in self._allocators]
+            addresses += map(address, filled)
         recording = self._recordings.get(self._key(addresses, stream, self._moving))
         self._credit = min(self._credit + 1, _GRAPHS_PER_PLAN * _CALLS_PER_RECORDING)
         if recording is None:
             with self._lock:
-                recording = self._after_miss(values, addresses, stream)
-        self._previous = addresses
+                recording = self._after_miss(values, filled, addresses, stream)
+        self._previous = addresses[: len(self._tensors)]
         if recording is None:
-            return self._direct(values)
-        results, lane = [allocate() for allocate, _, _ in recording.results], recording.lane
+            return self._direct(values, filled)
+        results, lane = filled or [allocate() for allocate in self._allocators], recording.lane
         with lane.lock:
             for place, target, size in recording.staged:
                 lane.copy(target, addresses[place], size)
             lane.launch(recording.graph)
-            for result, (_, source, size) in zip(results, recording.results, strict=True):
+            for result, (source, size) in zip(results, recording.results, strict=False):
                 lane.copy(address(result), source, size)
         for number, argument in self._in_place:
             results.insert(number, values[argument])
         return results
 
-    def _after_miss(self, values: Sequence[Any], addresses: Sequence[int], stream: int) -> _Recording | None:
+    def _after_miss(
+        self, values: Sequence[Any], filled: list[Any] | None, addresses: Sequence[int], stream: int
+    ) -> _Recording | None:
         self._learn_moves(values, addresses)
         key = self._key(addresses, stream, self._moving)
         # Libraries keep their plans for each thread, and may not make them while a stream records.
@@ -176,7 +193,7 @@ class Replay:
             return None
         self._credit -= _CALLS_PER_RECORDING
         try:
-            recording = self._record(values, cuda_graphs.lane_of(self._torch, self._device, stream))
+            recording = self._record(values, filled, cuda_graphs.lane_of(self._torch, self._device, stream))
         except Exception as error:
             # Nothing has run, so a fault of the call itself shows again in plain launches.
             _log.info(
@@ -203,17 +220,16 @@ class Replay:
             self._moving = *self._moving, *sizes
             self._recordings.clear()
 
-    def _record(self, values: Sequence[Any], lane: cuda_graphs.Lane) -> _Recording:
+    def _record(self, values: Sequence[Any], filled: list[Any] | None, lane: cuda_graphs.Lane) -> _Recording:
         def work() -> tuple[Any, Any]:
             fixed, staged = list(values), []
             for place in self._moving:
                 given = values[number := self._tensors[place]]
                 fixed[number] = given.new_empty_strided(given.shape, given.stride())
                 staged.append((place, fixed[number].data_ptr(), _reach(given)))
-            results = self._direct(tuple(fixed))
-            new = [(results[number], spec.dtype) for number, spec in self._entry.new_results.items()]
-            allocator = TorchKind(self._device).allocator
-            return staged, [(allocator(x.shape, dtype), x.data_ptr(), x.nbytes) for x, dtype in new]
+            results = self._direct(tuple(fixed), filled)
+            copied = [] if filled else [results[number] for number in self._entry.new_results]
+            return staged, [(result.data_ptr(), result.nbytes) for result in copied]
 
         graph, (staged, results) = lane.record(work, calls_libraries=self._library is not None)
         return _Recording(graph, lane, staged, results)

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.dialects.common.scalar import function_of, integer_of, is_float, type_name
 from tilewright.dialects.tile.types import Configuration
@@ -21,7 +22,7 @@ from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.kernel import print_kernel
 from tilewright.lowering.emit.triton.parameters import FAILED, TRAP, Parameter, parameters_of, to_word
 from tilewright.lowering.emit.triton.source import TritonSource, unsupported
-from tilewright.passes.analysis.walks import ops_in
+from tilewright.passes.analysis.walks import ops_in, terminator
 
 # Passes place every FMA, and libdevice must keep subnormal numbers.
 _OPTIONS = ("enable_fp_fusion=False", "enable_reflect_ftz=False")
@@ -44,6 +45,7 @@ class LauncherPrinter(HostPrinter):
         self._frees = any(isinstance(op, tix.FreeOp) for op in self.ops)
         self._unfilled: set[SSAValue] = set()
         """The adopted buffers that no call has given yet. Until then, their variables hold their shapes."""
+        self._results = [value for value in terminator(self.body).operands if not is_donated(value)]
         self._library = source.library
         self._library.enter(function)
         self._needed = {parameter.value for parameter in parameters}
@@ -57,7 +59,12 @@ class LauncherPrinter(HostPrinter):
         return ["arguments", "library"] if self._has_library else arguments
 
     def options(self) -> list[str]:
-        return [*[f"{FAILED}=None"] * self._has_checks, 'device="cuda"']
+        """With a library, the caller may give the memory of the new results."""
+        return [
+            *["results=None"] * self._has_library,
+            *[f"{FAILED}=None"] * self._has_checks,
+            'device="cuda"',
+        ]
 
     def print_body(self) -> None:
         if self._has_library and self.body.args:
@@ -88,12 +95,15 @@ class LauncherPrinter(HostPrinter):
             super().print_op(op)
 
     def print_alloc(self, op: tix.AllocOp, shape: str) -> None:
+        head = f"{self.declare(op.result)} = "
+        if self._has_library and op.result in self._results:
+            head += f"results[{self._results.index(op.result)}] if results else "
         if op.is_adopted:
             self._unfilled.add(op.result)
-            self.out.line(f"{self.declare(op.result)} = {shape}")
+            self.out.line(head + shape)
             return
         arguments = [shape, f"dtype={_torch_type(op.result.type)}", "device=device"]
-        self.out.call(f"{self.declare(op.result)} = torch.empty", arguments)
+        self.out.call(f"{head}torch.empty", arguments)
 
     def _print_library_call(self, op: tix.LibraryOp) -> None:
         asked_for = [out for out in op.destinations if out in self._unfilled]
