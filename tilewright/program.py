@@ -1,8 +1,10 @@
 """`tilewright.compile` and the programs that it returns."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +15,7 @@ from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.model_programs import ModelCall
 from tilewright.models import Interface, as_model
-from tilewright.runtime import cache
+from tilewright.runtime import cache, fast_calls, toolchain
 from tilewright.runtime.copying import Rebuildable
 from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.determinism import SwitchedExecutable
@@ -22,6 +24,7 @@ from tilewright.runtime.gpu_failures import OnFailure
 from tilewright.runtime.gpu_failures import synchronize as wait_for_gpu
 from tilewright.runtime.jax_calls import is_jax_array, raise_pending
 from tilewright.runtime.library import Library
+from tilewright.targets.cpu import Cpu
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import is_known, target_named, target_names
 from tilewright.targets.tpu import Tpu
@@ -152,6 +155,15 @@ class Loader:
     on_failure: OnFailure
     library: Library | None = None
 
+    def prepare(self, request: Request) -> None:
+        """Builds what does not depend on the emitted code. Loading does so again, and tells what fails."""
+        with suppress(Error):
+            if isinstance(target := target_named(request.target), Cpu):
+                toolchain.prepare(target.isa.name, self.emulate)
+            if isinstance(target, Cpu) and self.library is not None and self.library.cpp:
+                toolchain.build(self.library.cpp, "scalar")
+            fast_calls.build()
+
     def __call__(self, translation: Translation) -> Executable:
         emitted, entry = translation.emitted, translation.entry
         if emitted.language == "cpp":
@@ -184,7 +196,10 @@ def _program(request: Request, load: Loader, tuner: "Tuner | None") -> Program:
 def _build(request: Request, load: Loader, tuner: "Tuner | None") -> tuple[Translation, Executable]:
     executable: Executable
     if tuner is None:
-        translation = translate(request)
+        # Only a model takes long enough to lower.
+        translation = translate(
+            request, functools.partial(load.prepare, request) if request.has_library else None
+        )
         executable = load(translation)
     else:
         from tilewright.tuning.tuner import TunedExecutable

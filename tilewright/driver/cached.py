@@ -1,6 +1,8 @@
 """Answers a request from the cache. Only a miss imports the compiler, and with it xDSL."""
 
 import json
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +10,7 @@ from tilewright.driver.translation import Request, Translation, TunableKernel
 from tilewright.emitted import Emitted, Entry, Failure, LibraryCall, Need, Operand, ValueSpec
 from tilewright.errors import Location
 from tilewright.runtime import cache
+from tilewright.runtime.toolchain import meanwhile
 
 
 def survey(request: Request) -> list[TunableKernel]:
@@ -31,14 +34,15 @@ def survey(request: Request) -> list[TunableKernel]:
     return kernels
 
 
-def translate(request: Request) -> Translation:
-    """Lowers and emits, unless the cache has the answer. Only a miss imports xDSL."""
+def translate(request: Request, also: Callable[[], None] | None = None) -> Translation:
+    """Lowers and emits, unless the cache has the answer. Only a miss imports xDSL, and runs `also`."""
     name = f"{request.key()}.translation"
     if (found := cache.read_sealed(name)) is not None:
         return _decode(json.loads(found[1]))
     from tilewright.driver.compiler import lower_and_emit
 
-    translation = lower_and_emit(request)
+    with nullcontext() if also is None else meanwhile(also):
+        translation = lower_and_emit(request)
     cache.write_sealed(name, json.dumps(asdict(translation)).encode())
     return translation
 

@@ -78,29 +78,38 @@ def build(source: str, isa: str, emulate: bool = False, also: Callable[[], None]
     `also` is called too: in another thread, if the compiler has to run.
     """
     compiler, text = find_compiler(), source.encode("utf-8", "surrogatepass")
-    threaded = _has_openmp(compiler)
-    flags = [*_FLAGS, *(["-fopenmp"] if threaded else [])]
-    headers = []
-    if emulate and isa != "scalar":
-        flags += ["-I", str(EMULATION_HEADERS)]
-        headers = [path.read_bytes() for path in sorted(EMULATION_HEADERS.rglob("*.h"))]
-    else:
-        flags += ISAS[isa].flags
-    setting = cache.key_of(compiler.identity, *flags, *headers)
+    flags, setting = _settings(compiler, isa, emulate)
     name = f"{cache.key_of(setting, text)}.so"
     if (found := cache.read_sealed(name)) is not None:
         path = found[0]
         also()
     else:
-        with _meanwhile(also):
+        with meanwhile(also):
             path = cache.write_sealed(name, _link(compiler, flags, setting, text))
-    if not threaded:
+    if "-fopenmp" not in flags:
         warnings.warn(f"'{compiler}' has no OpenMP, so kernels run on one thread", stacklevel=2)
     return path
 
 
+def _settings(compiler: Compiler, isa: str, emulate: bool) -> tuple[list[str], str]:
+    """The flags, and a key for all that the output depends on besides the source."""
+    flags, headers = [*_FLAGS, *(["-fopenmp"] if _has_openmp(compiler) else [])], []
+    if emulate and isa != "scalar":
+        flags += ["-I", str(EMULATION_HEADERS)]
+        headers = [path.read_bytes() for path in sorted(EMULATION_HEADERS.rglob("*.h"))]
+    else:
+        flags += ISAS[isa].flags
+    return flags, cache.key_of(compiler.identity, *flags, *headers)
+
+
+def prepare(isa: str, emulate: bool) -> None:
+    """Does the part of `build` that needs no source."""
+    if ISAS[isa].bits:
+        _precompiled_intrinsics(compiler := find_compiler(), *_settings(compiler, isa, emulate))
+
+
 @contextmanager
-def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
+def meanwhile(work: Callable[[], None]) -> Iterator[None]:
     """A `ThreadPoolExecutor` would refuse the work once the main thread has ended."""
     errors: list[Exception] = []
 
