@@ -170,6 +170,10 @@ class LibraryOp(Invocation):
         )
         is_outermost = isinstance(self.parent_op(), FuncOp)
         require(is_outermost or self.retains is None, "expected no loop or branch around a call that retains")
+        # Such a value lies in one of several buffers, which take turns.
+        is_carried = any(getattr(value.owner, "name", "").startswith("scf.") for value in self.operands)
+        problem = "expected a call that retains to take no result of a loop or a branch"
+        require(self.retains is None or not is_carried, problem)
 
 
 def callee_of(op: Operation) -> SymbolRefAttr | None:

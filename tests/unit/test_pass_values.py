@@ -24,6 +24,7 @@ LIT = Path(__file__).parents[1] / "lit"
 CHECKED_ELSEWHERE = {
     "lower": "test_corpus.py",
     "inline": "test_layers.py",
+    **dict.fromkeys(["choose-library", "plan-memory"], "test_library.py"),
     "legalize-simd": "test_simd_values.py",
     "apply-tuning": "test_tuning.py",
     "stabilize-scatters": "test_determinism.py",
