@@ -8,14 +8,14 @@ from typing import cast
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at, sink_of
 from tilewright.dialects import tile, tix
-from tilewright.dialects.common.scalar import CASTS, element_type, function_of, index, integer_of
-from tilewright.dialects.common.schedules import GROUP, UNROLL, copy_attributes
+from tilewright.dialects.common.scalar import CASTS, constant_of, element_type, function_of, index, integer_of
+from tilewright.dialects.common.schedules import CHAIN, GROUP, UNROLL, copy_attributes
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.builder import TileBuilder
 from tilewright.dialects.tile.types import (
@@ -27,6 +27,7 @@ from tilewright.dialects.tile.types import (
     joint_dims,
     ordered,
 )
+from tilewright.passes.analysis.chains import is_local
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, loops_around, takes_turns
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops, terminator
@@ -48,6 +49,7 @@ class TixToTile(ModulePass):
     - `tix.reduce` => a block of partial results, padded with the identity, and then `tile.reduce`.
     - A sum of products whose factors each have one more axis of 16 or more lanes => `tile.dot` of the
       factors, padded with zeros, and not widened.
+    - A buffer of the kernel's own, which loops of one step write and read along their axis => a block.
     - `tix.prefix` => `tile.scan`, merged into the `tile.last` of the step before.
     - `tix.scatter` => an atomic `tile.store`, or else a load, a store and a `tile.barrier`.
     - A store outside loops, to a buffer that the kernel has read => a `tile.barrier` ahead of it.
@@ -80,6 +82,7 @@ class _KernelLowering:
         self.values: ValueMap = {}
         self.carries: ValueMap = {}
         """For the result of a prefix, the merge of the steps ahead of the current one."""
+        self.locals: dict[SSAValue, tuple[str, SSAValue]] = {}
         self.loaded: set[SSAValue] = set()
         """The buffers that have been read since the last barrier."""
 
@@ -140,11 +143,17 @@ class _KernelLowering:
 
     def _lower(self, op: Operation, build: TileBuilder, guards: Dims) -> Sequence[SSAValue]:
         operands = self._get(op.operands)
-        if (function := function_of(op)) is not None:
+        if (function := function_of(op)) == "addf" and (dot := self._dot_into(op, operands)) is not None:
+            return build.insert(tile.DotOp(dot.left, dot.right, operands[0])).results
+        if function is not None:
             result = build.apply(function, *operands, to=op.results[0].type if function in CASTS else None)
             copy_attributes(op, cast(Operation, result.owner))
             return [result]
         match op:
+            case tix.AllocOp():
+                return [op.result]
+            case tix.LoadOp() | tix.StoreOp() if is_local(op.buffer):
+                return self._lower_local(op, build)
             case tix.LoadOp():
                 self.loaded.add(op.source)
                 type_ = block_type(op.result.type, ordered([*joint_dims(operands), *guards]))
@@ -183,6 +192,31 @@ class _KernelLowering:
             host = self.builder.before(cast(Operation, self.kernel.prev_op))
             return host.place(op.clone_without_regions()).results
         raise error_at(op, f"cannot lower '{op.name}' inside a kernel for the GPU")
+
+    def _dot_into(self, total: Operation, operands: Sequence[SSAValue]) -> tile.DotOp | None:
+        """In a chain, a product that is only added to the total so far can start from it."""
+        dot, is_sole = operands[1].owner, CHAIN.of(self.kernel) and total.operands[1].has_one_use()
+        fits = isinstance(dot, tile.DotOp) and dot.result.type == operands[0].type and _starts_at_zero(dot)
+        return cast(tile.DotOp, dot) if is_sole and fits else None
+
+    def _lower_local(self, op: tix.LoadOp | tix.StoreOp, build: TileBuilder) -> list[SSAValue]:
+        axis = op.indices[0] if len(op.indices) == 1 else None
+        loop = axis.owner.parent_op() if isinstance(axis, BlockArgument) else None
+        dim, held = axis and self.plan.dim_of.get(axis), self.locals.get(op.buffer)
+        is_whole = isinstance(loop, tix.Loop) and axis is not None and self.plan.fits(axis, loop.extents[0])
+        if (
+            dim is not None
+            and is_whole
+            and isinstance(op, tix.StoreOp)
+            and held is None
+            and op.parent_op() is loop
+        ):
+            self.locals[op.buffer] = dim, self._get([op.value])[0]
+            return []
+        if is_whole and isinstance(op, tix.LoadOp) and held is not None and held[0] == dim:
+            return [build.broadcast(held[1], self.plan.dims(self.plan.dependence.of(op.results)))]
+        problem = "expected a kernel's own buffer to be written once and then read, by loops of one step each"
+        raise error_at(op, problem)
 
     def _walk_axes(
         self, loop: tix.Loop, position: int, partials: list[SSAValue], build: TileBuilder, guards: Dims
@@ -368,6 +402,10 @@ class _KernelLowering:
         )
         erase(draft)
         return guard.results
+
+
+def _starts_at_zero(dot: tile.DotOp) -> bool:
+    return isinstance(start := dot.total.owner, tile.BroadcastOp) and constant_of(start.operands[0]) == 0
 
 
 def _unrolls_whole(loop: tix.Loop, position: int) -> bool:

@@ -142,13 +142,15 @@ UNROLL = _Integer("unroll", "a positive count", lambda n: n > 0, absent=0)
 """How many iterations of a loop to lay out in a row."""
 
 APPROXIMATE = _Mark("approximate")
-"""Lets `divf` or `sqrt` be off by 2 ulp and `erf` by 2e-7, and `exp` flush to 0."""
+"""Lets `divf` or `sqrt` be off by 2 ulp, `erf` by 2e-7 and `tanh` by 2^-11, and an exponential flush to 0."""
 NARROW = _Mark("narrow")
 """The `index` and `i64` values of a kernel all fit in 32 bits."""
 PEELED = _Mark("peeled")
 """The borders of a loop already have loops of their own."""
 SPLIT = _Mark("split")
 """The reductions of a kernel are already split."""
+CHAIN = _Mark("chain")
+"""A kernel computes the result of a product in tiles, and only the passes for chains reshape it."""
 
 STACK = _Mark("stack")
 """A buffer lives on the stack."""
@@ -170,7 +172,7 @@ CANDIDATES = _Offers("candidates")
 
 _LOOPS = ("tix.for", "tix.reduce", "tix.scan", "scf.for")
 _HOLDERS = {WARPS: ("tix.kernel",), GROUP: ("tix.kernel", "tile.kernel"), STAGES: _LOOPS, UNROLL: _LOOPS}
-_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, STACK, SCRATCH, HOISTED, ADOPTED)
+_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, CHAIN, STACK, SCRATCH, HOISTED, ADOPTED)
 _ALL: tuple[Setting[Any], ...] = (*_HOLDERS, *_MARKS, SLOT, NUMBER, CHOSEN, CANDIDATES)
 _NAMES = frozenset(setting.name for setting in _ALL)
 

@@ -141,6 +141,7 @@ class KernelOp(Loop):
     warps, _warps = schedules.WARPS, schedules.WARPS.define()
     group, _group = schedules.GROUP, schedules.GROUP.define()
     is_split, _split = schedules.SPLIT, schedules.SPLIT.define()
+    _chain = schedules.CHAIN.define()
     _number = schedules.NUMBER.define()
     _chosen = schedules.CHOSEN.define()
     _candidates = schedules.CANDIDATES.define()

@@ -7,9 +7,12 @@ from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.hoist import Hoist
 from tilewright.passes.common.merge_loops import MergeLoops
+from tilewright.passes.common.online_reductions import OnlineReductions
 from tilewright.passes.common.plan_memory import PlanMemory
 from tilewright.passes.common.share_moments import ShareMoments
 from tilewright.passes.common.share_rows import ShareRows
+from tilewright.passes.common.skip_masked import SkipMasked
+from tilewright.passes.cpu.block_chains import BlockChains
 from tilewright.passes.cpu.block_contractions import BlockContractions
 from tilewright.passes.cpu.cache_rows import CacheRows
 from tilewright.passes.cpu.locate_extrema import LocateExtrema
@@ -35,7 +38,10 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         UnrollShortAxes(),
         TabulateColumns(),
         LocateExtrema(),
+        OnlineReductions(target),
+        SkipMasked("cpu"),
         Bufferize(),
+        BlockChains(target, simdlen),
         BlockContractions(target, simdlen),
         CacheRows(),
         ScheduleCpu(target, simdlen),

@@ -7,13 +7,16 @@ from xdsl.passes import ModulePass
 from tilewright.lowering.tix_to_tile import TixToTile
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.merge_loops import MergeLoops
+from tilewright.passes.common.online_reductions import OnlineReductions
 from tilewright.passes.common.plan_memory import PlanMemory
 from tilewright.passes.common.share_moments import ShareMoments
 from tilewright.passes.common.share_rows import ShareRows
+from tilewright.passes.common.skip_masked import SkipMasked
 from tilewright.passes.gpu.align_rows import AlignRows
 from tilewright.passes.gpu.group_argmax import GroupArgmax
 from tilewright.passes.gpu.online_softmax import OnlineSoftmax
 from tilewright.passes.gpu.schedule import ScheduleGPU
+from tilewright.passes.gpu.schedule_chains import ScheduleChains
 from tilewright.passes.gpu.schedule_dots import ScheduleDots
 from tilewright.passes.gpu.stabilize_scatters import StabilizeScatters
 from tilewright.passes.tile.defer_checks import DeferChecks
@@ -37,6 +40,9 @@ def schedule(target: str = "cuda", deterministic: bool = False) -> tuple[ModuleP
         GroupArgmax(),
         AlignRows(),
         ShareRows(),
+        OnlineReductions(target),
+        SkipMasked(),
+        ScheduleChains(target),
         ScheduleDots(target),
         ScheduleGPU(target),
     )

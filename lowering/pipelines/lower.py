@@ -18,6 +18,7 @@ from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.decompose import Decompose
 from tilewright.passes.common.form_scans import FormScans
 from tilewright.passes.common.fuse import Fuse
+from tilewright.passes.common.fuse_chains import FuseChains
 from tilewright.passes.common.hoist import Hoist
 from tilewright.passes.common.inline import Inline
 from tilewright.passes.common.merge_loops import MergeLoops
@@ -91,6 +92,7 @@ class Lower(TargetedPass):
             Widen(),
             Decompose(),
             SimplifyMath(),
+            *([] if self._is_for(Tpu) else [FuseChains(self.target)]),
             *([RelaxPrecision()] if self._is_for(Gpu) else []),
             Fuse(),
             SimplifyIndices(),

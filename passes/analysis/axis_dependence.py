@@ -42,6 +42,12 @@ class AxisDependence:
                 self._visit_fold(op, guards)
             elif isinstance(op, scf.IfOp):
                 self._visit_branch(op, guards)
+            elif (
+                isinstance(op, tix.StoreOp)
+                and isinstance(op.target.owner, tix.AllocOp)
+                and tix.enclosing_kernel(op.target.owner)
+            ):
+                self._axes[op.target] = self.of([op.target, op.value]) - self.of(op.indices)
             elif isinstance(op, tix.ScatterOp) and takes_turns(op):
                 self.uniform.update(colliding_axes(op))
             else:

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import (
     unscheduled_functions,
 )
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import kernels
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for
 from tilewright.passes.edits.shaping import Shaper
@@ -34,6 +34,6 @@ class CollapseAxes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             shaper = Shaper(IndexAnalysis.for_function(function.body.block), builder_for(function))
-            for kernel in kernels(function):
+            for kernel in plain_kernels(function):
                 shaper.shape(kernel)
             remove_dead_code(function.body.block)

@@ -17,10 +17,10 @@ from tilewright.dialects.common.scalar import constant_of, function_of, index, i
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.nests import has_scatter, inner_loops, unscheduled_functions
+from tilewright.passes.analysis.producers import as_producer
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents
 from tilewright.passes.analysis.walks import is_inside, kernels, terminator
-from tilewright.passes.common.fuse.producers import as_producer
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import scan_along
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone_block, replace

@@ -13,10 +13,11 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import as_contraction
 from tilewright.passes.analysis.nests import extents_of, keeps_order, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import inputs_of, kernels, ops_in, terminator
+from tilewright.passes.analysis.walks import inputs_of, ops_in, terminator
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import builder_for, erase, move, replace
 
@@ -41,7 +42,7 @@ class MergeLoops(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in kernels(function):
+            for kernel in plain_kernels(function):
                 reads_own_output = any(
                     isinstance(u.operation, tix.LoadOp) for o in kernel.outs for u in o.uses
                 )

@@ -16,13 +16,13 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import constant_of, definition
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import extents_of, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
     backward_slice,
     inputs_of,
     is_inside,
-    kernels,
     nested_ops,
     ops_in,
     parent_block,
@@ -54,7 +54,9 @@ class ShareMoments(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for reduce in [r for kernel in kernels(function) for r in ops_in(kernel.block, tix.ReduceOp)]:
+            for reduce in [
+                r for kernel in plain_kernels(function) for r in ops_in(kernel.block, tix.ReduceOp)
+            ]:
                 if (squares := _squared_deviations(reduce, analysis)) is None:
                     continue
                 if (earlier := _earlier_reader(squares, analysis)) is not None:

@@ -12,13 +12,14 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import extents_of, has_reduction, iterations, unscheduled_functions
 from tilewright.passes.analysis.occupancy import wave
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns, strides_along
 from tilewright.passes.analysis.targeted import DevicePass
-from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside, kernels, nested_ops, ops_in
+from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside, nested_ops, ops_in
 from tilewright.passes.edits.chunks import (
     ChunkSizes,
     chunk_counts,
@@ -61,7 +62,7 @@ class SplitReductions(DevicePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in kernels(function):
+            for kernel in plain_kernels(function):
                 if not _can_split(kernel) or contractions_in(kernel, analysis):
                     continue
                 if self.device == "cpu" and _reduces_groups_of_columns(kernel, analysis):

@@ -12,9 +12,10 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.scalar import definition, function_of, words
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.chains import plain_reductions
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import nested_ops, terminator
+from tilewright.passes.analysis.walks import terminator
 from tilewright.passes.edits.rewriting import builder_for, replace
 
 _PASS_ON_NAN = words("addf subf mulf divf negf fma log extf truncf narrow")
@@ -35,7 +36,7 @@ class RelaxSoftmax(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for maximum in nested_ops(function, tix.ReduceOp):
+            for maximum in plain_reductions(function):
                 if maximum.result_types != (f32,) or combiner_of(maximum.merge.block, 0) != "maximumf":
                     continue
                 powers = _shifted_exponentials(maximum, analysis)

@@ -11,10 +11,11 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import inner_loops, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES, strides_along
-from tilewright.passes.analysis.walks import kernels, nested_ops
+from tilewright.passes.analysis.walks import nested_ops
 from tilewright.passes.edits.loops import reindex, reorder_axes
 from tilewright.passes.edits.rewriting import builder_for, clone, clone_block, erase, replace
 from tilewright.passes.edits.tidying import tidy
@@ -41,7 +42,7 @@ class UnrollShortAxes(ModulePass):
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             changed = []
-            for kernel in kernels(function):
+            for kernel in plain_kernels(function):
                 loops = inner_loops(kernel)
                 if not loops:
                     _move_interleaved_axis_last(kernel, analysis, builder)
@@ -53,7 +54,7 @@ class UnrollShortAxes(ModulePass):
                     _unroll_last_axis(kernel, _length(kernel, analysis), builder.before(kernel))
                 analysis.forget(kernel)
                 changed.append(kernel.block)
-            tidy(function, [kernel for kernel in kernels(function) if kernel.block in changed])
+            tidy(function, [kernel for kernel in plain_kernels(function) if kernel.block in changed])
 
 
 def _length(loop: tix.Loop, analysis: IndexAnalysis) -> int:

@@ -13,6 +13,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import (
     accesses,
@@ -24,7 +25,7 @@ from tilewright.passes.analysis.nests import (
 from tilewright.passes.analysis.occupancy import REGISTER_ROW
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import strides_along
-from tilewright.passes.analysis.walks import kernels, nested_ops
+from tilewright.passes.analysis.walks import nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes, reindex
 from tilewright.passes.edits.rewriting import builder_for, clone, erase
@@ -54,7 +55,7 @@ class AlignRows(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in kernels(function):
+            for kernel in plain_kernels(function):
                 if contractions_in(kernel, analysis):
                     continue
                 for loop in nested_ops(kernel, tix.Loop):

@@ -1,6 +1,7 @@
 """The block dimensions that the axes of a scheduled `tix` kernel become."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
@@ -12,8 +13,9 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.reductions import DOT_LANES, least_depth
 from tilewright.dialects.tile.types import Dims, ordered
 from tilewright.passes.analysis.axis_dependence import AxisDependence
+from tilewright.passes.analysis.chains import is_local
 from tilewright.passes.analysis.dots import dot_operands
-from tilewright.passes.analysis.nests import has_scatter
+from tilewright.passes.analysis.nests import accesses, has_scatter
 from tilewright.passes.analysis.walks import ancestors, inputs_of, nested_ops
 
 
@@ -24,6 +26,8 @@ class BlockPlan:
         self.sizes: dict[str, int] = {}
         self.dim_of: dict[SSAValue, str] = {}
         self._extents: dict[str, Expr] = {}
+        self._held: dict[SSAValue, str] = {}
+        """For a buffer of the kernel's own, the dimension of the block that it becomes."""
         self.narrowed: list[tuple[tix.Loop, int]] = []
         """The axes that get one lane although their schedule asks for more."""
         self._name_dims(kernel)
@@ -60,6 +64,13 @@ class BlockPlan:
             for axis, extent, lanes in zip(op.axes, op.extents, op.lane_counts, strict=True):
                 if lanes > 1 and axis in self.dependence.uniform:
                     self.narrowed.append((op, axis.index))
+                elif lanes > 1 and (held := _buffers_along(axis, op)):
+                    dim = next((self._held[x] for x in held if x in self._held), None)
+                    dim = dim or self._dim_to_hold(held[0], lanes)
+                    self.dim_of[axis] = dim
+                    self._extents.setdefault(dim, self.analysis.expr(extent))
+                    self.sizes.setdefault(dim, lanes)
+                    self._held.update(dict.fromkeys(held, dim))
                 elif lanes > 1:
                     key = (lanes, self.analysis.expr(extent))
                     free = (
@@ -71,6 +82,19 @@ class BlockPlan:
         for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
             self._name_dims(inner)
 
+    def _dim_to_hold(self, buffer: SSAValue, lanes: int) -> str:
+        """Keys share theirs between loops. The terms of a first product share the columns', and so its loads."""
+        holder = cast(Operation, buffer.owner).parent_op()
+        if isinstance(holder, tix.ForOp):
+            others = [self.dim_of.get(holder.axes[-1])] if len(holder.axes) > 1 else []
+        else:
+            others = [
+                dim
+                for x, dim in self._held.items()
+                if not isinstance(cast(Operation, x.owner).parent_op(), tix.ForOp)
+            ]
+        return next((dim for dim in others if dim and self.sizes[dim] == lanes), f"B{len(self.sizes)}")
+
     def _dot_operands(self, reduce: tix.ReduceOp) -> list[SSAValue] | None:
         """The left and the right operand, if the reduction's blocks are those of a `tile.dot`."""
         operands, depth = dot_operands(reduce), self.dims(reduce.axes)
@@ -81,3 +105,7 @@ class BlockPlan:
         if len(dims) != 2 or set(sides) != {dims[:1], dims[1:]}:
             return None
         return [sides[dim,] for dim in dims] if all(self.sizes[dim] >= DOT_LANES for dim in dims) else None
+
+
+def _buffers_along(axis: SSAValue, loop: tix.Loop) -> list[SSAValue]:
+    return [x.buffer for x in accesses(loop) if is_local(x.buffer) and tuple(x.indices) == (axis,)]

@@ -17,10 +17,11 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.chains import plain_reductions
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
 from tilewright.passes.analysis.occupancy import REGISTER_ROW
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import nested_ops, ops_in, terminator
+from tilewright.passes.analysis.walks import ops_in, terminator
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes
@@ -48,7 +49,7 @@ class OnlineSoftmax(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for total in nested_ops(function, tix.ReduceOp):
+            for total in plain_reductions(function):
                 if (maximum := _matching_maximum(total, analysis)) is not None:
                     _join(maximum, total, analysis, builder.before(maximum))
             remove_dead_code(function.body.block)

@@ -239,3 +239,16 @@ def test_inference_mode(made_inside):
         ours, theirs = inputs("cpu"), inputs("cpu")
     with torch.inference_mode():
         assert_alike(strict(assign_slice)(*ours), ours, assign_slice(*theirs), theirs)
+
+
+def test_writing_to_a_result_leaves_what_was_saved_for_the_backward_pass():
+    def function(x, w):
+        return (x @ w).exp().view(-1).mul(1).view(8, 8), (x @ w).tanh().view(2, 32)
+
+    x, w = torch.randn(8, 8, requires_grad=True), torch.randn(8, 8) / 4
+    expected = torch.autograd.grad(sum(y.sum() for y in function(x, w)), x)
+    results = strict(function)(x, w)
+    total = sum(y.sum() for y in results)
+    for result in results:
+        result.detach().zero_()
+    torch.testing.assert_close(torch.autograd.grad(total, x), expected)

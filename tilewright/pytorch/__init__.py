@@ -7,6 +7,7 @@ from typing import Any
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
+from tilewright.pytorch.attention_calls import write_out_attention
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.direct_call import direct_call, needs_other_modes
 from tilewright.pytorch.graph import compile_graph
@@ -30,6 +31,7 @@ def backend(
 
 
 def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    write_out_attention(module, settings.products)
     shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
 
     def compile_forward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -41,7 +43,8 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
         shortcuts.append(direct_call(module, example_inputs, lowered, call))
         return call
 
-    with tracing(partition, settings.random == "own") as traced:
+    split = functools.partial(partition, products=settings.products)
+    with tracing(split, settings.random == "own") as traced:
         compiled: Callable[..., Any] = aot_autograd(
             fw_compiler=compile_forward,
             bw_compiler=functools.partial(compile_graph, options=settings, is_backward=True),

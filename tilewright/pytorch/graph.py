@@ -23,6 +23,7 @@ from tilewright.pytorch.progress import progress_bar, wait_showing
 from tilewright.pytorch.saving import note_files
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.updates import update_in_place, writes_to_inputs
+from tilewright.pytorch.vendor_attention import call_vendor_attention
 
 _graph_numbers = itertools.count()
 
@@ -41,6 +42,8 @@ def compile_graph(
     """
     for write in writes_to_inputs(module.graph.nodes):
         write.replace_all_uses_with(write.args[0])
+    if options.products == "auto" and not is_body:
+        call_vendor_attention(module.graph)
     pad_products(module.graph)
     plan = Plan(module.graph, options)
     plan.steps = update_in_place(plan.steps, plan.owners, rebuilt)

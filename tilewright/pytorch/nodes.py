@@ -58,7 +58,9 @@ def is_write(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)
 
 
-def classify(node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any], options: Options) -> Kind:
+def classify(
+    node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any], options: Options, is_chained: bool
+) -> Kind:
     """`symbols` are those whose values the graph has by now."""
     op = node.target
     if node.op != "call_function":
@@ -74,7 +76,9 @@ def classify(node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any],
         return Kind.EXTERNAL
     name = op.overloadpacket.__name__
     if is_vendor(op):
-        wanted = options.products == "own" or (options.products == "auto" and is_ours_faster(node))
+        wanted = options.products == "own" or (
+            options.products == "auto" and (is_chained or is_ours_faster(node))
+        )
         return Kind.LOWERED if wanted and _has_lowering(node, symbols) else Kind.EXTERNAL
     if _has_lowering(node, symbols) and not _addresses_unknown_storage(node, kinds):
         return Kind.VIEW if is_view(op) else Kind.LOWERED
@@ -101,8 +105,12 @@ def why_in_eager(node: Node) -> str:
 
 def has_own_product(node: Node) -> bool:
     """For a call of the vendor's, all of whose sizes are known."""
-    is_op = isinstance(node.target, torch._ops.OpOverload)
-    return is_op and is_vendor(node.target) and _has_lowering(node, None)
+    return is_lowerable(node) and is_vendor(node.target)
+
+
+def is_lowerable(node: Node) -> bool:
+    """If all of its sizes are known."""
+    return isinstance(node.target, torch._ops.OpOverload) and _has_lowering(node, None)
 
 
 def _has_lowering(node: Node, symbols: Mapping[Any, Any] | None) -> bool:

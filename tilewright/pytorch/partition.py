@@ -8,13 +8,17 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
+from tilewright.pytorch.chain_gradients import SAVED_BY_US, recompute_middles
 from tilewright.pytorch.nodes import fake, is_view
 from tilewright.pytorch.ops.random import DRAW_KEY
 from tilewright.pytorch.padding import pad_products
 from tilewright.pytorch.updates import base_of, writes_to_inputs
+from tilewright.pytorch.vendor_attention import call_vendor_attention
 
 
-def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any) -> Any:
+def partition(
+    joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, products: str = "own", **options: Any
+) -> Any:
     """The min-cut partition, except that what the backward pass tests for equality is saved.
 
     The gradient of a maximum looks for it among its inputs. Recomputed, they could differ in their last bit:
@@ -26,8 +30,12 @@ def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **option
             alias = joint.graph.call_function(torch.ops.aten.alias.default, node.args)
         node.replace_all_uses_with(alias, propagate_meta=True)
         joint.graph.erase_node(node)
+    if products == "auto":
+        call_vendor_attention(joint.graph, _first_half(joint, num_fwd_outputs))
     pad_products(joint.graph)
-    forward = _with_ancestors(tree_leaves(joint.graph.output_node().args)[:num_fwd_outputs])
+    forward = _first_half(joint, num_fwd_outputs)
+    if products != "vendor":
+        recompute_middles(joint.graph, forward)
     equalities = joint.graph.find_nodes(op="call_function", target=torch.ops.aten.eq.Tensor)
     pending = [x for test in equalities if test not in forward for x in test.all_input_nodes]
     seen: set[Node] = set()
@@ -49,14 +57,19 @@ def partition(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **option
 
 
 def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
-    """The partitioner may save an input for its old value, although the graph goes on to overwrite it."""
+    """The partitioner may save an input for its old value, although the graph goes on to overwrite it.
+
+    It may also save the memory of a result under another name, where autograd would not see the caller's writes.
+    """
     graph, copies = forward.graph, dict[Node, Node]()
     writes = writes_to_inputs(graph.nodes)
     overwritten, results = {write.args[0] for write in writes}, list(graph.output_node().args[0])
+    returned = {node for node in results[:first_saved] if isinstance(node, Node)}
+    exposed = {base for base in map(base_of, returned) if base.op != "placeholder"}
 
     def copy_of(node: Node) -> Node:
         """A view is made again, since the backward pass expects its strides."""
-        if node not in copies and node in overwritten:
+        if node not in copies and node in overwritten | exposed:
             copies[node] = graph.call_function(torch.ops.aten.clone.default, (node,))
             with fake(node).fake_mode:
                 copies[node].meta["val"] = fake(node).clone()
@@ -66,8 +79,11 @@ def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
         return copies[node]
 
     for number, saved in enumerate(results[first_saved:], first_saved):
-        if isinstance(saved, Node) and base_of(saved) in overwritten:
-            with graph.inserting_before(writes[0]):
+        if not isinstance(saved, Node):
+            continue
+        is_hidden = base_of(saved) in exposed and (saved not in returned or SAVED_BY_US in saved.meta)
+        if is_hidden or base_of(saved) in overwritten:
+            with graph.inserting_before(graph.output_node() if is_hidden else writes[0]):
                 results[number] = copy_of(saved)
     if copies:
         graph.output_node().args = (tuple(results),)
@@ -78,7 +94,8 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and bool(value.is_floating_point())
 
 
-def _with_ancestors(results: list[Any]) -> set[Node]:
+def _first_half(joint: GraphModule, count: int) -> set[Node]:
+    results = tree_leaves(joint.graph.output_node().args)[:count]
     found, pending = set[Node](), [result for result in results if isinstance(result, Node)]
     while pending:
         if (node := pending.pop()) not in found:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
+from tilewright.pytorch.chains import gather_chains
 from tilewright.pytorch.nodes import Kind, classify, device_of, fake, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.options import Options
@@ -29,8 +30,9 @@ class Plan:
         """The nodes that need the open segment."""
         self._casts: dict[Node, Node] = {}
         """For a cast of weights and for its views, the cast, which goes where its product does."""
+        self._chained = set() if options.products == "vendor" else gather_chains(graph)
         for node in graph.nodes:
-            self.kinds[node] = classify(node, self.kinds, self.symbols, options)
+            self.kinds[node] = classify(node, self.kinds, self.symbols, options, node in self._chained)
             if self.kinds[node] is Kind.EAGER and reports:
                 report_eager_op(node, options.strict)
             self._place(node)
@@ -46,7 +48,7 @@ class Plan:
         elif kind is Kind.LOWERED:
             # A product cannot fuse with what it reads, and a cut there lets repeated layers share a program.
             starts_layer = waits and node.target is not operator.getitem and is_vendor(node.target)
-            if starts_layer:
+            if starts_layer and node not in self._chained:
                 self._close()
             for lowered in (*casts, node):
                 self._add(lowered)

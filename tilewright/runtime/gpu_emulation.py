@@ -118,6 +118,7 @@ _LIBDEVICE = SimpleNamespace(**{name: _library_function(compute) for name, compu
 
 _INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "ex2.approx.ftz.f32": _library_function(lambda x: np.where(x < -126, 0, np.exp2(x))),
+    "tanh.approx.f32": _library_function(np.tanh),
     "mov.b32": lambda: _tensor(0, tl.int32),
     "add.s32": lambda a, b: a + b,
 }

@@ -83,7 +83,14 @@ _F32 = {
     "divf": "tl.div_rn({0}, {1})",
     "sqrt": "tl.sqrt_rn({0})",
 }
-_APPROXIMATE_F32 = {"divf": "/", "sqrt": "tl.sqrt({0})", "exp": "exp_flushed({0})", "erf": "erf_rough({0})"}
+_APPROXIMATE_F32 = {
+    "divf": "/",
+    "sqrt": "tl.sqrt({0})",
+    "exp": "exp_flushed({0})",
+    "erf": "erf_rough({0})",
+    "exp2": "exp2_flushed({0})",
+    "tanh": "tanh_rough({0})",
+}
 _BY_SAFE_CONSTANT = {"divsi": "//", "remsi": "%", "shli": "<<", "shrsi": ">>"}
 # Truncation counts, since LLVM would move it ahead of the additions that feed it.
 _NARROW_SUMS = {

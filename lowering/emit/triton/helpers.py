@@ -88,6 +88,16 @@ def exp_flushed(x):
     power = x * 1.4426950408889634
     return tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [power], tl.float32, True, 1)
 ''',
+    "exp2_flushed": """
+@triton.jit
+def exp2_flushed(x):
+    return tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+""",
+    "tanh_rough": """
+@triton.jit
+def tanh_rough(x):
+    return tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+""",
     "erf_rough": '''
 @triton.jit
 def erf_rough(x):

@@ -24,6 +24,8 @@ from tilewright.passes.analysis.nests import (
     unscheduled_functions,
     work_of,
 )
+from tilewright.passes.analysis.producers import Producer, as_producer
+from tilewright.passes.analysis.sites import Site, axis_position, covers, evaluations, locate
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
     ancestors,
@@ -35,12 +37,10 @@ from tilewright.passes.analysis.walks import (
     parent_block,
 )
 from tilewright.passes.common.fuse import refusals as why
-from tilewright.passes.common.fuse.producers import Producer, as_producer
 from tilewright.passes.common.fuse.products import Products
 from tilewright.passes.common.fuse.runs import Run, runs_of
 from tilewright.passes.common.fuse.scans import ScanProducer, as_scan_producer, run_alongside
 from tilewright.passes.common.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
-from tilewright.passes.common.fuse.sites import Site, axis_position, covers, evaluations, locate
 from tilewright.passes.common.fuse.sizes import KernelSizes
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.decisions import explainer

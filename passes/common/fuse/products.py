@@ -10,9 +10,9 @@ from tilewright.dialects.common.scalar import CASTS, bit_width, function_of, ind
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import has_scatter
+from tilewright.passes.analysis.producers import Producer
+from tilewright.passes.analysis.sites import Site, axis_position
 from tilewright.passes.analysis.walks import nested_ops
-from tilewright.passes.common.fuse.producers import Producer
-from tilewright.passes.common.fuse.sites import Site, axis_position
 
 _MOVES = ("tix.load", "tix.check", "scf.if", "scf.yield", "arith.constant")
 

@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.nodes import ops_of
+from tilewright.dialects.common.schedules import CHAIN
 from tilewright.passes.analysis.nests import is_carried
 from tilewright.passes.analysis.walks import host_blocks
 
@@ -26,12 +27,14 @@ def runs_of(function: FuncOp) -> list[Run]:
     for block in host_blocks(function.body.block):
         kernels: list[tix.KernelOp] = []
         for op in ops_of(block):
-            if isinstance(op, tix.KernelOp):
+            if isinstance(op, tix.KernelOp) and not CHAIN.of(op):
                 kernels.append(op)
                 if overwritten := list(filter(is_carried, op.destinations)):
                     runs.append(Run(kernels, cast(Operation, op.next_op), overwritten))
                     kernels = []
-            elif kernels and (isinstance(op, Control | tix.Invocation | tix.LoadOp) or op.next_op is None):
+            elif kernels and (
+                isinstance(op, Control | tix.Invocation | tix.LoadOp | tix.KernelOp) or op.next_op is None
+            ):
                 runs.append(Run(kernels, op, []))
                 kernels = []
     return runs

@@ -10,8 +10,8 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
-from tilewright.passes.common.fuse.producers import Producer, stored_along
-from tilewright.passes.common.fuse.sites import Site, covers, locate
+from tilewright.passes.analysis.producers import Producer, stored_along
+from tilewright.passes.analysis.sites import Site, covers, locate
 from tilewright.passes.edits.loops import scan_along, split_for_divisions
 
 

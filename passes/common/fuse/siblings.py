@@ -9,8 +9,8 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
+from tilewright.passes.analysis.sites import Site
 from tilewright.passes.analysis.walks import inputs_of
-from tilewright.passes.common.fuse.sites import Site
 from tilewright.passes.edits.loops import add_outputs, keep_axes
 from tilewright.passes.edits.rewriting import move, replace
 

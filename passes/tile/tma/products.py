@@ -3,7 +3,7 @@
 from xdsl.ir import Operation
 
 from tilewright.dialects import tile
-from tilewright.dialects.common.scalar import element_type, is_half
+from tilewright.dialects.common.scalar import element_type, integer_of, is_half
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.dialects.tile.types import Configuration, dims_of
@@ -15,6 +15,7 @@ from tilewright.targets.gpu import Gpu
 LEAST_WORK = 2**34
 """The multiplications of a product that runs for longer than the host takes to describe its operands."""
 _TILE = 128
+_MOST_CHUNKS = 32
 _WIDE_WARPS = 8
 _WIDE_LEAST_WAVES = 4
 """Of wide tiles, so that a last wave that is half empty costs little."""
@@ -26,10 +27,22 @@ def work_of(kernel: tile.KernelOp, analysis: IndexAnalysis) -> Expr:
     """The multiplications of f16 and bf16 in the pipelined loops of a kernel, over all programs."""
     work, sizes = Expr.of(0), kernel.configurations[-1].sizes
     for dot in nested_ops(kernel, tile.DotOp):
+        if (loop := staged_loop(dot)) is not None and integer_of(loop.step) == 1:
+            work += _work_in_chunks(dot, kernel, analysis.expr(loop.ub), analysis)
+            continue
         whole = set(dims_of(dot.result.type)) - {step for _, step in kernel.grid}
         results = _grid(kernel, analysis) * product(Expr.of(sizes[dim]) for dim in whole)
         work += results * _depth(dot, analysis)
     return work
+
+
+def _work_in_chunks(dot: tile.DotOp, kernel: tile.KernelOp, chunks: Expr, analysis: IndexAnalysis) -> Expr:
+    """In a chain. A number of chunks that depends on the program counts as its greatest."""
+    if not is_half(element_type(dot.left.type)):
+        return Expr.of(0)
+    dims, sizes = {*dims_of(dot.left.type), *dims_of(dot.right.type)}, kernel.configurations[-1].sizes
+    count = chunks if is_host(chunks) else Expr.of(int(min(chunks.range[1], _MOST_CHUNKS)))
+    return _grid(kernel, analysis) * count * product(Expr.of(sizes[dim]) for dim in dims)
 
 
 def _grid(kernel: tile.KernelOp, analysis: IndexAnalysis) -> Expr:

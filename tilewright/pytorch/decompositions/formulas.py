@@ -21,6 +21,18 @@ def softmax(x: Any, dim: int, half_to_float: bool) -> Any:
     return shares if half_to_float else shares.to(x.dtype)
 
 
+def safe_softmax(x: Any, dim: int, dtype: Any = None) -> Any:
+    """A row of nothing but -inf gives zeros. Only whole rows are tested, so that a chain takes one sweep."""
+    x = x if dtype is None else x.to(dtype)
+    if guard_or_false(x.numel() == 0):
+        return x.clone()
+    wide = x.contiguous().to(working(x.dtype))
+    peak = wide.amax(dim, keepdim=True)
+    powers = (wide - peak.clamp_min(torch.finfo(wide.dtype).min)).exp()
+    total = powers.sum(dim, keepdim=True)
+    return (powers * torch.where(total == 0, 0, total.reciprocal())).to(x.dtype)
+
+
 def lerp(start: Any, end: Any, weight: Any) -> Any:
     """PyTorch's own rule chooses between its two formulas in a kernel, even for a plain number."""
     if not isinstance(weight, int | float) or not start.is_floating_point() or start.dtype != end.dtype:

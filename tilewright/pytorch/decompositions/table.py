@@ -71,6 +71,7 @@ def _ours() -> dict[Any, Callable[..., Any]]:
     return {
         aten.split_with_sizes.default: _split,
         aten._softmax.default: formulas.softmax,
+        aten._safe_softmax.default: formulas.safe_softmax,
         aten.lerp.Scalar: formulas.lerp,
         aten.roll.default: formulas.roll,
         **{op: functools.partial(formulas.padded_from_inside, op) for op in pads},

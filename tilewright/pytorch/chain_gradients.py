@@ -1,0 +1,111 @@
+"""Prepares a joint graph, so that its backward pass computes the middle of a chain again."""
+
+import operator
+from collections import Counter
+from collections.abc import Collection, Hashable
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+from torch.utils.checkpoint import CheckpointPolicy
+
+from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise
+from tilewright.pytorch.graph_edits import (
+    CASTS,
+    RESHAPES,
+    Writer,
+    has_shape_of,
+    shape_text,
+    transposed,
+)
+from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.ops.random import RANDOM_BITS
+
+aten = torch.ops.aten
+SAVED_BY_US = "tilewright_saved"
+"""Marks a node that eager does not save, so that the caller may overwrite its result."""
+
+
+def recompute_middles(graph: Graph, forward: Collection[Node]) -> None:
+    """Only values of whole rows are saved then, such as a softmax's maximum and sum."""
+    for chain in chains_of(graph):
+        for node in (*chain.middle, *chain.copies, *_beside(chain)):
+            if node in forward:
+                node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
+        for node in chain.reductions:
+            if node in forward:
+                node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+            else:
+                _shorten(node, [product for product in chain.products if product in forward])
+
+
+def _beside(chain: Chain) -> set[Node]:
+    """Masks, biases and random bits, as far as they are computed element by element."""
+    found, pending = (
+        set[Node](),
+        [x for n in chain.middle if n.target not in PRODUCTS for x in n.all_input_nodes],
+    )
+    while pending:
+        node = pending.pop()
+        maker = node.args[0] if node.target is operator.getitem else node
+        if (
+            node not in found
+            and node not in chain.middle
+            and (maker.target is RANDOM_BITS or is_elementwise(node))
+        ):
+            found.add(node)
+            pending += node.all_input_nodes
+    return found
+
+
+def _shorten(total: Node, products: list[Node]) -> None:
+    """`sum(p * (g @ v.T))` along the keys is `sum(g * (p @ v))` along the columns, which needs no middle."""
+    if total.target is not aten.sum.dim_IntList or total.args[1] not in (
+        [-1],
+        [fake(total.args[0]).dim() - 1],
+    ):
+        return
+    factors, write = _factors(total.args[0]), Writer(total)
+    for product in (node for node in products if node.target is not aten.baddbmm.default):
+        own = _factors(product.args[0])
+        rest = list((factors - own).elements())
+        if own <= factors and len(rest) == 1 and _multiplies_by_transposed(rest[0], product.args[1]):
+            product.meta |= {"recompute": CheckpointPolicy.MUST_SAVE, SAVED_BY_US: True}
+            wide = [write(CASTS[0], x, dtype=torch.float32) for x in (rest[0].args[0], product)]
+            short = write(aten.sum.dim_IntList, write(aten.mul.Tensor, *wide), [-1])
+            sizes = [
+                n if isinstance(n, int) else _size_of(total, k, write)
+                for k, n in enumerate(fake(total).shape)
+            ]
+            total.replace_all_uses_with(
+                write(aten.view.default, write(CASTS[0], short, dtype=fake(total).dtype), sizes)
+            )
+            return
+
+
+def _size_of(total: Node, axis: int, write: Writer) -> Node:
+    return write(aten.sym_size.int, total.args[0], axis)
+
+
+def _factors(node: Node) -> Counter[Any]:
+    """Those whose product it is, but for rounding."""
+    found, pending = Counter[Hashable](), [node]
+    while pending:
+        current = pending.pop()
+        is_copy = current.target in (*RESHAPES, *CASTS) and fake(current).is_floating_point()
+        if is_copy and has_shape_of(current.args[0], current):
+            pending.append(current.args[0])
+        elif current.target in (aten.mul.Tensor, aten.mul.Scalar):
+            for factor in current.args:
+                if has_shape_of(factor, current):
+                    pending.append(factor)
+                else:
+                    found[factor, shape_text(fake(current).shape)] += 1
+        else:
+            found[current] += 1
+    return found
+
+
+def _multiplies_by_transposed(node: Any, values: Node) -> bool:
+    is_product = isinstance(node, Node) and node.target in (aten.bmm.default, aten.mm.default)
+    return is_product and transposed(node.args[1]) is values

@@ -1,0 +1,50 @@
+"""Small readings and edits of ATen graphs."""
+
+from typing import Any
+
+import torch
+from torch.fx import Node, map_arg
+from torch.utils._pytree import tree_leaves
+
+from tilewright.pytorch.nodes import fake
+
+aten = torch.ops.aten
+CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
+RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.expand.default, aten.alias.default)
+_INHERITED = ("stack_trace", "partitioner_tag", "original_aten")
+
+
+def shape_text(sizes: Any) -> str:
+    """To compare symbolic sizes would add a guard."""
+    return str(tuple(sizes))
+
+
+def has_shape_of(source: Any, node: Node) -> bool:
+    """Whether the two are as many matrices of the same size."""
+    if not isinstance(source, Node) or not isinstance(fake(source), torch.Tensor):
+        return False
+    first, second = (shape_text([x.numel(), *x.shape[-2:]]) for x in (fake(source), fake(node)))
+    return first == second
+
+
+def transposed(node: Node) -> Node | None:
+    """The matrices that it is the transposes of."""
+    if node.target is aten.transpose.int:
+        rank = fake(node).dim()
+        return node.args[0] if {axis % rank for axis in node.args[1:]} == {rank - 2, rank - 1} else None
+    return node.args[0] if node.target is aten.t.default else None
+
+
+class Writer:
+    """Adds calls ahead of `model`, whose source line and half of a joint graph they get."""
+
+    def __init__(self, model: Node) -> None:
+        self._model = model
+
+    def __call__(self, op: Any, *arguments: Any, **keywords: Any) -> Node:
+        with self._model.graph.inserting_before(self._model):
+            node = self._model.graph.call_function(op, arguments, keywords)
+        node.meta = {key: self._model.meta[key] for key in _INHERITED if key in self._model.meta}
+        with tree_leaves(fake(self._model))[0].fake_mode:
+            node.meta["val"] = op(*map_arg(arguments, fake), **keywords)
+        return node
