@@ -15,6 +15,7 @@ from report import MEAN, Table, add_record_option, cells, mean_cells
 from timing import ROUNDS, prepare
 
 CONTENDERS = ("Tilewright", "eager", "Inductor", "Inductor's best")
+BESIDE_ATTENTION = ("Our own kernels", "FlexAttention", "Best SDPA")
 
 
 def step(function: Callable[..., Any], job: Any) -> list[Any]:
@@ -51,6 +52,8 @@ def contenders(job: Any, gpu: bool) -> dict[str, Callable[[], list[Any]]]:
         best if gpu or job.trains else config.patch(freezing=True)(best),
     ]
     named = dict(zip(CONTENDERS, functions, strict=True)) | job.libraries
+    if job.libraries:
+        named["own"] = compiled(backend="tilewright", options={"products": "own"})
     return {name: functools.partial(step, function, job) for name, function in named.items()}
 
 
@@ -103,7 +106,8 @@ def measure(name: str, gpu: bool, ready: Any, turn: Any) -> tuple[dict[str, floa
         calls = contenders(job, gpu)
         for call in [*calls.values()] * 4:
             call()
-        check(calls["Tilewright"](), calls["eager"](), job)
+        for ours in calls.keys() & {"Tilewright", "own"}:
+            check(calls[ours](), calls["eager"](), job)
         torch.cuda.empty_cache()
     finally:
         ready.wait()
@@ -134,7 +138,7 @@ def main() -> None:
     names = [name for name, (group, _) in JOBS.items() if {name, group} & set(options.only)]
     gpu, count = options.device == "cuda", len(names) if options.together else 1
     has_libraries = any(JOBS[name][0] == "attention" for name in names)
-    heads = [f"{name} (ms)" for name in (*CONTENDERS, *["Best library"] * has_libraries)]
+    heads = [f"{name} (ms)" for name in (*CONTENDERS, *BESIDE_ATTENTION * has_libraries)]
     memory = ["Peak (MB)", "Kept for graphs (MB)", "Inductor's peak (MB)"] * gpu
     table, ratios = Table(["Job", *heads, "Speedup over defaults", "Speedup over all", *memory]), []
     with contextlib.ExitStack() as stack:
@@ -142,11 +146,13 @@ def main() -> None:
         pool = stack.enter_context(ProcessPoolExecutor(count, spawn, max_tasks_per_child=1))
         run = functools.partial(measure, gpu=gpu, ready=manager.Barrier(count), turn=manager.Lock())
         for name, (times, peaks) in zip(names, pool.map(run, names), strict=True):
+            own = times.pop("own", nan)
             ours, eager, inductor, best, *libraries = times.values()
             ratios.append(
                 [min(eager, inductor, *libraries) / ours, min(eager, inductor, best, *libraries) / ours]
             )
-            shown = [ours, eager, inductor, best, *[min(libraries, default=nan)] * has_libraries]
+            sdpa = min((times[key] for key in times.keys() & {"sdpa", "cudnn"}), default=nan)
+            shown = [ours, eager, inductor, best, *[own, times.get("flex", nan), sdpa] * has_libraries]
             table.add([name, *cells(shown, 2 if gpu else 1), *cells(ratios[-1], 2), *cells(peaks, 0)])
     table.add([MEAN, *[""] * len(heads), *mean_cells(zip(*ratios, strict=True)), *[""] * len(memory)])
     table.record(options.record, gpu)

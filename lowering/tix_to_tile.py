@@ -202,7 +202,7 @@ class _KernelLowering:
     def _lower_local(self, op: tix.LoadOp | tix.StoreOp, build: TileBuilder) -> list[SSAValue]:
         axis = op.indices[0] if len(op.indices) == 1 else None
         loop = axis.owner.parent_op() if isinstance(axis, BlockArgument) else None
-        dim, held = axis and self.plan.dim_of.get(axis), self.locals.get(op.buffer)
+        dim, held = None if axis is None else self.plan.dim_of.get(axis), self.locals.get(op.buffer)
         is_whole = isinstance(loop, tix.Loop) and axis is not None and self.plan.fits(axis, loop.extents[0])
         if (
             dim is not None

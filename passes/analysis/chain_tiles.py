@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 from tilewright.dialects.tile.reductions import DOT_LANES
 from tilewright.passes.analysis.lanes import power_above
-from tilewright.passes.analysis.occupancy import wave
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.gpu import REGISTERS, Gpu
 
 _CPU_TILE = 64
 """A tile of f32 then takes half of the first cache."""
 _GROUP_ROWS = 64
-"""Of the four warps that share a matrix instruction."""
-_COSTLY_MIDDLE = 40
-"""From this price of an element on, small programs that overlap hide more than large tiles save."""
+"""Of four warps that share a matrix instruction. Such small programs overlap, which beats larger tiles."""
 _LEAST_SPLIT = 256
 _MOST_STAGES = 3
 
@@ -31,8 +28,6 @@ class ChainSizes:
     """Those of each second product."""
     width: int
     """The bytes of an element of the factors."""
-    price: int
-    """Of the work on one element of the middle, without the products."""
 
 
 @dataclass(frozen=True)
@@ -60,14 +55,7 @@ def lanes_of(size: int) -> int:
 
 def _on_gpu(sizes: ChainSizes, gpu: Gpu) -> tuple[int, int]:
     totals = sum(map(lanes_of, sizes.columns))
-    if sizes.width > 2:
-        rows, keys = (64, 32) if totals <= 64 else (32, 32)
-    elif sizes.price >= _COSTLY_MIDDLE or len(sizes.depths) > 1:
-        rows, keys = 64, 64
-    else:
-        rows, keys = 128, 128 if totals == 128 else 64
-    while rows > _GROUP_ROWS and sizes.batch * -(-sizes.rows // rows) < wave(gpu):
-        rows, keys = rows // 2, min(keys, 64)
+    rows, keys = (_GROUP_ROWS, 64) if sizes.width == 2 else (64 if totals <= 64 else 32, 32)
     rows, keys = min(rows, lanes_of(sizes.rows)), min(keys, lanes_of(sizes.keys))
     while keys > DOT_LANES and rows * (totals + 2 * keys * len(sizes.depths)) > REGISTERS * 3 // 4:
         keys //= 2
@@ -92,8 +80,3 @@ def stages_for(sizes: ChainSizes, rows: int, keys: int, gpu: Gpu, loaded: int = 
     middle = 0 if gpu.capability >= 90 and sizes.width == 2 and rows >= _GROUP_ROWS else 4 * rows * keys
     room = gpu.shared_bytes - rows * depth * sizes.width - middle - 2048
     return min(_MOST_STAGES, room // (keys * (depth + columns) * sizes.width + loaded))
-
-
-def warps_for(sizes: ChainSizes, rows: int) -> int:
-    totals = rows * sum(map(lanes_of, sizes.columns))
-    return 8 if totals > REGISTERS // 8 and rows > _GROUP_ROWS else 4

@@ -37,10 +37,10 @@ _UNROLL = 4
 
 @dataclass(frozen=True)
 class BlockChains(CpuPass):
-    """Turns the tile of a chain inside out, so that the lanes of each step run along its rows. Runs on buffers.
+    """Turns the tile of a chain inside out, so that the lanes of each step run along its rows. On buffers.
 
-    - `for (r, d) { a; b }` => `for r { a }; for r { b }`, with each buffer and carried value in a buffer of the
-      task that has a row of lanes for each of its elements. No reduction then merges lanes.
+    - `for (r, d) { a; b }` => `for r { a }; for r { b }`. Each buffer and carried value gets a buffer of the
+      task's, with a row of lanes for each of its elements. No reduction then merges lanes.
     - Each product => a register tile, whose other factor is broadcast. That is read in place if it is a plain
       load of f32, and packed for each chunk otherwise.
 
@@ -201,7 +201,8 @@ class _Distribution:
             (a, x) for a, x in zip(carried, old.iter_args, strict=True) if self.held.get(x) != self.held[a]
         ]
         self._assign(fresh, build)
-        loop = build.serial_loop(*map(self._at(build, {}), old.operands[:3]))
+        first, stop, step = map(self._at(build, {}), old.operands[:3])
+        loop = build.serial_loop(first, stop, step)
         self.known[counter], body = loop.body.block.args[0], build.at_end(loop.body.block)
         self._distribute(old.body.block, body)
         self._assign(list(zip(carried, terminator(old.body.block).operands, strict=True)), body)

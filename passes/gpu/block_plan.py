@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.diagnostics import Sink
 from tilewright.dialects import tix
+from tilewright.dialects.common.schedules import CHAIN
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.reductions import DOT_LANES, least_depth
@@ -23,6 +24,7 @@ class BlockPlan:
     def __init__(self, kernel: tix.KernelOp, analysis: IndexAnalysis) -> None:
         self.analysis = analysis
         self.dependence = AxisDependence(kernel)
+        self._is_chain = CHAIN.of(kernel)
         self.sizes: dict[str, int] = {}
         self.dim_of: dict[SSAValue, str] = {}
         self._extents: dict[str, Expr] = {}
@@ -44,6 +46,9 @@ class BlockPlan:
     def fits(self, axis: SSAValue, extent: SSAValue) -> bool:
         """Whether the axis is proved to take exactly one step."""
         lanes = self.sizes[self.dim_of[axis]] if axis in self.dim_of else 1
+        if self._is_chain:
+            # Its chunks are never empty, which their bounds may no longer show.
+            return self.analysis.nonnegative(-self.analysis.expr(extent) + lanes)
         return self.analysis.within(self.analysis.expr(extent) - 1, Expr.of(lanes))
 
     def dims(self, axes: Iterable[SSAValue]) -> Dims:
@@ -83,7 +88,7 @@ class BlockPlan:
             self._name_dims(inner)
 
     def _dim_to_hold(self, buffer: SSAValue, lanes: int) -> str:
-        """Keys share theirs between loops. The terms of a first product share the columns', and so its loads."""
+        """Keys share theirs between loops. A first product's terms share the columns', so loads merge."""
         holder = cast(Operation, buffer.owner).parent_op()
         if isinstance(holder, tix.ForOp):
             others = [self.dim_of.get(holder.axes[-1])] if len(holder.axes) > 1 else []

@@ -31,8 +31,8 @@ class RelaxPrecision(ModulePass):
     """Lets an f32 `erf` on a GPU be off by 2e-7, and by 3e-5 of its value, if its kernel makes a half of it.
 
     - `narrow(erf(%a) * %c)` => `narrow(erf(%a) {approximate} * %c)`
-    - In a chain, `tanh(extf(narrow(%s)) / %c)` => `tanh(extf(narrow(%s)) * (1 / %c)) {approximate}`. Its error
-      of 2^-11 is no more than the rounding of `%s` allows.
+    - In a chain, `tanh(extf(narrow(%s)) / %c)` => `tanh(extf(narrow(%s)) * (1 / %c)) {approximate}`. Its
+      error of 2^-11 is no more than the rounding of `%s` allows.
 
     This changes rounding. A result that is compared, rounded to an integer, reduced or stored as f32 stays.
     `lower` runs it ahead of `fuse`, so that the choice follows an op into every kernel.

@@ -11,7 +11,7 @@ from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.common.schedules import STAGES
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
-from tilewright.passes.analysis.chain_tiles import ChainSizes, lanes_of, stages_for, warps_for
+from tilewright.passes.analysis.chain_tiles import ChainSizes, lanes_of, stages_for
 from tilewright.passes.analysis.chains import chains, is_local, key_loops, tile_of
 from tilewright.passes.analysis.dots import dot_operands
 from tilewright.passes.analysis.nests import accesses, extents_of
@@ -19,6 +19,8 @@ from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import GpuPass
 from tilewright.passes.analysis.walks import functions, nested_ops, ops_in
 from tilewright.targets.gpu import Gpu
+
+_WARPS = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def _schedule(kernel: tix.KernelOp, tile: tix.ForOp, gpu: Gpu, analysis: IndexAn
     height, width = (int(extent.range[1]) for extent in extents_of(tile, analysis))
     rows, dependence = lanes_of(height), AxisDependence(kernel)
     kernel.set_lanes([1] * len(kernel.axes))
+    kernel.warps = _WARPS
     tile.set_lanes([rows, lanes_of(width) if width > 1 else 1])
     for loop in nested_ops(tile, tix.Loop):
         own = (x.buffer for x in accesses(loop) if is_local(x.buffer) and x.indices[0] is loop.axes[0])
@@ -58,7 +61,7 @@ def _schedule(kernel: tix.KernelOp, tile: tix.ForOp, gpu: Gpu, analysis: IndexAn
         keys = max(loop.lane_counts[0] for loop in ops_in(body, tix.Loop))
         operands = [x for reduce in (*firsts, *seconds) for x in dot_operands(reduce) or reduce.results]
         depths, columns = tuple(first.lane_counts[0] for first in firsts), (width,) * len(seconds)
-        sizes = ChainSizes(1, rows, keys, depths, columns, max(byte_width(x.type) for x in operands), 0)
+        sizes = ChainSizes(1, rows, keys, depths, columns, max(byte_width(x.type) for x in operands))
         loaded = sum(
             byte_width(load.result.type) * rows * keys
             for loop in ops_in(body, tix.ForOp)
@@ -66,4 +69,3 @@ def _schedule(kernel: tix.KernelOp, tile: tix.ForOp, gpu: Gpu, analysis: IndexAn
             if not is_local(load.source) and {tile.axes[0], loop.axes[0]} <= dependence.of(load.results)
         )
         STAGES.set(chunks, max(1, stages_for(sizes, rows, keys, gpu, loaded)))
-        kernel.warps = max(kernel.warps, warps_for(sizes, rows))

@@ -27,6 +27,9 @@ MASKS = {
     "stripes": lambda at: (at.key + at.row) % 3 != 1,
     "padding": lambda at: at.key < at.lengths,
     "padding by flags": lambda at: at.flags,
+    "documents": lambda at: (
+        (at.key + at.lengths) // at.span == (at.row * at.keys // at.rows + at.lengths) // at.span
+    ),
 }
 
 
@@ -84,7 +87,7 @@ class Attention:
     @classmethod
     def drawn(cls, seed):
         pick = random.Random(seed).choice
-        rows, keys = pick([(190, 190), (128, 256), (257, 193), (70, 400), (4, 9000), (192, 192)])
+        rows, keys = pick([(190, 190), (128, 256), (257, 193), (70, 700), (4, 9000), (192, 192)])
         depth, width = pick([(16, 16), (32, 32), (64, 64), (80, 80), (24, 40), (128, 128)])
         names = [pick(list(table)) for table in (CHANGES, MASKS, SHARES, ["matmul", "einsum", "transposed"])]
         flags = pick([False, True]), pick([False, True])

@@ -28,6 +28,10 @@ CHECKED_ELSEWHERE = {
     "legalize-simd": "test_simd_values.py",
     "apply-tuning": "test_tuning.py",
     "stabilize-scatters": "test_determinism.py",
+    **dict.fromkeys(
+        ["fuse-chains", "online-reductions", "skip-masked", "block-chains", "schedule-chains"],
+        "test_chains.py",
+    ),
     "schedule-tpu": "test_pallas.py",
     "schedule-dots": "test_dots.py",
     **dict.fromkeys(["schedule-gpu", "tix-to-tile"], "test_tile.py"),

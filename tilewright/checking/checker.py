@@ -141,7 +141,9 @@ class Checker:
                     "the function is gone", location_of(subject.function), subject.first_arguments
                 )
             else:
-                mismatch = subject.advance(after, any(getattr(p, "changes_rounding", False) for p in passes))
+                mismatch = subject.advance(
+                    after, _declare(passes, "changes_rounding"), _declare(passes, "hides_nans")
+                )
         except Unsupported as error:
             self._unchecked[name], self._obstacles[name] = passes, error
             return
@@ -199,6 +201,10 @@ def check_passes(
         with checker.watching(pass_):
             run_pass(module, pass_, verifies=True, context=context)
     return checker.finish(language)
+
+
+def _declare(passes: Sequence[ModulePass], liberty: str) -> bool:
+    return any(getattr(pass_, liberty, False) for pass_ in passes)
 
 
 def _whole_text(module: ModuleOp) -> str:

@@ -121,6 +121,8 @@ class _Noise:
             wide = np.where(np.isfinite(moved) & (ulp != 0), moved, wide)
         if rounds and self._avoids_overflow:
             wide = np.where(np.isinf(wide) & ordinary, np.copysign(float(limits.max), wide), wide)
+            if function in ("exp", "exp2"):
+                wide = np.where(wide < float(limits.tiny), 0.0, wide)
         # The sign of a computed NaN is the hardware's choice.
         wide = np.where(np.isnan(wide), np.copysign(np.nan, self._random.uniform(-1, 1)), wide)
         return np.asarray(wide).astype(result.dtype)

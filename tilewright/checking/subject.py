@@ -71,10 +71,12 @@ class Subject:
         arguments = _laid_out(arguments, function)
         return _Sample(arguments, _run(self.function, arguments))
 
-    def advance(self, after: FuncOp, any_rounding: bool) -> Mismatch | None:
+    def advance(self, after: FuncOp, any_rounding: bool, hides_nans: bool = False) -> Mismatch | None:
         """Compares `after` with the last good function, and takes it in its place if they agree."""
         if len(after.args) == len(self.function.args) and _layouts(after) != _layouts(self.function):
             self._samples = [self._sample(sample.arguments, after) for sample in self._samples]
+        for sample in self._samples if hides_nans else ():
+            sample.expected = list(map(_with_open_nans, sample.expected))
         variants, results = _variants(after), []
         # The narrowest blocks would take a long row in hundreds of steps, and show nothing new.
         short = [sample for sample in self._samples if sample.longest_axis <= _LONG_AXIS]
@@ -138,6 +140,11 @@ def _run(
     function: FuncOp, arguments: Sequence[Array], variant: Variant | None = None, probe: Probe | None = None
 ) -> list[Value]:
     return evaluate(cast(ModuleOp, function.parent_op()), function, arguments, variant or Variant(), probe)
+
+
+def _with_open_nans(result: Value) -> Value:
+    nans = np.asarray(result.data != result.data)
+    return Value(result.data, nans if result.poison is None else nans | result.poison)
 
 
 def _defined_results(function: FuncOp, arguments: Sequence[Array]) -> list[Array]:

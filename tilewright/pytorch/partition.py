@@ -59,7 +59,7 @@ def partition(
 def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
     """The partitioner may save an input for its old value, although the graph goes on to overwrite it.
 
-    It may also save the memory of a result under another name, where autograd would not see the caller's writes.
+    It may also save a result's memory under another name, where autograd would not see the caller's writes.
     """
     graph, copies = forward.graph, dict[Node, Node]()
     writes = writes_to_inputs(graph.nodes)

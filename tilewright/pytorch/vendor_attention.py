@@ -39,7 +39,7 @@ def call_vendor_attention(graph: Graph, forward: Collection[Node] | None = None)
 
 
 def _replace(plain: Plain) -> bool:
-    queries, turned_keys, values = *plain.scores.args, plain.output.args[1]
+    (queries, turned_keys), values = plain.scores.args, plain.output.args[1]
     (count, rows, depth), width = fake(queries).shape, fake(values).shape[-1]
     if rows < _FEWEST_ROWS or depth != width or width not in _WIDTHS or _is_written_between(plain):
         return False

@@ -105,7 +105,8 @@ def _settings(compiler: Compiler, isa: str, emulate: bool) -> tuple[list[str], s
 def prepare(isa: str, emulate: bool) -> None:
     """Does the part of `build` that needs no source."""
     if ISAS[isa].bits:
-        _precompiled_intrinsics(compiler := find_compiler(), *_settings(compiler, isa, emulate))
+        compiler = find_compiler()
+        _precompiled_intrinsics(compiler, *_settings(compiler, isa, emulate))
 
 
 @contextmanager

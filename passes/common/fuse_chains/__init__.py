@@ -39,8 +39,8 @@ class FuseChains(TargetedPass):
     - Values of whole rows that others need are stored as well.
     - Chains along the same side of one middle => one kernel, as for the gradients of keys and values.
 
-    It declines, and says why, if the middle has to be stored anyway, is hardly larger than the factors, or has
-    too few rows to fill the lanes of a CPU.
+    It declines, and says why, if the middle has to be stored anyway, is hardly larger than the factors, or
+    has too few rows to fill the lanes of a CPU.
 
     Options:
     - `target`: as for `lower`.

@@ -38,6 +38,7 @@ from tilewright.passes.edits.rewriting import ValueMap, clone, erase, move, repl
 _MOST_OPS = 600
 _MOST_PRICE_BESIDE = 64
 """Of what is computed for each element from other tensors than the middle, such as a mask or a bias."""
+_MOST_PRICE_IN_FACTOR = 4
 _BLOCK_ROWS = 64
 _MOST_EPILOGUES = 8
 
@@ -128,7 +129,11 @@ class Draft:
         ):
             return outermost if is_per_row and self._follows_row_values(producer) else None
         if not producer.is_view:
-            if self._is_in_factor(load, around) or self._price + producer.cost > _MOST_PRICE_BESIDE:
+            # Work on a half would keep a factor from going straight to the tensor cores.
+            is_slight = producer.cost <= _MOST_PRICE_IN_FACTOR and load.result.type == f32
+            if (
+                self._is_in_factor(load, around) and not is_slight
+            ) or self._price + producer.cost > _MOST_PRICE_BESIDE:
                 return None
             self._price += producer.cost
         return outermost if is_per_row else load

@@ -17,7 +17,7 @@ from tilewright.passes.analysis.nests import extents_of, inner_loops
 from tilewright.passes.analysis.producers import Producer, as_producer
 from tilewright.passes.analysis.walks import nested_ops, parent_block
 
-_SHALLOWEST = 9
+_SHALLOWEST = 4
 """`fuse` repeats a shorter sum wherever it is read."""
 
 

@@ -11,14 +11,13 @@ from xdsl.ir import SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import finish_reduction
-from tilewright.dialects.common.scalar import byte_width, is_float
+from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.common.schedules import CHAIN
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.chain_tiles import ChainSizes, choose_chain_tile
 from tilewright.passes.analysis.chains import Sources, chains, require_chain, tile_of, unwidened
 from tilewright.passes.analysis.contractions import factors_of
-from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import extents_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import TargetedPass
@@ -45,13 +44,13 @@ class OnlineReductions(TargetedPass):
 
     - `sum(g * h)` => `sum(g) * h`, and likewise for a quotient and for a choice of 0, if `h` is the same for
       all keys.
-    - `sum(g * exp(u + h))` => `sum(g * exp(u - m)) * exp(m + h)`, where `m` is the running maximum of `u`. When
-      `m` grows, the sum so far is repaired by `exp(old m - new m)`.
+    - `sum(g * exp(u + h))` => `sum(g * exp(u - m)) * exp(m + h)`, where `m` is the running maximum of `u`.
+      When `m` grows, the sum so far is repaired by `exp(old m - new m)`.
     - Any other reduction starts a further sweep.
 
-    The kernel becomes one task for each block of rows. Each chunk of the middle is computed once, into buffers
-    of the task's own. With few tasks and many keys, several tasks share the keys, and a second kernel merges
-    their results in a fixed order.
+    The kernel becomes one task for each block of rows. Each chunk of the middle is computed once, into
+    buffers of the task's own. With few tasks and many keys, several tasks share the keys, and a second kernel
+    merges their results in a fixed order.
 
     Options:
     - `target`: a CPU or a GPU, as for `lower`.
@@ -97,11 +96,6 @@ class _Tiling:
             tuple(estimate(extents_of(first, self.analysis)[0]) for first in firsts),
             (estimate(self.width),) * len(seconds),
             max(byte_width(factor.type) for factor in factors),
-            sum(
-                price(op, self.analysis)
-                for op in body.ops
-                if op not in firsts and any(map(is_float, op.result_types))
-            ),
         )
 
     def run(self) -> None:

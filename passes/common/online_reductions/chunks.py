@@ -24,8 +24,8 @@ from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.recompute import Recompute
 from tilewright.passes.edits.rewriting import clone_block
 
-_NEGLIGIBLE = -100.0
-"""A power of two that changes no sum of at least 1, and whose products a CPU would find subnormal and slow."""
+_LEAST_NORMAL, _NEGLIGIBLE = -126.0, -100.0
+"""Powers of two. Those between them change no sum of at least 1, and their products would be slow."""
 
 
 def reference(build: Builder, maximum: SSAValue) -> SSAValue:
@@ -40,9 +40,12 @@ def power_of(build: Builder, value: SSAValue, maximum: SSAValue, peak: Peak, is_
     if is_on_gpu:
         APPROXIMATE.set(cast(Operation, (power := build.apply("exp2", exponent)).owner), True)
         return power
-    is_small = build.apply("cmpf.olt", exponent, build.constant(_NEGLIGIBLE, f32))
-    power = build.apply("exp2", build.apply("select", is_small, build.constant(0, f32), exponent))
-    return build.apply("select", is_small, build.constant(0, f32), power)
+    floor = build.constant(_NEGLIGIBLE, f32)
+    power = build.apply(
+        "exp2", build.apply("select", build.apply("cmpf.olt", exponent, floor), floor, exponent)
+    )
+    underflows = build.apply("cmpf.olt", exponent, build.constant(_LEAST_NORMAL, f32))
+    return build.apply("select", underflows, build.constant(0, f32), power)
 
 
 def state_types(sweep: Sweep) -> list[SSAValue]:
@@ -81,7 +84,8 @@ class ChunkLoop:
             self._pack(product)
         initial = [build.constant(-math.inf, f32)] * len(peaks)
         initial += [self._outer(identity) for total in totals for identity in total.reduce.identities]
-        loop = build.serial_loop(*map(IndexWriter(self._analysis, build), (first, stop, 1)), initial)
+        write = IndexWriter(self._analysis, build)
+        loop = build.serial_loop(write(first), write(stop), write(1), initial)
         self._outer.build, (chunk, *carried) = build.before(loop), loop.body.block.args
         self._build = body = build.at_end(loop.body.block)
         self._start = self._analysis.expr(chunk) * self._length
@@ -98,7 +102,7 @@ class ChunkLoop:
         repairs = {peak: power_of(body, old[peak], new[peak], peak, self._is_on_gpu) for peak in peaks}
         following, held = list(new.values()), iter(carried[len(peaks) :])
         for total in totals:
-            so_far = [next(held) for _ in total.terms]
+            so_far: list[SSAValue] = [next(held) for _ in total.terms]
             so_far = so_far if total.peak is None else [body.apply("mulf", so_far[0], repairs[total.peak])]
             merge = total.reduce.merge.block
             following += clone_block(

@@ -1,4 +1,4 @@
-"""Chunks of keys that a mask on positions rules out, or leaves whole."""
+"""Chunks of keys that a mask rules out, or leaves whole."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -24,6 +24,7 @@ from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, is_inside, ops_in
 from tilewright.passes.common.skip_masked.bounds import Bound, each_of, extreme, solve
 from tilewright.passes.common.skip_masked.idle import is_idle, logic
+from tilewright.passes.common.skip_masked.summaries import Summary
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import reindex
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, replace
@@ -31,23 +32,25 @@ from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, repl
 
 @dataclass(frozen=True)
 class SkipMasked(ModulePass):
-    """Narrows a chain's loop over chunks to those that a mask on positions lets in.
+    """Narrows a chain's loop over chunks to those that its masks let in.
 
-    A comparison of positions is a mask if a chunk in which it always fails changes no carried value.
+    A condition is a mask if a chunk in which it always fails changes no carried value.
 
     - `for c in 0..n { select(key <= row, s, -inf) }` => `for c in 0..last row / length + 1`
     - The chunks that are whole, and in which it always holds => a loop of their own without it.
+    - A mask from a tensor that several rows or heads share => two small kernels, which find the first and the
+      last chunk that each block of rows needs.
 
     A NaN or an infinity in a skipped chunk no longer reaches the results as a product with 0.
 
     Options:
-    - `device`: a `gpu` gets the loop without masks, and starts with the blocks of rows that take longest. On a
-      `cpu` the products hide a mask's cost.
+    - `device`: a `gpu` gets the loop without masks, and starts with the blocks of rows that take longest.
+      On a `cpu` the products hide a mask's cost.
     """
 
     name = "skip-masked"
     contract = Contract(Stage.TIX)
-    changes_rounding = True
+    hides_nans = True
     device: Literal["cpu", "gpu"] = "gpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
@@ -118,6 +121,7 @@ class _Sweep:
             if ends and all(ends):
                 whole += cast(list[Bound], ends)
                 constants[extent] = self.length
+        live += Summary(self.loop, self.tile, self.analysis).bounds(builder)
         first, stop = self._within(self.analysis.expr(self.loop.lb), self.analysis.expr(self.loop.ub), live)
         self.count = stop - first
         edges = [first, *(self._within(first, stop, whole) if wants_interior and whole else ()), stop]

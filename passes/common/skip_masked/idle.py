@@ -26,7 +26,7 @@ _EXACT = (0.0, 1.0, math.inf, -math.inf)
 """Only these are passed on, since no type rounds them."""
 
 
-def is_idle(loop: scf.ForOp, outcomes: Mapping[SSAValue, bool]) -> bool:
+def is_idle(loop: scf.ForOp, outcomes: Mapping[SSAValue, float]) -> bool:
     body, evaluation = loop.body.block, _Evaluation(outcomes)
     evaluation.run(body)
     following = map(evaluation.of, terminator(body).operands)
@@ -34,7 +34,7 @@ def is_idle(loop: scf.ForOp, outcomes: Mapping[SSAValue, bool]) -> bool:
 
 
 class _Evaluation:
-    def __init__(self, outcomes: Mapping[SSAValue, bool]) -> None:
+    def __init__(self, outcomes: Mapping[SSAValue, float]) -> None:
         self._known: dict[SSAValue, Known] = {test: float(outcome) for test, outcome in outcomes.items()}
 
     def of(self, value: SSAValue) -> Known:

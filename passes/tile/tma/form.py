@@ -45,6 +45,7 @@ class FormTMA(GpuPass):
     - A dimension with a stride of 0, or a unit one => none in the descriptor, and a broadcast of the value.
     - `fill %v`, other than the hardware's own +0 => `select(mask, loaded, %v)`
     - A very large product in tiles of 128 x 128 => 128 x 256 in the copy, unless it has masks already.
+    - A chain with two `stages` for want of room on any card => three in the copy.
 
     A kernel that it chooses gets explicit masks. The others stay as they are.
 
@@ -111,6 +112,7 @@ class _Former:
                 return
             erase(wide)
         copy = self.builder.before(kernel).place(kernel.clone())
+        products.load_further_ahead(copy, self.gpu)
         plans, refusals = self._plan(copy, wide=False)
         if self.always or not any(map(products.is_factor, refusals)):
             self._adopt(kernel, copy, plans, refusals)

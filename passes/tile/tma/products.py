@@ -1,9 +1,11 @@
 """Where descriptors pay: in large products on tensor cores, whose tiles may then grow."""
 
+from xdsl.dialects import scf
 from xdsl.ir import Operation
 
 from tilewright.dialects import tile
 from tilewright.dialects.common.scalar import element_type, integer_of, is_half
+from tilewright.dialects.common.schedules import STAGES
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.dialects.tile.types import Configuration, dims_of
@@ -54,6 +56,13 @@ def _depth(dot: tile.DotOp, analysis: IndexAnalysis) -> Expr:
     if (loop := staged_loop(dot)) is None or not is_half(element_type(dot.left.type)):
         return Expr.of(0)
     return depth if is_host(depth := analysis.expr(loop.ub)) else Expr.of(0)
+
+
+def load_further_ahead(kernel: tile.KernelOp, gpu: Gpu) -> None:
+    if 2 * gpu.descriptor_bytes >= 3 * gpu.shared_bytes:
+        for loop in nested_ops(kernel, scf.ForOp):
+            if integer_of(loop.step) == 1 and STAGES.of(loop) == 2:
+                STAGES.set(loop, 3)
 
 
 def is_factor(op: Operation) -> bool:

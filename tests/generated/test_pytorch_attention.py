@@ -26,8 +26,10 @@ SEEDS = range(int(os.environ.get("ATTENTION_SEEDS", "6")))
 
 
 def chains_in(folder):
-    """For each program that was dumped."""
-    texts = (path.read_text() for path in sorted(folder.glob("*part*.mlir")))
+    """For each program that was dumped. Each must lower for a GPU too, where there is none to run it."""
+    texts = [path.read_text() for path in sorted(folder.glob("*part*.mlir"))]
+    for text in texts:
+        run_pipeline(text, "lower{target=cuda}")
     return [print_module(run_pipeline(text, "fuse-chains")).count("{chain}") for text in texts]
 
 
@@ -51,8 +53,9 @@ def test_drawn_program(seed, device, tmp_path):
         Attention(mask="window", change="cap", depth=24, width=40, batch=1, rows=200, keys=200),
         Attention(mask="causal blocks", shares="sink", groups=2, batch=1, span=32),
         Attention(mask="padding", batch=1, rows=4, keys=9000, depth=16, width=16),
+        Attention(mask="documents", batch=1, groups=2, rows=130, keys=600, depth=16, width=16),
     ],
-    ids=["window", "blocks", "split keys"],
+    ids=["window", "blocks", "split keys", "documents"],
 )
 @pytest.mark.filterwarnings("ignore::tilewright.errors.Remark")
 def test_each_target_agrees_with_the_interpreter(program, tmp_path):
