@@ -128,7 +128,7 @@ def test_a_temporary_has_no_slack_to_hide_an_access_past_its_end(sanitized):
       }
       %y ="""
     text = trial.text.replace("%x[%from]", "%t[%from]").replace("%y =", copy)
-    with pytest.raises(Failure, match="heap-buffer-overflow"):
+    with pytest.raises(Failure, match="use-after-poison"):
         sanitized.call(check, replace(trial, text=text), "scalar")
 
 

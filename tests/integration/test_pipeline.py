@@ -42,7 +42,7 @@ def stages(text, target):
 def test_resuming_from_text_after_any_pass_emits_the_same_code(case, target):
     expected, previous = emit(run_pipeline(case.text, f"lower{{target={target}}}"), target), None
     for remaining, module in stages(case.text, target):
-        if (text := print_module(module)) != previous:
+        if (text := print_module(module, debuginfo=True)) != previous:
             resumed, previous = parse_module(text), text
             run_passes(resumed, remaining, verify_each=False)
             assert emit(resumed, target) == expected, f"with {len(remaining)} passes left"
