@@ -19,7 +19,7 @@ import tilewright
 from generated.attention import Attention, check, results
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.frontends.printer import print_module
-from tilewright.pytorch import vendor_attention
+from tilewright.pytorch import chain_gradients, vendor_attention
 from tilewright.reference.values import dtype_of
 
 SEEDS = range(int(os.environ.get("ATTENTION_SEEDS", "6")))
@@ -116,7 +116,9 @@ def test_special_values_in_queries_keys_and_biases(special, device):
 
 
 @on_each_device
-def test_dropout_has_one_mask_in_both_passes(device, tmp_path):
+def test_dropout_has_one_mask_in_both_passes(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(chain_gradients, "_LEAST_RANDOM_MIDDLE", 0)
+
     def attend(q, k, v):
         return functional.dropout((q @ k.mT).softmax(-1), 0.25) @ v
 

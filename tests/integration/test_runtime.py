@@ -345,3 +345,11 @@ if (child := os.fork()) == 0:
     os._exit(int(team()))
 print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), team())"""
     assert run_beside_team(script) == "2 2\n"
+
+
+def test_flags_in_cxx_do_not_reach_the_launcher_of_other_processes(monkeypatch):
+    from tilewright.runtime import fast_calls
+
+    plain = fast_calls._cache_name.__wrapped__()
+    monkeypatch.setenv("CXX", "g++ -fsanitize=address")
+    assert fast_calls._cache_name.__wrapped__() != plain

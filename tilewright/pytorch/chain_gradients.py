@@ -9,7 +9,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise
+from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise, typical
 from tilewright.pytorch.graph_edits import (
     CASTS,
     RESHAPES,
@@ -22,6 +22,8 @@ from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.ops.random import RANDOM_BITS
 
 aten = torch.ops.aten
+_LEAST_RANDOM_MIDDLE = 2**24
+"""A smaller one is saved, since to draw its bits in three kernels gains nothing and is slow to compile."""
 SAVED_BY_US = "tilewright_saved"
 """Marks a node that eager does not save, so that the caller may overwrite its result."""
 
@@ -29,7 +31,10 @@ SAVED_BY_US = "tilewright_saved"
 def recompute_middles(graph: Graph, forward: Collection[Node]) -> None:
     """Only values of whole rows are saved then, such as a softmax's maximum and sum."""
     for chain in chains_of(graph):
-        for node in (*chain.middle, *chain.copies, *_beside(chain)):
+        beside, size = _beside(chain), typical(fake(next(iter(chain.middle))).numel())
+        if size < _LEAST_RANDOM_MIDDLE and _has_random_input([*chain.middle, *beside]):
+            continue
+        for node in (*chain.middle, *chain.copies, *beside):
             if node in forward:
                 node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
         for node in chain.reductions:
@@ -37,6 +42,11 @@ def recompute_middles(graph: Graph, forward: Collection[Node]) -> None:
                 node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
             else:
                 _shorten(node, [product for product in chain.products if product in forward])
+
+
+def _has_random_input(nodes: list[Node]) -> bool:
+    origins = (x.meta.get("original_aten") for node in nodes for x in node.all_input_nodes)
+    return any(torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) for op in origins)
 
 
 def _beside(chain: Chain) -> set[Node]:

@@ -1,6 +1,7 @@
 """An extension that makes calls cheaper. Without Python's headers to build it, Python does the same work."""
 
 import functools
+import os
 import sys
 from contextlib import suppress
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
@@ -21,7 +22,9 @@ _unable_to_build: set[str] = set()
 
 @functools.cache
 def _cache_name() -> str:
-    return f"{cache.key_of(_SOURCE.read_bytes(), sys.version, sys.abiflags, np.__version__)}.so"
+    # Flags in CXX, such as a sanitizer's, can make a library that other processes cannot load.
+    facts = sys.version, sys.abiflags, np.__version__, os.environ.get("CXX", "")
+    return f"{cache.key_of(_SOURCE.read_bytes(), *facts)}.so"
 
 
 def build() -> None:
