@@ -125,6 +125,7 @@ def test_dropout_has_one_mask_in_both_passes(device, tmp_path, monkeypatch):
     q, k = (torch.randn(4, 128, 16, device=device, requires_grad=True) / 2 for _ in "qk")
     v = torch.eye(128, device=device).repeat(4, 1, 1).requires_grad_()
     output, seed = strict(attend, dump=tmp_path)(q, k, v), torch.randn_like(v)
+    assert torch.bool not in [saved.dtype for saved in output.grad_fn.saved_tensors]
     kept = output.detach() != 0
     expected = ((q @ k.mT).softmax(-1) * kept / 0.75) @ v
     gradients = [torch.autograd.grad(x, (q, k, v), seed) for x in (output, expected)]

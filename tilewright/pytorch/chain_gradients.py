@@ -24,6 +24,8 @@ from tilewright.pytorch.ops.random import RANDOM_BITS
 aten = torch.ops.aten
 _LEAST_RANDOM_MIDDLE = 2**24
 """A smaller one is saved, since to draw its bits in three kernels gains nothing and is slow to compile."""
+_DRAWS = (RANDOM_BITS, aten.copy.default, aten.empty_permuted.default, aten.empty.memory_format)
+"""Random numbers are copied into a blank tensor, which gives them their layout."""
 SAVED_BY_US = "tilewright_saved"
 """Marks a node that eager does not save, so that the caller may overwrite its result."""
 
@@ -61,7 +63,7 @@ def _beside(chain: Chain) -> set[Node]:
         if (
             node not in found
             and node not in chain.middle
-            and (maker.target is RANDOM_BITS or is_elementwise(node))
+            and (maker.target in _DRAWS or is_elementwise(node))
         ):
             found.add(node)
             pending += node.all_input_nodes
