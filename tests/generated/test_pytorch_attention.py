@@ -237,3 +237,12 @@ def test_memory_is_linear_in_the_length():
     theirs = results(lambda *x: functional.scaled_dot_product_attention(*x, is_causal=True), arguments, True)
     for actual, expected in zip(ours, theirs, strict=True):
         assert (actual.float() - expected.float()).norm() < 0.02 * expected.float().norm()
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("products", ["auto", "vendor"])
+def test_flex_attention_keeps_scores_that_f16_cannot_hold(products):
+    q = (100 + torch.randn(1, 4, 128, 16)).half()
+    torch.testing.assert_close(
+        strict(flex_attention, products=products)(q, q, q), flex_attention(q, q, q), rtol=1e-2, atol=0
+    )

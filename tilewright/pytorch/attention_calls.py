@@ -77,7 +77,7 @@ def scaled_dot_product(
     if enable_gqa:
         key, value = _for_each_head(query, key), _for_each_head(query, value)
     with torch.autocast(query.device.type, enabled=False):
-        scores = _scores(query, key, value) * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+        scores = _scores(query, key) * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
         if is_causal:
             rows, keys = (torch.arange(n, device=scores.device) for n in scores.shape[-2:])
             scores = scores.masked_fill(keys > rows[:, None], -math.inf)
@@ -101,7 +101,7 @@ def flex(
 ) -> tuple[Any, Any, Any]:
     """As in eager, the mask is its function and not its table of blocks. Logarithms are to the base 2."""
     key, value = _for_each_head(query, key), _for_each_head(query, value)
-    scores = _scores(query, key, value) * scale
+    scores = _scores(query, key) * scale
     positions = [torch.arange(n, device=scores.device) for n in scores.shape]
     change = _vmap_for_bhqkv(score_mod, prefix=(0,), suffix=(None,) * len(score_buffers))
     keeps = _vmap_for_bhqkv(block_mask[-1], prefix=(), suffix=(None,) * len(mask_buffers))
@@ -116,10 +116,10 @@ def _for_each_head(query: Any, shared: Any) -> Any:
     return shared.repeat_interleave(query.shape[-3] // shared.shape[-3], -3)
 
 
-def _scores(query: Any, key: Any, value: Any) -> Any:
-    """In f32 at least. A chain does not round its first product, so there the factors stay narrow."""
+def _scores(query: Any, key: Any) -> Any:
+    """In f32 at least, whether or not a chain forms. One that does reads the narrow factors in place."""
     wide = torch.promote_types(query.dtype, torch.float32)
-    return (query @ key.mT).to(wide) if _is_chain(query, key, value) else query.to(wide) @ key.to(wide).mT
+    return query.to(wide) @ key.to(wide).mT
 
 
 def _laid_out_like(model: Any, result: Any) -> Any:
