@@ -69,7 +69,8 @@ def _group(reduce: tix.ReduceOp, pair: merges.ArgExtremum, analysis: IndexAnalys
     groups = build.insert(tix.ReduceOp([group_count(reduce, group, analysis, build)], [neutral, none]))
     name_axes(groups)
     body, number = build.at_end(groups.block), groups.axes[0]
-    best = reduce_group(reduce, number, group, pair.extremum, lambda _, v: v[pair.value], neutral, body)
+    element = terminator(reduce.block).operands[pair.value]
+    best = reduce_group(reduce, number, group, pair.extremum, lambda again: again(element), neutral, body)
     body.insert(tix.YieldOp([best, body.apply("index_cast", number, to=type_)]))
     merge, sides = build.at_end(groups.merge.block), groups.merge.block.args
     extremum = merge.apply(pair.extremum, sides[0], sides[2])

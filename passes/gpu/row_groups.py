@@ -13,6 +13,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_ho
 from tilewright.passes.analysis.nests import inner_loops
 from tilewright.passes.analysis.strides import Access, strides_along
 from tilewright.passes.edits.loops import name_axes, reindex
+from tilewright.passes.edits.recompute import Recompute
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block
 from tilewright.targets.gpu import VECTOR_BYTES
 
@@ -82,16 +83,16 @@ def reduce_group(
     number: SSAValue,
     group: int,
     combiner: str,
-    term: Callable[[Builder, Sequence[SSAValue]], SSAValue],
+    term: Callable[[Recompute], SSAValue],
     type_like: SSAValue,
     build: Builder,
 ) -> SSAValue:
-    """Combines `term` of the values that `source` yields, over the iterations of one group."""
+    """Combines `term` over the iterations of one group. It can ask for any value of the body of `source`."""
     identity = build.constant(merges.identity_of(combiner, type_like.type), type_like.type)
     reduce = build.insert(tix.ReduceOp([build.constant(group)], [identity]))
     name_axes(reduce)
     body = build.at_end(reduce.block)
     position = body.apply("addi", body.apply("muli", number, body.constant(group)), reduce.axes[0])
-    values = clone_block(source.block, body, {source.axes[0]: position})
-    merges.finish_reduction(reduce, build, [term(body, values)], [combiner])
+    value = term(Recompute([source.block], body, {source.axes[0]: position}))
+    merges.finish_reduction(reduce, build, [value], [combiner])
     return reduce.results[0]

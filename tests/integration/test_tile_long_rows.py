@@ -7,6 +7,7 @@ from support import tile_programs as programs
 from support.tile_programs import normal
 from support.triton_support import compile_for, on_each_device
 
+from tilewright.frontends.printer import print_module
 from tilewright.reference.interpreter import interpret
 
 
@@ -30,6 +31,32 @@ def test_online_softmax(device, columns):
     x[6] = np.linspace(-3e38, -2e38, columns)
     x[7] = np.linspace(-100, 100, columns)
     assert "tl.fma" in check(device, programs.softmax(8, columns), [x], 3e-5, 1e-30)
+
+
+@on_each_device
+def test_every_sum_whose_dependence_factors_out_joins_the_maximum(device):
+    """A logarithm of a sum that keeps infinities, and a mean that the softmax weighs."""
+    m = programs.Matrix(6, 20001)
+    x, y = m.argument(), m.argument()
+
+    def rows(operands, body, *initial):
+        return m.generic(operands, "row", f"{body}; linalg.yield %t : $", *initial)
+
+    top = rows([x], "%t = arith.maximumf %x0, %o0 : $", [("f32", "0xFF800000")])
+    power = (
+        "%z = arith.constant 0.0 : $; %f = math.isfinite %x1 : $; %m = arith.select %f, %x1, %z : $;"
+        "%d = arith.subf %x0, %m : $; %e = math.exp %d : $"
+    )
+    total = rows([x, top], f"{power}; %t = arith.addf %e, %o0 : $")
+    weighed = "%p = arith.divf %e, %x2 : $; %w = arith.mulf %p, %x3 : $; %t = arith.addf %w, %o0 : $"
+    text = m.text(total, rows([x, top, total, y], f"{power}; {weighed}"))
+    data = 5 * normal(6, 20001)
+    data[1], data[2, :-1], data[3, 777] = -np.inf, -np.inf, np.nan
+    check(device, text, [data, normal(6, 20001)], 1e-4, 1e-6)
+    joined = print_module(run_pipeline(text, "linalg-to-tix,fuse,online-softmax"))
+    assert "< %c20001" not in joined and joined.count("math.fma") == 6
+    data[4, 5] = np.inf
+    assert compile_for(device, text)(data, data)[0][4] == np.inf
 
 
 @on_each_device

@@ -22,7 +22,7 @@ from tilewright.passes.analysis.nests import extents_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.analysis.walks import functions, ops_in
-from tilewright.passes.common.online_reductions.chunks import ChunkLoop, power_of, reference, state_types
+from tilewright.passes.common.online_reductions.chunks import ChunkLoop, power_of, state_types
 from tilewright.passes.common.online_reductions.sweeps import Sweep, Terms
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -144,13 +144,8 @@ class _Tiling:
         for total in sweep.totals:
             results = [next(values) for _ in total.terms]
             if (factored := total.factored) is not None:
-                if total.peak is not None and factored.shift is not None:
-                    excess = build.apply(
-                        "addf", reference(build, maxima[total.peak]), again(factored.shift.offset)
-                    )
-                    results = [build.apply("mulf", results[0], build.apply("exp", excess))]
-                for undo in factored.undo:
-                    results = [undo(build, again, results[0])]
+                maximum = None if total.peak is None else maxima[total.peak]
+                results = [factored.restore(results[0], maximum, build, again)]
                 if not self.analysis.nonnegative(self.keys - 1):
                     has_keys = build.apply("cmpi.sgt", self.terms.loop.extents[0], build.constant(0))
                     results = [build.apply("select", has_keys, results[0], again(total.reduce.identities[0]))]

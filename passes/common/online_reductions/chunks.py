@@ -15,22 +15,18 @@ from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.chains import LOWEST, Sources, unwidened
+from tilewright.passes.analysis.chains import Sources, unwidened
 from tilewright.passes.analysis.contractions import factors_of
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, ops_in
 from tilewright.passes.common.online_reductions.sweeps import Peak, Sweep, Terms, Total
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.recompute import Recompute
+from tilewright.passes.edits.repairs import reference
 from tilewright.passes.edits.rewriting import clone_block
 
 _LEAST_NORMAL, _NEGLIGIBLE = -126.0, -100.0
 """Powers of two. Those between them change no sum of at least 1, and their products would be slow."""
-
-
-def reference(build: Builder, maximum: SSAValue) -> SSAValue:
-    """Finite, so that a masked element gives 0 even while all before it are masked too."""
-    return build.apply("maximumf", maximum, build.constant(LOWEST, f32))
 
 
 def power_of(build: Builder, value: SSAValue, maximum: SSAValue, peak: Peak, is_on_gpu: bool) -> SSAValue:

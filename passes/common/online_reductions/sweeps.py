@@ -14,8 +14,8 @@ from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import constant_of, function_of, index
 from tilewright.passes.analysis.chains import Sources
 from tilewright.passes.analysis.walks import ancestors, is_inside, ops_in, terminator
-from tilewright.passes.common.online_reductions.repairs import Entangled, Factored, Factoring, without_scale
 from tilewright.passes.edits.duplicates import eliminate
+from tilewright.passes.edits.repairs import Entangled, Factored, Factoring, without_scale
 from tilewright.passes.edits.rewriting import clone_block, move
 
 

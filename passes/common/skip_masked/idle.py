@@ -22,6 +22,7 @@ _FOLDS: dict[str, Callable[..., float]] = {
     **{"maximumf": max, "minimumf": min, "cmpf.olt": operator.lt, "cmpf.oeq": operator.eq},
 }
 _NEUTRAL = {"addf": 0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf}
+_CLAMPS = {"maximumf": LOWEST, "minimumf": -LOWEST}
 _EXACT = (0.0, 1.0, math.inf, -math.inf)
 """Only these are passed on, since no type rounds them."""
 
@@ -93,7 +94,7 @@ def _arithmetic(function: str, arguments: list[Known]) -> Known | None:
     if function == "subf" and first is last:
         return 0.0
     # While a running maximum is still below the lowest number, its totals are 0 and no repair changes them.
-    if _NEUTRAL.get(function) in numbers or (function == "maximumf" and LOWEST in numbers):
+    if _NEUTRAL.get(function) in numbers or _CLAMPS.get(function) in numbers:
         return last if isinstance(first, float) else first
     if (function == "mulf" and 0.0 in numbers) or (function == "divf" and first == 0.0):
         return 0.0

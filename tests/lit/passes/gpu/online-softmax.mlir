@@ -7,7 +7,8 @@
 // CHECK: tix.reduce (%{{.*}} < %c4)
 // CHECK: math.fma
 // CHECK-NOT: tix.reduce
-// CHECK: arith.select
+// CHECK: math.exp %{{[0-9]+}} : f32
+// CHECK-NEXT: %result = arith.mulf
 func.func @long_row(%x: tensor<8x32000xf32>) -> tensor<8xf32> {
   %m = arith.constant 8 : index
   %n = arith.constant 32000 : index

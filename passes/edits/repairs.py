@@ -9,8 +9,10 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import constant_of, definition
+from tilewright.passes.analysis.chains import LOWEST
 
-Undo = Callable[[Builder, Callable[[SSAValue], SSAValue], SSAValue], SSAValue]
+Again = Callable[[SSAValue], SSAValue]
+Undo = Callable[[Builder, Again, SSAValue], SSAValue]
 """Applies to a total what was taken out of each term. It is given a way to compute that again."""
 
 
@@ -33,6 +35,21 @@ class Factored:
     term: SSAValue
     shift: Shift | None = None
     undo: list[Undo] = field(default_factory=list)
+
+    def restore(self, total: SSAValue, maximum: SSAValue | None, build: Builder, again: Again) -> SSAValue:
+        """The source's sum, from that of `term`. `maximum` is the greatest exponent, if there is a shift."""
+        if self.shift is not None and maximum is not None:
+            excess = build.apply("addf", reference(build, maximum), again(self.shift.offset))
+            total = build.apply("mulf", total, build.apply("exp", excess))
+        for undo in self.undo:
+            total = undo(build, again, total)
+        return total
+
+
+def reference(build: Builder, maximum: SSAValue) -> SSAValue:
+    """Finite, so that a masked element gives 0 even while all before it are masked too, and `inf` no NaN."""
+    finite = build.apply("maximumf", maximum, build.constant(LOWEST, f32))
+    return build.apply("minimumf", finite, build.constant(-LOWEST, f32))
 
 
 class Factoring:
