@@ -299,6 +299,58 @@ def test_only_a_plain_inference_graph_skips_the_wrappers(function, needs_grad, i
     assert not any(result.requires_grad for result in tree_leaves(results))
 
 
+@on_each_device
+def test_a_plain_training_step_skips_the_wrappers_from_its_second_call(device):
+    def function(x, w):
+        return (x @ w).sin(), x.argmax(-1), x.exp().sum()
+
+    def step(run, seed):
+        first, _, last = results = run(*inputs)
+        return results, torch.autograd.grad((first, last), inputs, (seed, torch.ones_like(last)))
+
+    inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in ((2, 3, 4), (4, 5))]
+    compiled, seed, files = strict(function), torch.randn(2, 3, 5, device=device), set()
+    for given in (seed, seed, seed, seed.mT.contiguous().mT, seed[:1].expand(2, 3, 5)):
+        torch.testing.assert_close(step(compiled, given), step(function, given))
+    sys.setprofile(lambda frame, *_: files.add(os.path.basename(frame.f_code.co_filename)))
+    try:
+        step(compiled, seed)
+    finally:
+        sys.setprofile(None)
+    assert "direct_training.py" in files and "runtime_wrappers.py" not in files
+
+    loss = compiled(*inputs)[0].sum()
+    (gradient, _), again = (
+        torch.autograd.grad(loss, inputs, create_graph=twice, retain_graph=True) for twice in (True, False)
+    )
+    torch.testing.assert_close(gradient, again[0])
+    with pytest.raises(RuntimeError, match="double backward"):
+        gradient.sum().backward()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        compiled(*inputs)[0].sum().backward()
+    torch.testing.assert_close(inputs[0].grad, again[0])
+    loss = compiled(*inputs)[0].sum()
+    with torch.no_grad():
+        inputs[1].add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize(
+    "function", [lambda x: x * 2, lambda x: x.contiguous() @ x[0, 0], lambda x: x.byte()]
+)
+def test_a_result_that_is_no_view_in_eager_can_be_changed_in_place(function, trains):
+    x = torch.rand(2, 3, 4, 4).contiguous(memory_format=torch.channels_last).requires_grad_(trains)
+    compiled = strict(function, products="own")
+    for _ in range(3):
+        with torch.set_grad_enabled(trains):
+            result = compiled(x)
+        assert not result._is_view()
+        if result.is_floating_point():
+            result.mul_(torch.ones((), requires_grad=True)).sum().backward()
+
+
 def test_a_size_that_varies_stays_dynamic_past_a_graph_break():
     def function(x):
         y = x * 2

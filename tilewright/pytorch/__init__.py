@@ -10,6 +10,7 @@ from torch._guards import TracingContext
 from tilewright.pytorch.attention_calls import write_out_attention
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.direct_call import direct_call, needs_other_modes
+from tilewright.pytorch.direct_training import DirectTraining
 from tilewright.pytorch.graph import compile_graph
 from tilewright.pytorch.options import Options, read_options
 from tilewright.pytorch.partition import partition
@@ -33,6 +34,7 @@ def backend(
 def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     write_out_attention(module, settings.products)
     shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
+    training = DirectTraining(module, example_inputs)
 
     def compile_forward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
         guard.learn(lowered)
@@ -43,18 +45,28 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
         shortcuts.append(direct_call(module, example_inputs, lowered, call))
         return call
 
+    def compile_for_training(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+        # We overwrite nothing that was saved, so `retain_graph` works whatever the first backward pass did.
+        TracingContext.get().fw_metadata.bw_donated_idxs = []
+        training.learn_forward(lowered, call := compile_forward(lowered, inputs))
+        return call
+
+    def compile_backward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+        training.learn_backward(lowered, call := compile_graph(lowered, inputs, settings, is_backward=True))
+        return call
+
     split = functools.partial(partition, products=settings.products)
     with tracing(split, settings.random == "own") as traced:
         compiled: Callable[..., Any] = aot_autograd(
-            fw_compiler=compile_forward,
-            bw_compiler=functools.partial(compile_graph, options=settings, is_backward=True),
+            fw_compiler=compile_for_training,
+            bw_compiler=compile_backward,
             inference_compiler=compile_forward
             if needs_other_modes(example_inputs)
             else compile_for_inference,
             keep_inference_input_mutations=True,
             **traced,
         )(module, example_inputs)
-    return guard.around(next(filter(None, shortcuts), compiled))
+    return guard.around(next(filter(None, shortcuts), training.around(compiled)))
 
 
 def _views_of_inputs() -> set[int]:

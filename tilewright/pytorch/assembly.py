@@ -11,7 +11,7 @@ from tilewright import Program
 from tilewright.pytorch.group import Group
 from tilewright.pytorch.grouping import Step
 from tilewright.pytorch.layouts import fills_its_storage, is_dense, memory_order
-from tilewright.pytorch.nodes import Kind, device_of, fake
+from tilewright.pytorch.nodes import Kind, device_of, fake, is_view
 from tilewright.pytorch.ops.random import DRAW_KEY, draw_keys
 from tilewright.pytorch.plan import Plan
 from tilewright.pytorch.segment import Segment
@@ -21,6 +21,11 @@ _FRESH_AND_ROW_MAJOR = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default,
 
 def _as_list(*values: Any) -> list[Any]:
     return list(values)
+
+
+def _layout(example: Any) -> str:
+    """To compare symbolic sizes would add a guard."""
+    return str((example.dtype, example.shape, example.stride()))
 
 
 class Assembly:
@@ -70,14 +75,23 @@ class Assembly:
             elif missing := [source for source in current.all_input_nodes if source not in self.copies]:
                 pending += reversed(missing)
             else:
-                self.copies[current] = self.graph.node_copy(current, self.copies.__getitem__)
+                find = self._result if current.op == "output" else self.copies.__getitem__
+                self.copies[current] = self.graph.node_copy(current, find)
         return self.copies[node]
+
+    def _result(self, node: Node) -> Node:
+        """Autograd restricts writes to a view, so what is none in eager must be none here."""
+        copy, source = self.copies[node], node
+        while source.target is torch.ops.aten._unsafe_view.default:
+            source = source.args[0]
+        is_our_view = copy.target in ("as_strided", "permute", "view") and not is_view(source.target)
+        return self.graph.call_method("detach", (copy,)) if is_our_view else copy
 
     def _as_one_view(self, node: Node) -> Node | None:
         """A chain of views as a single call, if its base is sure to have the layout that was traced."""
-        base, kinds = node, self.plan.kinds
+        base, kinds, reads_storage = node, self.plan.kinds, False
         while kinds[base] is Kind.VIEW:
-            base = base.args[0]
+            base, reads_storage = base.args[0], reads_storage or "as_strided" in str(base.target)
         if base is node or not isinstance(fake(base), torch.Tensor):
             return None
         view, whole, is_input = fake(node), fake(base), base.op == "placeholder" or base in self.in_place
@@ -85,6 +99,9 @@ class Assembly:
         offset = view.storage_offset() - whole.storage_offset()
         if not all(isinstance(number, int) for number in (*view.shape, *view.stride(), offset)):
             return None
+        is_same = offset == 0 and _layout(view) == _layout(whole)
+        if is_same and is_dense(whole, memory_order(whole)) and not reads_storage:
+            return self.graph.call_method("detach", (self._copy(base),))
         # An input may start anywhere in its storage, and one that we saved has lost its gaps.
         is_usable_input = (
             is_input and self.knows_strides and offset == 0 and is_dense(whole, memory_order(whole))

@@ -9,8 +9,9 @@ from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
 from torch.fx import GraphModule, Node, map_arg
 from torch.nn.attention.flex_attention import _vmap_for_bhqkv
 
-from tilewright.pytorch.chains import is_worth_a_chain, typical
+from tilewright.pytorch.chains import is_worth_a_chain
 from tilewright.pytorch.layouts import memory_order
+from tilewright.pytorch.symbols import typical
 
 _LONG = 512
 """From so many rows on, skipping the masked half in smaller steps beats the vendor's kernel on a CPU."""

@@ -9,7 +9,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise, typical
+from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise
 from tilewright.pytorch.graph_edits import (
     CASTS,
     RESHAPES,
@@ -20,6 +20,7 @@ from tilewright.pytorch.graph_edits import (
 )
 from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.ops.random import RANDOM_BITS
+from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten
 _LEAST_RANDOM_MIDDLE = 2**24
@@ -86,17 +87,13 @@ def _shorten(total: Node, products: list[Node]) -> None:
             wide = [write(CASTS[0], x, dtype=torch.float32) for x in (rest[0].args[0], product)]
             short = write(aten.sum.dim_IntList, write(aten.mul.Tensor, *wide), [-1])
             sizes = [
-                n if isinstance(n, int) else _size_of(total, k, write)
+                n if isinstance(n, int) else write(aten.sym_size.int, total.args[0], k)
                 for k, n in enumerate(fake(total).shape)
             ]
             total.replace_all_uses_with(
                 write(aten.view.default, write(CASTS[0], short, dtype=fake(total).dtype), sizes)
             )
             return
-
-
-def _size_of(total: Node, axis: int, write: Writer) -> Node:
-    return write(aten.sym_size.int, total.args[0], axis)
 
 
 def _factors(node: Node) -> Counter[Any]:

@@ -8,11 +8,12 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilewright.pytorch.nodes import fake, has_own_product, is_lowerable, is_view, is_write
+from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten
 PRODUCTS = (aten.bmm.default, aten.mm.default, aten.baddbmm.default)
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
-_ROW_REDUCTIONS = (aten.sum.dim_IntList, aten.amax.default, aten.amin.default, aten.mean.dim)
+ROW_REDUCTIONS = (aten.sum.dim_IntList, aten.amax.default, aten.amin.default, aten.mean.dim)
 _COPIES = (aten._to_copy.default, aten.clone.default)
 _DEPTHS, _WIDTHS = range(9, 257), range(2, 257)
 _FEWEST_KEYS = 64
@@ -76,11 +77,6 @@ def gather_chains(graph: Graph) -> set[Node]:
     return chained
 
 
-def typical(size: Any) -> int:
-    """The first call's size stands for later ones."""
-    return size if isinstance(size, int) else size.node.hint or 0
-
-
 def is_worth_a_chain(size: Any, depth: Any, keys: Any, width: Any) -> bool:
     """For a middle of `size` elements."""
     return _fits_first(size, depth) and _fits_second(keys, width)
@@ -122,7 +118,7 @@ def _chain_from(first: Node) -> Chain | None:
         for user in node.users:
             if _follows(user, size):
                 pending += [user, *_firsts_beside(user, size)]
-            elif user.target in _ROW_REDUCTIONS and is_lowerable(user):
+            elif user.target in ROW_REDUCTIONS and is_lowerable(user):
                 chain.reductions[user] = None
             elif _is_second(user, node):
                 chain.products[user] = None

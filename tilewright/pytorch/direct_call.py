@@ -33,9 +33,9 @@ def direct_call(
 
     Call this while AOTAutograd compiles `lowered`.
     """
-    context = TracingContext.get()
-    facts = context.fw_metadata
-    if context.fakify_first_call or not _has_plain_signature(traced, inputs, lowered) or _has_effects(facts):
+    facts = TracingContext.get().fw_metadata
+    counts = {len(module.graph.output_node().args[0]) for module in (traced, lowered)}
+    if len(counts) > 1 or not can_skip_wrappers(traced, inputs, lowered):
         return None
     varying = [
         (number, info.dynamic_dims) for number, info in enumerate(facts.output_info) if info.dynamic_dims
@@ -52,14 +52,15 @@ def direct_call(
     return run
 
 
-def _has_plain_signature(traced: GraphModule, inputs: Sequence[Any], lowered: GraphModule) -> bool:
-    results, lowered_results = (module.graph.output_node().args[0] for module in (traced, lowered))
+def can_skip_wrappers(traced: GraphModule, inputs: Sequence[Any], lowered: GraphModule) -> bool:
+    context, results = TracingContext.get(), traced.graph.output_node().args[0]
     examples = (node.meta.get("example_value") if isinstance(node, Node) else None for node in results)
     return (
-        len(inputs) == len(lowered.graph.find_nodes(op="placeholder"))
-        and len(results) == len(lowered_results)
+        not context.fakify_first_call
+        and len(inputs) == len(lowered.graph.find_nodes(op="placeholder"))
         and all(type(value) in _PLAIN_INPUTS for value in inputs)
         and all(type(example) is FakeTensor for example in examples)
+        and not _has_effects(context.fw_metadata)
     )
 
 

@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 import tilewright
 from tilewright import artifacts
 from tilewright.pytorch.assembly import Assembly
+from tilewright.pytorch.bands import cut_into_bands
 from tilewright.pytorch.bodies import compiled_bodies
 from tilewright.pytorch.dump import dump
 from tilewright.pytorch.group import Group, GroupModule
@@ -44,6 +45,7 @@ def compile_graph(
         write.replace_all_uses_with(write.args[0])
     if options.products == "auto" and not is_body:
         call_vendor_attention(module.graph)
+    cut_into_bands(module.graph)
     pad_products(module.graph)
     plan = Plan(module.graph, options)
     plan.steps = update_in_place(plan.steps, plan.owners, rebuilt)

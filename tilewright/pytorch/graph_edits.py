@@ -1,12 +1,13 @@
 """Small readings and edits of ATen graphs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
 from torch.utils._pytree import tree_leaves
 
-from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.nodes import fake, is_write
 
 aten = torch.ops.aten
 CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
@@ -36,15 +37,25 @@ def transposed(node: Node) -> Node | None:
 
 
 class Writer:
-    """Adds calls ahead of `model`, whose source line and half of a joint graph they get."""
+    """Adds calls ahead of `place` or of `model`, whose source line and half of a joint graph they get."""
 
-    def __init__(self, model: Node) -> None:
-        self._model = model
+    def __init__(self, model: Node, place: Node | None = None) -> None:
+        self._model, self._place = model, place or model
 
     def __call__(self, op: Any, *arguments: Any, **keywords: Any) -> Node:
-        with self._model.graph.inserting_before(self._model):
+        with self._model.graph.inserting_before(self._place):
             node = self._model.graph.call_function(op, arguments, keywords)
         node.meta = {key: self._model.meta[key] for key in _INHERITED if key in self._model.meta}
         with tree_leaves(fake(self._model))[0].fake_mode:
             node.meta["val"] = op(*map_arg(arguments, fake), **keywords)
         return node
+
+
+def erase_unused(nodes: Iterable[Node]) -> None:
+    """And what only they read. An op that checks its data must have been replaced by one that does too."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if not node.users and not node._erased and node.op == "call_function" and not is_write(node):
+            pending += node.all_input_nodes
+            node.graph.erase_node(node)

@@ -2,15 +2,15 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
 
 import torch
-from torch.fx import Graph, Node, map_arg
+from torch.fx import Graph, Node
 
+from tilewright.pytorch.graph_edits import Writer
 from tilewright.pytorch.layouts import memory_order
 from tilewright.pytorch.nodes import fake
-from tilewright.pytorch.symbols import expression_of
+from tilewright.pytorch.symbols import expression_of, typical
 
 aten = torch.ops.aten
 _DEVICES = ("cuda",)
@@ -19,27 +19,21 @@ _TERMS_PER_COPY, _TERMS_PER_LAUNCHES = 256, 2**30
 """The terms that a fast kernel must compute to make up for a copied element, and for the added launches."""
 
 
-def pad_products(graph: Graph) -> None:
+def pad_products(graph: Graph, spared: Collection[Node] = ()) -> None:
     """A factor of several products is padded once, by the kernel that computes it."""
-
-    def insert(op: Any, *arguments: Any, **keywords: Any) -> Node:
-        new = graph.call_function(op, arguments, keywords)
-        with fake(node).fake_mode:
-            new.meta = node.meta | {"val": op(*map_arg(arguments, fake), **keywords)}
-        return new
 
     @functools.cache
     def padded(factor: Node, extra: tuple[int, ...]) -> Node:
         if not any(extra):
             return factor
+        insert = Writer(node)
         if factor.target is aten.t.default:
             return insert(aten.t.default, padded(factor.args[0], extra[::-1]))
         return insert(aten.constant_pad_nd.default, factor, [n for last in extra[::-1] for n in (0, last)], 0)
 
     for node in [node for node in graph.nodes if node.target in (aten.mm.default, aten.addmm.default)]:
-        if fake(node).device.type in _DEVICES and any(extra := _padding(node)):
-            with graph.inserting_before(node):
-                _replace(node, extra, insert, padded)
+        if fake(node).device.type in _DEVICES and node not in spared and any(extra := _padding(node)):
+            _replace(node, extra, padded)
             graph.erase_node(node)
     # The transposes that the products read would keep the factors alive as they were.
     for node in reversed(graph.find_nodes(op="call_function", target=aten.t.default)):
@@ -51,10 +45,8 @@ def _padding(product: Node) -> tuple[int, ...]:
     """What to add to the rows, the terms and the columns."""
     left, right = map(fake, product.args[-2:])
     sizes = [expression_of(size) for size in (*left.shape, right.shape[1])]
-    hints = [
-        size.node.hint if isinstance(size, torch.SymInt) else size for size in (*left.shape, right.shape[1])
-    ]
-    if left.dtype not in (torch.float16, torch.bfloat16) or None in hints:
+    hints = [typical(size) for size in (*left.shape, right.shape[1])]
+    if left.dtype not in (torch.float16, torch.bfloat16):
         return ()
     innermost = {memory_order(left)[-1], 1 + memory_order(right)[-1], 2}
     extra = [
@@ -64,10 +56,8 @@ def _padding(product: Node) -> tuple[int, ...]:
     return tuple(extra) if math.prod(hints) >= copied * _TERMS_PER_COPY + _TERMS_PER_LAUNCHES else ()
 
 
-def _replace(
-    product: Node, extra: tuple[int, ...], insert: Callable[..., Node], padded: Callable[..., Node]
-) -> None:
-    *biases, left, right = product.args
+def _replace(product: Node, extra: tuple[int, ...], padded: Callable[..., Node]) -> None:
+    insert, (*biases, left, right) = Writer(product), product.args
     rows, terms, columns = extra
     factors = [padded(left, (rows, terms)), padded(right, (terms, columns))]
     for bias in biases:

@@ -8,6 +8,7 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
+from tilewright.pytorch.bands import recompute_wide_products
 from tilewright.pytorch.chain_gradients import SAVED_BY_US, recompute_middles
 from tilewright.pytorch.nodes import fake, is_view
 from tilewright.pytorch.ops.random import DRAW_KEY
@@ -32,7 +33,7 @@ def partition(
         joint.graph.erase_node(node)
     if products == "auto":
         call_vendor_attention(joint.graph, _first_half(joint, num_fwd_outputs))
-    pad_products(joint.graph)
+    pad_products(joint.graph, recompute_wide_products(joint.graph, _first_half(joint, num_fwd_outputs)))
     forward = _first_half(joint, num_fwd_outputs)
     if products != "vendor":
         recompute_middles(joint.graph, forward)
@@ -66,10 +67,11 @@ def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
     overwritten, results = {write.args[0] for write in writes}, list(graph.output_node().args[0])
     returned = {node for node in results[:first_saved] if isinstance(node, Node)}
     exposed = {base for base in map(base_of, returned) if base.op != "placeholder"}
+    originals = overwritten | exposed
 
     def copy_of(node: Node) -> Node:
         """A view is made again, since the backward pass expects its strides."""
-        if node not in copies and node in overwritten | exposed:
+        if node not in copies and node in originals:
             copies[node] = graph.call_function(torch.ops.aten.clone.default, (node,))
             with fake(node).fake_mode:
                 copies[node].meta["val"] = fake(node).clone()

@@ -33,6 +33,11 @@ def expression_of(value: Any) -> Any:
     return expression if expression.free_symbols else value.node.pytype(expression)
 
 
+def typical(size: Any) -> int:
+    """The first call's size stands for later ones. One that depends on data counts as 0."""
+    return size if isinstance(size, int) else size.node.hint or 0
+
+
 def symbols_of(value: Any) -> set[Any]:
     """What `evaluate` must be told: the symbols, and whole the parts that it cannot compute.
 

@@ -1,14 +1,14 @@
 """Hands a chain that is plain attention to the vendor's kernel, where that is the faster one."""
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
 from tilewright.pytorch.chains import chains_of
-from tilewright.pytorch.graph_edits import RESHAPES, Writer, has_shape_of, transposed
+from tilewright.pytorch.graph_edits import RESHAPES, Writer, erase_unused, has_shape_of, transposed
 from tilewright.pytorch.nodes import fake, is_view, is_write
 from tilewright.pytorch.plain_attention import Plain, as_plain
 
@@ -35,7 +35,7 @@ def call_vendor_attention(graph: Graph, forward: Collection[Node] | None = None)
         is_static = all(isinstance(size, int) for example in examples for size in example.shape)
         plain = as_plain(chain, forward) if is_static and has_faster_attention(examples[0]) else None
         if plain is not None and _replace(plain):
-            _erase_unused([*chain.nodes, *chain.copies])
+            erase_unused([*chain.nodes, *chain.copies])
 
 
 def _replace(plain: Plain) -> bool:
@@ -145,12 +145,3 @@ def _substitute(old: Node, new: Node, write: Writer) -> None:
     for view, example in examples.items():
         view.meta["val"] = example
     old.replace_all_uses_with(new)
-
-
-def _erase_unused(nodes: Sequence[Node]) -> None:
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        if not node.users and not node._erased and node.op == "call_function" and not node.is_impure():
-            pending += node.all_input_nodes
-            node.graph.erase_node(node)

@@ -1,0 +1,90 @@
+"""The logits of a large loss are computed in bands of rows, forward and backward."""
+
+import sys
+
+import pytest
+
+torch = pytest.importorskip("torch")
+from support.torch_support import fresh_dynamo, needs_gpu, on_each_device, strict  # noqa: F401
+
+from tilewright.pytorch import bands
+
+F = torch.nn.functional
+BATCH, LENGTH, DEPTH, WORDS = 3, 47, 8, 203
+
+
+def smoothed(logits, targets):
+    return F.cross_entropy(
+        logits.float().flatten(0, 1), targets.flatten(), label_smoothing=0.1, ignore_index=5
+    )
+
+
+def capped(logits, targets):
+    logits = 5 * torch.tanh(logits / targets[:, :1, None].add(2))
+    losses = logits.logsumexp(-1) - logits.gather(-1, targets[..., None])[..., 0]
+    return losses.square().mean() + (logits.argmax(-1) == targets).sum()
+
+
+def centred_over_all_rows(logits, targets):
+    return (logits - logits.amax(-1).mean()).exp().sum(-1).log().mean()
+
+
+def shifted(logits, targets):
+    return smoothed(logits[:, :-1], targets[:, 1:])
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("loss", "dynamic", "is_banded"),
+    [
+        (smoothed, False, True),
+        (smoothed, True, True),
+        (capped, False, True),
+        (centred_over_all_rows, False, False),
+        (shifted, False, False),
+    ],
+)
+def test_values_and_gradients(loss, dynamic, is_banded, device, monkeypatch):
+    def function(x, w, b, targets):
+        return loss(F.linear(x, w, b), targets)
+
+    monkeypatch.setitem(bands._LARGE_BYTES, device, BATCH * LENGTH * WORDS * 4)
+
+    def cut(graph):
+        before = set(graph.nodes)
+        bands.cut_into_bands(graph)
+        firsts = graph.find_nodes(op="call_function", target=torch.ops.aten.addmm.default)
+        counts.append(len(set(firsts) - before))
+
+    monkeypatch.setattr(sys.modules["tilewright.pytorch.graph"], "cut_into_bands", cut)
+    compiled, counts = strict(function), []
+    for length in (LENGTH, 2, 61) if dynamic else (LENGTH,):
+        shapes = (BATCH, length, DEPTH), (WORDS, DEPTH), (WORDS,)
+        floats = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
+        targets = torch.randint(WORDS, (BATCH, length), device=device)
+        for x in (floats[0], targets) if dynamic else ():
+            torch._dynamo.mark_dynamic(x, 1)
+        ours, eager = (run(*floats, targets) for run in (compiled, function))
+        gradients = (torch.autograd.grad(result, floats) for result in (ours, eager))
+        torch.testing.assert_close((ours, next(gradients)), (eager, next(gradients)), rtol=1e-4, atol=1e-5)
+    assert counts[:2] == ([4, 4] if is_banded else [0, 0])
+
+
+@needs_gpu
+def test_a_large_loss_needs_a_fraction_of_its_logits():
+    rows, words = 32768, 50257
+    x, w = (torch.randn(n, 512, device="cuda").bfloat16().div(5).requires_grad_() for n in (rows, words))
+    targets = torch.randint(words, (rows,), device="cuda")
+
+    def function(x, w):
+        return F.cross_entropy(F.linear(x, w).float(), targets)
+
+    compiled = strict(function)
+    expected = torch.autograd.grad(function(x, w), (x, w))
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    gradients = torch.autograd.grad(compiled(x, w), (x, w))
+    assert torch.cuda.max_memory_allocated() - before < 0.5 * rows * words * 2
+    assert all(
+        (a.float() - b).norm() < 0.01 * b.float().norm() for a, b in zip(gradients, expected, strict=True)
+    )
