@@ -236,8 +236,8 @@ class _KernelLowering:
         steps = build.serial_loop(build.constant(0), extent, self._step(axis, build), partials)
         if position == len(loop.axes) - 1:
             copy_attributes(loop, steps)
-        if _unrolls_whole(loop, position):
-            UNROLL.set(steps, integer_of(extent) or 1)
+        if math.prod(counts := _step_counts(loop)[position:]) <= UNROLL.of(loop):
+            UNROLL.set(steps, int(counts[0]))
         inside = build.at_end(steps.body.block)
         start, *carried = steps.body.block.args
         self._enter(axis, start, extent, inside)
@@ -408,9 +408,9 @@ def _starts_at_zero(dot: tile.DotOp) -> bool:
     return isinstance(start := dot.total.owner, tile.BroadcastOp) and constant_of(start.operands[0]) == 0
 
 
-def _unrolls_whole(loop: tix.Loop, position: int) -> bool:
-    """Whether the loop's `unroll` covers all of its axes from `position` on."""
-    return math.prod(integer_of(extent) or math.inf for extent in loop.extents[position:]) <= UNROLL.of(loop)
+def _step_counts(loop: tix.Loop) -> list[float]:
+    sizes = zip(map(integer_of, loop.extents), loop.lane_counts, strict=True)
+    return [math.inf if size is None or size < 1 else -(-size // lanes) for size, lanes in sizes]
 
 
 def _broadcast_all(

@@ -152,6 +152,9 @@ SPLIT = _Mark("split")
 CHAIN = _Mark("chain")
 """A kernel computes the result of a product in tiles, and only the passes for chains reshape it."""
 
+SCATTERED = _Mark("scattered")
+"""An access has no neighbouring elements along any dimension. Its threads go along the last one."""
+
 STACK = _Mark("stack")
 """A buffer lives on the stack."""
 SCRATCH = _Mark("scratch")

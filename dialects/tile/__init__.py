@@ -64,6 +64,7 @@ from tilewright.dialects.tile.descriptors import (
 )
 from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel, kernels_in
 from tilewright.dialects.tile.memory import (
+    AwaitOp,
     BarrierOp,
     Load,
     LoadOp,
@@ -79,8 +80,8 @@ from tilewright.dialects.upstream.function_types import verify_elements
 
 __all__ = [
     "TILE",
-    "ApplyOp", "AssertOp", "BarrierOp", "BlockSizeOp", "BroadcastOp", "CheckOp", "DescriptorAccess",
-    "DescriptorLoadOp", "DescriptorOp", "DescriptorStoreOp", "DotOp", "GuardOp",
+    "ApplyOp", "AssertOp", "AwaitOp", "BarrierOp", "BlockSizeOp", "BroadcastOp", "CheckOp",
+    "DescriptorAccess", "DescriptorLoadOp", "DescriptorOp", "DescriptorStoreOp", "DotOp", "GuardOp",
     "KernelOp", "LanesOp", "LastOp", "Load", "LoadOp", "Merging", "PadOp", "PointerLoadOp", "PointerStoreOp",
     "RangeOp", "Rearrangement", "ReduceOp", "RepeatOp", "ReshapeOp", "ScanOp", "Store", "StoreOp",
     "TransposeOp", "TryDescriptorsOp", "YieldOp", "enclosing_kernel", "kernels_in",
@@ -361,6 +362,7 @@ TILE = Dialect(
         KernelOp, BlockSizeOp, RangeOp, LanesOp, ApplyOp, BroadcastOp, PadOp, ReduceOp, GuardOp, YieldOp,
         DotOp, ScanOp, LastOp, CheckOp, AssertOp, LoadOp, StoreOp, PointerLoadOp, PointerStoreOp, BarrierOp,
         TryDescriptorsOp, DescriptorOp, DescriptorLoadOp, DescriptorStoreOp, ReshapeOp, TransposeOp, RepeatOp,
+        AwaitOp,
     ],
     [BlockType, BoxType, DescriptorType],
 )  # fmt: skip

@@ -201,3 +201,20 @@ class BarrierOp(TileOp):
 
     def verify_(self) -> None:
         require(enclosing_kernel(self) is not None, f"expected {self.name} inside a tile.kernel")
+
+
+@irdl_op_definition
+class AwaitOp(TileOp):
+    """Waits until the earlier kernels of the call have ended. The ops ahead of it may run beside those.
+
+    They must have no effects, but to read what no kernel of the call writes.
+
+        tile.await
+    """
+
+    name = "tile.await"
+    assembly_format = "attr-dict"
+
+    def verify_(self) -> None:
+        is_on_top = self.parent_op() is enclosing_kernel(self)
+        require(is_on_top, f"expected {self.name} directly inside a tile.kernel")

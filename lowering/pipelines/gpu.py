@@ -24,6 +24,7 @@ from tilewright.passes.tile.fit_blocks import FitBlocks
 from tilewright.passes.tile.hint_evictions import HintEvictions
 from tilewright.passes.tile.infer_masks import InferMasks
 from tilewright.passes.tile.narrow_indices import NarrowIndices
+from tilewright.passes.tile.overlap_launches import OverlapLaunches
 from tilewright.passes.tile.tile_to_pointers import TileToPointers
 from tilewright.passes.tile.tma.canonicalize import CanonicalizeTMA
 from tilewright.passes.tile.tma.form import FormTMA
@@ -65,5 +66,6 @@ def lowering(
         CSE(),
         NarrowIndices(),
         CSE(),
+        OverlapLaunches(target),
         PlanMemory(),
     )

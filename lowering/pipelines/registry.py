@@ -60,6 +60,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "defer-checks": _lazy("passes.tile.defer_checks:DeferChecks"),
     "tile-to-pointers": _lazy("passes.tile.tile_to_pointers:TileToPointers"),
     "narrow-indices": _lazy("passes.tile.narrow_indices:NarrowIndices"),
+    "overlap-launches": _lazy("passes.tile.overlap_launches:OverlapLaunches"),
     "relax-precision": _lazy("passes.gpu.relax_precision:RelaxPrecision"),
     "block-chains": _lazy("passes.cpu.block_chains:BlockChains"),
     "block-contractions": _lazy("passes.cpu.block_contractions:BlockContractions"),

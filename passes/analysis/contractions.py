@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,11 +10,10 @@ from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, function_of, index
-from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import has_reduction
+from tilewright.passes.analysis.sampling import guards_of
 from tilewright.passes.analysis.walks import (
-    ancestors,
     backward_slice,
     inputs_of,
     is_inside,
@@ -119,12 +117,4 @@ def _factors_stand_alone(
     if not any(nested.name == "cf.assert" for op in ahead for nested in walk(op)):
         return True
     loads = [load for op in ops for load in walk(op) if isinstance(load, tix.LoadOp)]
-    return all(analysis.in_range(load, _guards_of(load, analysis)) for load in loads)
-
-
-def _guards_of(op: Operation, analysis: IndexAnalysis) -> list[Expr]:
-    facts: list[Expr] = []
-    for inner, outer in pairwise([op, *ancestors(op)]):
-        if outer.name == "scf.if":
-            facts += analysis.facts_from(outer.operands[0], inner.parent_region() is outer.regions[0])
-    return facts
+    return all(analysis.in_range(load, guards_of(load, analysis)) for load in loads)

@@ -10,6 +10,8 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
+from tilewright.dialects.common.scalar import integer_of
+from tilewright.dialects.common.schedules import UNROLL
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, nested_ops, ops_in
 
@@ -30,7 +32,7 @@ class HintEvictions(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in tile.kernels_in(op):
             readers: dict[SSAValue, list[list[tile.Load]]] = defaultdict(list)
-            for loop in ops_in(kernel.body.block, scf.ForOp):
+            for loop in filter(_stays_a_loop, ops_in(kernel.body.block, scf.ForOp)):
                 loads = [load for load in nested_ops(loop, tile.Load) if _is_private(load, loop, kernel)]
                 for source in dict.fromkeys(load.source for load in loads):
                     readers[source].append([load for load in loads if load.source is source])
@@ -42,6 +44,14 @@ class HintEvictions(ModulePass):
             for loop in ops_in(kernel.body.block, scf.ForOp) if repeated else ():
                 for store in nested_ops(loop, tile.Store):
                     store.evict = None if store.atomic else StringAttr("first")
+
+
+def _stays_a_loop(loop: scf.ForOp) -> bool:
+    """Once loops are unrolled, Triton loads only once what they share, unless the hints differ."""
+    kernel, step, stop = tile.enclosing_kernel(loop), loop.step.owner, integer_of(loop.ub)
+    assert kernel is not None
+    lanes = kernel.configurations[0].sizes[step.size.data] if isinstance(step, tile.BlockSizeOp) else 1
+    return stop is None or stop > UNROLL.of(loop) * lanes
 
 
 def _is_private(load: tile.Load, loop: scf.ForOp, kernel: tile.KernelOp) -> bool:

@@ -9,10 +9,10 @@ import torch
 from torch.fx import Graph, Node
 
 from tilewright.pytorch.chains import gather_chains
+from tilewright.pytorch.neighbours import decoding_of
 from tilewright.pytorch.nodes import Kind, classify, device_of, fake, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.options import Options
-from tilewright.pytorch.product_choice import widens_weights
 from tilewright.pytorch.reports import report_eager_op
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.symbols import expression_of, is_symbol
@@ -28,8 +28,9 @@ class Plan:
         self._open: Segment | None = None
         self._waiting: set[Node] = set()
         """The nodes that need the open segment."""
-        self._casts: dict[Node, Node] = {}
-        """For a cast of weights and for its views, the cast, which goes where its product does."""
+        self._decoding = {part for node in graph.nodes for part in decoding_of(node)}
+        self._deferred: dict[Node, list[Node]] = {}
+        """For a step in the decoding of weights, what computes it. That goes where its product does."""
         self._chained = set() if options.products == "vendor" else gather_chains(graph)
         for node in graph.nodes:
             self.kinds[node] = classify(node, self.kinds, self.symbols, options, node in self._chained)
@@ -40,24 +41,25 @@ class Plan:
 
     def _place(self, node: Node) -> None:
         kind, waits = self.kinds[node], not self._waiting.isdisjoint(node.all_input_nodes)
-        casts = [self._casts.pop(source) for source in node.all_input_nodes if source in self._casts]
-        if kind is Kind.LOWERED and widens_weights(node):
-            self._casts[node] = node
-        elif kind is Kind.VIEW and casts:
-            self._casts[node] = casts[0]
+        needed = (part for source in node.all_input_nodes for part in self._deferred.get(source, ()))
+        deferred = [part for part in dict.fromkeys(needed) if part not in self.owners]
+        if node in self._decoding and kind in (Kind.LOWERED, Kind.VIEW) and not waits:
+            self._deferred[node] = [*deferred, *[node] * (kind is Kind.LOWERED)]
         elif kind is Kind.LOWERED:
             # A product cannot fuse with what it reads, and a cut there lets repeated layers share a program.
             starts_layer = waits and node.target is not operator.getitem and is_vendor(node.target)
             if starts_layer and node not in self._chained:
                 self._close()
-            for lowered in (*casts, node):
+            for lowered in (*deferred, node):
                 self._add(lowered)
         elif kind in (Kind.VIEW, Kind.PYTHON) and waits:
+            for part in deferred:
+                self._add(part)
             self._waiting.add(node)
         elif kind is not Kind.VIEW:
-            for cast in casts:
-                self._add(cast)
-            if waits or casts or node.op == "output" or is_write(node):
+            for part in deferred:
+                self._add(part)
+            if waits or deferred or node.op == "output" or is_write(node):
                 self._close()
             if kind not in (Kind.GIVEN, Kind.PYTHON):
                 self.steps.append(node)

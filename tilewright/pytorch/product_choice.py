@@ -7,6 +7,9 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from tilewright.pytorch.neighbours import decoding_of
+from tilewright.pytorch.symbols import typical
+
 _FEW_ROWS = range(2, 129)
 _LARGE_WEIGHTS = 2**17
 _SHORT_SUM = 1024
@@ -23,7 +26,7 @@ def is_ours_faster(node: Node) -> bool:
     if not isinstance(result, torch.Tensor):
         return False
     if result.device.type != "cpu":
-        return _is_short_on_tensor_cores(node) and _has_epilogue(node)
+        return node.target in _MATRIX_PRODUCTS and _is_ours_on_gpu(node)
     if _streams_its_weights(node):
         return True
     if result.dtype in (torch.float16, torch.bfloat16):
@@ -58,26 +61,19 @@ def _streams_its_weights(node: Node) -> bool:
     return is_static and 1 in weights.stride() and statically_known_true(node.meta["val"].shape[0] == 1)
 
 
-def widens_weights(node: Node) -> bool:
-    """Whether it is a cast of an input on a CPU, which a product can make as it reads it."""
-    if node.target is not torch.ops.aten._to_copy.default:
-        return False
-    narrow, wide = node.args[0].meta["val"], node.meta["val"]
-    if node.args[0].op != "placeholder" or wide.device.type != "cpu" or wide.itemsize <= narrow.itemsize:
-        return False
-    while len(node.users) == 1 and (user := next(iter(node.users))).target in _TRANSPOSES:
-        node = user
-    return len(node.users) == 1 and user.target in _MATRIX_PRODUCTS and user.args[-1] is node
+def _is_ours_on_gpu(node: Node) -> bool:
 
-
-def _is_short_on_tensor_cores(node: Node) -> bool:
-    """After a long sum, or on rows that are not aligned, the vendor gains more than an epilogue costs."""
-    if node.target not in _MATRIX_PRODUCTS or node.meta["val"].dtype not in (torch.float16, torch.bfloat16):
-        return False
+    if _streams_its_weights(node):
+        return True
     left, right = (factor.meta["val"] for factor in node.args[-2:])
     sizes = [*right.shape, *(step for factor in (left, right) for step in factor.stride())]
     is_aligned = all(isinstance(n, int) and (n == 1 or n % _ALIGNED_HALVES == 0) for n in sizes)
-    return is_aligned and min(right.shape) > 1 and right.shape[0] <= _SHORT_SUM
+    if left.itemsize != 2 or not is_aligned or min(right.shape) == 1:
+        return False
+    if decoding_of(node) and typical(left.shape[0]) <= 64:
+        return True
+    is_split = max(left.stride()) % 16 and typical(left.shape[0]) * right.numel() > 2**30
+    return _has_epilogue(node) and right.shape[0] <= _SHORT_SUM and not is_split
 
 
 def _is_small_depthwise(result: Any, weights: Any, groups: object) -> bool:

@@ -321,6 +321,7 @@ HANDLERS: dict[str, Handler] = {
     "tile.reduce": _reduce,
     "tile.scan": _scan,
     "tile.last": _last,
+    "tile.await": lambda machine, op, operands: [],
     "tile.barrier": lambda machine, op, operands: [],
     "tile.dot": _dot,
     "tile.guard": _guard,

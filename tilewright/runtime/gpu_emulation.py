@@ -120,6 +120,7 @@ _INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "ex2.approx.ftz.f32": _library_function(lambda x: np.where(x < -126, 0, np.exp2(x))),
     "tanh.approx.f32": _library_function(np.tanh),
     "mov.b32": lambda: _tensor(0, tl.int32),
+    **dict.fromkeys(("griddepcontrol.launch_dependents;", "griddepcontrol.wait;"), lambda: None),
     "add.s32": lambda a, b: a + b,
 }
 

@@ -14,6 +14,9 @@ REGISTERS = 2**16
 VECTOR_BYTES = 16
 """The widest access that one thread can make."""
 LINE_BYTES = 128
+SECTOR_BYTES = 32
+RESIDENT_WARPS, MOST_PROGRAMS = 64, 32
+"""On one multiprocessor of a data-centre card. Others have down to half as many."""
 LEAST_SHARED_BYTES = 64 * 1024
 
 
@@ -29,6 +32,8 @@ class Gpu(Target):
     l1_bytes: int = fact(2**12)
     """Of one multiprocessor, with its shared memory."""
     l2_bytes: int = fact(2**14)
+    bytes_per_cycle: int = fact(1)
+    """That its memory delivers."""
 
     @property
     def matrix_types(self) -> tuple[str, ...]:
@@ -44,11 +49,11 @@ class Gpu(Target):
 CARDS = {
     card.name: card
     for card in (
-        Gpu("sm_75", 75, 64 << 10, 40, 96 << 10, 4 << 20),  # T4
-        Gpu("sm_80", 80, 163 << 10, 108, 192 << 10, 40 << 20),  # A100
-        Gpu("sm_86", 86, 99 << 10, 84, 128 << 10, 6 << 20),  # A40
-        Gpu("sm_89", 89, 99 << 10, 128, 128 << 10, 72 << 20),  # RTX 4090
-        Gpu("sm_90", 90, 227 << 10, 132, 256 << 10, 50 << 20),  # H100 SXM
+        Gpu("sm_75", 75, 64 << 10, 40, 96 << 10, 4 << 20, 180),  # T4
+        Gpu("sm_80", 80, 163 << 10, 108, 192 << 10, 40 << 20, 1250),  # A100
+        Gpu("sm_86", 86, 99 << 10, 84, 128 << 10, 6 << 20, 360),  # A40
+        Gpu("sm_89", 89, 99 << 10, 128, 128 << 10, 72 << 20, 370),  # RTX 4090
+        Gpu("sm_90", 90, 227 << 10, 132, 256 << 10, 50 << 20, 1700),  # H100 SXM
     )
 }
 """From the oldest to the newest."""
@@ -63,6 +68,12 @@ class _AnyGpu(Gpu):
 
 
 ANY_GPU: Gpu = _AnyGpu(
-    "cuda", 90, CARDS["sm_86"].shared_bytes, _H100.multiprocessors, _H100.l1_bytes, _H100.l2_bytes
+    "cuda",
+    90,
+    CARDS["sm_86"].shared_bytes,
+    _H100.multiprocessors,
+    _H100.l1_bytes,
+    _H100.l2_bytes,
+    _H100.bytes_per_cycle,
 )
 """An H100 with the least shared memory of the cards that load ahead. sm_75 does not, and so needs less."""

@@ -163,6 +163,9 @@ def spell(function: str, operands: Sequence[Operand], result: Attribute, approxi
         return operands[0].code
     if function in _NARROW_SUMS and result in (i8, i16):
         return fill(_NARROW_SUMS[function], [x.code for x in operands], t=triton_type(result))
+    if source == i8 and result == f32 and function in ("sitofp", "uitofp"):
+        byte = "{0}.to(tl.uint8)" if function == "uitofp" else "{0}"
+        return fill(f"float_of_byte({byte})", [operands[0].code])
     if source in (i8, i16) and function.startswith("cmpi"):
         # LLVM would turn two bounds into one, with a narrow addition.
         extension = "extui" if function.startswith("cmpi.u") else "extsi"

@@ -53,6 +53,18 @@ class NoDescriptor(Exception):
 def has_tma(device):
     return torch.cuda.get_device_capability(device)[0] >= 9
 """,
+    "start_next_kernel": """
+@triton.jit
+def start_next_kernel(overlap: tl.constexpr):
+    if overlap:
+        tl.inline_asm_elementwise("griddepcontrol.launch_dependents; // $0", "=r", [], tl.int32, False, 1)
+""",
+    "await_kernels": """
+@triton.jit
+def await_kernels(overlap: tl.constexpr):
+    if overlap:
+        tl.inline_asm_elementwise("griddepcontrol.wait; // $0", "=r", [], tl.int32, False, 1)
+""",
     "Shifted": '''
 class Shifted:
     """What a descriptor needs of a tensor, `offset` elements further on. It is cheaper than a view."""
@@ -130,6 +142,22 @@ def hidden(x):
     """
     zero = tl.inline_asm_elementwise("mov.b32 $0, 0;", "=r", [], tl.int32, True, 1) & 0x100000
     return x + tl.multiple_of(zero.to(x.dtype), 0x100000)
+''',
+    "along_rows": '''
+@triton.jit
+def along_rows(offsets, runs: tl.constexpr):
+    """Claims neighbours, which puts threads along the last dimension. Triton 3.6 would take the first.
+
+    The claim widens no access, since the hidden zero leaves no alignment known.
+    """
+    zero = tl.inline_asm_elementwise("mov.b32 $0, 0;", "=r", [], tl.int32, True, 1)
+    return tl.max_contiguous(offsets + zero, runs)
+''',
+    "float_of_byte": '''
+@triton.jit
+def float_of_byte(x):
+    """Through the last bits of 1.5 * 2^23. The instruction for it is too slow for streams of weights."""
+    return (x.to(tl.int32) + 0x4B400000).to(tl.float32, bitcast=True) - 12582912.0
 ''',
     "narrow_sum": '''
 @triton.jit

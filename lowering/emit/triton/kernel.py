@@ -19,7 +19,7 @@ from tilewright.dialects.common.scalar import (
     integer_of,
     is_float,
 )
-from tilewright.dialects.common.schedules import APPROXIMATE, STAGES, UNROLL
+from tilewright.dialects.common.schedules import APPROXIMATE, SCATTERED, STAGES, UNROLL
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims
 from tilewright.lowering.emit.python.code import Code, Function, fill, infix
 from tilewright.lowering.emit.python.source import Source
@@ -27,6 +27,7 @@ from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.functions import Operand, constant, spell, triton_type
 from tilewright.lowering.emit.triton.parameters import (
     FAILED,
+    OVERLAP,
     TRAP,
     counted_axes,
     from_word,
@@ -68,6 +69,8 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: Source) -> None:
     printer.out.line("@triton.jit")
     printer.out.call(f"def {name}", [parameter.declaration for parameter in parameters], ":")
     with printer.out.indented():
+        if any(parameter.name == OVERLAP for parameter in parameters):
+            printer.out.line(f"start_next_kernel({OVERLAP})")
         printer.print_program_ids(kernel)
         printer.print_ops([*recomputed_by(kernel), *kernel.body.block.ops])
     source.add(printer.out)
@@ -168,6 +171,8 @@ class _Printer:
                     self.out.call(f"{self.text(op.descriptor)}.store", arguments)
                 case tile.Rearrangement():
                     self._print_rearrangement(op)
+                case tile.AwaitOp():
+                    self.out.line(f"await_kernels({OVERLAP})")
                 case tile.BarrierOp():
                     self.out.line("tl.debug_barrier()")
                 case tile.AssertOp():
@@ -218,7 +223,12 @@ class _Printer:
         return f"[{', '.join(code.text for code in codes)}]"
 
     def _pointer(self, op: tile.Load | tile.Store) -> str:
-        offsets = (self.loose(offset, op.dims) for offset in op.indices)
+        offsets = [self.loose(offset, op.dims) for offset in op.indices]
+        along = [k for k, offset in enumerate(op.indices) if op.dims[-1:] == dims_of(offset.type)[-1:]]
+        if SCATTERED.of(op) and len(op.dims) > 1 and along:
+            name, runs = self.out.name("at"), (*[1] * (len(op.dims) - 1), 2)
+            self.out.call(f"{name} = along_rows", [offsets[along[-1]].text, str(runs)])
+            offsets[along[-1]] = Code(name)
         pointer = reduce(lambda a, b: infix(a, "+", b), offsets, self.operands[op.buffer].code).text
         return (
             pointer if joint_dims(op.indices) == op.dims else f"tl.broadcast_to({pointer}, {_shape(op.dims)})"

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
 from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.dialects.common.scalar import function_of, integer_of, is_float, type_name
@@ -20,7 +21,14 @@ from tilewright.lowering.emit.python.host import HostPrinter, print_bytes
 from tilewright.lowering.emit.python.scalars import float_type
 from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.kernel import print_kernel
-from tilewright.lowering.emit.triton.parameters import FAILED, TRAP, Parameter, parameters_of, to_word
+from tilewright.lowering.emit.triton.parameters import (
+    FAILED,
+    OVERLAP,
+    TRAP,
+    Parameter,
+    parameters_of,
+    to_word,
+)
 from tilewright.lowering.emit.triton.source import TritonSource, unsupported
 from tilewright.passes.analysis.walks import ops_in, terminator
 
@@ -41,6 +49,9 @@ class LauncherPrinter(HostPrinter):
         self._parameters = {op: parameters_of(op) for op in self.ops if isinstance(op, tile.KernelOp)}
         parameters = [parameter for own in self._parameters.values() for parameter in own]
         self._has_checks = any(parameter.name == FAILED for parameter in parameters)
+        self._overlaps = any(parameter.name == OVERLAP for parameter in parameters)
+        self._has_launched = False
+        """Whether a kernel is sure to lie ahead. The first must wait for whatever wrote the arguments."""
         self._has_library = any(isinstance(op, tix.LibraryOp) for op in self.ops)
         self._frees = any(isinstance(op, tix.FreeOp) for op in self.ops)
         self._unfilled: set[SSAValue] = set()
@@ -77,6 +88,8 @@ class LauncherPrinter(HostPrinter):
         if self._has_checks:
             self.out.line(f"{TRAP} = {FAILED} is None")
             self.out.line(f"{FAILED} = trap_flags() if {TRAP} else {FAILED}")
+        if self._overlaps:
+            self.out.line(f"{OVERLAP} = has_tma(device)  # Both came with sm_90.")
         self.print_block(self.body)
 
     def unsupported(self, op: Operation) -> Exception:
@@ -132,6 +145,12 @@ class LauncherPrinter(HostPrinter):
         if self._has_checks:
             self.out.line(f"stop_if_failed({FAILED})")
 
+    def print_block(self, block: Block, arguments: Sequence[SSAValue] | None = None) -> Sequence[SSAValue]:
+        had_launched, yielded = self._has_launched, super().print_block(block, arguments)
+        if isinstance(block.parent_op(), Control):
+            self._has_launched = had_launched
+        return yielded
+
     def _print_attempt(self, op: tile.TryDescriptorsOp) -> None:
         """Triton raises for a kernel that needs too much shared memory before it launches anything."""
         out = self.out
@@ -172,6 +191,8 @@ class LauncherPrinter(HostPrinter):
             self._print_descriptor(descriptor, sizes)
         arguments = [self._argument(parameter, sizes) for parameter in parameters]
         arguments += [f"num_warps={warps}", *_OPTIONS]
+        if self._has_launched and any(parameter.name == OVERLAP for parameter in parameters):
+            arguments.append(f"launch_pdl={OVERLAP}")
         counts = [self._count(extent, sizes[step] if step else "1") for extent, step in kernel.grid]
         known = math.prod(int(count) for count in counts if count.isdigit())
         if known > MAX_PROGRAMS:
@@ -181,6 +202,7 @@ class LauncherPrinter(HostPrinter):
                 self.out.call(f"{name}[(programs,)]", arguments)
         elif known:
             self.out.call(f"{name}[({known},)]", arguments)
+            self._has_launched |= not isinstance(kernel.parent_op(), tile.TryDescriptorsOp)
         if descriptors and self._frees:
             self.out.line(f"del {', '.join(self.text(descriptor.result) for descriptor in descriptors)}")
 

@@ -17,17 +17,20 @@ FAILED = "failed"
 """The output that holds one flag per check."""
 TRAP = "trap"
 """The `constexpr` that says whether a failed check stops the kernel."""
+OVERLAP = "overlap"
+"""The `constexpr` that says whether the card has programmatic dependent launch. It may be left out."""
 
 
 class Parameter(NamedTuple):
     name: str
     annotation: str | None
     value: SSAValue | None
-    """What the host passes. `None` for `FAILED`, `TRAP` and block sizes, which it passes by name."""
+    """What the host passes. `None` for `FAILED` and each `constexpr`, which it passes by name."""
 
     @property
     def declaration(self) -> str:
-        return f"{self.name}: {self.annotation}" if self.annotation else self.name
+        default = " = False" * (self.name == OVERLAP)
+        return f"{self.name}: {self.annotation}{default}" if self.annotation else self.name
 
 
 def recomputed_by(kernel: tile.KernelOp) -> list[Operation]:
@@ -94,4 +97,5 @@ def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
         *(Parameter(f"out{number}", None, value) for number, value in enumerate(outputs)),
         *([Parameter(FAILED, None, None), Parameter(TRAP, "tl.constexpr", None)] if has_checks else []),
         *(Parameter(name.data, "tl.constexpr", None) for name in kernel.size_names),
+        *(Parameter(OVERLAP, "tl.constexpr", None) for op in ops if isinstance(op, tile.AwaitOp)),
     ]

@@ -64,7 +64,8 @@ class Fuse(ModulePass):
       are one kernel, whose passes over a row recompute from the inputs.
     - Kernels that read a tensor along the same axes => one kernel with several results.
     - A producer that is also needed elsewhere is stored from inside its first consumer.
-    - A contraction takes its consumers as an epilogue. Of its producers it takes only views, casts and pads.
+    - A contraction takes its consumers as an epilogue. Of its producers it takes views, casts and pads,
+      and any that decode weights for at most 64 rows.
     - `t = kernel(i){scan k}; kernel(i, j){f(t[i, j])}` => `kernel(i){scan k {f}}`, also where `f` is a scan
       in the same direction.
     - A scatter takes its producers but joins no other kernel. It takes no contraction, and without a
@@ -224,7 +225,10 @@ class _Fusion:
         if not escapes and not self._keeps_failures(producer, sites):
             return False
         copies = _distinct(sites)
-        repeats = escapes or sum(evaluations(site, self.analysis) for site in copies) > 1
+        repeats = (
+            escapes
+            or sum(evaluations(site, self.analysis) / self.products.sharing(site) for site in copies) > 1
+        )
         if repeats and not producer.is_view:
             paid = max(self.repeated_work.get(site.load, 0) for site in sites)
             if not (

@@ -1,5 +1,6 @@
 """What fusion must respect so that a contraction stays one, with operands that are cheap to fetch."""
 
+import itertools
 from collections.abc import Sequence
 
 from xdsl.ir import Operation
@@ -7,13 +8,15 @@ from xdsl.ir import Operation
 from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import CASTS, bit_width, function_of, index
+from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.contractions import contractions_in
-from tilewright.passes.analysis.nests import has_scatter
+from tilewright.passes.analysis.contractions import as_contraction, axes_of, contractions_in
+from tilewright.passes.analysis.nests import extents_of, has_scatter
 from tilewright.passes.analysis.producers import Producer
 from tilewright.passes.analysis.sites import Site, axis_position
-from tilewright.passes.analysis.walks import nested_ops
+from tilewright.passes.analysis.walks import ancestors, nested_ops
 
+_ONE_BLOCK = 64
 _MOVES = ("tix.load", "tix.check", "scf.if", "scf.yield", "arith.constant")
 
 
@@ -36,6 +39,21 @@ class Products:
                 feeding.update(load.source.owner for load in nested_ops(kernel, tix.LoadOp))
             elif kernel in feeding:
                 self.operands.add(kernel)
+
+    def sharing(self, site: Site) -> int:
+        """The rows that share each element read there, if one block holds them all, and otherwise 1."""
+        reduce = next((op for op in ancestors(site.load) if op.parent is site.kernel.block), None)
+        if reduce is None or (contraction := as_contraction(reduce, self.analysis)) is None:
+            return 1
+        extents, moving = (
+            extents_of(site.kernel, self.analysis),
+            axes_of(site.load.indices, site.kernel, self.analysis),
+        )
+        for few, many in itertools.permutations((contraction.rows, contraction.columns)):
+            count, others = (product(extents[k] for k in side).constant for side in (few, many))
+            if count and others and count <= _ONE_BLOCK < others and moving.isdisjoint(few):
+                return count
+        return 1
 
     def survives(self, producer: Producer, site: Site) -> bool:
         """Whether the producer, if it is a contraction, can be blocked like those in the site's kernel."""

@@ -42,6 +42,14 @@ def lerp(start: Any, end: Any, weight: Any) -> Any:
     return (first + span * weight if abs(weight) < 0.5 else span * (weight - 1) + last).to(start.dtype)
 
 
+def hardswish(x: Any) -> Any:
+    """Eager's GPU kernel multiplies by a sixth, and its CPU kernel divides."""
+    if x.is_cpu or not x.is_floating_point():
+        return decomposition_table[torch.ops.aten.hardswish.default](x)
+    wide = x.to(working(x.dtype))
+    return (wide * (wide + 3).clamp(0, 6) * (1 / 6)).to(x.dtype)
+
+
 def roll(x: Any, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
     """Eager's CPU kernel concatenates, which keeps the channels last."""
     if x.device.type != "cpu" or not dims or suggest_memory_format(x) == torch.contiguous_format:

@@ -73,6 +73,7 @@ def _ours() -> dict[Any, Callable[..., Any]]:
         aten._softmax.default: formulas.softmax,
         aten._safe_softmax.default: formulas.safe_softmax,
         aten.lerp.Scalar: formulas.lerp,
+        aten.hardswish.default: formulas.hardswish,
         aten.roll.default: formulas.roll,
         **{op: functools.partial(formulas.padded_from_inside, op) for op in pads},
         aten.unfold_backward.default: formulas.window_gradient,

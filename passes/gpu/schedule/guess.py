@@ -1,14 +1,11 @@
-"""Block sizes and warps for GPU kernels, from how their accesses move through memory."""
+"""A first schedule for any kernel, from the axis along which most of its bytes lie side by side."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -18,17 +15,13 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.lanes import lanes_for, power_above, widest_lane
-from tilewright.passes.analysis.nests import accesses, extents_of, has_scatter, inner_loops, is_scheduled
+from tilewright.passes.analysis.nests import accesses, has_scatter, inner_loops
 from tilewright.passes.analysis.occupancy import BLOCK_BYTES, REGISTER_ROW, staged_bytes, wave
-from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import Access
-from tilewright.passes.analysis.targeted import GpuPass
-from tilewright.passes.analysis.walks import ancestors, functions, kernels, nested_ops
-from tilewright.passes.edits.flatten import flatten
+from tilewright.passes.analysis.walks import ancestors, nested_ops
 from tilewright.passes.edits.loops import keep_axes
-from tilewright.passes.edits.resolve_scatters import resolve_scatters
-from tilewright.passes.gpu.split_scans import split_scans
-from tilewright.passes.gpu.windows import trips_of, windows_in
+from tilewright.passes.gpu.schedule.blocking import MOST_UNROLLED
+from tilewright.passes.gpu.schedule.windows import trips_of, windows_in
 from tilewright.targets.gpu import MOST_WARPS, VECTOR_BYTES, WARP_THREADS, Gpu
 
 _ENOUGH_WAVES = 4
@@ -40,15 +33,10 @@ _ROW_LANES_PER_THREAD = 16
 _COLUMN_BYTES = 512
 _COLUMN_THREADS = 128
 _COLUMN_UNROLL = 8
-_TINY_ROW = 4
 _TRANSPOSE_EDGE = 64
 _VECTORS_PER_THREAD = 2
 _REUSE_LANES = 4
 _UNROLLED = 16
-_PLANE = 2048
-_SLIDING_TILE = 512
-_SLIDING_LANES_PER_THREAD = 2
-_WINDOW_UNROLL = 32
 _COLUMN_SCAN_VECTORS = 8
 _MOST_IN_L1, _MOST_IN_L2 = 2**17, 2**22
 """The bytes of a table that stay cached beside the streams, if the cache is large enough."""
@@ -57,70 +45,14 @@ _UNKNOWN = 2**20
 _GATHER = 2**30
 
 
-@dataclass(frozen=True)
-class ScheduleGPU(GpuPass):
-    """Sets the `lanes` of every loop, and the `warps` of every kernel, that has no schedule yet.
-
-    The axis along which most bytes lie side by side gets its lanes first, so that accesses are 16 bytes wide.
-
-    - If it is a kernel axis => a tile of a few vectors per thread, square if accesses disagree (a transpose).
-      Long reductions below it step down a narrow strip of columns, and short ones are unrolled.
-    - If it is a nested axis => the whole row when that fits in registers, and otherwise long steps.
-      Short rows share a program.
-    - Tiles shrink while there are too few programs to fill a GPU. No block takes more than 64 KiB.
-    - A window, whose axes only shift the kernel's, gets no lanes and is unrolled. If it slides along
-      rows, the axes of a plane become one.
-    - A few long scans => the totals of chunks, a scan of those, and then each chunk from its start.
-
-    Scatters that have no atomic are rewritten first, so that their results do not depend on timing:
-
-    - The last iteration wins => a kernel that elects it with `maxsi`, and a store that only it makes.
-    - Float and unsigned extrema, and narrow integers => an atomic on integer keys, between two conversions.
-    - Products, and whatever is left => the axes along which updates may collide run in turn in one program.
-
-    Options:
-    - `target`: a GPU, as for `lower`.
-    """
-
-    name = "schedule-gpu"
-    contract = Contract(Stage.TIX)
-    target: str = "cuda"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        gpu = self.gpu()
-        for function in functions(op):
-            resolve_scatters(function)
-            split_scans(function, gpu)
-            if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
-                analysis = IndexAnalysis.for_function(function.body.block)
-                for kernel in pending:
-                    _Scheduler(kernel, gpu, analysis).run()
-
-
-def _flatten_planes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> tuple[list[Operation], bool]:
-    """Gives the kernel's windows, and whether they slide along its last axis, which then spans a plane."""
-    windows, rank = windows_in(kernel, analysis), len(kernel.axes)
-    if rank - 1 not in windows.slid:
-        return windows.loops, False
-    sizes, first = [extent.constant for extent in extents_of(kernel, analysis)], rank - 1
-    # Dividing by a size that is not a constant costs more than the lanes that it would fill.
-    while first > 0 and None not in sizes[first:]:
-        if first - 1 not in windows.slid and math.prod(size or 0 for size in sizes[first:]) >= _PLANE:
-            break
-        first -= 1
-    groups = [*([axis] for axis in range(first)), range(first, rank)]
-    flatten(kernel, groups, analysis, Builder.ahead_of(kernel))
-    return windows.loops, True
-
-
-class _Scheduler:
+class Guess:
     def __init__(self, kernel: tix.KernelOp, gpu: Gpu, analysis: IndexAnalysis) -> None:
         self.kernel = kernel
         self.gpu = gpu
         self.enough_programs = _ENOUGH_WAVES * wave(gpu)
         self.l1_share = min(_MOST_IN_L1, gpu.l1_bytes)
         self.analysis = analysis
-        self.windows, self.slides_along_rows = _flatten_planes(kernel, analysis)
+        self.windows = windows_in(kernel, analysis)
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
         self.extents: dict[SSAValue, Expr] = {
@@ -191,13 +123,11 @@ class _Scheduler:
 
     def run(self) -> None:
         kernel = self.kernel
-        tiny = all(self._is_short(loop, _TINY_ROW) for loop in inner_loops(kernel))
-        along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel]) and not tiny
+        along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel])
         if along_rows or not self._by_traffic(kernel):
             per_thread = self._schedule_rows()
         elif all(self._is_short(loop, _UNROLLED) or loop in self.windows for loop in inner_loops(kernel)):
-            sliding = self.slides_along_rows and self._by_traffic(kernel)[0] is kernel.axes[-1]
-            per_thread = self._schedule_sliding() if sliding else self._schedule_pointwise()
+            per_thread = self._schedule_pointwise()
         else:
             per_thread = self._schedule_columns()
         for loop in self.loops:
@@ -253,22 +183,15 @@ class _Scheduler:
         self._unroll()
         return _VECTORS_PER_THREAD * self.vector
 
-    def _schedule_sliding(self) -> int:
-        """Shifted loads take one element at a time, so neighbouring threads must get neighbouring lanes."""
-        self._fill(self.kernel, _SLIDING_TILE)
-        self._spread(_SMALLEST_TILE)
-        self._unroll()
-        return _SLIDING_LANES_PER_THREAD
-
     def _unroll(self) -> None:
         for loop in inner_loops(self.kernel):
             counts = [self.extents[axis].constant or 0 for axis in loop.axes]
-            count = math.prod(counts) if 0 < math.prod(counts) <= _WINDOW_UNROLL else (counts or [0])[-1]
+            count = math.prod(counts) if 0 < math.prod(counts) <= MOST_UNROLLED else (counts or [0])[-1]
             if count > 1:
                 UNROLL.set(loop, count)
         for fold in nested_ops(self.kernel, scf.ForOp):
             trips = [trips_of(op) for op in (fold, *nested_ops(fold, scf.ForOp))]
-            if trips[0] > 1 and 0 < math.prod(trips) <= _WINDOW_UNROLL:
+            if trips[0] > 1 and 0 < math.prod(trips) <= MOST_UNROLLED:
                 UNROLL.set(fold, trips[0])
 
     def _axis_of_reuse(

@@ -1,7 +1,5 @@
 """Finds the short loops that slide over a kernel's own axes, as in pooling and depthwise convolution."""
 
-from dataclasses import dataclass
-
 from xdsl.dialects import scf
 from xdsl.ir import Operation
 
@@ -14,14 +12,7 @@ from tilewright.passes.analysis.walks import nested_ops
 _LONGEST_EDGE = 32
 
 
-@dataclass(frozen=True)
-class Windows:
-    loops: list[Operation]
-    slid: list[int]
-    """The positions of the kernel's axes that the windows move with."""
-
-
-def windows_in(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Windows:
+def windows_in(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[Operation]:
     """A window's counter and a kernel axis add up to one index of a load, with nothing read from data."""
     counters = {
         fold.body.block.args[0]: fold for fold in nested_ops(kernel, scf.ForOp) if _is_short(fold, analysis)
@@ -31,7 +22,6 @@ def windows_in(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Windows:
         if isinstance(loop, tix.ReduceOp) and not inner_loops(loop) and _is_short(loop, analysis):
             loops.update(dict.fromkeys(loop.axes, loop))
     found: dict[Operation, None] = {}
-    slid: set[int] = set()
     for load in nested_ops(kernel, tix.LoadOp):
         for position in load.indices:
             sources = {atom.source for atom in analysis.expr(position).variables if atom.depth}
@@ -39,8 +29,7 @@ def windows_in(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Windows:
             own = sources.difference(axes)
             if axes and own and own <= loops.keys():
                 found.update({loop: None for counter, loop in loops.items() if counter in own})
-                slid.update(axis.index for axis in axes)
-    return Windows(list(found), sorted(slid))
+    return list(found)
 
 
 def _is_short(loop: tix.Loop | scf.ForOp, analysis: IndexAnalysis) -> bool:

@@ -1,0 +1,61 @@
+"""Writes out the short axes of `tix` loops."""
+
+from xdsl.ir import SSAValue
+
+from tilewright.dialects import tix
+from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.scalar import integer_of
+from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.nests import inner_loops
+from tilewright.passes.analysis.sampling import guards_of
+from tilewright.passes.analysis.walks import nested_ops, terminator
+from tilewright.passes.edits.loops import reindex
+from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, erase, move, replace
+
+_MOST_PACKED = 8
+
+
+def unroll_last_axis(loop: tix.Loop, length: int, builder: Builder) -> None:
+    """A reduction merges the copies of its terms. An inner loop without other axes gives way to its body."""
+    if isinstance(loop, tix.ReduceOp):
+        *body, end = loop.block.ops
+        build, merged = builder.before(end), list[SSAValue](end.operands)
+        for step in range(1, length):
+            copies: ValueMap = {loop.axes[-1]: build.constant(step)}
+            clone(body, build, copies)
+            terms = [copies.get(value, value) for value in end.operands]
+            sides = zip(loop.merge.block.args, merged + terms, strict=True)
+            merged = clone_block(loop.merge.block, build, dict(sides))
+        end.operands = merged
+    else:
+        body, build = list(loop.block.ops), builder.at_end(loop.block)
+        for step in range(1, length):
+            clone(body, build, {loop.axes[-1]: build.constant(step)})
+    reindex(loop, loop.extents[:-1], lambda _, axes: [*axes, build.constant(0)], builder)
+    if loop.axes or isinstance(loop, tix.KernelOp):
+        return
+    if isinstance(loop, tix.ReduceOp):
+        end, build = terminator(loop.block), builder.before(loop)
+        move([op for op in loop.block.ops if op is not end], build)
+        sides = zip(loop.merge.block.args, [*loop.identities, *end.operands], strict=True)
+        replace(loop, clone_block(loop.merge.block, build, dict(sides)))
+    else:
+        move(loop.block.ops, builder.before(loop))
+        erase(loop)
+
+
+def unroll_packed_terms(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> bool:
+    """For a reduction whose last few terms each come from a part of one element, as 4-bit weights do."""
+    changed = False
+    for reduce in nested_ops(kernel, tix.ReduceOp):
+        length = integer_of(reduce.extents[-1]) if len(reduce.axes) > 1 else None
+        if not length or length > _MOST_PACKED or inner_loops(reduce):
+            continue
+        axis = analysis.expr(reduce.axes[-1]).variables
+        loads = nested_ops(reduce, tix.LoadOp)
+        shared = (x for x in loads if axis.isdisjoint(analysis.offset(x.source, x.indices).variables))
+        if any(guard.variables == axis for load in shared for guard in guards_of(load, analysis)):
+            unroll_last_axis(reduce, length, builder)
+            analysis.forget(kernel)
+            changed = True
+    return changed
