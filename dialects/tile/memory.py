@@ -17,7 +17,7 @@ from xdsl.irdl import (
 )
 
 from tilewright.dialects.common.buffers import shape_of
-from tilewright.dialects.common.effects import ReadsBuffer, WritesBuffer
+from tilewright.dialects.common.effects import ReadsBuffer, WarmsCache, WritesBuffer
 from tilewright.dialects.common.scalar import INTEGER_ATOMICS, element_type, index, is_atomic
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import TileOp, tile_format
@@ -207,14 +207,14 @@ class BarrierOp(TileOp):
 class AwaitOp(TileOp):
     """Waits until the earlier kernels of the call have ended. The ops ahead of it may run beside those.
 
-    They must have no effects, but to read what no kernel of the call writes.
+    They must have no effects, but to read what no kernel of the call writes. Each program must reach one.
 
         tile.await
     """
 
     name = "tile.await"
+    traits = traits_def(WarmsCache())
     assembly_format = "attr-dict"
 
     def verify_(self) -> None:
-        is_on_top = self.parent_op() is enclosing_kernel(self)
-        require(is_on_top, f"expected {self.name} directly inside a tile.kernel")
+        require(enclosing_kernel(self) is not None, f"expected {self.name} inside a tile.kernel")

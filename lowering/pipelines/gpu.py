@@ -23,6 +23,7 @@ from tilewright.passes.tile.defer_checks import DeferChecks
 from tilewright.passes.tile.fit_blocks import FitBlocks
 from tilewright.passes.tile.hint_evictions import HintEvictions
 from tilewright.passes.tile.infer_masks import InferMasks
+from tilewright.passes.tile.join_launches import JoinLaunches
 from tilewright.passes.tile.narrow_indices import NarrowIndices
 from tilewright.passes.tile.overlap_launches import OverlapLaunches
 from tilewright.passes.tile.tile_to_pointers import TileToPointers
@@ -64,8 +65,9 @@ def lowering(
         DeferChecks(),
         TileToPointers(),
         CSE(),
+        OverlapLaunches(target),
+        JoinLaunches(target),
         NarrowIndices(),
         CSE(),
-        OverlapLaunches(target),
         PlanMemory(),
     )

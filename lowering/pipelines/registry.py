@@ -61,6 +61,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "tile-to-pointers": _lazy("passes.tile.tile_to_pointers:TileToPointers"),
     "narrow-indices": _lazy("passes.tile.narrow_indices:NarrowIndices"),
     "overlap-launches": _lazy("passes.tile.overlap_launches:OverlapLaunches"),
+    "join-launches": _lazy("passes.tile.join_launches:JoinLaunches"),
     "relax-precision": _lazy("passes.gpu.relax_precision:RelaxPrecision"),
     "block-chains": _lazy("passes.cpu.block_chains:BlockChains"),
     "block-contractions": _lazy("passes.cpu.block_contractions:BlockContractions"),

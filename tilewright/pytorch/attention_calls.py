@@ -14,7 +14,10 @@ from tilewright.pytorch.layouts import memory_order
 from tilewright.pytorch.symbols import typical
 
 _LONG = 512
-"""From so many rows on, skipping the masked half in smaller steps beats the vendor's kernel on a CPU."""
+"""From so many rows on, skipping the masked half in smaller steps beats the vendor's kernel on a CPU.
+
+On a GPU one row does, since our kernels overlap with their neighbours.
+"""
 
 
 def write_out_attention(module: GraphModule, products: str) -> None:
@@ -49,10 +52,12 @@ def _is_ours(
         return False
     if attn_mask is not None and type(attn_mask) is not type(query):
         return False
-    is_long = query.is_cpu and query.dtype == torch.float32 and typical(query.shape[-2]) >= _LONG
-    return products == "own" or (
-        is_long and is_causal is True and dropout_p == 0 and _is_chain(query, key, value)
-    )
+    rows = typical(query.shape[-2])
+    if query.is_cpu:
+        is_faster = query.dtype == torch.float32 and rows >= _LONG and is_causal is True
+    else:
+        is_faster = query.itemsize == 2 and rows == 1 and not query.requires_grad
+    return products == "own" or (is_faster and dropout_p == 0 and _is_chain(query, key, value))
 
 
 def _is_chain(query: Any, key: Any, value: Any) -> bool:

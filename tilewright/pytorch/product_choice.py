@@ -70,7 +70,11 @@ def _is_ours_on_gpu(node: Node) -> bool:
     is_aligned = all(isinstance(n, int) and (n == 1 or n % _ALIGNED_HALVES == 0) for n in sizes)
     if left.itemsize != 2 or not is_aligned or min(right.shape) == 1:
         return False
-    if decoding_of(node) and typical(left.shape[0]) <= 64:
+    if (
+        (steps := decoding_of(node))
+        and all(x.target is not torch.ops.aten.cat.default for x in steps)
+        and typical(left.shape[0]) <= 64
+    ):
         return True
     is_split = max(left.stride()) % 16 and typical(left.shape[0]) * right.numel() > 2**30
     return _has_epilogue(node) and right.shape[0] <= _SHORT_SUM and not is_split

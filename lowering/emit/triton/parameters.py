@@ -97,5 +97,5 @@ def parameters_of(kernel: tile.KernelOp) -> list[Parameter]:
         *(Parameter(f"out{number}", None, value) for number, value in enumerate(outputs)),
         *([Parameter(FAILED, None, None), Parameter(TRAP, "tl.constexpr", None)] if has_checks else []),
         *(Parameter(name.data, "tl.constexpr", None) for name in kernel.size_names),
-        *(Parameter(OVERLAP, "tl.constexpr", None) for op in ops if isinstance(op, tile.AwaitOp)),
+        *[Parameter(OVERLAP, "tl.constexpr", None)] * any(isinstance(op, tile.AwaitOp) for op in ops),
     ]

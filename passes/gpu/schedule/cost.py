@@ -51,6 +51,8 @@ class Counts(NamedTuple):
     """Summed over the stores of warps, each of which goes to the second cache by itself."""
     torn_sectors: float
     """Those that a store writes only in part."""
+    shared_sectors: float
+    """Those that another program must finish."""
     exchanges: float
     """Shuffles, and accesses to shared memory."""
     barriers: float
@@ -63,27 +65,30 @@ class Counts(NamedTuple):
 class Weights(NamedTuple):
     """Cycles for one of each count, fitted on an H100 by `benchmarks/fit_gpu_costs.py`."""
 
-    arithmetic: float = 0.28
-    address: float = 0.6
-    warp: float = 5.0
-    access: float = 1.0
-    line: float = 0.6
-    exchange: float = 1.5
-    asked_sector: float = 0.1
-    far_line: float = 1.0
-    written_line: float = 2.0
-    torn_sector: float = 2.0
-    program: float = 140.0
-    wait: float = 1000.0
-    barrier: float = 60.0
-    memory: float = 0.95
-    crowding: float = 0.1
+    arithmetic: float = 0.24
+    address: float = 1.0
+    warp: float = 8.6
+    access: float = 0.81
+    line: float = 0.28
+    exchange: float = 0.78
+    asked_sector: float = 0.04
+    far_line: float = 0.19
+    written_line: float = 1.8
+    torn_sector: float = 1.7
+    shared_sector: float = 2.0
+    queue: float = 17.0
+    """For each access of a warp, which can have only so many in flight."""
+    program: float = 94.0
+    wait: float = 1060.0
+    barrier: float = 88.0
+    memory: float = 0.99
+    crowding: float = 0.03
     """The share that each further 64 registers of a thread add."""
-    length: float = 0.05
+    length: float = 0.13
     """And each 1,000 instructions of a warp, which must be fetched."""
-    idle: float = 0.02
+    idle: float = 0.015
     """And a multiprocessor with no warps to switch to."""
-    overlap: float = 4.0
+    overlap: float = 3.8
     """The power of the mean over the units."""
 
 
@@ -103,10 +108,13 @@ def cycles(c: Counts, gpu: Gpu, w: Weights = WEIGHTS) -> float:
     first_cache = c.accesses * w.access + c.lines * w.line + c.exchanges * w.exchange
     second_cache = c.asked_sectors * w.asked_sector + c.far_lines * w.far_line
     second_cache += c.written_lines * w.written_line + c.torn_sectors * w.torn_sector
-    latency = c.waits * w.wait + c.barriers * w.barrier + issue * 4 / c.warps
+    second_cache += c.shared_sectors * w.shared_sector
+    latency = c.waits * w.wait + c.barriers * w.barrier + (issue * 4 + c.accesses * w.queue) / c.warps
     units = [turns * work for work in (issue, first_cache, second_cache, w.program)]
     units += [least_cycles(c, gpu) * w.memory, -(-turns // resident) * latency]
-    strain = w.crowding * max(0, c.registers / 64 - 1) + w.length * (c.arithmetic + c.accesses) / c.warps / 1000
+    strain = (
+        w.crowding * max(0, c.registers / 64 - 1) + w.length * (c.arithmetic + c.accesses) / c.warps / 1000
+    )
     strain += w.idle * (1 - resident * c.warps / RESIDENT_WARPS)
     return float(sum(unit**w.overlap for unit in units) ** (1 / w.overlap)) * (1 + strain)
 
@@ -269,23 +277,32 @@ class Counter:
         moved, *far = self._far_traffic(accesses, layouts)
         registers = 16 + min(live, 48 + live / 4) + held(frozenset(main.order))
         near = warps * arithmetic, warps * instructions, warps * lines
-        return Counts._make((self.programs, warps, moved, *near, *far, warps * exchanges, barriers, waits, registers))
+        return Counts._make(
+            (self.programs, warps, moved, *near, *far, warps * exchanges, barriers, waits, registers)
+        )
 
     def _far_traffic(self, accesses: list[_Sampled], layouts: list[_Layout]) -> tuple[float, ...]:
         by_buffer: dict[tuple[SSAValue, bool], list[tuple[_Sampled, int]]] = defaultdict(list)
         for access, layout in zip(accesses, layouts, strict=True):
             by_buffer[access.stream.buffer, access.stream.is_store].append((access, layout.run))
-        moved = asked = far_lines = written = torn = 0.0
+        moved = asked = far_lines = written = torn = shared = 0.0
         for (buffer, is_store), group in by_buffer.items():
             stream = group[0][0].stream
             scale = self._steps(stream.dims) / math.prod(self._share[dim] for dim in stream.dims)
             size = self.analysis.estimate(product(self.analysis.sizes(buffer))) * stream.width
             points = len(group) * math.prod(self.body.sizes[dim] for dim in stream.dims) * stream.width
-            moved += min(size, points) if self.body.is_static and not _follows_data(stream, self.body) else points
+            moved += (
+                min(size, points) if self.body.is_static and not _follows_data(stream, self.body) else points
+            )
             if not is_store and size <= self.gpu.l1_bytes // 4:
                 continue
             places = np.concatenate([_active(access) for access, _ in group]) * stream.width
-            far_lines += 0 if is_store else scale * distinct(places // LINE_BYTES)
+            if is_store:
+                shared += (
+                    2 * scale * (distinct(places // SECTOR_BYTES) - places.size * stream.width / SECTOR_BYTES)
+                )
+            else:
+                far_lines += scale * distinct(places // LINE_BYTES)
             for access, run in group:
                 vector = min(access.vector, run)
                 instructions = scale * max(1, access.offsets.size / vector / WARP_THREADS)
@@ -296,7 +313,7 @@ class Counter:
                     torn += min(sectors, 2 * max(0, sectors - whole))
                 else:
                     asked += sectors
-        return moved, asked, far_lines, written, torn
+        return moved, asked, far_lines, written, torn, max(0, shared)
 
 
 def _follows_data(stream: Stream, body: Body) -> bool:
