@@ -29,6 +29,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -237,6 +238,71 @@ class ScatterOp(OwnOp):
     def verify_(self) -> None:
         _verify_access(self.target, self.value, self.mask)
         _verify_offsets(self.offsets, self.value)
+
+
+def _verify_picks(buffer: SSAValue, vectors: Sequence[SSAValue], picks: Sequence[int]) -> None:
+    require(len(vectors) > 0, "expected at least one vector")
+    require_types("vectors", [x.type for x in vectors], [vectors[0].type] * len(vectors))
+    require_types("an element", [element_type(vectors[0].type)], [element_type(buffer.type)])
+    require(element_type(buffer.type) != i1, "expected elements other than i1")
+    count = _require_vector(vectors[0].type) * len(vectors)
+    require(len(picks) == count, f"expected {count} picks, found {len(picks)}")
+    require(min(picks) >= -1, f"expected picks of -1 or more, found {min(picks)}")
+
+
+@irdl_op_definition
+class PickOp(OwnOp):
+    """Reads `source[offset + pick]` for each lane of its results in turn. A pick of -1 gives any value.
+
+    It may also read what lies between those elements.
+
+        %even, %odd = vec.pick %x[%offset] [0, 2, 1, 3] from memref<64xf32> -> vector<2xf32>, vector<2xf32>
+    """
+
+    name = "vec.pick"
+    buffer = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    picks = prop_def(DenseArrayBase.constr(i64))
+    vectors = var_result_def(VectorType)
+    traits = traits_def(ReadsBuffer())
+    assembly_format = "$buffer `[` $offset `]` $picks attr-dict `from` type($buffer) `->` type($vectors)"
+
+    def __init__(self, source: SSAValue, offset: SSAValue, picks: Sequence[int], lanes: int) -> None:
+        types = [vector_type(element_type(source.type), lanes)] * (len(picks) // lanes)
+        initialize(self, [source, offset], types, {"picks": syntax.integers(picks)})
+
+    def verify_(self) -> None:
+        _verify_picks(self.buffer, self.vectors, syntax.values_of(self.picks))
+
+
+@irdl_op_definition
+class PlaceOp(OwnOp):
+    """Writes each lane of its vectors in turn to `target[offset + pick]`, unless its pick is -1.
+
+    vec.place %y[%offset] [0, 2, 1, 3] of %even, %odd : vector<2xf32>, vector<2xf32> to memref<64xf32>
+    """
+
+    name = "vec.place"
+    target = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    vectors = var_operand_def(VectorType)
+    picks = prop_def(DenseArrayBase.constr(i64))
+    traits = traits_def(WritesBuffer())
+    assembly_format = (
+        "$target `[` $offset `]` $picks `of` $vectors attr-dict `:` type($vectors) `to` type($target)"
+    )
+
+    def __init__(
+        self, target: SSAValue, offset: SSAValue, picks: Sequence[int], vectors: Sequence[SSAValue]
+    ) -> None:
+        initialize(self, [target, offset, *vectors], properties={"picks": syntax.integers(picks)})
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.target
+
+    def verify_(self) -> None:
+        _verify_picks(self.target, self.vectors, syntax.values_of(self.picks))
 
 
 @irdl_op_definition
@@ -473,7 +539,7 @@ class PerLaneOp(OwnOp, NamesFunction):
 VEC = Dialect(
     "vec",
     [
-        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, TransposeOp, PrefetchOp,
+        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, PickOp, PlaceOp, TransposeOp, PrefetchOp,
         SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp, PerLaneOp,
     ],
 )  # fmt: skip

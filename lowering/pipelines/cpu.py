@@ -12,6 +12,7 @@ from tilewright.passes.common.plan_memory import PlanMemory
 from tilewright.passes.common.share_moments import ShareMoments
 from tilewright.passes.common.share_rows import ShareRows
 from tilewright.passes.common.skip_masked import SkipMasked
+from tilewright.passes.cpu.batch_rows import BatchRows
 from tilewright.passes.cpu.block_chains import BlockChains
 from tilewright.passes.cpu.block_contractions import BlockContractions
 from tilewright.passes.cpu.cache_rows import CacheRows
@@ -35,7 +36,6 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         MergeLoops(),
         ShareRows("cpu"),
         RelaxSoftmax(),
-        UnrollShortAxes(),
         TabulateColumns(),
         LocateExtrema(),
         OnlineReductions(target),
@@ -43,7 +43,9 @@ def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
         Bufferize(),
         BlockChains(target, simdlen),
         BlockContractions(target, simdlen),
+        UnrollShortAxes(target, simdlen),
         CacheRows(),
+        BatchRows(target, simdlen),
         ScheduleCpu(target, simdlen),
         PeelBorders(target, simdlen),
         SplitRanges(),

@@ -69,6 +69,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "form-block-specs": _lazy("passes.tpu.form_block_specs:FormBlockSpecs"),
     "legalize-tpu": _lazy("passes.tpu.legalize:LegalizeTPU"),
     "cache-rows": _lazy("passes.cpu.cache_rows:CacheRows"),
+    "batch-rows": _lazy("passes.cpu.batch_rows:BatchRows"),
     "schedule-cpu": _lazy("passes.cpu.schedule:ScheduleCpu"),
     "peel-borders": _lazy("passes.cpu.peel_borders:PeelBorders"),
     "split-ranges": _lazy("passes.cpu.split_ranges:SplitRanges"),

@@ -33,7 +33,8 @@ class TixToVec(ModulePass):
     - A kernel's axes => one `vec.parallel`, threaded if there is enough work.
     - An axis with lanes => a loop over whole vectors and a masked tail. What all lanes share stays scalar.
     - An access => contiguous, reversed, shuffled, transposed or gathered, by its stride across the lanes.
-    - A guard => a branch if all lanes agree, and masks otherwise.
+    - Accesses at fixed distances from one place => one `vec.pick` or `vec.place`.
+    - A guard => a branch if all lanes agree, a blend if each lane's side is known, and masks otherwise.
     - `sum += a * b` in a vectorised `tix.reduce` => `fma`, which changes rounding.
     - A `tix.prefix` => a merge with a carry, after a network of shuffles if the lanes run along its scan.
       An f32 sum is carried in f64.

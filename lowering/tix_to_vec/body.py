@@ -1,9 +1,10 @@
 """Lowers the ops in a loop body, for one point or for a vector of points."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import StringAttr, i32
+from xdsl.dialects.builtin import StringAttr, i1, i32
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -11,27 +12,39 @@ from tilewright.dialects import tix, vec
 from tilewright.dialects.common.nodes import operands_of, ops_of, walk
 from tilewright.dialects.common.scalar import bit_width, function_of, index
 from tilewright.dialects.index.algebra import Expr
-from tilewright.lowering.tix_to_vec.interleave import Group, interleaved_groups, lower_group
 from tilewright.lowering.tix_to_vec.memory import lower_load, lower_store, prefetch
+from tilewright.lowering.tix_to_vec.patterns import Group, blend, groups_in, known_guard, lower_group
 from tilewright.lowering.tix_to_vec.prefixes import lower_prefix
 from tilewright.lowering.tix_to_vec.scatters import lower_scatter
-from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
+from tilewright.lowering.tix_to_vec.scope import Lanes, Scope, Truths
 
 
 class BodyLowering:
     def __init__(self, lower_loop: Callable[[Scope, tix.Loop], Sequence[SSAValue]]) -> None:
         self.lower_loop = lower_loop
 
-    def block(self, scope: Scope, block: Block) -> list[SSAValue]:
-        """Lowers the ops that `scope` has no values for yet, and gives what the block yields."""
-        groups: dict[Operation, Group] = {store: g for g in interleaved_groups(scope, block) for store in g}
+    def block(
+        self, scope: Scope, block: Block, loads: dict[Operation, Group] | None = None
+    ) -> list[SSAValue]:
+        """Lowers the ops that `scope` has no values for yet, and gives what the block yields.
+
+        `loads` are the groups of a block around it that reach into it.
+        """
+        groups = groups_in(scope, block) if loads is None else loads
         for op in ops_of(block):
             if op in scope.address_ops:
                 continue
             scope.build.location = op.location
-            if (group := groups.pop(op, None)) is not None:
-                if groups.keys().isdisjoint(group):
-                    lower_group(scope, group)
+            for member in (x for x in walk(op) if x in groups) if groups else ():
+                group = groups[member]
+                if member is group.members[0 if member.results else -1] and loads is None:
+                    scope.values.update(lower_group(scope, group))
+            if op in groups:
+                continue
+            if op.name == "scf.if" and (guard := known_guard(scope, op)) is not None:
+                scope.values.update(
+                    zip(op.results, self._known_branch(scope, op, *guard, groups), strict=True)
+                )
                 continue
             if op.name in ("tix.yield", "scf.yield"):
                 return [scope[value] for value in op.operands]
@@ -77,9 +90,47 @@ class BodyLowering:
                 return build.place(op.clone_without_regions({v: scope[v] for v in op.operands})).results
         raise error_at(op, f"'{op.name}' is not supported in a kernel for a CPU")
 
-    def _side(self, scope: Scope, op: Operation, side: int) -> list[SSAValue]:
-        values = [value for block in op.regions[side].blocks for value in self.block(scope, block)]
+    def _side(
+        self, scope: Scope, op: Operation, side: int, loads: dict[Operation, Group] | None = None
+    ) -> list[SSAValue]:
+        values = [value for block in op.regions[side].blocks for value in self.block(scope, block, loads)]
         return [scope.as_type(v, scope.type_of(result)) for v, result in zip(values, op.results, strict=True)]
+
+    def _known_branch(
+        self,
+        scope: Scope,
+        op: Operation,
+        holds: Truths,
+        shared: list[SSAValue],
+        groups: dict[Operation, Group],
+    ) -> Sequence[SSAValue]:
+        """Each lane's side is known, provided that the `shared` conditions hold."""
+        assert scope.on is not None
+        if shared:
+            condition = functools.reduce(
+                functools.partial(scope.build.apply, "andi"), map(scope.__getitem__, shared)
+            )
+            branch = scope.build.branch(condition, [scope.type_of(result) for result in op.results])
+            inner, otherwise = (scope.inside(region.block) for region in branch.regions)
+            inner.build.end_scf(self._blended(inner, op, holds, None))
+            otherwise.build.end_scf(self._side(otherwise, op, 1))
+            return branch.results
+        return self._blended(scope, op, holds, groups)
+
+    def _blended(
+        self, scope: Scope, op: Operation, holds: Truths, groups: dict[Operation, Group] | None
+    ) -> Sequence[SSAValue]:
+        assert scope.on is not None
+        sides, truths = [], [scope.build.constant(bit, i1) for bit in (1, 0)]
+        for side, taken in enumerate((scope.on & holds, scope.on & ~holds)):
+            if taken.any():
+                inner = scope.inside()
+                if (taken != scope.on).any():
+                    inner.on, inner.mask, inner.is_unguarded = taken, blend(scope, taken, *truths), False
+                sides.append(self._side(inner, op, side, groups))
+        return (
+            sides[0] if len(sides) == 1 else [blend(scope, holds, *pair) for pair in zip(*sides, strict=True)]
+        )
 
     def _branch(self, scope: Scope, op: Operation) -> Sequence[SSAValue]:
         build, condition = scope.build, scope[op.operands[0]]
@@ -96,13 +147,13 @@ class BodyLowering:
                 inner.name in ("scf.yield", "arith.constant")
                 for inner in [inner for block in op.regions[side].blocks for inner in walk(block)]
             ):
-                sides.append(self._side(scope.inside(), op, side))
+                sides.append(self._side(scope.inside(), op, side, {}))
                 continue
             # Skipping a side that no lane takes saves its work, and keeps its scalar loads in range.
             mask = scope.active(taken)
             branch = build.branch(build.insert(vec.AnyOp(mask)).result, types)
             inner, skipped = (scope.inside(region.block) for region in branch.regions)
-            inner.mask = mask
+            inner.mask, inner.on = mask, None
             inner.build.end_scf(self._side(inner, op, side))
             skipped.build.end_scf([skipped.build.constant(0, type_) for type_ in types])
             sides.append(list(branch.results))

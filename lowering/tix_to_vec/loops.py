@@ -170,6 +170,8 @@ class _Vectorized(_Serial):
     def main(self, scope: Scope, stop: SSAValue, carried: Values) -> Values:
         if not self.has_main:
             return carried
+        if integer_of(stop) == self.count:
+            return self.whole_vector(scope, scope.build.constant(0), carried)
         return _repeat(scope, scope.build.constant(0), stop, self.count, carried, self.whole_vector)
 
     def tail(self, scope: Scope, start: SSAValue, carried: Values) -> Values:

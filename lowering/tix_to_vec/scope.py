@@ -3,17 +3,22 @@
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias, cast
 
+import numpy as np
+import numpy.typing as npt
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import tix, vec
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.common.scalar import function_of, index
+from tilewright.dialects.common.scalar import function_of, index, integer_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.strides import stride_along
+
+Truths: TypeAlias = npt.NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,11 @@ class Scope:
         self.lanes: Lanes | None = None
         self.mask: SSAValue | None = None
         """The active lanes, of which there is at least one; `None` for all."""
+        self.on: Truths | None = None
+        """The same, if they are known now."""
+        self.is_unguarded = True
+        effects = effects_of(kernel)
+        self.updated = effects.reads & effects.writes
         self.carries: dict[Operation, Sequence[SSAValue]] = {}
         """For each prefix, the merge of the iterations so far. All scopes of a kernel share it."""
 
@@ -68,6 +78,8 @@ class Scope:
     def with_lanes(self, lanes: Lanes, mask: SSAValue | None) -> Self:
         inner = self.inside()
         inner.lanes, inner.mask = lanes, mask
+        count = lanes.count if mask is None else integer_of(cast(vec.MaskOp, mask.owner).count)
+        inner.on = None if count is None else np.arange(lanes.count) < count
         numbers = inner.build.insert(vec.IotaOp(index, lanes.count)).result
         inner.values[lanes.axis] = inner.build.apply("addi", lanes.start, numbers)
         return inner

@@ -19,14 +19,21 @@ def unroll_last_axis(loop: tix.Loop, length: int, builder: Builder) -> None:
     """A reduction merges the copies of its terms. An inner loop without other axes gives way to its body."""
     if isinstance(loop, tix.ReduceOp):
         *body, end = loop.block.ops
-        build, merged = builder.before(end), list[SSAValue](end.operands)
+        build, terms = builder.before(end), [list[SSAValue](end.operands)]
         for step in range(1, length):
             copies: ValueMap = {loop.axes[-1]: build.constant(step)}
             clone(body, build, copies)
-            terms = [copies.get(value, value) for value in end.operands]
-            sides = zip(loop.merge.block.args, merged + terms, strict=True)
-            merged = clone_block(loop.merge.block, build, dict(sides))
-        end.operands = merged
+            terms.append([copies.get(value, value) for value in end.operands])
+        while len(terms) > 1:
+            pairs = (
+                zip(loop.merge.block.args, a + b, strict=True)
+                for a, b in zip(terms[::2], terms[1::2], strict=False)
+            )
+            terms = [
+                *(clone_block(loop.merge.block, build, dict(pair)) for pair in pairs),
+                *terms[len(terms) // 2 * 2 :],
+            ]
+        end.operands = terms[0]
     else:
         body, build = list(loop.block.ops), builder.at_end(loop.block)
         for step in range(1, length):

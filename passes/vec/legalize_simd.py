@@ -11,6 +11,7 @@ from tilewright.diagnostics import error_at, sink_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.vec.expand import expand_functions
+from tilewright.passes.vec.fixed_picks import expand_fixed_picks
 from tilewright.passes.vec.input_check import check_input
 from tilewright.passes.vec.native import ISA_ATTRIBUTE, recorded_isa
 from tilewright.passes.vec.scalarize import Scalarizer
@@ -27,6 +28,7 @@ class LegalizeSimd(CpuPass):
         addf : vector<2xf32>                   => addf : vector<8xf32>, whose upper lanes are unused
         extf : vector<8xf32> to vector<8xf64>  => two extf : vector<4xf32> to vector<4xf64>
         load mask (vec.mask 11) : 32 lanes     => a plain load, a load of 3 lanes and two zero registers
+        pick [0, 2, ..., 14] : vector<8xf32>   => two loads and a shuffle
         maxsi(a, b) : vector<4xi64>            => select(a > b, a, b)
         divsi(a, b) : vector<4xi64>            => vec.per_lane "divsi"
         exp : f32                              => one lane of exp : vector<8xf32>, for the same bits
@@ -53,6 +55,7 @@ class LegalizeSimd(CpuPass):
             return
         for function in functions:
             check_input(function)
+            expand_fixed_picks(function, isa)
             if isa.bits:
                 expand_functions(function, isa)
                 RegisterSplitter(function, isa).run()

@@ -47,6 +47,31 @@ def _store(machine: Machine, op: vec.StoreOp | vec.ScatterOp, operands: list[Any
     return []
 
 
+def _fixed_access(
+    machine: Machine, op: vec.PickOp | vec.PlaceOp, operands: list[Any]
+) -> list[tuple[Buffer, Value, Array | None]]:
+    """For each vector: the buffer, the offsets and the lanes that touch memory."""
+    picks = np.array(values_of(op.picks)).reshape(len(op.vectors), -1)
+    buffer, offset, active = (
+        operands[0].with_unit_axes(1),
+        operands[1].with_unit_axes(1),
+        machine.active_lanes(1),
+    )
+    return [(buffer, apply("addi", np.add, [offset, Value(own)]), both(active, own >= 0)) for own in picks]
+
+
+def _pick(machine: Machine, op: vec.PickOp, operands: list[Any]) -> list[Value]:
+    return [buffer.read(offsets, active) for buffer, offsets, active in _fixed_access(machine, op, operands)]
+
+
+def _place(machine: Machine, op: vec.PlaceOp, operands: list[Any]) -> list[Value]:
+    for (buffer, offsets, active), value in zip(
+        _fixed_access(machine, op, operands), operands[2:], strict=True
+    ):
+        buffer.write(offsets, value, active)
+    return []
+
+
 def _transpose(machine: Machine, op: vec.TransposeOp, operands: list[Any]) -> list[Value]:
     rows, columns = np.indices((op.size.value.data,) * 2, np.int64, sparse=True)
 
@@ -104,6 +129,8 @@ HANDLERS: dict[str, Handler] = {
     "vec.gather": _load,
     "vec.store": _store,
     "vec.scatter": _store,
+    "vec.pick": _pick,
+    "vec.place": _place,
     "vec.transpose": _transpose,
     "vec.prefetch": lambda machine, op, operands: [],
     "vec.splat": _splat,

@@ -14,6 +14,8 @@ def is_legal(op: Operation, isa: Isa) -> bool:
     wanted = signature_of(op)
     if not vectors:
         return wanted is None or has_scalar_form(wanted)
+    if isinstance(op, vec.PickOp | vec.PlaceOp):
+        return False
     if not isa.bits or not all(8 <= vector.lane_bits <= 64 and vector.bits <= isa.bits for vector in vectors):
         return False
     data = [vector for vector in vectors if not vector.is_mask]
