@@ -4,7 +4,7 @@ Arithmetic is `arith` and `math` on `vector<NxT>`, and control flow is `scf`. A 
 whose length is a power of two. Offsets count elements from the start of a buffer, whatever its shape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import lru_cache
 from typing import Self
 
@@ -14,16 +14,18 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    UnitAttr,
     VectorType,
     i1,
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     result_def,
@@ -33,7 +35,14 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import NoTerminator, Pure, RecursiveMemoryEffect
+from xdsl.traits import (
+    EffectInstance,
+    MemoryEffect,
+    MemoryEffectKind,
+    NoTerminator,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from tilewright.dialects.common import syntax
 from tilewright.dialects.common.effects import ReadsBuffer, WarmsCache, WritesBuffer
@@ -339,6 +348,78 @@ class TransposeOp(OwnOp):
         require_types("an element", [element_type(self.target.type)], [element_type(self.source.type)])
 
 
+MATMUL_COLUMNS = (32, 64)
+
+
+def has_matmul(left: SSAValue, right: SSAValue, target: SSAValue) -> bool:
+    elements = [str(element_type(buffer.type)) for buffer in (left, right, target)]
+    return elements in (["bf16", "bf16", "f32"], ["i8", "i8", "i32"])
+
+
+class _ReadsOperands(MemoryEffect):
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        return {
+            EffectInstance(MemoryEffectKind.READ, x) for x in op.operands if isinstance(x.type, MemRefType)
+        }
+
+
+@irdl_op_definition
+class MatmulOp(OwnOp):
+    """A product for a matrix unit: of bf16 into f32, or of i8 into i32. A step is the `g` terms in 4 bytes.
+
+    `target[offset + i * stride + j]` becomes, or `accumulates`, the sum over `s < steps` and `k < g` of
+    `left[offset + i * stride + s * g + k] * right[offset + s * stride + j * g + k]`, for `i < rows` and
+    `j < columns`, which is 32 or 64. The order of the sum is open, and subnormal floats may count as 0.
+
+    `legalize-simd` sets `unit` to `tiles` for AMX, or to `dots` for AVX512-BF16 and VNNI. A processor that
+    lacks the unit takes the next best path.
+
+        vec.matmul %rows x 64 x %steps %a[%c0 by %c8], %b[%c0 by %c128] to %c[%c0 by %c64]
+            : memref<5x8xbf16>, memref<4x64x2xbf16> to memref<5x64xf32>
+    """
+
+    name = "vec.matmul"
+    left = operand_def(MemRefType)
+    left_offset = operand_def(IndexType)
+    left_stride = operand_def(IndexType)
+    right = operand_def(MemRefType)
+    right_offset = operand_def(IndexType)
+    right_stride = operand_def(IndexType)
+    target = operand_def(MemRefType)
+    target_offset = operand_def(IndexType)
+    target_stride = operand_def(IndexType)
+    rows = operand_def(IndexType)
+    steps = operand_def(IndexType)
+    columns = prop_def(IntegerAttr.constr(i64))
+    accumulates = opt_prop_def(UnitAttr)
+    unit = opt_prop_def(StringAttr)
+    traits = traits_def(_ReadsOperands(), WritesBuffer())
+    assembly_format = (
+        "$rows `x` $columns `x` $steps $left `[` $left_offset `by` $left_stride `]` `,` "
+        "$right `[` $right_offset `by` $right_stride `]` "
+        "`to` $target `[` $target_offset `by` $target_stride `]` "
+        "(`accumulates` $accumulates^)? (`unit` $unit^)? attr-dict "
+        "`:` type($left) `,` type($right) `to` type($target)"
+    )
+
+    def __init__(self, operands: Sequence[SSAValue], columns: int, accumulates: bool) -> None:
+        properties = {
+            "columns": IntegerAttr(columns, i64),
+            "accumulates": UnitAttr() if accumulates else None,
+        }
+        super().__init__(operands=operands, properties=properties)
+
+    def verify_(self) -> None:
+        columns, unit = self.columns.value.data, self.unit and self.unit.data
+        require(columns in MATMUL_COLUMNS, f"expected 32 or 64 columns, found {columns}")
+        require(
+            has_matmul(self.left, self.right, self.target),
+            "expected a product of bf16 into f32, or of i8 into i32",
+        )
+        require(unit in (None, "dots", "tiles"), f"expected dots or tiles as the unit, found {unit}")
+
+
 @irdl_op_definition
 class PrefetchOp(OwnOp):
     """Asks for an element's cache line ahead of its use. The offset may be out of range.
@@ -539,7 +620,8 @@ class PerLaneOp(OwnOp, NamesFunction):
 VEC = Dialect(
     "vec",
     [
-        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, PickOp, PlaceOp, TransposeOp, PrefetchOp,
+        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, PickOp, PlaceOp, TransposeOp, MatmulOp,
+        PrefetchOp,
         SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp, PerLaneOp,
     ],
 )  # fmt: skip

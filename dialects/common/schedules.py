@@ -155,6 +155,9 @@ CHAIN = _Mark("chain")
 SCATTERED = _Mark("scattered")
 """An access has no neighbouring elements along any dimension. Its threads go along the last one."""
 
+MATRIX = _Mark("matrix")
+"""A loop is one product for a CPU's matrix unit."""
+
 STACK = _Mark("stack")
 """A buffer lives on the stack."""
 SCRATCH = _Mark("scratch")

@@ -34,6 +34,7 @@ class TixToVec(ModulePass):
     - An axis with lanes => a loop over whole vectors and a masked tail. What all lanes share stays scalar.
     - An access => contiguous, reversed, shuffled, transposed or gathered, by its stride across the lanes.
     - Accesses at fixed distances from one place => one `vec.pick` or `vec.place`.
+    - A loop that is marked `matrix` => `vec.matmul`, if it has that form.
     - A guard => a branch if all lanes agree, a blend if each lane's side is known, and masks otherwise.
     - `sum += a * b` in a vectorised `tix.reduce` => `fma`, which changes rounding.
     - A `tix.prefix` => a merge with a carry, after a network of shuffles if the lanes run along its scan.

@@ -11,8 +11,9 @@ from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.buffers import memref_type
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, integer_of
-from tilewright.dialects.common.schedules import UNROLL
+from tilewright.dialects.common.schedules import MATRIX, UNROLL
 from tilewright.lowering.tix_to_vec.body import BodyLowering
+from tilewright.lowering.tix_to_vec.matrices import as_matmul
 from tilewright.lowering.tix_to_vec.memory import prefetch
 from tilewright.lowering.tix_to_vec.prefixes import first_carries
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
@@ -30,6 +31,9 @@ _UNROLLED_OPS = 400
 
 def lower_loop(scope: Scope, loop: tix.Loop) -> Values:
     counts = loop.lane_counts
+    if MATRIX.of(loop) and scope.lanes is None and (product := as_matmul(scope, loop)) is not None:
+        scope.build.insert(product)
+        return []
     if scope.lanes is not None or not counts or counts[-1] == 1 or not can_vectorize(loop.axes[-1], loop):
         return _Serial(scope, loop).run()
     square = len(counts) > 1 and counts[-2] == counts[-1] <= LARGEST_TILE

@@ -8,14 +8,18 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
 from tilewright.diagnostics import error_at, sink_of
+from tilewright.dialects import vec
+from tilewright.dialects.common.scalar import element_type
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import CpuPass
+from tilewright.passes.analysis.walks import nested_ops
 from tilewright.passes.vec.expand import expand_functions
 from tilewright.passes.vec.fixed_picks import expand_fixed_picks
 from tilewright.passes.vec.input_check import check_input
 from tilewright.passes.vec.native import ISA_ATTRIBUTE, recorded_isa
 from tilewright.passes.vec.scalarize import Scalarizer
 from tilewright.passes.vec.split import RegisterSplitter
+from tilewright.targets.cpu import TILE_PRODUCTS
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class LegalizeSimd(CpuPass):
         extf : vector<8xf32> to vector<8xf64>  => two extf : vector<4xf32> to vector<4xf64>
         load mask (vec.mask 11) : 32 lanes     => a plain load, a load of 3 lanes and two zero registers
         pick [0, 2, ..., 14] : vector<8xf32>   => two loads and a shuffle
+        matmul                                 => matmul unit "dots", if the target has AVX512-BF16
         maxsi(a, b) : vector<4xi64>            => select(a > b, a, b)
         divsi(a, b) : vector<4xi64>            => vec.per_lane "divsi"
         exp : f32                              => one lane of exp : vector<8xf32>, for the same bits
@@ -48,7 +53,8 @@ class LegalizeSimd(CpuPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         functions = [child for child in op.ops if isinstance(child, FuncOp) and not child.is_declaration]
-        isa = self.cpu(partial(sink_of(ctx).remark, [*functions, op][0])).isa
+        cpu = self.cpu(partial(sink_of(ctx).remark, [*functions, op][0]))
+        isa = cpu.isa
         if (recorded := recorded_isa(op)) is not None:
             if recorded != isa:
                 raise error_at(op, f"the module is already legalized for {recorded.name}, not {isa.name}")
@@ -56,6 +62,9 @@ class LegalizeSimd(CpuPass):
         for function in functions:
             check_input(function)
             expand_fixed_picks(function, isa)
+            for product in nested_ops(function, vec.MatmulOp):
+                rate = cpu.products_of(str(element_type(product.left.type)))
+                product.unit = StringAttr("tiles" if rate >= TILE_PRODUCTS else "dots") if rate else None
             if isa.bits:
                 expand_functions(function, isa)
                 RegisterSplitter(function, isa).run()

@@ -1,11 +1,13 @@
 """The `vec` dialect. The tasks of `vec.parallel` run in lockstep, like the iterations of a kernel."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from xdsl.ir import Attribute
 
 from tilewright.dialects import vec
+from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.common.syntax import values_of
 from tilewright.dtypes import Array
 from tilewright.reference.machine import Handler, Machine
@@ -86,6 +88,29 @@ def _transpose(machine: Machine, op: vec.TransposeOp, operands: list[Any]) -> li
     return []
 
 
+def _matmul(machine: Machine, op: vec.MatmulOp, operands: list[Any]) -> list[Value]:
+    """Tasks may differ in their rows and steps, so all take the most, and the rest is masked."""
+    left, right, target = ([x.with_unit_axes(2) for x in operands[k : k + 3]] for k in (0, 3, 6))
+    outer = machine.active_lanes(2)
+    rows, steps = (defined(x.with_unit_axes(2), outer, "a size") for x in operands[9:])
+    most_rows, most_steps = (int(np.max(n if outer is None else n * outer, initial=0)) for n in (rows, steps))
+    i, j = np.indices((most_rows, op.columns.value.data), np.int64, sparse=True)
+    group, dtype, active = 4 // byte_width(op.left.type), dtype_of(op.target.type), both(outer, i < rows)
+
+    def offsets(place: list[Any], line: Array | int, further: Array | int) -> Value:
+        return apply("offset", lambda start, stride: start + line * stride + further, place[1:])
+
+    places = offsets(target, i, j)
+    total = target[0].read(places, active) if op.accumulates else Value(np.zeros((1, 1), dtype))
+    for step, k in itertools.product(range(most_steps), range(group)):
+        a = left[0].read(offsets(left, i, step * group + k), both(active, step < steps))
+        b = right[0].read(offsets(right, step, j * group + k), both(outer, (step < steps) & (rows > 0)))
+        more = apply("fma", lambda x, y, z: x.astype(dtype) * y.astype(dtype) + z, [a, b, total])
+        total = select(step < steps, more, total)
+    target[0].write(places, total, active)
+    return []
+
+
 def _parallel(machine: Machine, op: vec.ParallelOp, operands: list[Value]) -> list[Value]:
     for axes in machine.iterate(operands[:1]):
         machine.run_block(op.body.block, axes)
@@ -132,6 +157,7 @@ HANDLERS: dict[str, Handler] = {
     "vec.pick": _pick,
     "vec.place": _place,
     "vec.transpose": _transpose,
+    "vec.matmul": _matmul,
     "vec.prefetch": lambda machine, op, operands: [],
     "vec.splat": _splat,
     "vec.iota": _iota,

@@ -7,6 +7,13 @@ from tilewright.targets.target import Target, fact
 
 CACHE_LINE = 64
 """In bytes, on every supported CPU."""
+TILE_PRODUCTS = 512
+"""A unit that does so many products in a cycle has tile registers. A slower one works on vectors."""
+MATRIX_UNITS = {
+    "bf16_products": {"avx512_bf16": 64, "amx_bf16": 512},
+    "int8_products": {"avx512_vnni": 128, "amx_int8": 1024},
+}
+"""For each fact, the features that raise it, as the operating system lists them."""
 
 
 class Isa(NamedTuple):
@@ -54,7 +61,7 @@ AVX512 = Isa(
 
 @dataclass(frozen=True)
 class Cpu(Target):
-    """None of the numbers changes a result."""
+    """Only the matrix units change a result, by the order of a sum and by flushing subnormal bf16."""
 
     kind = "CPU"
     language = "cpp"
@@ -65,6 +72,14 @@ class Cpu(Target):
     l2_bytes: int = fact(2**14)
     cores: int = fact(1)
     """The most that a plan allows for. The threads of a call are chosen when it is made."""
+
+    bf16_products: int = fact(0)
+    """How many of them a core's matrix unit sums in a cycle; 0 without one. Only `avx512` has any."""
+    int8_products: int = fact(0)
+
+    def products_of(self, element: str) -> int:
+        rates = {"bf16": self.bf16_products, "i8": self.int8_products}
+        return rates.get(element, 0) if self.isa == AVX512 else 0
 
     def narrowed(self, isa: Isa) -> "Cpu":
         """This CPU, for code that uses a plainer ISA."""
@@ -78,9 +93,9 @@ class Cpu(Target):
 CPUS = {
     cpu.name: cpu
     for cpu in (
-        Cpu("scalar", SCALAR, l1_bytes=2**15, l2_bytes=2**18, cores=16),
-        Cpu("avx2", AVX2, l1_bytes=2**15, l2_bytes=2**18, cores=16),
-        Cpu("avx512", AVX512, l1_bytes=2**15, l2_bytes=2**20, cores=16),
+        Cpu("scalar", SCALAR, l1_bytes=2**15, l2_bytes=2**18, cores=16, bf16_products=0, int8_products=0),
+        Cpu("avx2", AVX2, l1_bytes=2**15, l2_bytes=2**18, cores=16, bf16_products=0, int8_products=0),
+        Cpu("avx512", AVX512, l1_bytes=2**15, l2_bytes=2**20, cores=16, bf16_products=0, int8_products=0),
     )
 }
 """From the plainest to the best, each with the caches that nearly all CPUs of its ISA have."""

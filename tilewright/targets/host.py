@@ -6,7 +6,7 @@ import platform
 import sys
 
 from tilewright.errors import Error
-from tilewright.targets.cpu import CPUS, ISAS, Cpu, caches_within
+from tilewright.targets.cpu import CPUS, ISAS, MATRIX_UNITS, Cpu, caches_within
 from tilewright.targets.gpu import CARDS, OLDEST, Gpu
 
 _CACHES = "/sys/devices/system/cpu/cpu0/cache"
@@ -47,9 +47,13 @@ def this_cpu() -> Cpu:
     """Its cores are left out, since a process may run on any number of them."""
     usual = CPUS[best_isa()]
     sizes = _data_caches()
-    return usual.with_facts(
-        caches_within(usual.isa, sizes.get(1, usual.l1_bytes), sizes.get(2, usual.l2_bytes))
-    )
+    units = {
+        fact: max((rate for feature, rate in rates.items() if feature in cpu_features()), default=0)
+        for fact, rates in MATRIX_UNITS.items()
+        if usual.name == "avx512"
+    }
+    caches = caches_within(usual.isa, sizes.get(1, usual.l1_bytes), sizes.get(2, usual.l2_bytes))
+    return usual.with_facts(caches | units)
 
 
 def _data_caches() -> dict[int, int]:

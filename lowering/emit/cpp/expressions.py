@@ -13,7 +13,7 @@ from tilewright.lowering.emit.cpp.isas import TABLES
 from tilewright.lowering.emit.cpp.isas.table import Intrinsics
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.per_lane import per_lane
-from tilewright.lowering.emit.cpp.registers import Operand, Vector, vector_of
+from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, Operand, Vector, vector_of
 from tilewright.lowering.emit.cpp.scalars import scalar_function
 from tilewright.lowering.emit.cpp.transpose import transpose_helper
 from tilewright.passes.vec.expand import uniform_constant
@@ -90,6 +90,8 @@ class Expressions:
             case vec.PrefetchOp():
                 helper = f"{self.library.use('prefetch')}<{op.level.value.data}>"
                 return f"{helper}({self._text(op.buffer)}, {self._text(op.offset)})"
+            case vec.MatmulOp():
+                return self._matmul(op)
             case vec.TransposeOp():
                 element, size = machine_type(op.source.type), op.size.value.data
                 helper = transpose_helper(
@@ -100,6 +102,15 @@ class Expressions:
                 return self.library.call(helper, *source_place, *target_place)
         assert isinstance(op, vec.LoadOp | vec.StoreOp | vec.GatherOp | vec.ScatterOp)
         return self._access(op)
+
+    def _matmul(self, op: vec.MatmulOp) -> str:
+        self.library.has_matrix_units = True
+        places = (op.operands[k : k + 3] for k in (0, 3, 6))
+        fields = [x for buffer, at, step in places for x in (self._address(buffer, at), self._text(step))]
+        fields += [self._text(op.rows), self._text(op.steps), "true" if op.accumulates else "false"]
+        types = ", ".join(MEMORY_TYPES[machine_type(buffer.type)] for buffer in (op.left, op.target))
+        unit = op.unit.data if op.unit else "plain"
+        return f"tw::product<tw::Unit::{unit}, {op.columns.value.data}, {types}>({{{', '.join(fields)}}})"
 
     def _access(self, op: vec.LoadOp | vec.StoreOp | vec.GatherOp | vec.ScatterOp) -> str:
         buffer, data = (

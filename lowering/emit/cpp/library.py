@@ -33,6 +33,7 @@ class Library:
             name: text for header in ("support.h", *headers) for name, text in _definitions(header).items()
         }
         self._used: dict[str, str] = {}
+        self.has_matrix_units = False
 
     def __contains__(self, name: str) -> bool:
         return name in self._used
@@ -70,6 +71,11 @@ class Library:
             name, result, [f"{type_} {letter}" for type_, letter in zip(types, "abc", strict=False)], body
         )
         return self.call(name, *arguments)
+
+    def matrix_units(self) -> str:
+        """That header goes in whole, since it has conditions for the preprocessor."""
+        header = files(__package__).joinpath("matrix_units.h")
+        return header.read_text(encoding="utf-8").rstrip() if self.has_matrix_units else ""
 
     def text(self) -> str:
         if not self._used:

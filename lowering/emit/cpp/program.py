@@ -106,6 +106,7 @@ def emit_cpp(module: ModuleOp) -> Emitted:
         _INLINE_MACRO * ("TW_INLINE" in helpers),
         _KERNEL_MACRO,
         helpers,
+        unit.library.matrix_units(),
         _OBSERVER.format(observer) * bool(unit.steps),
         *unit.definitions,
     ]

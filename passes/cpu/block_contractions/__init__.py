@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -24,6 +24,7 @@ from tilewright.passes.cpu.block_contractions.boxes import round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
 from tilewright.passes.cpu.block_contractions.panels import Panel, Reader, open_loop, padded_row
 from tilewright.passes.cpu.block_contractions.plan import Plan, choose_plan, depth_cut
+from tilewright.passes.cpu.block_contractions.units import interleaved, multiply_on_unit, narrowed
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.knobs import hand_over
 from tilewright.passes.edits.loops import name_axes
@@ -48,8 +49,10 @@ class BlockContractions(CpuPass):
     - the epilogue `rest`, as a loop over that buffer which `schedule-cpu` treats like any other.
 
     Packing evaluates a factor, so it absorbs casts, padding and a convolution's windows. A constant factor is
-    packed by the pass itself. The roles of `a` and `b` are exchanged where that saves packing or lanes.
-    Changes the rounding of sums.
+    packed by the pass itself, and one that already lies in strips is read in place. The roles of `a` and `b`
+    are exchanged where that saves packing or lanes. Changes the rounding of sums.
+
+    If the target has a matrix unit for the factors, the loop over `j` is one marked `matrix`.
 
     After `apply-tuning` it has the knobs `tile_rows`, `tile_lanes`, `block_rows`, `block_columns` and
     `transposed`, and takes the best plan that has the chosen values.
@@ -102,11 +105,12 @@ class _Nest:
         self.cpu = cpu
         self.analysis = analysis
         self.host = host
+        unit, found = narrowed(found, cpu, analysis)
         pairs = [(Factor(c, analysis), Factor(c.transposed(), analysis)) for c in found]
         widest = max(pairs, key=lambda pair: byte_width(pair[0].value.type))
         # Transposed tiles would repeat an epilogue's checks for each vector of a row.
         checks = any(effects_of(op).may_fail for op in kernel.block.ops if not isinstance(op, tix.ReduceOp))
-        self.plan: Plan = choose_plan(*widest, cpu, not checks, analysis)
+        self.plan: Plan = choose_plan(*widest, cpu, unit, not checks, analysis)
         self.pairs = [pair[::-1] if self.plan.transposed else pair for pair in pairs]
         self.batch_axes = found[0].batch
 
@@ -132,7 +136,7 @@ class _Nest:
 
     def _accumulate(self, left: Factor, right: Factor) -> SSAValue:
         """Sums one contraction over the task's block, and gives the buffer that holds it."""
-        analysis, plan, type_ = self.analysis, self.plan, left.value.type
+        analysis, plan, type_ = self.analysis, self.plan, left.reduce.results[0].type
         shape = [
             round_up(plan.rows.capacity, plan.tile_rows),
             padded_row(round_up(plan.columns.capacity, plan.lanes), byte_width(type_)),
@@ -143,7 +147,7 @@ class _Nest:
         sums = top.insert(tix.AllocOp(memref_type(type_, shape))).result
         sums.name_hint = "sums"
 
-        cut, chunk = depth_cut(left, self.cpu, analysis), Expr.of(0)
+        cut, chunk = depth_cut(left, self.cpu, plan.unit, analysis), Expr.of(0)
         # An empty sum still takes one chunk, which stores its identity.
         counts = [analysis.maximum(count, Expr.of(1)) for count in cut.counts]
         if product(counts) != 1:
@@ -161,11 +165,33 @@ class _Nest:
         top = top.at_start(top.block)
         rows = Panel(left, [self.batch[k] for k in left.batch], depth, self.rows, plan.tile_rows)
         columns = Panel(right, [self.batch[k] for k in right.batch], depth, self.columns, plan.lanes)
-        read_left = (
-            rows.in_place() if left.is_plain else self._pack(rows, build, top, left.own_run >= left.depth_run)
+        unit, is_packed = plan.unit, right.strip(plan.unit.group if plan.unit else 1) == plan.lanes
+        if left.has_even_rows if unit else left.is_plain:
+            read_left = rows.in_place(is_clamped=not unit)
+        elif unit:
+            read_left = rows.packed(build, top, by_steps=False)
+        else:
+            read_left = self._pack(rows, build, top, left.own_run >= left.depth_run)
+        read_right = (
+            columns.in_place(is_clamped=False) if is_packed else self._pack(columns, build, top, True)
         )
-        self._multiply((rows, columns), read_left, self._pack(columns, build, top, True), chunk, sums, build)
+        if unit is None:
+            self._multiply((rows, columns), read_left, read_right, chunk, sums, build)
+            return sums
+        readers = read_left, read_right if is_packed else interleaved(columns, read_right, unit, build, top)
+        places = [build] if chunk == 0 else self._first_and_later(chunk, [], build)[1]
+        for place in places:
+            multiply_on_unit((rows, columns), readers, unit, sums, place is not places[0], place)
+            if chunk != 0:
+                place.end_scf()
         return sums
+
+    def _first_and_later(
+        self, chunk: Expr, types: Sequence[Attribute], build: Builder
+    ) -> tuple[Sequence[SSAValue], list[Builder]]:
+        is_first = build.apply("cmpi.eq", IndexWriter(self.analysis, build)(chunk), build.constant(0))
+        branch = build.branch(is_first, types)
+        return branch.results, [build.at_end(region.block) for region in branch.regions]
 
     def _pack(self, panel: Panel, build: Builder, top: Builder, by_steps: bool) -> Reader:
         return panel.constant(self.host) if panel.factor.is_constant else panel.packed(build, top, by_steps)
@@ -199,11 +225,14 @@ class _Nest:
         inside, (counter, *held) = build.at_end(steps.body.block), steps.body.block.args
         step = analysis.expr(counter)
         groups, streamed = -(-self.plan.rows.capacity // height), panels[1].factor
-        if groups <= _FEW_GROUPS and chunk != 0 and streamed.is_streamed and not streamed.is_constant:
+        if is_packed := streamed.strip(1) == lanes:
+            panels[1].prefetch_strips(inside, step, strip * lanes, group, groups)
+        elif groups <= _FEW_GROUPS and chunk != 0 and streamed.is_streamed and not streamed.is_constant:
             # Packing would otherwise wait on memory for longer than these sums take.
             panels[1].prefetch_next_chunk(inside, step, strip * lanes, group, groups)
         shared = right(inside, step, column)
-        panels[1].prefetch_packed(inside, shared, self.cpu.l1_bytes)
+        if not is_packed:
+            panels[1].prefetch_packed(inside, shared, self.cpu.l1_bytes)
         # Each broadcast is used before the next is made, since compilers keep this order and would spill.
         inside.end_scf(
             [
@@ -215,13 +244,11 @@ class _Nest:
         places = [[write(row), write(column)] for row in rows]
         totals: Sequence[SSAValue] = steps.results
         if chunk != 0:
-            is_first = build.apply("cmpi.eq", write(chunk), build.constant(0))
-            branch = build.branch(is_first, steps.result_types)
-            first, later = (build.at_end(region.block) for region in branch.regions)
+            results, (first, later) = self._first_and_later(chunk, steps.result_types, build)
             first.end_scf(totals)
             so_far = [later.insert(tix.LoadOp(sums, place)).result for place in places]
             later.end_scf([_add(later, *pair) for pair in zip(so_far, totals, strict=True)])
-            totals = branch.results
+            totals = results
         for total, place in zip(totals, places, strict=True):
             build.insert(tix.StoreOp(total, sums, place))
 

@@ -57,13 +57,14 @@ class Box:
 
 
 def cut(extents: Sequence[Expr], most: int, multiple: int, analysis: IndexAnalysis) -> Cut:
-    """Boxes of at most `most` points, evened out where sizes are known, at a `multiple` of the last axis."""
+    """Boxes of at most `most` points, evened out where sizes are known, at a `multiple` where that can be."""
     sizes: list[Expr] = []
     room = Expr.of(most)
     for position, extent in reversed(list(enumerate(extents))):
         if extent.constant is not None and room.constant is not None:
             even = -(-extent.constant // -(-extent.constant // room.constant))
-            rounded = even if sizes else round_up(even, multiple)
+            inner = product(sizes).constant or multiple
+            rounded = even if multiple % inner else round_up(even, multiple // inner)
             size = Expr.of(min(rounded, room.constant, extent.constant))
         else:
             size = analysis.maximum(_ONE, analysis.minimum(extent, room)) if position else room

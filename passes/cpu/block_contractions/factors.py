@@ -1,6 +1,7 @@
 """One side of a contraction: how it lies in memory, and its elements wherever they are needed."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import cast
 
@@ -10,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.buffers import memref_type
+from tilewright.dialects.common.buffers import layout_of, memref_type
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.index.algebra import Expr
@@ -21,6 +22,13 @@ from tilewright.passes.analysis.nests import extents_of, iterations
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES, dependents, strides_along
 from tilewright.passes.analysis.walks import inputs_of, is_inside, nested_ops
 from tilewright.passes.edits.rewriting import ValueMap, clone
+
+
+def _step_evenly(strides: Sequence[Expr | None], extents: Sequence[Expr]) -> bool:
+    return all(
+        inner is not None and extent.constant is not None and outer == inner * extent
+        for (outer, inner), extent in zip(pairwise(strides), extents[1:], strict=True)
+    )
 
 
 class Factor:
@@ -56,11 +64,41 @@ class Factor:
         )
 
     def _is_one_run(self, strides: Sequence[Expr | None]) -> bool:
-        extents = extents_of(self.reduce, self.analysis)
-        return strides[-1] == 1 and all(
-            inner is not None and extent.constant is not None and outer == inner * extent
-            for (outer, inner), extent in zip(pairwise(strides), extents[1:], strict=True)
-        )
+        return strides[-1] == 1 and _step_evenly(strides, extents_of(self.reduce, self.analysis))
+
+    @cached_property
+    def has_even_rows(self) -> bool:
+        """Whether it is plain, and one stride leads from each point of its own axes to the next."""
+        if not self.is_plain:
+            return False
+        axes = [self.kernel.axes[k] for k in self.own]
+        strides = [strides_along(axis, self.kernel, self.analysis)[self.loads[0]] for axis in axes]
+        return strides[-1] is not None and _step_evenly(strides, self.extents[-len(axes) :])
+
+    def strip(self, group: int) -> int:
+        """The width of its strips if it is a load of packed weights, and otherwise 0.
+
+        In a strip, each `group` of terms has one dense row. The last strip is as wide as the others.
+        """
+        analysis, loads = self.analysis, self.loads
+        if loads != [self.value.owner] or layout_of(loads[0].source.type) is not None:
+            return 0
+        sizes, indices = analysis.sizes(loads[0].source), list(map(analysis.expr, loads[0].indices))
+        if group > 1 and (
+            sizes[-1] != group or indices.pop() != analysis.mod(analysis.expr(self.reduce.axes[-1]), group)
+        ):
+            return 0
+        column = analysis.expr(self.kernel.axes[self.own[-1]])
+        if (
+            not indices
+            or not (width := sizes[len(indices) - 1].constant)
+            or indices.pop() != analysis.mod(column, width)
+        ):
+            return 0
+        number = analysis.floordiv(column, width)
+        if not all(x == number or x.variables.isdisjoint(column.variables) for x in indices):
+            return 0
+        return width if len(self.own) == 1 or analysis.mod(self.extents[-1], width) == 0 else 0
 
     @property
     def extents(self) -> list[Expr]:

@@ -12,7 +12,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import memref_type
 from tilewright.dialects.common.scalar import byte_width
-from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.dialects.upstream.dense import numpy_to_dense
 from tilewright.dtypes import Array
@@ -57,9 +57,9 @@ class Panel:
     def analysis(self) -> IndexAnalysis:
         return self.factor.analysis
 
-    def in_place(self) -> Reader:
+    def in_place(self, is_clamped: bool = True) -> Reader:
         def read(build: Builder, step: Expr, own: Expr) -> SSAValue:
-            own = self.analysis.minimum(own, self.own.points - 1)
+            own = self.analysis.minimum(own, self.own.points - 1) if is_clamped else own
             place = [*self.depth.point(step, self.analysis), *self.own.point(own, self.analysis)]
             return self.factor.element(build, [*self.batch, *place])
 
@@ -84,6 +84,25 @@ class Panel:
         )
         for number in range(count):
             self._prefetch(build, ahead, first, (share * count + number) * line)
+
+    def prefetch_strips(self, build: Builder, step: Expr, first: Expr, share: Expr, shares: int) -> None:
+        """Asks for one of several shares of the packed weights that follow, in this task or in the next."""
+        analysis, (load,), depth = self.analysis, self.factor.loads, self.depth
+        terms, line = product(depth.cut.extents), CACHE_LINE // byte_width(load.source.type)
+        done = sum(
+            (start * product(depth.cut.extents[k + 1 :]) for k, start in enumerate(depth.starts)),
+            depth.points,
+        )
+        is_last = analysis.floordiv(done, analysis.maximum(terms, Expr.of(1)))
+        strips = -(-self.own.cut.capacity // self.multiple)
+        ahead, each = (
+            (depth.points + is_last * terms * (strips - 1)) * self.multiple,
+            -(-self.multiple // shares),
+        )
+        for further in range(0, each, line):
+            self._prefetch(
+                build, Expr.of(0), first, ahead + (share * depth.cut.capacity + step) * each + further
+            )
 
     def prefetch_packed(self, build: Builder, element: SSAValue, first_cache: int) -> None:
         """Asks for what follows this packed element by a few steps, if it comes from the second cache.

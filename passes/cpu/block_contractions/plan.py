@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from tilewright.dialects import vec
 from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.cpu.block_contractions.boxes import Cut, cut, round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
+from tilewright.passes.cpu.block_contractions.units import Unit
 from tilewright.passes.edits.knobs import choose, chosen_for, number_of
 from tilewright.targets.cpu import Cpu
 
@@ -27,8 +29,9 @@ _MOST_UNKNOWN_ROWS = 192
 _MOST_COLUMNS = (16, 32, 64, 128, 192, 256, 384, 512)
 _WAKING_THREADS = 6000
 _WORTH_TRYING = 1.5
+_UNIT_ROW_BYTES = 2048
 _TRANSPOSED_RUN = 16
-_CYCLES_PER_ELEMENT = {"read": 0.35, "copy": 0.3, "transpose": 1.0, "gather": 1.6}
+_CYCLES_PER_ELEMENT = {"strips": 0.05, "read": 0.35, "copy": 0.3, "transpose": 1.0, "gather": 1.6}
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Plan:
     lanes: int
     rows: Cut
     columns: Cut
+    unit: Unit | None
 
     @property
     def knobs(self) -> dict[str, int]:
@@ -53,15 +57,18 @@ class Plan:
         }
 
 
-def depth_cut(factor: Factor, cpu: Cpu, analysis: IndexAnalysis) -> Cut:
-    """It depends on the reduced extents and the ISA alone, and so does the rounding of the sums."""
-    most = (1536 if cpu.isa.registers > 16 else 1024) // byte_width(factor.value.type)
-    return cut(list(map(analysis.expr, factor.reduce.extents)), most, 16, analysis)
+def depth_cut(factor: Factor, cpu: Cpu, unit: Unit | None, analysis: IndexAnalysis) -> Cut:
+    """It depends on the reduced extents and the target alone, and so does the rounding of the sums."""
+    row_bytes = _UNIT_ROW_BYTES if unit else 1536 if cpu.isa.registers > 16 else 1024
+    most, multiple = row_bytes // byte_width(factor.value.type), 16 * (unit.group if unit else 1)
+    return cut(list(map(analysis.expr, factor.reduce.extents)), most, multiple, analysis)
 
 
-def choose_plan(left: Factor, right: Factor, cpu: Cpu, may_transpose: bool, analysis: IndexAnalysis) -> Plan:
+def choose_plan(
+    left: Factor, right: Factor, cpu: Cpu, unit: Unit | None, may_transpose: bool, analysis: IndexAnalysis
+) -> Plan:
     sides = [(left, right), (right, left)][: 1 + may_transpose]
-    plans = (_Planner(*pair, pair[0] is right, cpu, analysis).candidates() for pair in sides)
+    plans = (_Planner(*pair, pair[0] is right, cpu, unit, analysis).candidates() for pair in sides)
     ranked = sorted(itertools.chain(*plans), key=lambda candidate: candidate[0])
     return ranked[0][1] if number_of(left.kernel) is None else _tuned(left.kernel, ranked)
 
@@ -79,17 +86,26 @@ def _tuned(kernel: Operation, ranked: list[tuple[float, Plan]]) -> Plan:
 class _Planner:
     """Elements of `left` are broadcast, and those of `right` fill the lanes."""
 
-    def __init__(self, left: Factor, right: Factor, transposed: bool, cpu: Cpu, analysis: IndexAnalysis):
+    def __init__(
+        self,
+        left: Factor,
+        right: Factor,
+        transposed: bool,
+        cpu: Cpu,
+        unit: Unit | None,
+        analysis: IndexAnalysis,
+    ):
         self.left, self.right, self.transposed = left, right, transposed
-        self.cpu, self.bits = cpu, cpu.isa.bits
+        self.cpu, self.bits, self.unit = cpu, cpu.isa.bits, unit
         self.analysis = analysis
         self.width = byte_width(left.value.type)
         self.extents = list(map(analysis.expr, left.kernel.extents))
-        self.depth = depth_cut(left, cpu, analysis)
+        self.depth = depth_cut(left, cpu, unit, analysis)
         others = [n for k, n in enumerate(self.extents) if k not in (*left.own, *right.own)]
         self.batch = self._estimate(others)
         self.fetch_left = 0.0 if left.is_constant and not left.is_plain else self._fetch(left, broadcast=True)
         self.fetch_right = _CYCLES_PER_ELEMENT["read"] if right.is_constant else self._fetch(right, False)
+        self.strip = right.strip(unit.group if unit else 1)
         turned = "transpose" if self._estimate([self.extents[left.own[-1]]]) >= _TRANSPOSED_RUN else "gather"
         self.finish = _CYCLES_PER_ELEMENT[turned if transposed else "copy"]
 
@@ -97,8 +113,8 @@ class _Planner:
         return math.prod(max(1, self.analysis.estimate(factor)) for factor in factors)
 
     def _fetch(self, factor: Factor, broadcast: bool) -> float:
-        if broadcast and factor.is_plain:
-            return _CYCLES_PER_ELEMENT["read"]
+        if broadcast and (factor.has_even_rows if self.unit else factor.is_plain):
+            return _CYCLES_PER_ELEMENT["read"] * self.width / 4
         if run := max(factor.own_run, factor.depth_run * broadcast):
             # Packed rows are too many to stay near, and are read back from afar.
             return (
@@ -114,22 +130,32 @@ class _Planner:
         rounded = dict.fromkeys(max(multiple, limit // multiple * multiple) for limit in limits)
         return list(dict.fromkeys(cut(extents, most, multiple, self.analysis) for most in rounded))
 
-    def candidates(self) -> Iterator[tuple[float, Plan]]:
-        # The packed columns take half of the second cache.
-        widest = self.cpu.l2_bytes // 2 // (self.depth.capacity * self.width)
+    def _tiles(self) -> Iterator[tuple[int, int, float]]:
+        """The rows, the lanes and the cycles for each term."""
+        if self.unit:
+            for lanes in vec.MATMUL_COLUMNS:
+                yield self.unit.rows, lanes, self.unit.rows * (lanes + 16) / self.unit.products
+            return
         for tile_rows, registers in _TILES[self.cpu.isa.registers]:
-            lanes = registers * max(1, self.bits // 8 // self.width)
+            # Two multiply-adds and two loads issue per cycle, and a sum waits four cycles on itself.
+            step = max(tile_rows * registers / 2, (tile_rows + registers) / 1.8, 4)
+            # The lanes stream from the second cache, and many rows run short of address registers.
+            step += 0.5 + registers * self.bits / 1024 + (tile_rows > 8)
+            yield tile_rows, registers * max(1, self.bits // 8 // self.width), step
+
+    def candidates(self) -> Iterator[tuple[float, Plan]]:
+        for tile_rows, lanes, step in self._tiles():
+            # The packed columns take half of the second cache. In place, they share that with the next ones.
+            widest = (
+                self.cpu.l2_bytes // 2 // (self.depth.capacity * self.width * (1 + (lanes == self.strip)))
+            )
             limits = [most for most in _MOST_COLUMNS if most <= max(widest, lanes, _MOST_COLUMNS[0])]
             rows, columns = (
                 self._cuts(self.left, list(_MOST_ROWS), tile_rows),
                 self._cuts(self.right, limits, lanes),
             )
-            # Two multiply-adds and two loads issue per cycle, and a sum waits four cycles on itself.
-            step = max(tile_rows * registers / 2, (tile_rows + registers) / 1.8, 4)
-            # The lanes stream from the second cache, and many rows run short of address registers.
-            step += 0.5 + registers * self.bits / 1024 + (tile_rows > 8)
             for pair in itertools.product(rows, columns):
-                plan = Plan(self.transposed, tile_rows, lanes, *pair)
+                plan = Plan(self.transposed, tile_rows, lanes, *pair, self.unit)
                 yield self._cost(plan, step), plan
 
     def _cost(self, plan: Plan, step: float) -> float:
@@ -138,7 +164,10 @@ class _Planner:
         depth = self._estimate(self.depth.extents)
         tiles = round_up(rows, plan.tile_rows) * round_up(columns, plan.lanes) / plan.tile_rows / plan.lanes
         task = tiles * (step * depth + 40 * self._estimate(self.depth.counts))
-        task += depth * (rows * self.fetch_left + columns * self.fetch_right)
+        fetch_right = (
+            _CYCLES_PER_ELEMENT["strips"] * self.width if plan.lanes == self.strip else self.fetch_right
+        )
+        task += depth * (rows * self.fetch_left + columns * fetch_right)
         task += rows * (columns * self.finish + 20)
         tasks = self.batch * self._estimate([*plan.rows.counts, *plan.columns.counts])
         few, many = (

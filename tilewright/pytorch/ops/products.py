@@ -31,6 +31,12 @@ def _product(c: Context, a: Value, b: Value) -> Value:
     return c.compute(lambda at: _inner_product(c, a, b, at))
 
 
+@lowers("_int_mm.default")
+def _integer_product(c: Context, a: Value, b: Value) -> Value:
+    wide = (Value(x.shape, c.dtype, lambda at, x=x: x.get(at, c.dtype)) for x in (a, b))  # type: ignore[misc]
+    return _product(c, *wide)
+
+
 @lowers("mv.default")
 def _product_with_vector(c: Context, a: Value, x: Value) -> Value:
     column = Value((*x.shape, 1), x.dtype, lambda at: x.at(at[:1]))

@@ -361,6 +361,51 @@ EMU __m512 _mm512_shuffle_f32x4(__m512 a, __m512 b, int n)
 EMU __m512i _mm512_inserti32x4(__m512i a, __m128i b, int n)
     EMU_MAP(__m512i, epu64, i / 2 == n ? b.epu64[i % 2] : a.epu64[i])
 
+// Matrix units.
+
+typedef __m512i __m512bh;
+static inline float emu_bf16(uint16_t half) {
+  __m128 wide = {};
+  wide.epu16[1] = half & 0x7f80 ? half : half & 0x8000;
+  return wide.ps[0];
+}
+static inline float emu_dot(float sum, const uint16_t* a, const uint16_t* b) {
+  return __builtin_fmaf(emu_bf16(a[0]), emu_bf16(b[0]), __builtin_fmaf(emu_bf16(a[1]), emu_bf16(b[1]), sum));
+}
+template <class T> static inline uint32_t emu_dot(uint32_t sum, const T* a, const int8_t* b) {
+  return sum + (a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]);
+}
+EMU __m512 _mm512_dpbf16_ps(__m512 c, __m512bh a, __m512bh b)
+    EMU_MAP(__m512, ps, emu_dot(c.ps[i], a.epu16 + 2 * i, b.epu16 + 2 * i))
+EMU __m512i _mm512_dpbusd_epi32(__m512i c, __m512i a, __m512i b)
+    EMU_MAP(__m512i, epu32, emu_dot(c.epu32[i], a.epu8 + 4 * i, b.epi8 + 4 * i))
+
+// Tiles are always 64 bytes wide here. Shapes that do not match trap, as they do on the hardware.
+[[maybe_unused]] static thread_local struct { int count; __m512i rows[16]; } emu_tiles[8];
+#define EMU_ROWS(tile) for (int r = 0; r < emu_tiles[tile].count; ++r)
+EMU void _tile_zero(int t) { EMU_ROWS(t) emu_tiles[t].rows[r] = {}; }
+EMU void _tile_loadconfig(const void* shapes) {
+  for (int t = 0; t < 8; ++t) emu_tiles[t] = {((const uint8_t*)shapes)[48 + t], {}};
+}
+EMU void _tile_release() { EMU_EACH(emu_tiles) emu_tiles[i].count = 0; }
+EMU void _tile_loadd(int t, const void* from, int64_t stride) {
+  EMU_ROWS(t) __builtin_memcpy(&emu_tiles[t].rows[r], (const char*)from + r * stride, 64);
+}
+EMU void _tile_stored(int t, void* to, int64_t stride) {
+  EMU_ROWS(t) __builtin_memcpy((char*)to + r * stride, &emu_tiles[t].rows[r], 64);
+}
+#define EMU_TILE_DOT(name, Sum, s, n) \
+  EMU void _tile_##name(int c, int a, int b) { \
+    if (emu_tiles[c].count != emu_tiles[a].count || emu_tiles[b].count != 16) __builtin_trap(); \
+    EMU_ROWS(c) for (int k = 0; k < 16; ++k) for (int j = 0; j < 16; ++j) { \
+      Sum sum; \
+      __builtin_memcpy(&sum, &emu_tiles[c].rows[r].epu32[j], 4); \
+      sum = emu_dot(sum, emu_tiles[a].rows[r].s + n * k, emu_tiles[b].rows[k].s + n * j); \
+      __builtin_memcpy(&emu_tiles[c].rows[r].epu32[j], &sum, 4); \
+    } \
+  }
+EMU_TILE_DOT(dpbf16ps, float, epu16, 2) EMU_TILE_DOT(dpbssd, uint32_t, epi8, 4)
+
 // GCC takes quadratic time to optimize a kernel full of register-sized temporaries, and gains nothing.
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O0")
