@@ -11,6 +11,7 @@ from tilewright.pytorch.attention_calls import write_out_attention
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.direct_call import direct_call, needs_other_modes
 from tilewright.pytorch.direct_training import DirectTraining
+from tilewright.pytorch.frozen.constants import weights_of
 from tilewright.pytorch.graph import compile_graph
 from tilewright.pytorch.options import Options, read_options
 from tilewright.pytorch.partition import partition
@@ -34,15 +35,19 @@ def backend(
 def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     write_out_attention(module, settings.products)
     shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
-    training = DirectTraining(module, example_inputs)
+    training, is_direct = DirectTraining(module, example_inputs), not needs_other_modes(example_inputs)
 
-    def compile_forward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+    def compile_forward(
+        lowered: Any, inputs: Sequence[Any], weights: Sequence[Any] = ()
+    ) -> Callable[..., Any]:
         guard.learn(lowered)
-        return compile_graph(lowered, inputs, settings, _views_of_inputs())
+        return compile_graph(lowered, inputs, settings, _views_of_inputs(), weights=weights)
 
     def compile_for_inference(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
-        call = compile_forward(lowered, inputs)
-        shortcuts.append(direct_call(module, example_inputs, lowered, call))
+        weights = weights_of(module, example_inputs, lowered) if settings.frozen else ()
+        call = compile_forward(lowered, inputs, weights)
+        if is_direct:
+            shortcuts.append(direct_call(module, example_inputs, lowered, call))
         return call
 
     def compile_for_training(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -60,9 +65,7 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
         compiled: Callable[..., Any] = aot_autograd(
             fw_compiler=compile_for_training,
             bw_compiler=compile_backward,
-            inference_compiler=compile_forward
-            if needs_other_modes(example_inputs)
-            else compile_for_inference,
+            inference_compiler=compile_for_inference,
             keep_inference_input_mutations=True,
             **traced,
         )(module, example_inputs)

@@ -12,6 +12,8 @@ from torch._guards import TracingContext
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
+from tilewright.pytorch.frozen.prepared import PREPARED
+
 _PLAIN_INPUTS = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
 _FRESH_OUTPUTS = ("non_alias", "unsafe_view_alias")
 # Tells Dynamo which sizes of a result vary. PyTorch 2.11 has the second name.
@@ -57,7 +59,8 @@ def can_skip_wrappers(traced: GraphModule, inputs: Sequence[Any], lowered: Graph
     examples = (node.meta.get("example_value") if isinstance(node, Node) else None for node in results)
     return (
         not context.fakify_first_call
-        and len(inputs) == len(lowered.graph.find_nodes(op="placeholder"))
+        and len(inputs)
+        == sum(PREPARED not in node.meta for node in lowered.graph.find_nodes(op="placeholder"))
         and all(type(value) in _PLAIN_INPUTS for value in inputs)
         and all(type(example) is FakeTensor for example in examples)
         and not _has_effects(context.fw_metadata)

@@ -15,6 +15,7 @@ from tilewright.pytorch.assembly import Assembly
 from tilewright.pytorch.bands import cut_into_bands
 from tilewright.pytorch.bodies import compiled_bodies
 from tilewright.pytorch.dump import dump
+from tilewright.pytorch.frozen import freeze
 from tilewright.pytorch.group import Group, GroupModule
 from tilewright.pytorch.grouping import Step, grouped
 from tilewright.pytorch.options import Options
@@ -36,10 +37,12 @@ def compile_graph(
     rebuilt: Collection[int] = (),
     is_body: bool = False,
     is_backward: bool = False,
+    weights: Collection[Node] = (),
 ) -> Callable[..., Any]:
     """`rebuilt` are the numbers of the results that stand for views of inputs.
 
-    The inputs of a body, such as the slices of a scan, need not have the strides that were traced.
+    The `weights` are inputs that will not change. The inputs of a body, such as the slices of a scan, need
+    not have the strides that were traced.
     """
     for write in writes_to_inputs(module.graph.nodes):
         write.replace_all_uses_with(write.args[0])
@@ -47,6 +50,7 @@ def compile_graph(
         call_vendor_attention(module.graph)
     cut_into_bands(module.graph)
     pad_products(module.graph)
+    prepared = freeze(module.graph, weights, options) if weights else None
     plan = Plan(module.graph, options)
     plan.steps = update_in_place(plan.steps, plan.owners, rebuilt)
     # A search runs a program many times, and the interpreter has no library.
@@ -59,6 +63,8 @@ def compile_graph(
 
     # The list is handed over, so that each input can be freed after its last use.
     def call(inputs: list[Any]) -> Any:
+        if prepared is not None:
+            inputs += prepared(inputs)
         return forward(inputs)
 
     call._boxed_call = True  # type: ignore[attr-defined]

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from tilewright.pytorch.ops.strips import FROM_STRIPS
 from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten
@@ -18,7 +19,7 @@ def bytes_of(example: Any) -> int:
     return typical(example.numel()) * example.itemsize if isinstance(example, torch.Tensor) else 0
 
 
-def _is_pointwise(node: Node) -> bool:
+def is_pointwise(node: Node) -> bool:
     is_cast = node.target in (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
     return is_cast or torch.Tag.pointwise in getattr(node.target, "tags", ())
 
@@ -28,14 +29,30 @@ def sources_of(nodes: list[Node]) -> list[Node]:
     return list(dict.fromkeys(x for node in nodes for x in node.all_input_nodes if x not in inside))
 
 
+def unpacking_of(product: Node) -> list[Node]:
+    """The ops that make its weights of strips."""
+    if product.target is aten.convolution.default:
+        steps = [product.args[1]]
+    elif (
+        product.target in (*MATRIX_PRODUCTS, aten._int_mm.default)
+        and product.args[-1].target is aten.t.default
+    ):
+        steps = [product.args[-1].args[0], product.args[-1]]
+    else:
+        return []
+    return steps if steps[0].target is FROM_STRIPS else []
+
+
 def decoding_of(product: Node) -> list[Node]:
     """The ops that make the second factor, and nothing else, of smaller inputs such as quantised weights."""
+    if unpacking := unpacking_of(product):
+        return unpacking
     if product.target not in MATRIX_PRODUCTS:
         return []
     found, pending = dict[Node, None](), [product.args[-1]]
     while pending and len(found) <= _LONGEST:
         if (node := pending.pop()).op == "call_function" and node not in found:
-            if not (_is_pointwise(node) or node.target in _MOVES or getattr(node.target, "is_view", False)):
+            if not (is_pointwise(node) or node.target in _MOVES or getattr(node.target, "is_view", False)):
                 return []
             found[node] = None
             pending += node.all_input_nodes
@@ -50,7 +67,7 @@ def epilogue_of(product: Node) -> list[Node]:
     found, pending = dict[Node, None](), [product]
     while pending and len(found) <= _LONGEST:
         node = pending.pop()
-        if all(user.target in _RESHAPES or _is_pointwise(user) for user in node.users):
+        if all(user.target in _RESHAPES or is_pointwise(user) for user in node.users):
             pending += [user for user in node.users if user not in found]
             found.update(dict.fromkeys(node.users))
-    return sorted(found) if any(map(_is_pointwise, found)) else []
+    return sorted(found) if any(map(is_pointwise, found)) else []

@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tilewright.pytorch.neighbours import decoding_of
+from tilewright.pytorch.neighbours import decoding_of, unpacking_of
 from tilewright.pytorch.symbols import typical
 
 _FEW_ROWS = range(2, 129)
@@ -27,7 +27,7 @@ def is_ours_faster(node: Node) -> bool:
         return False
     if result.device.type != "cpu":
         return node.target in _MATRIX_PRODUCTS and _is_ours_on_gpu(node)
-    if _streams_its_weights(node):
+    if _streams_its_weights(node) or unpacking_of(node):
         return True
     if result.dtype in (torch.float16, torch.bfloat16):
         return not _has_vendor_kernels(result.dtype)

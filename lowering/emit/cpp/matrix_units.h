@@ -78,14 +78,15 @@ class NextPanel {
 };
 
 // VNNI takes one factor as unsigned. Each byte of `right` gets 128 more, which this takes off a row's sums.
-static inline int32_t excess(const int8_t* row, int64_t steps) {
-  uint32_t lanes[64] = {}, total = 0;
+TW_UNIT("avx512vnni") int32_t excess(const int8_t* row, int64_t steps) {
+  __m512i sums = _mm512_setzero_si512();
+  uint32_t lanes[16], total = 0;
   int64_t k = 0;
-  for (; k + 64 <= 4 * steps; k += 64)
-    for (int lane = 0; lane < 64; ++lane) lanes[lane] += row[k + lane];
-  for (; k < 4 * steps; ++k) total += row[k];
+  for (; k + 64 <= 4 * steps; k += 64) sums = _mm512_dpbusd_epi32(sums, _mm512_set1_epi8(-128), _mm512_loadu_si512(row + k));
+  for (; k < 4 * steps; ++k) total += 128u * row[k];
+  _mm512_storeu_si512(lanes, sums);
   for (const uint32_t lane : lanes) total += lane;
-  return int32_t(total * -128u);
+  return int32_t(-total);
 }
 static inline int32_t excess(const uint16_t*, int64_t) { return 0; }
 

@@ -11,6 +11,7 @@ from tilewright.pytorch.ops import (
     sampling,
     sorting,
     storage,
+    strips,
     views,
     windows,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "sampling",
     "sorting",
     "storage",
+    "strips",
     "views",
     "windows",
 ]

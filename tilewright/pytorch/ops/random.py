@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from tilewright.builder import Scalar, Size, apply
-from tilewright.pytorch.ops.registry import lowers
+from tilewright.pytorch.ops.registry import LIBRARY, lowers
 from tilewright.pytorch.ops.views import flatten
 from tilewright.pytorch.values import Context, Value, is_zero
 
@@ -49,19 +49,18 @@ def _bits_in_eager(key: Any, size: Sequence[int]) -> tuple[Any, Any]:
     )
 
 
-_library = torch.library.Library("tilewright", "DEF")
 # The number keeps two draws from being taken for a common subexpression.
-_library.define("draw_key(Device device, int number) -> Tensor")
-_library.impl("draw_key", lambda device, _: draw_keys(1, device)[0], "CompositeExplicitAutograd")
+LIBRARY.define("draw_key(Device device, int number) -> Tensor")
+LIBRARY.impl("draw_key", lambda device, _: draw_keys(1, device)[0], "CompositeExplicitAutograd")
 torch.library.register_fake(
     "tilewright::draw_key",
     lambda device, _: torch.empty(_KEY_WORDS, dtype=torch.int32, device=device),
-    lib=_library,
+    lib=LIBRARY,
 )
-_library.define("random_bits(Tensor key, SymInt[] size) -> (Tensor, Tensor)")
-_library.impl("random_bits", _bits_in_eager, "CompositeExplicitAutograd")
+LIBRARY.define("random_bits(Tensor key, SymInt[] size) -> (Tensor, Tensor)")
+LIBRARY.impl("random_bits", _bits_in_eager, "CompositeExplicitAutograd")
 torch.library.register_fake(
-    "tilewright::random_bits", lambda key, size: (key.new_empty(size), key.new_empty(size)), lib=_library
+    "tilewright::random_bits", lambda key, size: (key.new_empty(size), key.new_empty(size)), lib=LIBRARY
 )
 DRAW_KEY, RANDOM_BITS = torch.ops.tilewright.draw_key.default, torch.ops.tilewright.random_bits.default
 

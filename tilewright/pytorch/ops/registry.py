@@ -20,6 +20,8 @@ class Rule:
 
 
 RULES: dict[str, Rule] = {}
+LIBRARY = torch.library.Library("tilewright", "DEF")
+"""The ops that we add to graphs."""
 
 
 def lowers(names: str, when: Callable[..., Any] | None = None) -> Callable[[LowerT], LowerT]:
