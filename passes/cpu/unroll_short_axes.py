@@ -30,7 +30,7 @@ from tilewright.passes.edits.exact_casts import skip_exact_roundings
 from tilewright.passes.edits.loops import keep_axes, name_axes, reindex, reorder_axes
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, erase
 from tilewright.passes.edits.tidying import tidy
-from tilewright.passes.edits.unrolling import unroll_last_axis, unroll_packed_terms
+from tilewright.passes.edits.unrolling import unroll_cases, unroll_last_axis, unroll_packed_terms
 
 _FEWEST_POINTS = 32
 _MOST_STEPS, _MOST_OPS = 16, 800
@@ -48,6 +48,7 @@ class UnrollShortAxes(CpuPass):
     - `kernel(i < 197, j < 12)` =>
       `kernel(b) { for p < 192 lanes [256] { i = 16 * b + p / 12; j = p mod 12 } }`
     - The last 2 to 8 terms of a reduction => written out, if they are parts of one element, as 4 bits are.
+    - `kernel(i < 2, j) { select(i == 0, a[j] + b[j], a[j] - b[j]) }` => `kernel(j)` with both stores.
 
     A cost model picks that box of iterations by its loads, shuffles, stores and cache lines. Each offset and
     guard in it follows a fixed pattern, so `tix-to-vec` needs no gather and no mask for them.
@@ -71,6 +72,7 @@ class UnrollShortAxes(CpuPass):
                 skip_exact_roundings(kernel)
             unrolled = [kernel for kernel in pending if unroll_packed_terms(kernel, analysis, builder)]
             pending = [kernel for kernel in pending if _is_plain(kernel, analysis)]
+            pending = [kernel for kernel in pending if not unroll_cases(function, kernel, analysis, builder)]
             unrolled += [kernel for kernel in pending if _unroll(kernel, analysis, builder)]
             tidy(function, list(dict.fromkeys(unrolled)))
             for kernel in pending:

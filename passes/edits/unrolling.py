@@ -1,18 +1,24 @@
 """Writes out the short axes of `tix` loops."""
 
+import math
+
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import integer_of
+from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import inner_loops
 from tilewright.passes.analysis.sampling import guards_of
 from tilewright.passes.analysis.walks import nested_ops, terminator
-from tilewright.passes.edits.loops import reindex
+from tilewright.passes.edits.loops import reindex, reorder_axes, split_for_divisions
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, erase, move, replace
+from tilewright.passes.edits.tidying import tidy
 
-_MOST_PACKED = 8
+_MOST_PACKED, _MOST_CASES = 8, 36
 
 
 def unroll_last_axis(loop: tix.Loop, length: int, builder: Builder) -> None:
@@ -66,3 +72,40 @@ def unroll_packed_terms(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: 
             analysis.forget(kernel)
             changed = True
     return changed
+
+
+def unroll_cases(
+    function: func.FuncOp, kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder
+) -> bool:
+    """For short axes that pick among values, most of whose loads all the steps share."""
+
+    def cases() -> list[Expr]:
+        tests = [op.cond.owner for op in kernel.block.ops if isinstance(op, arith.SelectOp)]
+        sides = [x.lhs for x in tests if isinstance(x, arith.CmpiOp) and integer_of(x.rhs) is not None]
+        found = dict.fromkeys(analysis.expr(side) for side in sides if side.type == IndexType())
+        return [case for case in found if case.range[0] == 0 < case.range[1] < _MOST_PACKED]
+
+    def is_shared(case: Expr) -> bool:
+        offsets = [analysis.offset(load.source, load.indices) for load in nested_ops(kernel, tix.LoadOp)]
+        parts = [{atom.arguments for atom in x.all_atoms() if atom.kind == "floordiv"} for x in offsets]
+        own = {atom.arguments for atom in case.all_atoms() if atom.kind == "mod"}
+        shared = [
+            own & part or case.variables.isdisjoint(x.variables)
+            for x, part in zip(offsets, parts, strict=True)
+        ]
+        return sum(map(bool, shared)) >= max(2, len(offsets) / 2)
+
+    if inner_loops(kernel):
+        return False
+    split_for_divisions(kernel, lambda: filter(is_shared, cases()), analysis, builder)
+    picked = list(filter(is_shared, cases()))
+    short = [k for k, axis in enumerate(kernel.axes[:-1]) if analysis.expr(axis) in picked]
+    lengths = [integer_of(kernel.extents[k]) or 0 for k in short]
+    if not short or not 0 < math.prod(lengths) <= _MOST_CASES:
+        return False
+    reorder_axes(kernel, [*(k for k in range(len(kernel.axes)) if k not in short), *short], analysis, builder)
+    for length in reversed(lengths):
+        unroll_last_axis(kernel, length, builder)
+        analysis.forget(kernel)
+        tidy(function, [kernel])
+    return True

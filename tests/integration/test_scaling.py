@@ -128,7 +128,7 @@ def test_a_long_chain_of_torch_views_needs_no_recursion():
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(len(inspect.stack(0)) + 250)
     try:
-        compiled = compile_graph(graph, [x], Options(strict=True, cpu="interpreter"))
+        compiled = compile_graph(graph, Options(strict=True, cpu="interpreter"))
     finally:
         sys.setrecursionlimit(limit)
     torch.testing.assert_close(tuple(compiled([x])), function(x))

@@ -15,6 +15,7 @@ from tilewright.pytorch.frozen.constants import weights_of
 from tilewright.pytorch.graph import compile_graph
 from tilewright.pytorch.options import Options, read_options
 from tilewright.pytorch.partition import partition
+from tilewright.pytorch.pinned_sizes import with_pinned_version
 from tilewright.pytorch.saving import SavableGraph, is_ahead_of_time
 from tilewright.pytorch.untraced_calls import CallGuard
 
@@ -37,27 +38,26 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
     shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
     training, is_direct = DirectTraining(module, example_inputs), not needs_other_modes(example_inputs)
 
-    def compile_forward(
-        lowered: Any, inputs: Sequence[Any], weights: Sequence[Any] = ()
-    ) -> Callable[..., Any]:
-        guard.learn(lowered)
-        return compile_graph(lowered, inputs, settings, _views_of_inputs(), weights=weights)
+    def compile_forward(lowered: Any, weights: Sequence[Any] = ()) -> Callable[..., Any]:
+        return compile_graph(lowered, settings, _views_of_inputs(), weights=weights)
 
-    def compile_for_inference(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+    def compile_for_inference(lowered: Any, _: Sequence[Any]) -> Callable[..., Any]:
+        guard.learn(lowered)
         weights = weights_of(module, example_inputs, lowered) if settings.frozen else ()
-        call = compile_forward(lowered, inputs, weights)
+        call = compile_forward(lowered, weights) if weights else with_pinned_version(lowered, compile_forward)
         if is_direct:
             shortcuts.append(direct_call(module, example_inputs, lowered, call))
         return call
 
-    def compile_for_training(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
+    def compile_for_training(lowered: Any, _: Sequence[Any]) -> Callable[..., Any]:
         # We overwrite nothing that was saved, so `retain_graph` works whatever the first backward pass did.
         TracingContext.get().fw_metadata.bw_donated_idxs = []
-        training.learn_forward(lowered, call := compile_forward(lowered, inputs))
+        guard.learn(lowered)
+        training.learn_forward(lowered, call := compile_forward(lowered))
         return call
 
-    def compile_backward(lowered: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
-        training.learn_backward(lowered, call := compile_graph(lowered, inputs, settings, is_backward=True))
+    def compile_backward(lowered: Any, _: Sequence[Any]) -> Callable[..., Any]:
+        training.learn_backward(lowered, call := compile_graph(lowered, settings, is_backward=True))
         return call
 
     split = functools.partial(partition, products=settings.products)

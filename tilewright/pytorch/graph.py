@@ -1,5 +1,6 @@
 """Compiles one ATen graph."""
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -21,6 +22,7 @@ from tilewright.pytorch.grouping import Step, grouped
 from tilewright.pytorch.options import Options
 from tilewright.pytorch.padding import pad_products
 from tilewright.pytorch.plan import Plan
+from tilewright.pytorch.product_trials import measure_products
 from tilewright.pytorch.progress import progress_bar, wait_showing
 from tilewright.pytorch.saving import note_files
 from tilewright.pytorch.segment import Segment
@@ -32,7 +34,6 @@ _graph_numbers = itertools.count()
 
 def compile_graph(
     module: GraphModule,
-    example_inputs: Sequence[Any],
     options: Options,
     rebuilt: Collection[int] = (),
     is_body: bool = False,
@@ -51,13 +52,15 @@ def compile_graph(
     cut_into_bands(module.graph)
     pad_products(module.graph)
     prepared = freeze(module.graph, weights, options) if weights else None
+    if options.mode.startswith("max-autotune") and options.products == "auto":
+        measure_products(module.graph, functools.partial(_compile_trial, options))
     plan = Plan(module.graph, options)
     plan.steps = update_in_place(plan.steps, plan.owners, rebuilt)
     # A search runs a program many times, and the interpreter has no library.
     stays_apart = options.tuning is not None or options.tune or options.cpu == "interpreter"
     steps: Sequence[Step] = plan.steps if stays_apart else grouped(plan)
     programs = _compile_programs([step for step in steps if not isinstance(step, Node)], options)
-    bodies = compiled_bodies(module, lambda body: compile_graph(body, (), options, is_body=True))
+    bodies = compiled_bodies(module, lambda body: compile_graph(body, options, is_body=True))
     graph = Assembly(module.graph, plan, steps, programs, bodies, not is_body, hands_over=is_backward).graph
     forward = GraphModule(module, graph).forward
 
@@ -69,6 +72,10 @@ def compile_graph(
 
     call._boxed_call = True  # type: ignore[attr-defined]
     return call
+
+
+def _compile_trial(options: Options, module: GraphModule, products: Any) -> Callable[..., Any]:
+    return compile_graph(module, Options(cpu=options.cpu, products=products))
 
 
 def _compile_programs(

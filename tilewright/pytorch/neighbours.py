@@ -31,15 +31,16 @@ def sources_of(nodes: list[Node]) -> list[Node]:
 
 def unpacking_of(product: Node) -> list[Node]:
     """The ops that make its weights of strips."""
-    if product.target is aten.convolution.default:
-        steps = [product.args[1]]
-    elif (
-        product.target in (*MATRIX_PRODUCTS, aten._int_mm.default)
-        and product.args[-1].target is aten.t.default
+    if product.target not in (
+        *MATRIX_PRODUCTS,
+        aten.bmm.default,
+        aten._int_mm.default,
+        aten.convolution.default,
     ):
-        steps = [product.args[-1].args[0], product.args[-1]]
-    else:
         return []
+    steps = [product.args[1 if product.target is aten.convolution.default else -1]]
+    while getattr(steps[0].target, "is_view", False):
+        steps.insert(0, steps[0].args[0])
     return steps if steps[0].target is FROM_STRIPS else []
 
 

@@ -77,7 +77,7 @@ def classify(
     name = op.overloadpacket.__name__
     if is_vendor(op):
         wanted = options.products == "own" or (
-            options.products == "auto" and (is_chained or is_ours_faster(node))
+            options.products == "auto" and (is_chained or is_ours_faster(node, options.cpu))
         )
         return Kind.LOWERED if wanted and _has_lowering(node, symbols) else Kind.EXTERNAL
     if _has_lowering(node, symbols) and not _addresses_unknown_storage(node, kinds):

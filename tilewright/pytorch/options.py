@@ -27,15 +27,17 @@ class Options:
     on_failure: Literal["trap", "flag"] = "trap"
     frozen: bool = False
     random: Literal["own", "eager"] = "own"
+    mode: str = "default"
+    """An argument of `torch.compile`, and none of its `options`."""
 
 
 def read_options(given: Mapping[str, Any], mode: str) -> Options:
     if mode not in _MODES:
         raise Error(f"unknown mode {mode!r}: expected one of {', '.join(_MODES)}")
-    known = [field.name for field in fields(Options)]
+    known = [field.name for field in fields(Options) if field.name != "mode"]
     for name, value in given.items():
         if name not in known:
             raise Error(f"unknown option {name!r}: expected one of {', '.join(known)}")
         if value not in _CHOICES.get(name, [value]):
             raise Error(f"expected one of {', '.join(_CHOICES[name])} as {name!r}, found {value!r}")
-    return Options(**given)
+    return Options(**given, mode=mode)

@@ -1,108 +1,153 @@
-"""When a matrix product or a convolution is faster in our kernels than in the vendor's."""
+"""Whether a matrix product or a convolution is faster in our kernels than in the vendor's.
+
+Both sides are scored in cycles, by their arithmetic and the bytes that they move. Ours takes in the decoding
+of weights and the epilogue. The vendor's is often closer to the peak, but needs a pass for each of those.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tilewright.pytorch.neighbours import decoding_of, unpacking_of
+from tilewright.pytorch.neighbours import (
+    MATRIX_PRODUCTS,
+    bytes_of,
+    decoding_of,
+    epilogue_of,
+    unpacking_of,
+)
 from tilewright.pytorch.symbols import typical
+from tilewright.targets.cpu import AVX2, TILE_PRODUCTS, Cpu
+from tilewright.targets.gpu import ANY_GPU
+from tilewright.targets.host import is_intel, this_cpu
+from tilewright.targets.names import is_known, target_of_kind
 
-_FEW_ROWS = range(2, 129)
-_LARGE_WEIGHTS = 2**17
-_SHORT_SUM = 1024
-_SMALL_WINDOW = 25
-_ALIGNED_HALVES = 8
-_MATRIX_PRODUCTS = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
-_STREAMED = (torch.float32, torch.float16, torch.bfloat16)
-_TRANSPOSES = (torch.ops.aten.t.default, torch.ops.aten.permute.default, torch.ops.aten.transpose.int)
-_RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
+aten = torch.ops.aten
+MEASURED = "tilewright_ours_is_faster"
+"""On a node, this overrides the model."""
+UNIT_TYPES = {torch.bfloat16: "bf16", torch.int8: "i8"}
+_HALVES = (torch.float16, torch.bfloat16)
+_SCORED = (*MATRIX_PRODUCTS, aten.bmm.default, aten.mv.default, aten._int_mm.default)
+
+# Shares of the peak.
+_VENDOR, _OURS, _OURS_DYNAMIC, _OURS_IN_TILES, _OURS_ON_GPU = 0.9, 0.82, 0.55, 0.45, 0.62
+# Of one core, or one multiprocessor.
+_CORE_BYTES_PER_CYCLE, _CALL_CYCLES, _PACKING_CYCLES = 6, 8000, 0.9
+_TENSOR_CORE_PRODUCTS, _LAUNCH_CYCLES, _CYCLES_PER_TERM = 2048, 3000, 4
+_UNPACKED_ROWS = 16
+"""Up to so many, oneDNN reads the weights as they lie."""
+_SMALL_WINDOW, _ALIGNED_HALVES = 25, 8
 
 
-def is_ours_faster(node: Node) -> bool:
-    result = node.meta["val"]
-    if not isinstance(result, torch.Tensor):
+class _Product(NamedTuple):
+    left: Any
+    right: Any
+    terms: int
+    products: int
+    passes: int
+    """That the vendor needs beside the product."""
+    passed_bytes: int
+
+    @classmethod
+    def of(cls, node: Node) -> "_Product":
+        (left, right), result = (factor.meta["val"] for factor in node.args[-2:]), node.meta["val"]
+        beside = [x for x, steps in ((result, epilogue_of(node)), (right, decoding_of(node))) if steps]
+        terms = typical(left.shape[-1])
+        return cls(
+            left, right, terms, terms * typical(result.numel()), len(beside), 2 * sum(map(bytes_of, beside))
+        )
+
+    @property
+    def rows(self) -> int:
+        return typical(self.left.shape[-2])
+
+    @property
+    def has_static_weights(self) -> bool:
+        return all(isinstance(n, int) for n in (*self.right.shape[-2:], *self.right.stride()[-2:]))
+
+    @property
+    def streams_its_weights(self) -> bool:
+        """With one row, each weight is read once. No packing and no matrix unit can then pay."""
+        is_plain = self.right.dim() == 2 and self.has_static_weights and 1 in self.right.stride()
+        has_one_row = statically_known_true(self.left.shape[0] == 1)
+        return is_plain and has_one_row and self.left.dtype in (torch.float32, *_HALVES)
+
+
+def is_ours_faster(node: Node, cpu: str) -> bool:
+    if MEASURED in node.meta or unpacking_of(node):
+        return bool(node.meta.get(MEASURED, True))
+    if not isinstance(result := node.meta["val"], torch.Tensor):
         return False
-    if result.device.type != "cpu":
-        return node.target in _MATRIX_PRODUCTS and _is_ours_on_gpu(node)
-    if _streams_its_weights(node) or unpacking_of(node):
+    if node.target not in _SCORED:
+        return result.is_cpu and (_lacks_vendor_kernels(result.dtype) or _is_small_depthwise(node))
+    if (product := _Product.of(node)).streams_its_weights:
         return True
-    if result.dtype in (torch.float16, torch.bfloat16):
-        return not _has_vendor_kernels(result.dtype)
-    if result.dtype != torch.float32:
-        return False
-    if node.target is torch.ops.aten.convolution.default:
-        return _is_small_depthwise(result, node.args[1].meta["val"], node.args[-1])
-    if node.target is torch.ops.aten.mv.default:
-        return _has_epilogue(node)
-    if node.target not in _MATRIX_PRODUCTS:
-        return False
-    weights = node.args[-1].meta["val"]
-    rows, size, step = result.shape[0], weights.numel(), weights.stride(0)
-    if not isinstance(size, int) or not isinstance(step, int):
-        return False
-    # The first call's number of rows stands for later ones.
-    rows = rows.node.hint if isinstance(rows, torch.SymInt) else rows
-    # After a short sum, a second pass over the result costs more than the vendor's kernel can save.
-    if weights.shape[0] <= _SHORT_SUM and _has_epilogue(node):
-        return True
-    # The vendor repacks all the weights of a linear layer in each call. We read them in place.
-    return rows in _FEW_ROWS and size >= _LARGE_WEIGHTS and step == 1
+    if not result.is_cpu:
+        return node.target in MATRIX_PRODUCTS and _gain_on_gpu(product) > 0
+    target = target_of_kind(cpu, Cpu) if is_known(cpu, Cpu) else this_cpu()
+    return _lacks_vendor_kernels(result.dtype) or _gain_on_cpu(product, target) > 0
 
 
-def _streams_its_weights(node: Node) -> bool:
-    """With one row, each weight is read once. No packing and no matrix unit can then pay."""
-    if node.target not in _MATRIX_PRODUCTS or node.meta["val"].dtype not in _STREAMED:
-        return False
-    weights = node.args[-1].meta["val"]
-    is_static = all(isinstance(n, int) for n in (*weights.shape, *weights.stride()))
-    return is_static and 1 in weights.stride() and statically_known_true(node.meta["val"].shape[0] == 1)
+def _peak(cpu: Cpu, dtype: Any) -> int:
+    """Products in a cycle of one core, which has two units for fused multiply-adds."""
+    return cpu.products_of(UNIT_TYPES.get(dtype, "")) or max(1, cpu.isa.bits // 16)
 
 
-def _is_ours_on_gpu(node: Node) -> bool:
+def _gain_on_cpu(product: _Product, cpu: Cpu) -> float:
+    left, right = product.left, product.right
+    if left.dtype not in (torch.float32, *UNIT_TYPES):
+        return 0
+    if right.dim() == 1:
+        return product.passes
+    is_f32, peak = left.dtype == torch.float32, _peak(cpu, left.dtype)
+    # MKL keeps its AVX-512 kernels for Intel's processors.
+    host = this_cpu().narrowed(AVX2) if is_f32 and not is_intel() and this_cpu().isa.bits else this_cpu()
+    share = (
+        _OURS_IN_TILES if peak >= TILE_PRODUCTS else _OURS if product.has_static_weights else _OURS_DYNAMIC
+    )
+    columns, packing = max(1, typical(right.shape[-1])), typical(right.numel()) * _PACKING_CYCLES
+    lanes_used = columns / (columns + -columns % max(1, cpu.isa.bits // 32))
+    ours = product.products / (peak * share * lanes_used)
+    vendor = product.products / (_peak(host, left.dtype) * _VENDOR)
+    is_linear = product.has_static_weights and right.stride(-2) == 1
+    ours += 0 if is_f32 and is_linear else packing
+    vendor += 0 if not is_f32 and product.rows <= _UNPACKED_ROWS else packing
+    return vendor + product.passed_bytes / _CORE_BYTES_PER_CYCLE + product.passes * _CALL_CYCLES - ours
 
-    if _streams_its_weights(node):
-        return True
-    left, right = (factor.meta["val"] for factor in node.args[-2:])
-    sizes = [*right.shape, *(step for factor in (left, right) for step in factor.stride())]
+
+def _gain_on_gpu(product: _Product) -> float:
+    left, right, gpu = product.left, product.right, ANY_GPU
+    sizes = [*right.shape, *left.stride(), *right.stride()]
     is_aligned = all(isinstance(n, int) and (n == 1 or n % _ALIGNED_HALVES == 0) for n in sizes)
-    if left.itemsize != 2 or not is_aligned or min(right.shape) == 1:
-        return False
-    if (
-        (steps := decoding_of(node))
-        and all(x.target is not torch.ops.aten.cat.default for x in steps)
-        and typical(left.shape[0]) <= 64
-    ):
-        return True
-    is_split = max(left.stride()) % 16 and typical(left.shape[0]) * right.numel() > 2**30
-    return _has_epilogue(node) and right.shape[0] <= _SHORT_SUM and not is_split
+    if left.dtype not in _HALVES or not is_aligned or min(right.shape) == 1:
+        return 0
+    arithmetic = product.products / (gpu.multiprocessors * _TENSOR_CORE_PRODUCTS)
+    # Rows that start in the middle of a sector are loaded twice.
+    share = _OURS_ON_GPU / (2 if max(left.stride()) % (2 * _ALIGNED_HALVES) else 1)
+    # We do not split a long sum, so one program's walk along it is a floor.
+    floor = product.terms * _CYCLES_PER_TERM
+    streaming = (bytes_of(left) + bytes_of(right)) / gpu.bytes_per_cycle
+    ours, vendor = max(arithmetic / share + floor, streaming), max(arithmetic / _VENDOR, streaming)
+    return vendor + product.passed_bytes / gpu.bytes_per_cycle + product.passes * _LAUNCH_CYCLES - ours
 
 
-def _is_small_depthwise(result: Any, weights: Any, groups: object) -> bool:
+def _is_small_depthwise(node: Node) -> bool:
     """With the channels first, the vendor spends most of its time changing the layout."""
-    filters, channels, *window = weights.shape
-    if not all(isinstance(size, int) for size in (*weights.shape, *result.shape[2:])):
+    if node.target is not aten.convolution.default or (result := node.meta["val"]).dtype != torch.float32:
         return False
-    is_depthwise = channels == 1 and groups == filters > 1
+    filters, channels, *window = shape = node.args[1].meta["val"].shape
+    if not all(isinstance(size, int) for size in (*shape, *result.shape[2:])):
+        return False
+    is_depthwise = channels == 1 and node.args[-1] == filters > 1
     return (
         is_depthwise and math.prod(window) <= _SMALL_WINDOW and statically_known_true(result.stride(-1) == 1)
     )
 
 
-def _has_epilogue(node: Node) -> bool:
-    """Whether only elementwise ops read the result, perhaps after a reshape."""
-    return bool(node.users) and all(
-        _has_epilogue(user)
-        if user.target in _RESHAPES
-        else torch.Tag.pointwise in getattr(user.target, "tags", ())
-        for user in node.users
-    )
-
-
-def _has_vendor_kernels(dtype: Any) -> bool:
-    name = "bf16" if dtype == torch.bfloat16 else "fp16"
-    return bool(
-        torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")()
-    )
+def _lacks_vendor_kernels(dtype: Any) -> bool:
+    if dtype not in _HALVES:
+        return False
+    query = f"_is_mkldnn_{'bf16' if dtype == torch.bfloat16 else 'fp16'}_supported"
+    return not (torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, query)())

@@ -27,10 +27,23 @@ def cpu_features() -> frozenset[str]:
 
             query = ["sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
             return frozenset(subprocess.run(query, capture_output=True, text=True).stdout.lower().split())
-        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
-            return frozenset(next((line for line in lines if line.startswith("flags")), "").split())
     except OSError:
         return frozenset()
+    return frozenset(_cpu_line("flags").split())
+
+
+@functools.cache
+def is_intel() -> bool:
+    """It is taken to be, unless Linux says otherwise."""
+    return "AuthenticAMD" not in _cpu_line("vendor_id")
+
+
+def _cpu_line(name: str) -> str:
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+            return next((line for line in lines if line.startswith(name)), "")
+    except OSError:
+        return ""
 
 
 def host_isas() -> tuple[str, ...]:

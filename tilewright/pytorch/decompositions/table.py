@@ -10,7 +10,7 @@ from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from tilewright.pytorch.decompositions import formulas, images, losses
+from tilewright.pytorch.decompositions import formulas, images, losses, quantised
 from tilewright.pytorch.decompositions.random import random_decompositions
 from tilewright.pytorch.dtypes import ELEMENTS
 from tilewright.pytorch.ops import is_vendor, rule_for
@@ -59,7 +59,8 @@ def decompositions(draws_in_kernels: bool) -> dict[Any, Callable[..., Any]]:
                 "aten._foreach_addcdiv.Tensor",
             ):
                 table[op] = functools.partial(_for_each, function)
-    return {op: _where_it_helps(op, rule) for op, rule in table.items()}
+    helpful = {op: _where_it_helps(op, rule) for op, rule in table.items()}
+    return helpful | {torch.ops.aten._to_copy.default: quantised.fp8_cast}
 
 
 def _ours() -> dict[Any, Callable[..., Any]]:
@@ -74,6 +75,7 @@ def _ours() -> dict[Any, Callable[..., Any]]:
         aten._safe_softmax.default: formulas.safe_softmax,
         aten.lerp.Scalar: formulas.lerp,
         aten.hardswish.default: formulas.hardswish,
+        aten._weight_int8pack_mm.default: quantised.product_with_int8,
         aten.roll.default: formulas.roll,
         **{op: functools.partial(formulas.padded_from_inside, op) for op in pads},
         aten.unfold_backward.default: formulas.window_gradient,

@@ -9,18 +9,19 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilewright.pytorch.frozen.constants import Constants
+from tilewright.pytorch.frozen.winograd import best_tile, use_winograd
 from tilewright.pytorch.graph_edits import Writer, erase_unused
 from tilewright.pytorch.layouts import fills_its_storage, memory_order
 from tilewright.pytorch.neighbours import MATRIX_PRODUCTS, is_pointwise
 from tilewright.pytorch.nodes import fake, is_lowerable
 from tilewright.pytorch.ops.strips import FROM_STRIPS, TO_STRIPS
 from tilewright.pytorch.options import Options
+from tilewright.pytorch.product_choice import UNIT_TYPES
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.names import target_of_kind
 
 aten = torch.ops.aten
 _STRIP_WIDTHS = {"avx512": 64, "avx2": 16}
-_UNITS = {torch.bfloat16: "bf16", torch.int8: "i8"}
 _FULLEST = 0.7
 _SAME_IN_ANY_LAYOUT = (
     aten.max_pool2d_with_indices.default,
@@ -32,11 +33,11 @@ _SAME_IN_ANY_LAYOUT = (
 
 
 def pack_weights(graph: Graph, constants: Constants, options: Options) -> list[Node]:
-    """Gives the products that now read strips, which only our kernels can."""
+    """Only our kernels can read the strips. Gives the results of the convolutions that do."""
     if options.cpu == "interpreter":
         return []
     cpu = target_of_kind(options.cpu, Cpu)
-    width, packed = _STRIP_WIDTHS.get(cpu.isa.name), []
+    width, packed = _STRIP_WIDTHS.get(cpu.isa.name, 0), []
     for node in list(graph.nodes) if width else ():
         is_convolution = node.target is aten.convolution.default
         if not (is_convolution or node.target in (*MATRIX_PRODUCTS, aten._int_mm.default)):
@@ -48,28 +49,31 @@ def pack_weights(graph: Graph, constants: Constants, options: Options) -> list[N
         example = fake(weights)
         columns, terms = example.shape[:2] if is_convolution else example.shape[::-1]
         group = 4 // example.itemsize
-        has_kernel = example.dtype == torch.float32 or cpu.products_of(_UNITS.get(example.dtype, ""))
+        has_kernel = example.dtype == torch.float32 or cpu.products_of(UNIT_TYPES.get(example.dtype, ""))
         # One row streams the weights as they are, and groups leave too few columns.
         gains = node.args[-1] == 1 if is_convolution else not statically_known_true(fake(node).shape[0] == 1)
         if not (example.is_cpu and has_kernel and gains and terms and terms % group == 0):
             continue
         if columns <= _FULLEST * (columns + -columns % width) or not constants.is_compact(weights):
             continue
+        if is_convolution and (tile := best_tile(node, width)):
+            packed.append(use_winograd(node, tile, width, constants))
+            continue
         insert = Writer(node)
         rows = weights if is_convolution else constants.note(insert(aten.t.default, weights))
         view = insert(FROM_STRIPS, constants.note(insert(TO_STRIPS, rows, width, group)), columns, group)
         node.update_arg(position, view if is_convolution else insert(aten.t.default, view))
-        packed.append(node)
+        packed += [node] * is_convolution
     return packed
 
 
-def keep_channels_last(graph: Graph, products: Collection[Node]) -> None:
+def keep_channels_last(graph: Graph, convolutions: Collection[Node]) -> None:
     """From each of these convolutions on, up to an op that could tell the difference, which gets a copy."""
     turned: dict[Node, None] = {}
     for node in graph.nodes:
         if node.target is operator.getitem:
             follows = node.args[0] in turned
-        elif not (follows := node in products and node.target is aten.convolution.default):
+        elif not (follows := node in convolutions):
             follows = any(x in turned for x in node.all_input_nodes) and _reads_any_layout(node)
         if follows and all(x.dim() == 4 and fills_its_storage(x) for x in _results(node)):
             turned[node] = None

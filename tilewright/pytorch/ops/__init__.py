@@ -14,6 +14,7 @@ from tilewright.pytorch.ops import (
     strips,
     views,
     windows,
+    winograd,
 )
 from tilewright.pytorch.ops.products import is_vendor
 from tilewright.pytorch.ops.registry import bind, lowered_ops, rule_for
@@ -36,4 +37,5 @@ __all__ = [
     "strips",
     "views",
     "windows",
+    "winograd",
 ]

@@ -11,7 +11,7 @@ from tilewright.pytorch.ops.windows import per_axis
 from tilewright.pytorch.values import Context, Index, Value, is_one, is_zero
 
 _VENDOR = re.compile(
-    r"(add)?(b?mm|mv)|baddbmm|v?dot|_int_mm|_addmm_activation|_trilinear|_?convolution(_backward)?"
+    r"(add)?(b?mm|mv)|baddbmm|v?dot|_(int|scaled)_mm|_addmm_activation|_trilinear|_?convolution(_backward)?"
     r"|_(scaled_dot_product|flash_attention|efficient_attention)_.*|_native_multi_head_attention"
 )
 
