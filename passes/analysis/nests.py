@@ -1,5 +1,7 @@
 """Questions about nests of `tix` loops."""
 
+import math
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -8,8 +10,8 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.index.algebra import Expr, product
-from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.dialects.index.algebra import Expr
+from tilewright.dialects.index.analysis import TYPICAL_SIZE, IndexAnalysis
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
 
 
@@ -19,7 +21,13 @@ def extents_of(loop: tix.Loop, analysis: IndexAnalysis) -> list[Expr]:
 
 def iterations(loop: tix.Loop, analysis: IndexAnalysis) -> int:
     """An estimate of how many points the loop's own domain has."""
-    return analysis.estimate(product(extents_of(loop, analysis)))
+    extents = extents_of(loop, analysis)
+    # A typical chunk of a typical size would lie past its end.
+    return math.prod(max(0, n if (n := analysis.estimate(x)) > 0 else _whole_chunk(x)) for x in extents)
+
+
+def _whole_chunk(extent: Expr) -> int:
+    return int(min(extent.range[1], TYPICAL_SIZE))
 
 
 def work_of(loop: tix.Loop, analysis: IndexAnalysis) -> int:

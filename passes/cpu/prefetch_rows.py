@@ -17,6 +17,7 @@ from tilewright.passes.analysis.nests import inner_loops, iterations, work_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import Access, dependents, stride_along, strides_along
 from tilewright.passes.analysis.walks import functions, is_inside, kernels, nested_ops
+from tilewright.passes.cpu.lookup_prefetch import prefetch_lookups
 from tilewright.passes.edits.rewriting import builder_for
 
 _SMALLEST_KERNEL = 2**17
@@ -37,6 +38,7 @@ class PrefetchRows(ModulePass):
     - A row of a result is fetched during the pass before the one that first writes it.
     - With lanes across the columns, a walk down many rows fetches the next strip of each.
     - `for j { x[i, ids[j]] }` fetches row `i + 1`, if the gather is likely to touch most of its cache lines.
+    - `for j { table[ids[i], j] }` fetches the row that `ids` names some steps further on.
     """
 
     name = "prefetch-rows"
@@ -56,6 +58,7 @@ class PrefetchRows(ModulePass):
                         _prefetch_columns(loop, analysis, builder)
                     for row in inner_loops(kernel):
                         _prefetch_gathered_rows(kernel, row, analysis, builder)
+                    prefetch_lookups(kernel, analysis, builder)
 
 
 def _runs_over_long_rows(loop: tix.Loop, analysis: IndexAnalysis) -> bool:
