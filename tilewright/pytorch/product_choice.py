@@ -32,7 +32,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 _SCORED = (*MATRIX_PRODUCTS, aten.bmm.default, aten.mv.default, aten._int_mm.default)
 
 # Shares of the peak.
-_VENDOR, _OURS, _OURS_DYNAMIC, _OURS_IN_TILES, _OURS_ON_GPU = 0.9, 0.82, 0.55, 0.45, 0.62
+_VENDOR, _OURS, _OURS_DYNAMIC, _OURS_IN_TILES, _OURS_ON_GPU = 0.9, 0.79, 0.55, 0.45, 0.62
 # Of one core, or one multiprocessor.
 _CORE_BYTES_PER_CYCLE, _CALL_CYCLES, _PACKING_CYCLES = 6, 8000, 0.9
 _TENSOR_CORE_PRODUCTS, _LAUNCH_CYCLES, _CYCLES_PER_TERM = 2048, 3000, 4
