@@ -5,7 +5,6 @@ Run it on an idle machine. `docs/performance.md` describes the method.
 
 import argparse
 import functools
-import importlib
 import math
 import tempfile
 from collections.abc import Callable
@@ -16,14 +15,13 @@ from report import MEAN, Table, add_record_option, cells, mean_cells
 from timing import TARGETS, Call, check, compiled, microseconds, prepare, tensors
 
 EXPORTED = Path(__file__).parent / "exported"
-SETS = {"usual": "workloads", "awkward": "awkward_workloads"}
 PEERS = ("eager", "Inductor", "max-autotune")
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", choices=TARGETS, default="cpu")
-    parser.add_argument("--set", choices=SETS, default="usual")
+    parser.add_argument("--drawn", metavar="SEED", help="time drawn workloads, and not the chosen ones")
     parser.add_argument("--only", nargs="*", default=[], metavar="NAME", help="workloads or groups")
     parser.add_argument("--mlir", action="store_true", help="call the exported files, without torch.compile")
     parser.add_argument("--threads", type=int, help="for every contender (default: one for each core)")
@@ -32,8 +30,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--no-peers", action="store_true", help="compare with a plain copy alone")
     add_record_option(parser)
     options = parser.parse_args()
-    if options.mlir and (options.dynamic or options.set != "usual"):
-        parser.error("only the usual set is exported, and with static shapes")
+    if options.mlir and (options.dynamic or options.drawn):
+        parser.error("only the chosen workloads are exported, and with static shapes")
     return options
 
 
@@ -72,7 +70,7 @@ def measure(name: str, group: str, make: Callable[..., Any], options: argparse.N
             check(program, function, arguments)
     if not options.no_peers:
         contenders |= {"eager": function, "Inductor": compiled(function)}
-        if gpu:
+        if gpu and not options.drawn:
             contenders["max-autotune"] = compiled(function, mode="max-autotune-no-cudagraphs")
     calls: dict[str, Call] = {key: functools.partial(f, *arguments) for key, f in contenders.items()}
     if group != "contraction":
@@ -98,9 +96,11 @@ def main() -> None:
     options = parse_options()
     prepare(options.target, options.threads)
     import torch
+    from drawn_workloads import drawn
+    from workloads import WORKLOADS
 
     table, rows = None, []
-    for name, (group, make) in importlib.import_module(SETS[options.set]).WORKLOADS.items():
+    for name, (group, make) in (drawn(options.drawn) if options.drawn else WORKLOADS).items():
         if options.only and {name, group}.isdisjoint(options.only):
             continue
         with torch.no_grad():
@@ -110,9 +110,7 @@ def main() -> None:
         table = table or Table(["Workload", *(f"{key} (µs)" for key in shown), *rows[0]])
         table.add([name, *cells(shown.values(), 0), *cells(rows[-1].values(), 2)])
     if table is None:
-        raise SystemExit(
-            f"no workload or group of the {options.set} set is named {' or '.join(options.only)}"
-        )
+        raise SystemExit(f"no workload or group is named {' or '.join(options.only)}")
     table.add([MEAN, *[""] * len(shown), *mean_cells([row[key] for row in rows] for key in rows[0])])
     table.record(options.record, options.target == "cuda")
 

@@ -52,6 +52,8 @@ def contenders(job: Any, gpu: bool) -> dict[str, Callable[[], list[Any]]]:
         best if gpu or job.trains else config.patch(freezing=True)(best),
     ]
     named = dict(zip(CONTENDERS, functions, strict=True)) | job.libraries
+    if not gpu and not job.trains and not job.libraries:
+        named["frozen"] = compiled(backend="tilewright", options={"frozen": True})
     if job.libraries:
         named["own"] = compiled(backend="tilewright", options={"products": "own"})
     return {name: functools.partial(step, function, job) for name, function in named.items()}
@@ -106,7 +108,7 @@ def measure(name: str, gpu: bool, ready: Any, turn: Any) -> tuple[dict[str, floa
         calls = contenders(job, gpu)
         for call in [*calls.values()] * 4:
             call()
-        for ours in calls.keys() & {"Tilewright", "own"}:
+        for ours in calls.keys() & {"Tilewright", "own", "frozen"}:
             check(calls[ours](), calls["eager"](), job)
         torch.cuda.empty_cache()
     finally:
@@ -138,7 +140,9 @@ def main() -> None:
     names = [name for name, (group, _) in JOBS.items() if {name, group} & set(options.only)]
     gpu, count = options.device == "cuda", len(names) if options.together else 1
     has_libraries = any(JOBS[name][0] == "attention" for name in names)
-    heads = [f"{name} (ms)" for name in (*CONTENDERS, *BESIDE_ATTENTION * has_libraries)]
+    has_frozen = not gpu and not has_libraries
+    columns = (*CONTENDERS, *BESIDE_ATTENTION * has_libraries, *["Ours, frozen"] * has_frozen)
+    heads = [f"{name} (ms)" for name in columns]
     memory = ["Peak (MB)", "Kept for graphs (MB)", "Inductor's peak (MB)"] * gpu
     table, ratios = Table(["Job", *heads, "Speedup over defaults", "Speedup over all", *memory]), []
     with contextlib.ExitStack() as stack:
@@ -146,13 +150,13 @@ def main() -> None:
         pool = stack.enter_context(ProcessPoolExecutor(count, spawn, max_tasks_per_child=1))
         run = functools.partial(measure, gpu=gpu, ready=manager.Barrier(count), turn=manager.Lock())
         for name, (times, peaks) in zip(names, pool.map(run, names), strict=True):
-            own = times.pop("own", nan)
+            own, frozen = times.pop("own", nan), times.pop("frozen", nan)
             ours, eager, inductor, best, *libraries = times.values()
-            ratios.append(
-                [min(eager, inductor, *libraries) / ours, min(eager, inductor, best, *libraries) / ours]
-            )
+            fastest = min(eager, inductor, *libraries)
+            ratios.append([fastest / ours, min(fastest, best) / (frozen if frozen < ours else ours)])
             sdpa = min((times[key] for key in times.keys() & {"sdpa", "cudnn"}), default=nan)
             shown = [ours, eager, inductor, best, *[own, times.get("flex", nan), sdpa] * has_libraries]
+            shown += [frozen] * has_frozen
             table.add([name, *cells(shown, 2 if gpu else 1), *cells(ratios[-1], 2), *cells(peaks, 0)])
     table.add([MEAN, *[""] * len(heads), *mean_cells(zip(*ratios, strict=True)), *[""] * len(memory)])
     table.record(options.record, gpu)

@@ -39,7 +39,7 @@ class JoinLaunches(GpuPass):
     """
 
     name = "join-launches"
-    contract = Contract(Stage.TILE, prerequisites=("overlap-launches",))
+    contract = Contract(Stage.TILE, prerequisites=("tile-to-pointers", "overlap-launches"))
     target: str = "cuda"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -30,12 +30,15 @@ MEASURED = "tilewright_ours_is_faster"
 UNIT_TYPES = {torch.bfloat16: "bf16", torch.int8: "i8"}
 _HALVES = (torch.float16, torch.bfloat16)
 _SCORED = (*MATRIX_PRODUCTS, aten.bmm.default, aten.mv.default, aten._int_mm.default)
+_REDUCTIONS = (aten.var_mean, aten.var, aten.mean, aten.sum, aten.amax)
 
 # Shares of the peak.
-_VENDOR, _OURS, _OURS_DYNAMIC, _OURS_IN_TILES, _OURS_ON_GPU = 0.9, 0.79, 0.55, 0.45, 0.62
+_VENDOR, _OURS, _OURS_DYNAMIC, _OURS_IN_TILES, _OURS_ON_GPU = 0.9, 0.79, 0.55, 0.45, 0.72
 # Of one core, or one multiprocessor.
 _CORE_BYTES_PER_CYCLE, _CALL_CYCLES, _PACKING_CYCLES = 6, 8000, 0.9
-_TENSOR_CORE_PRODUCTS, _LAUNCH_CYCLES, _CYCLES_PER_TERM = 2048, 3000, 4
+_TENSOR_CORE_PRODUCTS, _LAUNCH_CYCLES = 2048, 3000
+_HOST_CYCLES = 100_000
+"""That a GPU waits for one call of the vendor's, unless a CUDA graph replays it with others."""
 _UNPACKED_ROWS = 16
 """Up to so many, oneDNN reads the weights as they lie."""
 _SMALL_WINDOW, _ALIGNED_HALVES = 25, 8
@@ -44,20 +47,25 @@ _SMALL_WINDOW, _ALIGNED_HALVES = 25, 8
 class _Product(NamedTuple):
     left: Any
     right: Any
-    terms: int
     products: int
     passes: int
     """That the vendor needs beside the product."""
     passed_bytes: int
+    is_alone: bool
 
     @classmethod
     def of(cls, node: Node) -> "_Product":
         (left, right), result = (factor.meta["val"] for factor in node.args[-2:]), node.meta["val"]
-        beside = [x for x, steps in ((result, epilogue_of(node)), (right, decoding_of(node))) if steps]
-        terms = typical(left.shape[-1])
-        return cls(
-            left, right, terms, terms * typical(result.numel()), len(beside), 2 * sum(map(bytes_of, beside))
+        epilogue = epilogue_of(node)
+        readers = {user for step in epilogue for user in step.users}.difference(epilogue)
+        # A kernel that follows anyway, such as a norm, would take in the epilogue just as well.
+        ends = bool(epilogue) and not any(
+            getattr(x.target, "overloadpacket", None) in _REDUCTIONS for x in readers
         )
+        beside = [result] * ends + [right] * bool(decoding_of(node))
+        terms, passed = typical(left.shape[-1]), 2 * sum(map(bytes_of, beside))
+        count = sum(len(node.graph.find_nodes(op="call_function", target=op, sort=False)) for op in _SCORED)
+        return cls(left, right, terms * typical(result.numel()), len(beside), passed, count == 1)
 
     @property
     def rows(self) -> int:
@@ -125,12 +133,12 @@ def _gain_on_gpu(product: _Product) -> float:
         return 0
     arithmetic = product.products / (gpu.multiprocessors * _TENSOR_CORE_PRODUCTS)
     # Rows that start in the middle of a sector are loaded twice.
-    share = _OURS_ON_GPU / (2 if max(left.stride()) % (2 * _ALIGNED_HALVES) else 1)
-    # We do not split a long sum, so one program's walk along it is a floor.
-    floor = product.terms * _CYCLES_PER_TERM
+    share = _OURS_ON_GPU / (1.5 if max(left.stride()) % (2 * _ALIGNED_HALVES) else 1)
     streaming = (bytes_of(left) + bytes_of(right)) / gpu.bytes_per_cycle
-    ours, vendor = max(arithmetic / share + floor, streaming), max(arithmetic / _VENDOR, streaming)
-    return vendor + product.passed_bytes / gpu.bytes_per_cycle + product.passes * _LAUNCH_CYCLES - ours
+    # Few tiles need a second launch, to add up the parts of their sums.
+    ours = max(arithmetic / share, streaming) + _LAUNCH_CYCLES
+    vendor = max(arithmetic / _VENDOR, streaming) + product.passed_bytes / gpu.bytes_per_cycle
+    return max(vendor + product.passes * _LAUNCH_CYCLES, _HOST_CYCLES * product.is_alone) - ours
 
 
 def _is_small_depthwise(node: Node) -> bool:

@@ -29,6 +29,7 @@ from tilewright.targets.gpu import (
 
 _SAMPLED_POINTS = 2**13
 _LOADS_AHEAD = 8
+_PAGE_BYTES = 1024
 _MOST_REGISTERS = 255
 
 
@@ -53,6 +54,10 @@ class Counts(NamedTuple):
     """Those that a store writes only in part."""
     shared_sectors: float
     """Those that another program must finish."""
+    broken_lines: float
+    """Those of which the program reads or writes only a part."""
+    pages: float
+    """Of the memory's, beyond as many as its bytes would fill."""
     exchanges: float
     """Shuffles, and accesses to shared memory."""
     barriers: float
@@ -76,6 +81,8 @@ class Weights(NamedTuple):
     written_line: float = 1.8
     torn_sector: float = 1.7
     shared_sector: float = 2.0
+    broken_line: float = 0.0
+    page: float = 0.0
     queue: float = 17.0
     """For each access of a warp, which can have only so many in flight."""
     program: float = 94.0
@@ -111,7 +118,8 @@ def cycles(c: Counts, gpu: Gpu, w: Weights = WEIGHTS) -> float:
     second_cache += c.shared_sectors * w.shared_sector
     latency = c.waits * w.wait + c.barriers * w.barrier + (issue * 4 + c.accesses * w.queue) / c.warps
     units = [turns * work for work in (issue, first_cache, second_cache, w.program)]
-    units += [least_cycles(c, gpu) * w.memory, -(-turns // resident) * latency]
+    scattering = turns * (c.broken_lines * w.broken_line + c.pages * w.page)
+    units += [least_cycles(c, gpu) * w.memory + scattering, -(-turns // resident) * latency]
     strain = (
         w.crowding * max(0, c.registers / 64 - 1) + w.length * (c.arithmetic + c.accesses) / c.warps / 1000
     )
@@ -285,7 +293,7 @@ class Counter:
         by_buffer: dict[tuple[SSAValue, bool], list[tuple[_Sampled, int]]] = defaultdict(list)
         for access, layout in zip(accesses, layouts, strict=True):
             by_buffer[access.stream.buffer, access.stream.is_store].append((access, layout.run))
-        moved = asked = far_lines = written = torn = shared = 0.0
+        moved = asked = far_lines = written = torn = shared = broken = pages = 0.0
         for (buffer, is_store), group in by_buffer.items():
             stream = group[0][0].stream
             scale = self._steps(stream.dims) / math.prod(self._share[dim] for dim in stream.dims)
@@ -297,6 +305,9 @@ class Counter:
             if not is_store and size <= self.gpu.l1_bytes // 4:
                 continue
             places = np.concatenate([_active(access) for access, _ in group]) * stream.width
+            touched = distinct(places // SECTOR_BYTES) * SECTOR_BYTES
+            broken += scale * (distinct(places // LINE_BYTES) - touched / LINE_BYTES)
+            pages += scale * (distinct(places // _PAGE_BYTES) - touched / _PAGE_BYTES)
             if is_store:
                 shared += (
                     2 * scale * (distinct(places // SECTOR_BYTES) - places.size * stream.width / SECTOR_BYTES)
@@ -313,7 +324,7 @@ class Counter:
                     torn += min(sectors, 2 * max(0, sectors - whole))
                 else:
                     asked += sectors
-        return moved, asked, far_lines, written, torn, max(0, shared)
+        return moved, asked, far_lines, written, torn, max(0, shared), broken, pages
 
 
 def _follows_data(stream: Stream, body: Body) -> bool:

@@ -71,13 +71,15 @@ class Search:
         self.guess = Blocking(outer, inner, tuple(lanes_of[dim[0]] for dim in outer + inner), kernel.warps)
 
     def best(self) -> Blocking | None:
-        """`None` unless it is clearly cheaper than the guess."""
+        """`None` if the kernel has that form already. The guess stays unless another is clearly cheaper."""
+        size = self._analysis.expr(self._kernel.extents[0]).constant
+        guess = self.guess if self.guess.separates_last_block(size) else None
         first = self.cost(self.guess)
         if first <= _NEAR_THE_FLOOR * least_cycles(self.counts[self.guess], self._gpu) + _LAUNCH_CYCLES / 2:
-            return None
+            return guess
         found = min(map(self._descend, sorted(self.starts(), key=self.cost)[:_STARTS]), key=self.cost)
         gains = self.cost(found) + _LAUNCH_CYCLES < _WORTH_A_CHANGE * (first + _LAUNCH_CYCLES)
-        return found if gains else None
+        return found if gains else guess
 
     def cost(self, blocking: Blocking) -> float:
         if blocking not in self.counts:

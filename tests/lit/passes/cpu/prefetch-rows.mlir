@@ -147,3 +147,45 @@ func.func @keeps_a_sparse_gather(%x: memref<2048x520xf32>, %ids: memref<64xi8>) 
   }
   return %y : memref<2048x64xf32>
 }
+
+// CHECK-LABEL: @lookup(
+// CHECK: %[[AHEAD:.*]] = arith.minsi
+// CHECK: tix.load %ids[%[[AHEAD]]]
+// CHECK-NOT: tix.check
+// CHECK: tix.prefetch %table
+func.func @lookup(%table: memref<4096x64xf32>, %ids: memref<2048xi64>) -> memref<2048x64xf32> {
+  %rows = arith.constant 4096 : index
+  %m = arith.constant 2048 : index
+  %n = arith.constant 64 : index
+  %y = tix.alloc() : memref<2048x64xf32>
+  tix.kernel (%i < %m) lanes [1] {
+    tix.for (%j < %n) lanes [16] {
+      %id = tix.load %ids[%i] : memref<2048xi64>
+      %position = arith.index_cast %id : i64 to index
+      %row = tix.check %position < %rows, "no such row"
+      %v = tix.load %table[%row, %j] : memref<4096x64xf32>
+      tix.store %v, %y[%i, %j] : memref<2048x64xf32>
+    }
+  }
+  return %y : memref<2048x64xf32>
+}
+
+// CHECK-LABEL: @keeps_a_small_table(
+// CHECK-NOT: tix.prefetch
+// CHECK: return
+func.func @keeps_a_small_table(%table: memref<50x64xf32>, %ids: memref<2048xi64>) -> memref<2048x64xf32> {
+  %rows = arith.constant 50 : index
+  %m = arith.constant 2048 : index
+  %n = arith.constant 64 : index
+  %y = tix.alloc() : memref<2048x64xf32>
+  tix.kernel (%i < %m) lanes [1] {
+    tix.for (%j < %n) lanes [16] {
+      %id = tix.load %ids[%i] : memref<2048xi64>
+      %position = arith.index_cast %id : i64 to index
+      %row = tix.check %position < %rows, "no such row"
+      %v = tix.load %table[%row, %j] : memref<50x64xf32>
+      tix.store %v, %y[%i, %j] : memref<2048x64xf32>
+    }
+  }
+  return %y : memref<2048x64xf32>
+}

@@ -44,18 +44,3 @@ func.func @aligned_rows(%x: tensor<8x50256xf32>) -> tensor<8xf32> {
   }
   return %r : tensor<8xf32>
 }
-
-// CHECK-LABEL: @odd_kernel
-// CHECK: tix.kernel (%{{.*}} < %c977)
-// CHECK: scf.if
-// CHECK-NEXT: tix.for (%{{.*}} < %c1024)
-// CHECK: } else {
-// CHECK-NEXT: tix.for (%{{.*}} < %c579)
-func.func @odd_kernel(%v: f32) -> tensor<1000003xf32> {
-  %n = arith.constant 1000003 : index
-  %e = tix.empty() : tensor<1000003xf32>
-  %r = tix.kernel (%i < %n) outs(%out = %e : tensor<1000003xf32>) {
-    tix.store %v, %out[%i] : tensor<1000003xf32>
-  }
-  return %r : tensor<1000003xf32>
-}
