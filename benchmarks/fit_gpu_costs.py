@@ -28,7 +28,7 @@ from tilewright.targets.gpu import ANY_GPU
 
 CYCLES_PER_SECOND, LAUNCH_CYCLES = 1.755e9, 3000
 CHEAPEST, OTHERS, SLOWEST = 4, 8, 1.6
-PULL, FOLDS = 0.12, 4
+SOFTNESS, CALIBRATION, PULL, FOLDS = 0.02, 0.15, 0.0005, 4
 Trials = Sequence[tuple[Counts, float]]
 
 
@@ -85,20 +85,20 @@ def predicted(trials: Trials, weights: Weights) -> Any:
 
 
 def fitted(kernels: Sequence[Trials]) -> Weights:
-    """The order within a kernel counts most, and the present weights hold where the times say little."""
-    from scipy.optimize import least_squares
+    """It is the choice that counts, made soft so that it has a slope. The present weights hold otherwise."""
+    from scipy.optimize import minimize
 
-    start = np.log(np.maximum(WEIGHTS, 0.01))
+    def loss(trials: Trials, weights: Weights) -> float:
+        costs = np.log(predicted(trials, weights))
+        times = np.log([seconds * CYCLES_PER_SECOND for _, seconds in trials])
+        lost = np.average(times - times.min(), weights=np.exp((costs.min() - costs) / SOFTNESS))
+        return lost + 2 * lost**2 + CALIBRATION * abs(costs[times.argmin()] - times.min())
 
-    def errors(logarithms: Any) -> Any:
-        weights, parts = Weights(*np.exp(logarithms)), [PULL * (logarithms - start)]
-        for trials in kernels:
-            times = np.array([seconds * CYCLES_PER_SECOND for _, seconds in trials])
-            error = np.log(predicted(trials, weights) / times)
-            parts.append((error - 0.7 * error.mean()) * times.min() / times)
-        return np.concatenate(parts)
+    def total(logarithms: Any) -> float:
+        weights, drift = Weights(*np.exp(logarithms)), np.square(logarithms - np.log(WEIGHTS)).sum()
+        return statistics.mean(loss(trials, weights) for trials in kernels) + PULL * drift
 
-    best = least_squares(errors, start, loss="soft_l1", f_scale=0.1, max_nfev=40).x
+    best = minimize(total, np.log(WEIGHTS), method="L-BFGS-B", options={"maxiter": 25}).x
     return Weights(*(float(f"{weight:.3g}") for weight in np.exp(best)))
 
 

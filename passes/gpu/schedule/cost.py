@@ -70,32 +70,32 @@ class Counts(NamedTuple):
 class Weights(NamedTuple):
     """Cycles for one of each count, fitted on an H100 by `benchmarks/fit_gpu_costs.py`."""
 
-    arithmetic: float = 0.24
-    address: float = 1.0
-    warp: float = 8.6
-    access: float = 0.81
-    line: float = 0.28
-    exchange: float = 0.78
-    asked_sector: float = 0.04
-    far_line: float = 0.19
-    written_line: float = 1.8
-    torn_sector: float = 1.7
-    shared_sector: float = 2.0
-    broken_line: float = 0.0
-    page: float = 0.0
-    queue: float = 17.0
+    arithmetic: float = 0.19
+    address: float = 0.55
+    warp: float = 16.0
+    access: float = 0.47
+    line: float = 0.39
+    exchange: float = 0.68
+    asked_sector: float = 0.044
+    far_line: float = 0.22
+    written_line: float = 2.3
+    torn_sector: float = 0.97
+    shared_sector: float = 3.6
+    broken_line: float = 0.23
+    page: float = 0.77
+    queue: float = 9.3
     """For each access of a warp, which can have only so many in flight."""
-    program: float = 94.0
-    wait: float = 1060.0
-    barrier: float = 88.0
+    program: float = 72.0
+    wait: float = 1310.0
+    barrier: float = 95.0
     memory: float = 0.99
-    crowding: float = 0.03
+    crowding: float = 0.046
     """The share that each further 64 registers of a thread add."""
-    length: float = 0.13
+    length: float = 0.16
     """And each 1,000 instructions of a warp, which must be fetched."""
-    idle: float = 0.015
+    idle: float = 0.014
     """And a multiprocessor with no warps to switch to."""
-    overlap: float = 3.8
+    overlap: float = 3.55
     """The power of the mean over the units."""
 
 

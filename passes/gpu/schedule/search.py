@@ -142,6 +142,10 @@ class Search:
         for loop in inner_loops(self._kernel):
             dims = [body.position[axis] for axis in loop.axes]
             tile = max(tile, math.prod(blocking.lanes[dim] for dim in dims))
+            # Merging the lanes of several axes in turn takes up to 5 times what the counts suggest.
+            laned = [sum(x.lanes[d - outer + len(x.outer)] > 1 for d in dims) for x in (blocking, self.guess)]
+            if isinstance(loop, tix.ReduceOp) and laned[0] > max(1, laned[1]):
+                return False
             # Only the loops that the guess has unrolled in part may take many steps.
             steps = [
                 math.prod(-(-body.sizes[d] // x.lanes[d - outer + len(x.outer)]) for d in dims)
