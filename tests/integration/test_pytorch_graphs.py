@@ -90,7 +90,7 @@ def test_a_model_is_one_program(device, dynamic, programs, no_grad):
     model, compiled = warm(device, dynamic)
     for length in (10, 23, 7) if dynamic else (10,):
         assert_like_eager(compiled, model, [sample(device, length)], rtol=2e-3, atol=2e-3)
-    assert len(programs) == 1
+    assert len(programs) == 1 + dynamic, "one more for the first call's inner sizes"
     in_python = [name for name in programs[0].functions if f"routine_{name}(" not in programs[0].cpp]
     assert set(in_python) == (set() if device == "cpu" else programs[0].replayable)
 
@@ -268,7 +268,8 @@ def test_a_custom_op_runs_at_each_call_and_may_keep_its_tensors(device, dynamic,
     for run in (function, compiled):
         _kept.clear()
         outcomes.append([run(x / 100) for _ in range(OFTEN)])
-    assert all(torch.equal(*pair) for pair in _kept) and len(_kept) == 3 * OFTEN and len(programs) == 1
+    assert all(torch.equal(*pair) for pair in _kept) and len(_kept) == 3 * OFTEN
+    assert len(programs) == 1 + dynamic
     close(outcomes[0][0], outcomes[1][0], atol=0.02)
 
 

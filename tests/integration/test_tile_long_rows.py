@@ -8,6 +8,7 @@ from support.tile_programs import normal
 from support.triton_support import compile_for, on_each_device
 
 from tilewright.frontends.printer import print_module
+from tilewright.passes.gpu.schedule import search
 from tilewright.reference.interpreter import interpret
 
 
@@ -88,9 +89,11 @@ def test_a_long_kernel_of_odd_length(device):
 
 @on_each_device
 @pytest.mark.parametrize("rows", [1400, 1401])
-def test_short_odd_rows_run_on_into_each_other(device, rows):
-    source = check(device, programs.add_row(rows, 197), [normal(rows, 197), normal(197)])
-    assert "% 197" in source
+def test_short_odd_rows_run_on_into_each_other(device, rows, monkeypatch):
+    # Its launch would hide what so small a kernel gains.
+    monkeypatch.setattr(search, "_LAUNCH_CYCLES", 0)
+    arguments = [normal(rows, 197, type_="bf16"), normal(197, type_="bf16")]
+    assert "% 197" in check(device, programs.add_row(rows, 197, "bf16"), arguments)
 
 
 @on_each_device

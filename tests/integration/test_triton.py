@@ -213,7 +213,7 @@ def test_resuming_from_printed_ir_emits_the_same_text(text):
     [
         (programs.add_row(4096, 3000, "bf16"), None),
         (programs.add_row(None, None, "bf16"), [(4096, 4096), (4096,)]),
-        (programs.add_row(4097, 197, "bf16"), None),
+        (programs.add_row(409701, 197, "bf16"), None),
         (programs.softmax(512, 50257), None),
         (programs.softmax(None, None), [(512, 1024)]),
         (programs.argmax(512, 50257, "bf16"), None),

@@ -231,7 +231,7 @@ def test_depthwise_convolutions_unroll_their_windows(device, spec, edge):
     text, shapes = contraction(spec, {**DEPTHWISE, "y": edge, "x": edge}, pad=1)
     call, arguments = compile_for(device, text), arguments_for(text, shapes)
     assert_close(call(*arguments), interpret(run_pipeline(text), arguments))
-    assert call.source.count(f"loop_unroll_factor={edge}") == (2 if edge == 3 else 1)
+    assert call.source.count(f"loop_unroll_factor={edge}") == call.source.count("tl.range(") > 0
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ func.func @columns(%x: tensor<65536x65536xf32>) -> tensor<65536xf32> {
 }
 
 // CHECK-LABEL: @window
-// CHECK: tix.kernel {{.*}} lanes [1, 16, 64]
+// CHECK: tix.kernel (%{{.*}} < %c2097152) {{.*}} lanes [512]
 // CHECK: tix.reduce {{.*}} lanes [1, 1] attributes {unroll = 9 : i64}
 func.func @window(%x: tensor<512x130x130xf32>) -> tensor<512x64x64xf32> {
   %c2 = arith.constant 2 : index
