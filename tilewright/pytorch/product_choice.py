@@ -41,7 +41,7 @@ _HOST_CYCLES = 100_000
 """That a GPU waits for one call of the vendor's, unless a CUDA graph replays it with others."""
 _UNPACKED_ROWS = 16
 """Up to so many, oneDNN reads the weights as they lie."""
-_SMALL_WINDOW, _ALIGNED_HALVES = 25, 8
+_SMALL_WINDOW, _ALIGNED_HALVES, _GPU_TILE = 25, 8, 128
 
 
 class _Product(NamedTuple):
@@ -135,8 +135,12 @@ def _gain_on_gpu(product: _Product) -> float:
     # Rows that start in the middle of a sector are loaded twice.
     share = _OURS_ON_GPU / (1.5 if max(left.stride()) % (2 * _ALIGNED_HALVES) else 1)
     streaming = (bytes_of(left) + bytes_of(right)) / gpu.bytes_per_cycle
-    # Few tiles need a second launch, to add up the parts of their sums.
-    ours = max(arithmetic / share, streaming) + _LAUNCH_CYCLES
+    tiles = math.prod(-(-n // _GPU_TILE) for n in (product.rows, right.shape[1]))
+    waves = -(-tiles // gpu.multiprocessors)
+    in_tiles = waves * _GPU_TILE**2 * right.shape[0] / _TENSOR_CORE_PRODUCTS
+    # With few tiles their sums are cut, and a second launch adds up the parts.
+    is_cut = 2 * tiles <= gpu.multiprocessors
+    ours = max((arithmetic if is_cut else in_tiles) / share, streaming) + _LAUNCH_CYCLES * is_cut
     vendor = max(arithmetic / _VENDOR, streaming) + product.passed_bytes / gpu.bytes_per_cycle
     return max(vendor + product.passes * _LAUNCH_CYCLES, _HOST_CYCLES * product.is_alone) - ours
 
