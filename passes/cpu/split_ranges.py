@@ -71,7 +71,10 @@ def _is_candidate(loop: tix.ForOp, analysis: IndexAnalysis) -> bool:
     if loop.lanes is None or not loop.axes or inner_loops(loop) or has_scatter(loop):
         return False
     *outer, lanes = loop.lane_counts
-    is_long = analysis.expr(loop.extents[-1]).range[1] >= _SHORTEST_ROW
+    longest = analysis.expr(loop.extents[-1]).range[1]
+    # The guards in a box of short rows follow a fixed pattern already.
+    is_box = longest <= lanes and any(function_of(use.operation) == "remui" for use in loop.axes[-1].uses)
+    is_long = longest >= _SHORTEST_ROW and not is_box
     return is_long and lanes > 1 == max(outer, default=1) and 2 * _size(loop) <= _MOST_OPS
 
 

@@ -124,6 +124,9 @@ def _unroll(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> 
     size = sum(count * len(walk(loop)) for count, loop in zip(counts, loops, strict=True))
     if any(map(inner_loops, loops)) or not 0 < min(counts) <= max(counts) <= _MOST_STEPS or size > _MOST_OPS:
         return False
+    # One merge of a full register costs less than turning the rows there and back.
+    if counts == [_MOST_STEPS] * 2 and isinstance(loops[-1], tix.ForOp):
+        return False
     steps, length = _steps_along(kernel, -1, analysis), analysis.expr(kernel.extents[-1]).range[1]
     if any(step is None or abs(step) > _WIDEST_STRIDE for step in steps):
         return False
