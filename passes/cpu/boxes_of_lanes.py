@@ -94,6 +94,19 @@ class Boxes:
                 box[k] = max(n for n in range(1, box[k] * 3 // 2 + 1) if not self._is_ragged(k, n))
             if 1 < math.prod(box) <= most:
                 yield tuple(box)
+                yield from self._between_guards(tuple(box))
+
+    def _between_guards(self, box: Box) -> Iterator[Box]:
+        """Shorter boxes that no guard runs through, as for a concatenation of two parts of 49."""
+        facts = [fact for guards in self._guards for fact in guards]
+        for axis, (atom, length) in enumerate(zip(self._atoms, box, strict=True)):
+            own = [fact for fact in facts if fact.variables == {atom}]
+            shorter = ((*box[:axis], n, *box[axis + 1 :]) for n in range(length, 1, -1))
+            if own and length != self._extents[axis]:
+                fitting = (x for x in shorter if all(self.is_shared(fact, x) for fact in own))
+                yield from itertools.islice(
+                    (x for x in fitting if x == box or not self._is_ragged(axis, x[axis])), 1
+                )
 
     def _is_ragged(self, axis: int, length: int) -> bool:
         return length > 1 and ((extent := self._extents[axis]) is None or extent % length > 0)
