@@ -65,3 +65,20 @@ def test_transposes_of_rows_around_the_width_of_a_strip(dynamic, lengths):
     for length in lengths:
         a, b = torch.randint(-9, 9, (35, length)).float(), torch.randint(-9, 9, (length, 35)).float()
         torch.testing.assert_close(compiled(a, b), transposes(a, b), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: F.avg_pool2d(x, 3, 1, 1), (2, 16, 12, 12)),
+        (lambda x: torch.cat((-x[..., 1::2], x[..., ::2]), 1), (9, 49, 6)),
+        (lambda x: F.pad(torch.cat(x.chunk(2, 1)[::-1], 1), (1, 2)) * 2, (9, 12, 24)),
+        (lambda x: x.permute(0, 3, 1, 2).contiguous().relu(), (3, 197, 4, 3)),
+        (lambda x: x.softmax(-1), (101, 24)),
+    ],
+    ids=["small planes", "odd parts", "padded rows", "short axes", "short rows"],
+)
+def test_boxes_and_batches_of_short_rows(function, shape):
+    torch._dynamo.reset()
+    x = torch.randn(shape)
+    torch.testing.assert_close(torch.compile(function, backend="tilewright", dynamic=False)(x), function(x))
