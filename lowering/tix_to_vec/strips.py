@@ -36,7 +36,7 @@ class Strips:
         varying, row_varying = dependents(axis, loop), dependents(row_axis, loop)
         local = {result for op in loop.block.ops for result in op.results}
         # A plain copy of a small plane has no other stream that a long strip would help.
-        is_copy = len(accesses(loop)) == 2 and extent.range[1] <= _SHORT_ROW_OF_A_COPY
+        is_copy = len(accesses(loop)) == 2 and _SHORT_ROW < extent.range[1] <= _SHORT_ROW_OF_A_COPY
         longest = _SHORT_ROW_OF_A_COPY if is_copy else _SHORT_ROW
         # This is 1 or 0, and may be known only at run time.
         is_short = analysis.minimum(analysis.maximum(-extent + longest + 1, Expr.of(0)), Expr.of(1))
@@ -62,7 +62,9 @@ class Strips:
 
         column_bytes = size * sum(byte_width(load.source.type) for load in self.transposed)
         room = max(LARGEST_TILE, _STAGED_BYTES // max(column_bytes, 1))
-        self.width = max(1, int(min(size if is_copy else _WIDEST_STRIP, room, extent.range[1])) // size) * size
+        self.width = (
+            max(1, int(min(size if is_copy else _WIDEST_STRIP, room, extent.range[1])) // size) * size
+        )
         """How many columns are transposed before any is used."""
         self.pitch = self.width + size * (self.width > LARGEST_TILE)
         """Of the staged rows, which are padded so that they fall into different sets of the cache."""

@@ -37,7 +37,7 @@ class SplitRanges(ModulePass):
     - Likewise for an index such as `min(j, m)`, `abs(j - m)` or `(j + m) mod n`, which would need a gather.
 
     Runs after `schedule-cpu`, on the loops that hold the lanes. A row of 32 elements or more gets up to 8
-    parts, which are simplified.
+    parts, which are simplified, unless it is static and fits in one block of lanes.
     """
 
     name = "split-ranges"
@@ -71,10 +71,9 @@ def _is_candidate(loop: tix.ForOp, analysis: IndexAnalysis) -> bool:
     if loop.lanes is None or not loop.axes or inner_loops(loop) or has_scatter(loop):
         return False
     *outer, lanes = loop.lane_counts
-    longest = analysis.expr(loop.extents[-1]).range[1]
-    # The guards in a box of short rows follow a fixed pattern already.
-    is_box = longest <= lanes and any(function_of(use.operation) == "remui" for use in loop.axes[-1].uses)
-    is_long = longest >= _SHORTEST_ROW and not is_box
+    least, longest = analysis.expr(loop.extents[-1]).range
+    # Within one block of lanes, guards follow a fixed pattern already.
+    is_long = longest >= _SHORTEST_ROW and not least == longest <= lanes
     return is_long and lanes > 1 == max(outer, default=1) and 2 * _size(loop) <= _MOST_OPS
 
 

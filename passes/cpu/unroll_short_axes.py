@@ -31,6 +31,7 @@ from tilewright.passes.edits.loops import keep_axes, name_axes, reindex, reorder
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, erase
 from tilewright.passes.edits.tidying import tidy
 from tilewright.passes.edits.unrolling import unroll_cases, unroll_last_axis, unroll_packed_terms
+from tilewright.targets.cpu import Isa
 
 _FEWEST_POINTS = 32
 _MOST_STEPS, _MOST_OPS = 16, 800
@@ -73,7 +74,7 @@ class UnrollShortAxes(CpuPass):
             unrolled = [kernel for kernel in pending if unroll_packed_terms(kernel, analysis, builder)]
             pending = [kernel for kernel in pending if _is_plain(kernel, analysis)]
             pending = [kernel for kernel in pending if not unroll_cases(function, kernel, analysis, builder)]
-            unrolled += [kernel for kernel in pending if _unroll(kernel, analysis, builder)]
+            unrolled += [kernel for kernel in pending if _unroll(kernel, isa, analysis, builder)]
             tidy(function, list(dict.fromkeys(unrolled)))
             for kernel in pending:
                 if inner_loops(kernel) or not accesses(kernel) or not kernel.axes:
@@ -117,7 +118,7 @@ def _is_awkward(kernel: tix.KernelOp, register: int, analysis: IndexAnalysis) ->
     return length <= register or -length % register * 6 > length or _has_guards_on_row(kernel, analysis)
 
 
-def _unroll(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> bool:
+def _unroll(kernel: tix.KernelOp, isa: Isa, analysis: IndexAnalysis, builder: Builder) -> bool:
     if not (loops := inner_loops(kernel)):
         return _unroll_interleaved_axis(kernel, analysis, builder)
     counts = [math.prod(integer_of(extent) or math.inf for extent in loop.extents) for loop in loops]
@@ -131,7 +132,8 @@ def _unroll(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> 
     if any(step is None or abs(step) > _WIDEST_STRIDE for step in steps):
         return False
     is_guarded, is_dense = _has_guards_on_row(kernel, analysis), steps <= {0, 1}
-    if length > _LONGEST_ROW // 2 if is_guarded else is_dense and length >= _MOST_STEPS:
+    longest_guarded = _LONGEST_ROW // (2 if isa.has_mask_registers else 8)
+    if length > longest_guarded if is_guarded else is_dense and length >= _MOST_STEPS:
         return False
     for loop in loops:
         for extent in reversed(loop.extents):
