@@ -1,6 +1,7 @@
 """Questions about nests of `tix` loops."""
 
 import math
+from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -97,3 +98,7 @@ def is_carried(tensor: SSAValue) -> bool:
     while isinstance(tensor, OpResult) and (destinations := getattr(tensor.op, "destinations", ())):
         tensor = destinations[tensor.index]
     return is_donated(tensor) or first_source(tensor) is not None
+
+
+def extents_by_axis(loops: Iterable[tix.Loop], analysis: IndexAnalysis) -> dict[SSAValue, Expr]:
+    return {axis: n for loop in loops for axis, n in zip(loop.axes, extents_of(loop, analysis), strict=True)}

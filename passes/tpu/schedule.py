@@ -11,13 +11,12 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.scalar import byte_width
-from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import TYPICAL_SIZE, IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.dots import dot_operands
 from tilewright.passes.analysis.lanes import power_above
-from tilewright.passes.analysis.nests import accesses, inner_loops, is_scheduled
+from tilewright.passes.analysis.nests import accesses, extents_by_axis, inner_loops, is_scheduled
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
@@ -76,11 +75,7 @@ class _Scheduler:
         self.analysis = analysis
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
-        self.extents: dict[SSAValue, Expr] = {
-            axis: analysis.expr(extent)
-            for loop in self.loops
-            for axis, extent in zip(loop.axes, loop.extents, strict=True)
-        }
+        self.extents = extents_by_axis(self.loops, analysis)
         self.lanes = dict.fromkeys(self.extents, 1)
         self.settled = {
             axis for axis in self.extents if axis in self.dependence.uniform or self._size(axis) == 1

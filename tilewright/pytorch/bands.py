@@ -16,6 +16,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import ROW_REDUCTIONS, chains_of, is_elementwise
 from tilewright.pytorch.graph_edits import CASTS, Writer, erase_unused, shape_text
+from tilewright.pytorch.neighbours import MATRIX_PRODUCTS
 from tilewright.pytorch.nodes import fake, is_view, is_write
 from tilewright.pytorch.symbols import typical
 
@@ -24,7 +25,6 @@ _LARGE_BYTES = {"cpu": 2**28, "cuda": 2**30}
 """A smaller result is stored, since the backward pass of bands computes the product again."""
 _MOST_BANDS = 8
 _RECOMPUTED = "tilewright_recomputed"
-_PRODUCTS = (aten.mm.default, aten.addmm.default)
 _RESHAPES = (aten.view, aten._unsafe_view, aten.alias, aten.squeeze, aten.unsqueeze)
 _BROADCASTING = ("where", "convert_element_type", "_to_copy", "clone")
 
@@ -85,7 +85,7 @@ def cut_into_bands(graph: Graph) -> None:
 
 
 def _wide_products(graph: Graph) -> list[Wide]:
-    large = [node for op in _PRODUCTS for node in graph.find_nodes(op="call_function", target=op)]
+    large = [node for op in MATRIX_PRODUCTS for node in graph.find_nodes(op="call_function", target=op)]
     large = sorted(filter(_is_large, large))
     chained = {node for chain in chains_of(graph) for node in chain.nodes} if large else set()
     return [wide for node in large if node not in chained and (wide := _readers_of(node)) is not None]
@@ -234,7 +234,7 @@ class _Bands:
 
     def _compute(self, node: Node) -> Node:
         write, op, first = self._writer(node), node.target, self._wide.first
-        if op in _PRODUCTS and (node is first or node in self._wide.by_rows):
+        if op in MATRIX_PRODUCTS and (node is first or node in self._wide.by_rows):
             *biases, left, right = node.args
             if right in self._late:
                 raise _NotByRows

@@ -9,12 +9,13 @@ from torch.fx import Graph, Node
 
 from tilewright.pytorch.graph_edits import Writer
 from tilewright.pytorch.layouts import memory_order
+from tilewright.pytorch.neighbours import MATRIX_PRODUCTS
 from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.product_choice import ALIGNED_HALVES
 from tilewright.pytorch.symbols import expression_of, typical
 
 aten = torch.ops.aten
 _DEVICES = ("cuda",)
-_ALIGNED_HALVES = 8
 _TERMS_PER_COPY, _TERMS_PER_LAUNCHES = 256, 2**30
 """The terms that a fast kernel must compute to make up for a copied element, and for the added launches."""
 
@@ -31,7 +32,7 @@ def pad_products(graph: Graph, spared: Collection[Node] = ()) -> None:
             return insert(aten.t.default, padded(factor.args[0], extra[::-1]))
         return insert(aten.constant_pad_nd.default, factor, [n for last in extra[::-1] for n in (0, last)], 0)
 
-    for node in [node for node in graph.nodes if node.target in (aten.mm.default, aten.addmm.default)]:
+    for node in [node for node in graph.nodes if node.target in MATRIX_PRODUCTS]:
         if fake(node).device.type in _DEVICES and node not in spared and any(extra := _padding(node)):
             _replace(node, extra, padded)
             graph.erase_node(node)
@@ -49,9 +50,7 @@ def _padding(product: Node) -> tuple[int, ...]:
     if left.dtype not in (torch.float16, torch.bfloat16):
         return ()
     innermost = {memory_order(left)[-1], 1 + memory_order(right)[-1], 2}
-    extra = [
-        -n % _ALIGNED_HALVES if k in innermost and isinstance(n, int) else 0 for k, n in enumerate(sizes)
-    ]
+    extra = [-n % ALIGNED_HALVES if k in innermost and isinstance(n, int) else 0 for k, n in enumerate(sizes)]
     copied = sum(hints[a] * hints[b] for a, b in ((0, 1), (1, 2), (0, 2)) if extra[a] or extra[b])
     return tuple(extra) if math.prod(hints) >= copied * _TERMS_PER_COPY + _TERMS_PER_LAUNCHES else ()
 

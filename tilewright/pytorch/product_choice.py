@@ -41,7 +41,8 @@ _HOST_CYCLES = 100_000
 """That a GPU waits for one call of the vendor's, unless a CUDA graph replays it with others."""
 _UNPACKED_ROWS = 16
 """Up to so many, oneDNN reads the weights as they lie."""
-_SMALL_WINDOW, _ALIGNED_HALVES, _GPU_TILE = 25, 8, 128
+_SMALL_WINDOW, _GPU_TILE = 25, 128
+ALIGNED_HALVES = 8
 
 
 class _Product(NamedTuple):
@@ -51,7 +52,6 @@ class _Product(NamedTuple):
     passes: int
     """That the vendor needs beside the product."""
     passed_bytes: int
-    is_alone: bool
 
     @classmethod
     def of(cls, node: Node) -> "_Product":
@@ -64,8 +64,7 @@ class _Product(NamedTuple):
         )
         beside = [result] * ends + [right] * bool(decoding_of(node))
         terms, passed = typical(left.shape[-1]), 2 * sum(map(bytes_of, beside))
-        count = sum(len(node.graph.find_nodes(op="call_function", target=op, sort=False)) for op in _SCORED)
-        return cls(left, right, terms * typical(result.numel()), len(beside), passed, count == 1)
+        return cls(left, right, terms * typical(result.numel()), len(beside), passed)
 
     @property
     def rows(self) -> int:
@@ -93,7 +92,7 @@ def is_ours_faster(node: Node, cpu: str) -> bool:
     if (product := _Product.of(node)).streams_its_weights:
         return True
     if not result.is_cpu:
-        return node.target in MATRIX_PRODUCTS and _gain_on_gpu(product) > 0
+        return node.target in MATRIX_PRODUCTS and _gain_on_gpu(product, _is_only_product(node)) > 0
     target = target_of_kind(cpu, Cpu) if is_known(cpu, Cpu) else this_cpu()
     return _lacks_vendor_kernels(result.dtype) or _gain_on_cpu(product, target) > 0
 
@@ -125,15 +124,19 @@ def _gain_on_cpu(product: _Product, cpu: Cpu) -> float:
     return vendor + product.passed_bytes / _CORE_BYTES_PER_CYCLE + product.passes * _CALL_CYCLES - ours
 
 
-def _gain_on_gpu(product: _Product) -> float:
+def _is_only_product(node: Node) -> bool:
+    return not any(other is not node and other.target in _SCORED for other in node.graph.nodes)
+
+
+def _gain_on_gpu(product: _Product, is_alone: bool) -> float:
     left, right, gpu = product.left, product.right, ANY_GPU
     sizes = [*right.shape, *left.stride(), *right.stride()]
-    is_aligned = all(isinstance(n, int) and (n == 1 or n % _ALIGNED_HALVES == 0) for n in sizes)
+    is_aligned = all(isinstance(n, int) and (n == 1 or n % ALIGNED_HALVES == 0) for n in sizes)
     if left.dtype not in _HALVES or not is_aligned or min(right.shape) == 1:
         return 0
     arithmetic = product.products / (gpu.multiprocessors * _TENSOR_CORE_PRODUCTS)
     # Rows that start in the middle of a sector are loaded twice.
-    share = _OURS_ON_GPU / (1.5 if max(left.stride()) % (2 * _ALIGNED_HALVES) else 1)
+    share = _OURS_ON_GPU / (1.5 if max(left.stride()) % (2 * ALIGNED_HALVES) else 1)
     streaming = (bytes_of(left) + bytes_of(right)) / gpu.bytes_per_cycle
     tiles = math.prod(-(-n // _GPU_TILE) for n in (product.rows, right.shape[1]))
     waves = -(-tiles // gpu.multiprocessors)
@@ -142,7 +145,7 @@ def _gain_on_gpu(product: _Product) -> float:
     is_cut = 2 * tiles <= gpu.multiprocessors
     ours = max((arithmetic if is_cut else in_tiles) / share, streaming) + _LAUNCH_CYCLES * is_cut
     vendor = max(arithmetic / _VENDOR, streaming) + product.passed_bytes / gpu.bytes_per_cycle
-    return max(vendor + product.passes * _LAUNCH_CYCLES, _HOST_CYCLES * product.is_alone) - ours
+    return max(vendor + product.passes * _LAUNCH_CYCLES, _HOST_CYCLES * is_alone) - ours
 
 
 def _is_small_depthwise(node: Node) -> bool:

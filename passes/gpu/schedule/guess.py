@@ -15,7 +15,7 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.lanes import lanes_for, power_above, widest_lane
-from tilewright.passes.analysis.nests import accesses, has_scatter, inner_loops
+from tilewright.passes.analysis.nests import accesses, extents_by_axis, has_scatter, inner_loops
 from tilewright.passes.analysis.occupancy import BLOCK_BYTES, REGISTER_ROW, staged_bytes, wave
 from tilewright.passes.analysis.strides import Access
 from tilewright.passes.analysis.walks import ancestors, nested_ops
@@ -55,11 +55,7 @@ class Guess:
         self.windows = windows_in(kernel, analysis)
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
-        self.extents: dict[SSAValue, Expr] = {
-            axis: analysis.expr(extent)
-            for loop in self.loops
-            for axis, extent in zip(loop.axes, loop.extents, strict=True)
-        }
+        self.extents = extents_by_axis(self.loops, analysis)
         self.lanes = dict.fromkeys(self.extents, 1)
         self.traffic: Counter[SSAValue] = Counter()
         """For each axis, the bytes of the accesses that move least along it."""
