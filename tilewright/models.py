@@ -42,6 +42,8 @@ class Model:
     interface: Interface
     library: "Library | None"
     """For the ops that have no lowering."""
+    preparation: "ModuleOp | None"
+    """If there is one, it takes the interface's weights, and `module` takes its results in their place."""
 
 
 def is_archive(path: str | os.PathLike[str]) -> bool:
@@ -53,7 +55,7 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def as_model(source: object) -> Model | None:
+def as_model(source: object, frozen_for: str | None = None) -> Model | None:
     """For an `ExportedProgram`, or the path of one."""
     is_program = isinstance(source, getattr(sys.modules.get("torch.export"), "ExportedProgram", ()))
     if not is_program and not (isinstance(source, os.PathLike) and is_archive(source)):
@@ -64,5 +66,5 @@ def as_model(source: object) -> Model | None:
         raise Error(f"reading '{source}' needs PyTorch ({error}); install tilewright[torch]") from None
     # That frontend is built on the public API, and so lies above this module.
     frontend = import_module("tilewright.pytorch.exported")
-    model: Model = frontend.lower(source if is_program else frontend.load(source))
+    model: Model = frontend.lower(source if is_program else frontend.load(source), frozen_for)
     return model

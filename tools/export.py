@@ -2,6 +2,7 @@
 
 import argparse
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def export(options: argparse.Namespace) -> None:
         stem = named / default
     else:
         stem = named.with_suffix("") if named.suffix in _SUFFIXES else named
-    source = read_source(options.file)
+    source = read_source(options.file, frozen_for=target_named(options.target).name)
     files = _files(_emit(source, options, stem.name), source.model)
     for path in (f"{stem}{suffix}" for suffix in files):
         protect_inputs(path, source=options.file)
@@ -61,6 +62,11 @@ def _emit(source: Source, options: argparse.Namespace, name: str) -> Emitted:
     if any(getattr(op, "sym_name", None) == StringAttr(name) for op in others):
         run_passes(module, [ChooseLibrary(), Inline(layers=True)], verify_each=False)
     function.sym_name = StringAttr(name)
+    if (preparation := source.preparation) is not None:
+        require_no_library(preparation)
+        run_passes(preparation, [Inline(layers=True)], verify_each=False)
+        (prepare := choose_entry(preparation, None)).sym_name = StringAttr(f"{name}_prepare")
+        module.body.block.add_op(preparation.body.block.detach_op(prepare))
     target = target_named(options.target)
     run_passes(module, [Lower(target.name, options.simdlen)], verify_each=False)
     return EMITTERS[target.language]()(module)
@@ -69,18 +75,17 @@ def _emit(source: Source, options: argparse.Namespace, name: str) -> Emitted:
 def _files(emitted: Emitted, model: Interface | None) -> dict[str, str | bytes]:
     if model is None:
         return {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {".py": emitted.source}
-    entry = emitted.entries[0]
-    data, weights = _stored(model, [DTYPE_NAMES[spec.dtype] for spec in entry.arguments[len(model.inputs) :]])
+    entry, preparation = emitted.entries[0], next(iter(emitted.entries[1:]), None)
+    taken = preparation.arguments if preparation else entry.arguments[len(model.inputs) :]
+    data, weights = _stored(model, [DTYPE_NAMES[spec.dtype] for spec in taken])
     if emitted.isa:
         code = {
-            ".cpp": emitted.source + cpp_loader(entry.symbol, weights),
-            ".h": c_header(emitted, model.inputs),
+            ".cpp": emitted.source + cpp_loader(entry.symbol, weights, preparation),
+            ".h": c_header(replace(emitted, entries=(entry,)), model.inputs),
         }
     else:
-        code = {
-            ".py": emitted.source
-            + python_loader(emitted.language, entry, model.inputs, model.results, weights)
-        }
+        loader = python_loader(emitted.language, entry, model.inputs, model.results, weights)
+        code = {".py": emitted.source + loader}
     return {**code, ".safetensors": data}
 
 

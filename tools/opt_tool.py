@@ -82,7 +82,7 @@ class _Run:
         protect_inputs(arguments.output, source=source, inputs=arguments.inputs, plugins=arguments.plugins)
         if arguments.dump_pass_pipeline:
             print(format_pipeline(self._passes), file=sys.stderr)
-        text, _, self._model = read_source(arguments.input)
+        text, _, self._model, _ = read_source(arguments.input)
         outputs, succeeded, first_line = [], True, 1
         for part in _SPLIT_MARKER.split(text) if arguments.split_input_file else [text]:
             output, diagnostics = self._process_part(part, first_line)

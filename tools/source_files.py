@@ -16,15 +16,16 @@ class Source(NamedTuple):
     text: str
     filename: str
     model: Interface | None = None
+    preparation: ModuleOp | None = None
 
     def parse(self, context: Context | None = None) -> ModuleOp:
         return parse_module(self.text, self.filename, context=context)
 
 
-def read_source(path: str) -> Source:
+def read_source(path: str, frozen_for: str | None = None) -> Source:
     """`-` is standard input."""
     if path == "-":
         return Source(decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>")
-    if (model := as_model(Path(path))) is not None:
-        return Source(print_module(model.module, debuginfo=True), path, model.interface)
+    if (model := as_model(Path(path), frozen_for)) is not None:
+        return Source(print_module(model.module, debuginfo=True), path, model.interface, model.preparation)
     return Source(read_text(path), path)

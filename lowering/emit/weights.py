@@ -1,10 +1,12 @@
 """The code with which an exported model reads its weights, in C++ and in Python."""
 
 import keyword
+import math
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
+from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Entry
 from tilewright.lowering.emit.cpp.header import c_literal
 
@@ -64,11 +66,18 @@ class Weight(NamedTuple):
     """The type in which the program takes it, as NumPy spells it."""
 
 
-def cpp_loader(symbol: str, weights: Sequence[Weight]) -> str:
+def cpp_loader(symbol: str, weights: Sequence[Weight], preparation: Entry | None) -> str:
     rows = [
         f'  {{{c_literal(w.name)}, "{w.dtype}", "{", ".join(map(str, w.shape))}", {w.size}}},\n'
         for w in weights
     ]
+    read = f"Reader({symbol}_table, {len(weights)}, path, message, room).read()"
+    if preparation is not None:
+        sizes = ", ".join(
+            str(math.prod(n or 0 for n in x.shape or ()) * numpy_dtype(x.dtype).itemsize)
+            for x in preparation.results
+        )
+        read = f"prepared({read}, {len(weights)}, {preparation.symbol}, {{{sizes}}}, message, room)"
     return f"""
 {(files("tilewright.lowering.emit.cpp") / "weights.h").read_text(encoding="utf-8")}
 static const Weight {symbol}_table[] = {{
@@ -76,7 +85,7 @@ static const Weight {symbol}_table[] = {{
 }};
 
 extern "C" void* {symbol}_load(const char* path, char* message, size_t room) {{
-  return Reader({symbol}_table, {len(weights)}, path, message, room).read();
+  return {read};
 }}
 
 extern "C" void {symbol}_free(void* weights) {{ free(weights); }}

@@ -299,3 +299,45 @@ def test_minilm_from_c(tmp_path):
         batch = tokenize(texts, padding=True, return_tensors="pt")
         inputs = batch["input_ids"], batch["attention_mask"]
         torch.testing.assert_close(run(*inputs), model(*inputs), rtol=1e-4, atol=1e-5)
+
+
+PLAIN_MAIN = r"""#include <stdio.h>
+#include "model.h"
+static float x[1 * 64 * 12 * 12], y[1 * 128 * 10];
+int main(int count, char** words) {
+  char message[300];
+  tw_model_weights* weights = tw_model_load(words[count - 1], message, sizeof message);
+  if (!weights || !fread(x, sizeof x, 1, stdin) || tw_model_run(weights, x, y)) return 1;
+  tw_model_free(weights);
+  return !fwrite(y, sizeof y, 1, stdout);
+}"""
+
+
+def small_network():
+    layers = [nn.Conv2d(64, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.Conv2d(64, 128, 3, 2)]
+    model = nn.Sequential(*layers, nn.Flatten(2), nn.Linear(25, 120), nn.Linear(120, 10))
+    model[1].running_mean.normal_(), model[1].running_var.uniform_(0.5, 2)
+    return model.to(memory_format=torch.channels_last).eval().requires_grad_(False)
+
+
+def test_loading_prepares_whichever_weights_it_is_given(tmp_path):
+    torch.manual_seed(0)
+    model, other, x = small_network(), small_network(), torch.randn(1, 64, 12, 12)
+    torch.export.save(export(model, (x,)), archive := tmp_path / "model.pt2")
+    assert cli.main(["export", str(archive), "-o", str(tmp_path)]) == 0
+    source = (tmp_path / "model.cpp").read_text()
+    assert (
+        "sqrt" in source.partition("int tw_model(")[2] and "sqrt(" not in source.partition("int tw_model(")[0]
+    )
+    (tmp_path / "main.cpp").write_text(PLAIN_MAIN)
+    flags = [*source.splitlines()[1].split()[1:], "-fsanitize=address", "-O1"]
+    subprocess.run(
+        [*find_compiler().command, *flags, "model.cpp", "main.cpp", "-o", "main"], cwd=tmp_path, check=True
+    )
+    safetensors.save_file({k: w.contiguous() for k, w in other.state_dict().items()}, tmp_path / "other")
+    for network, file in ((model, "model.safetensors"), (other, "other")):
+        done = subprocess.run(
+            ["./main", file], cwd=tmp_path, input=x.numpy().tobytes(), capture_output=True, check=True
+        )
+        result = torch.frombuffer(bytearray(done.stdout), dtype=torch.float32).view(1, 128, 10)
+        torch.testing.assert_close(result, network(x), rtol=1e-4, atol=1e-5)

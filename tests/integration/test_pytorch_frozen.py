@@ -75,7 +75,7 @@ def test_winograd_where_tiles_fit(size, settings, tile):
             compiled(images).double(), exact, rtol=2e-5, atol=2e-5 * exact.std().item()
         )
     (code,) = {key[0] for key in set(prepared._shared) - before}
-    assert f"winograd_weights.default(weight0, {tile})" in code if tile else "winograd" not in code
+    assert f"winograd_weights.default(input0, {tile})" in code if tile else "winograd" not in code
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

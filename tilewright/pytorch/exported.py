@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +20,9 @@ from tilewright.errors import Location
 from tilewright.models import Interface, Model
 from tilewright.pytorch.conditions import require_text
 from tilewright.pytorch.decompositions import tracing
+from tilewright.pytorch.frozen import arrange
+from tilewright.pytorch.frozen.prepared import take_as_inputs
+from tilewright.pytorch.graph_edits import extracted
 from tilewright.pytorch.group import Group, GroupModule
 from tilewright.pytorch.grouping import as_call
 from tilewright.pytorch.nodes import fake, is_representable, why_in_eager
@@ -31,6 +34,8 @@ from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.signature import Signature
 from tilewright.pytorch.symbols import expression_of, is_symbol
 from tilewright.pytorch.updates import update_in_place
+from tilewright.targets.cpu import Cpu
+from tilewright.targets.names import is_known
 
 aten = torch.ops.aten
 _UPDATES = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
@@ -64,7 +69,8 @@ def load(path: os.PathLike[str]) -> Any:
         logger.removeFilter(keep_quiet)
 
 
-def lower(original: Any) -> Model:
+def lower(original: Any, frozen_for: str | None = None) -> Model:
+    """With a CPU target as `frozen_for`, what depends on the weights alone goes into a module of its own."""
     program = _decomposed(original)
     graph, specs = program.graph, program.graph_signature.input_specs
     placeholders = dict(zip(graph.find_nodes(op="placeholder"), specs, strict=True))
@@ -76,8 +82,9 @@ def lower(original: Any) -> Model:
     for node in (*inputs, *stored):
         _make_row_major(graph, node, stored.get(node, node.name))
     assertions = _take_assertions(graph)
+    weights, preparation = _split_off_preparation(graph, list(stored), updates, frozen_for)
     group = _as_group(graph, updates)
-    group.inputs = dict.fromkeys([*inputs, *stored])
+    group.inputs = dict.fromkeys([*inputs, *weights])
     group.outputs = dict.fromkeys([*results, *updates.values()])
     group.donations = updates
     if group.loose_symbols():
@@ -103,7 +110,33 @@ def lower(original: Any) -> Model:
         len(results),
         frozenset(number for number, node in enumerate(results) if fake(node).dtype == torch.uint8),
     )
-    return Model(built.module, interface, built.library if built.library.functions else None)
+    return Model(built.module, interface, built.library if built.library.functions else None, preparation)
+
+
+def _split_off_preparation(
+    graph: Graph, stored: list[Node], updated: Collection[Node], target: str | None
+) -> tuple[list[Node], Any]:
+    """Gives the weights that the graph takes afterwards, and a module that makes them of the stored ones."""
+    if target is None or not is_known(target, Cpu):
+        return stored, None
+    options = Options(cpu=target, products="own")
+    kept = arrange(graph, [node for node in stored if node not in updated], options).worth_keeping()
+    if not kept:
+        return stored, None
+    recipe = extracted(stored, [*stored, *kept])
+    weights = [*stored, *take_as_inputs(graph, kept)]
+    for node in weights[len(stored) :]:
+        _make_row_major(graph, node, node.name)
+    with recipe.inserting_before(output := recipe.output_node()):
+        pairs = zip(output.args[0], weights, strict=True)
+        results = [_copy(recipe, made, fake(node)) for made, node in pairs if node.users]
+    output.args = (tuple(results),)
+    group = _as_group(recipe, {})
+    group.inputs, group.outputs = dict.fromkeys(recipe.find_nodes(op="placeholder")), dict.fromkeys(results)
+    built = GroupModule(group, has_own=False)
+    for _ in built.build({node: node.name for node in group.inputs}):
+        pass
+    return [node for node in weights if node.users], built.module
 
 
 def _decomposed(program: Any) -> Any:

@@ -1,10 +1,10 @@
 """Small readings and edits of ATen graphs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Node, map_arg
+from torch.fx import Graph, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
 from tilewright.pytorch.nodes import fake, is_write
@@ -59,3 +59,22 @@ def erase_unused(nodes: Iterable[Node]) -> None:
         if not node.users and not node._erased and node.op == "call_function" and not is_write(node):
             pending += node.all_input_nodes
             node.graph.erase_node(node)
+
+
+def extracted(inputs: Sequence[Node], results: Sequence[Node]) -> Graph:
+    """A graph of its own that computes the `results` from the `inputs`."""
+    graph, needed, pending = Graph(), set(inputs), list(results)
+    copies = {node: graph.placeholder(f"input{number}") for number, node in enumerate(inputs)}
+    for node, copy in copies.items():
+        copy.meta = {"val": node.meta["val"]}
+    while pending:
+        if (node := pending.pop()) not in needed:
+            needed.add(node)
+            pending += node.all_input_nodes
+    for node in sorted(needed.difference(inputs)):
+        # Names of its own, so that equal work has equal code.
+        arguments = map_arg((node.args, node.kwargs), copies.__getitem__)
+        copies[node] = graph.create_node(node.op, node.target, *arguments, f"step{len(copies)}")
+        copies[node].meta = node.meta.copy()
+    graph.output(tuple(copies[node] for node in results))
+    return graph

@@ -9,6 +9,7 @@ import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, GraphModule, Node
 
+from tilewright.pytorch.graph_edits import extracted
 from tilewright.pytorch.neighbours import decoding_of, epilogue_of, sources_of, unpacking_of
 from tilewright.pytorch.nodes import fake, has_own_product, is_lowerable, numbers_in
 from tilewright.pytorch.product_choice import MEASURED
@@ -40,16 +41,8 @@ def measure_products(graph: Graph, compile_with: Compile) -> None:
 
 
 def _extracted(steps: list[Node]) -> GraphModule:
-    graph, copies = Graph(), dict[Node, Node]()
-    for number, node in enumerate([*sources_of(steps), *steps]):
-        if node in steps:
-            arguments = torch.fx.map_arg((node.args, node.kwargs), copies.__getitem__)
-            copies[node] = graph.create_node("call_function", node.target, *arguments, f"step{number}")
-        else:
-            copies[node] = graph.placeholder(f"source{number}")
-        copies[node].meta["val"] = fake(node)
-    graph.output([copies[node] for node in steps if not node.users.keys() <= set(steps)])
-    return GraphModule({}, graph)
+    results = [node for node in steps if not node.users.keys() <= set(steps)]
+    return GraphModule({}, extracted(list(sources_of(steps)), results))
 
 
 def _sample(example: Any) -> Any:

@@ -209,4 +209,25 @@ class Reader {
   Stored *stored = nullptr, unused;
 };
 
+// Trades the block of stored weights for one of what `prepare` makes of them, whose sizes are `bytes`.
+template <int Count>
+void* prepared(void* stored, int stored_count, int (*prepare)(void* const*, const int64_t*),
+               const int64_t (&bytes)[Count], char* message, size_t room) {
+  if (!stored) return nullptr;
+  int64_t size = Count * sizeof(void*) + 64;
+  for (const int64_t own : bytes) size += own + 64;
+  void **const block = (void**)malloc(size), **const buffers = (void**)calloc(stored_count + Count, sizeof(void*));
+  int code = -1;
+  if (block && buffers) {
+    memcpy(buffers, stored, stored_count * sizeof(void*));
+    unsigned char* next = (unsigned char*)(block + Count);
+    for (int n = 0; n < Count; next += bytes[n++]) buffers[stored_count + n] = block[n] = next += -uintptr_t(next) & 63;
+    code = prepare(buffers, nullptr);
+  }
+  free(stored), free(buffers);
+  if (!code) return block;
+  if (room) snprintf(message, room, code < 0 ? "the weights do not fit in memory" : "the weights fail check %d", code);
+  return free(block), nullptr;
+}
+
 }  // namespace

@@ -13,9 +13,15 @@ from tilewright.pytorch.options import Options
 
 def freeze(graph: Graph, weights: Collection[Node], options: Options) -> Prepared | None:
     """Afterwards the graph takes what is prepared behind its own inputs."""
+    constants = arrange(graph, weights, options)
+    kept = constants.worth_keeping()
+    return Prepared(graph, kept, constants) if kept else None
+
+
+def arrange(graph: Graph, weights: Collection[Node], options: Options) -> Constants:
+    """Moves as much work as it can into nodes that depend on the weights alone."""
     constants = Constants(graph, weights)
     fold_scales(graph, constants)
     if options.products != "vendor":
         keep_channels_last(graph, pack_weights(graph, constants, options))
-    kept = constants.worth_keeping()
-    return Prepared(graph, kept, constants) if kept else None
+    return constants

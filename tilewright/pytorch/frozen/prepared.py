@@ -8,7 +8,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from tilewright.pytorch.frozen.constants import Constants
-from tilewright.pytorch.graph_edits import erase_unused
+from tilewright.pytorch.graph_edits import erase_unused, extracted
 from tilewright.pytorch.nodes import fake
 
 PREPARED = "tilewright_prepared"
@@ -21,18 +21,21 @@ def _versions(weights: Sequence[Any]) -> list[int]:
     return [0 if weight.is_inference() else weight._version for weight in weights]
 
 
+def take_as_inputs(graph: Graph, kept: Sequence[Node]) -> list[Node]:
+    """Puts new inputs, behind the others, in the place of these nodes."""
+    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
+        inputs = [graph.placeholder(f"prepared{number}") for number in range(len(kept))]
+    for node, given in zip(kept, inputs, strict=True):
+        node.replace_all_uses_with(given)
+        given.meta = {"val": fake(node), PREPARED: True}
+    erase_unused(kept)
+    return inputs
+
+
 class _Recipe:
     def __init__(self, result: Node, weights: Sequence[Node]) -> None:
-        graph, needed, pending = Graph(), set(weights), [result]
-        copies = {weight: graph.placeholder(f"weight{number}") for number, weight in enumerate(weights)}
-        while pending:
-            if (node := pending.pop()) not in needed:
-                needed.add(node)
-                pending += node.all_input_nodes
-        for node in sorted(needed - set(weights)):
-            arguments = torch.fx.map_arg((node.args, node.kwargs), copies.__getitem__)
-            copies[node] = graph.call_function(node.target, *arguments)
-        graph.output(copies[result])
+        graph = extracted(weights, [result])
+        graph.output_node().args = graph.output_node().args[0]
         self._module, self._strides = GraphModule({}, graph), fake(result).stride()
         self.weights = weights
 
@@ -58,11 +61,7 @@ class Prepared:
         self._recipes = [(recipe, [used.index(weight) for weight in recipe.weights]) for recipe in recipes]
         # One graph serves every module of its class.
         self._cache: dict[Hashable, tuple[list[int], list[Any], object]] = {}
-        with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
-            for number, node in enumerate(kept):
-                node.replace_all_uses_with(given := graph.placeholder(f"prepared{number}"))
-                given.meta = {"val": fake(node), PREPARED: True}
-        erase_unused(kept)
+        take_as_inputs(graph, kept)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         weights, cache = [inputs[position] for position in self._positions], self._cache

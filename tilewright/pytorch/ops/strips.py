@@ -4,10 +4,11 @@ Of weights `[columns, terms, *window]`, the strips are `[columns / width, *windo
 matrix unit they end in `[terms / group, width, group]`.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 
+from tilewright.builder import Scalar
 from tilewright.pytorch.ops.registry import LIBRARY, lowers
 from tilewright.pytorch.values import Context, Index, Value
 
@@ -32,6 +33,17 @@ LIBRARY.impl("from_strips", _from_strips, "CompositeExplicitAutograd")
 TO_STRIPS, FROM_STRIPS = torch.ops.tilewright.to_strips.default, torch.ops.tilewright.from_strips.default
 torch.library.register_fake(TO_STRIPS, _to_strips, lib=LIBRARY)
 torch.library.register_fake(FROM_STRIPS, _from_strips, lib=LIBRARY)
+
+
+@lowers("tilewright.to_strips")
+def _write_strips(c: Context, weights: Value, width: int, group: int) -> Value:
+    def element(at: Index) -> Scalar:
+        strip, *window, term, lane = at if group == 1 else at[:-1]
+        column, term = strip * width + lane, term if group == 1 else term * group + at[-1]
+        is_real = cast(Scalar, column < weights.shape[0])
+        return c.f.choose(is_real, lambda: weights.at([column, term, *window]), lambda: 0)
+
+    return c.compute(element)
 
 
 @lowers("tilewright.from_strips")

@@ -35,7 +35,10 @@ def _of_images(tile: int) -> Matrix:
 
 def _of_weights(tile: int) -> Matrix:
     pairs = zip(_PLACES[tile], _polynomials(tile), strict=False)
-    return [*([place**power / polyval(place, row) for power in range(3)] for place, row in pairs), [0, 0, 1]]
+    return [
+        *([float(place**power / polyval(place, row)) for power in range(3)] for place, row in pairs),
+        [0, 0, 1],
+    ]
 
 
 def _of_products(tile: int) -> Matrix:
@@ -92,6 +95,18 @@ def _row_times(matrix: Matrix, row: Size, terms: Sequence[Scalar]) -> Scalar:
 def _transformed(matrix: Matrix, row: Size, column: Size, element: Callable[[int, int], Scalar]) -> Scalar:
     side = range(len(matrix[0]))
     return _row_times(matrix, column, [_row_times(matrix, row, [element(i, j) for i in side]) for j in side])
+
+
+@lowers("tilewright.winograd_weights")
+def _read_weights(c: Context, weights: Value, tile: int) -> Value:
+    def point(at: Index) -> Scalar:
+        place, own = at[0] // weights.shape[0], [at[0] % weights.shape[0], at[1]]
+        row, column = place // (tile + 2), place % (tile + 2)
+        return _transformed(_of_weights(tile), row, column, lambda *ij: weights.at([*own, *ij]).to("f64")).to(
+            "f32"
+        )
+
+    return c.compute(point)
 
 
 @lowers("tilewright.to_tiles")
