@@ -42,5 +42,5 @@ $(VENV)/.runs: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.tests: $(VENV)/.runs
-	$(BIN)/pip install --quiet --editable '.[dev,models,pallas,triton]'
+	$(BIN)/pip install --quiet --editable '.[dev,models,stablehlo,triton]'
 	touch $@

@@ -1,6 +1,18 @@
 """The builder API. `docs/builder.md` describes it."""
 
 from tilewright.frontends.builder.function import Function, Merge, Update
-from tilewright.frontends.builder.values import Scalar, Size, Tensor, apply, maximum, minimum, where
+from tilewright.frontends.builder.values import Scalar, Size, Tensor, apply, maximum, minimum, ordinal, where
 
-__all__ = ["Function", "Merge", "Scalar", "Size", "Tensor", "Update", "apply", "maximum", "minimum", "where"]
+__all__ = [
+    "Function",
+    "Merge",
+    "Scalar",
+    "Size",
+    "Tensor",
+    "Update",
+    "apply",
+    "maximum",
+    "minimum",
+    "ordinal",
+    "where",
+]

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tilewright.errors import Error
 from tilewright.models import Interface
 from tilewright.runtime.arguments import is_number
@@ -30,18 +28,16 @@ class ModelCall:
 
     def _placed(self, device: Any) -> list[Any]:
         """They are the model's own tensors, unless those lie on another device. `None` asks for NumPy's."""
-        tensors = [_signed(weight.detach()) for weight in self._model.weights.values()]
+        tensors = [weight.detach() for weight in self._model.weights.values()]
         return [TorchKind("cpu").to_numpy(x) if device is None else x.to(device) for x in tensors]
 
     def __call__(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        model, values = self._model, list(map(_signed, self._bind(positional, named)))
+        model, values = self._model, self._bind(positional, named)
         device = next((x.device for x in values if is_tensor(x)), None)
         if all(map(is_number, values)):
             device = self._device
         results = self._program(*values, *self._weights_on(device))
         results = list(results if isinstance(results, tuple) else [results])[: model.results]
-        for number in model.unsigned_results:
-            results[number] = _viewed(results[number], "uint8")
         return results[0] if len(results) == 1 else tuple(results)
 
     def _bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -68,13 +64,3 @@ class ModelCall:
         if (problem := next(itertools.chain(problems, missing, changed), None)) is not None:
             raise Error(f"the model takes {', '.join(model.arguments) or 'no arguments'}, but {problem}")
         return [given[name] for name in model.inputs]
-
-
-def _viewed(array: Any, dtype: str) -> Any:
-    return array.view(getattr(TorchKind("cpu").torch, dtype) if is_tensor(array) else dtype)
-
-
-def _signed(value: Any) -> Any:
-    """The IR has no unsigned types."""
-    is_array = is_tensor(value) or isinstance(value, np.ndarray)
-    return _viewed(value, "int8") if is_array and str(value.dtype).endswith("uint8") else value

@@ -29,7 +29,6 @@ class Interface:
     """The tensors that it reads, by their names in the model."""
     results: int
     """How many of the module's results are the model's. The others are updates in place."""
-    unsigned_results: frozenset[int]
 
     @property
     def inputs(self) -> list[str]:

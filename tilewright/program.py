@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from tilewright.driver.cached import translate
 from tilewright.driver.translation import Request, Translation
 from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
+from tilewright.frontends.text import read_bytes
 from tilewright.model_programs import ModelCall
 from tilewright.models import Interface, as_model
 from tilewright.runtime import cache, fast_calls, toolchain
@@ -30,6 +32,7 @@ from tilewright.targets.names import is_known, target_named, target_names
 from tilewright.targets.tpu import Tpu
 
 if TYPE_CHECKING:
+    from jax.export import Exported
     from torch.export import ExportedProgram
     from xdsl.dialects.builtin import ModuleOp
 
@@ -89,7 +92,7 @@ class _ModelProgram(Program):
 
 
 def compile(
-    source: "str | os.PathLike[str] | ModuleOp | ExportedProgram",
+    source: "str | bytes | os.PathLike[str] | ModuleOp | ExportedProgram | Exported",
     target: str = "cpu",
     entry: str | None = None,
     simdlen: int | None = None,
@@ -103,7 +106,8 @@ def compile(
     """Compiles one function of an MLIR module.
 
     `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering. It may also be
-    a program from `torch.export`, or the path of one.
+    a program from `torch.export` or `jax.export`, the path of one, or the bytes of a file. MLIR includes
+    StableHLO.
     `target` is "cpu" (this machine's), "scalar", "avx2", "avx512", "cuda" (any card), "gpu" (this machine's),
     a card such as "sm_80", "pallas" or "interpreter". Facts may follow: "sm_90:multiprocessors=114".
     `entry` names the function; by default it is the only public one, or else `main`.
@@ -240,11 +244,11 @@ def file_of(emitted: Emitted) -> Path:
 def _contents(source: object) -> tuple[str | bytes, str]:
     """The source's text or bytes, and the file name that messages give it."""
     if isinstance(source, os.PathLike):
-        filename = os.fsdecode(source)
-        try:
-            return Path(filename).read_bytes(), filename
-        except OSError as error:
-            raise Error(f"cannot read '{filename}': {error.strerror}") from None
+        return read_bytes(source), os.fsdecode(source)
+    if isinstance(source, bytes | bytearray):
+        return bytes(source), "<bytes>"
+    if isinstance(source, getattr(sys.modules.get("jax.export"), "Exported", ())):
+        return _artifact_of(source), "<exported>"
     if isinstance(source, str):
         if source.endswith((".mlir", ".pt2")) and "\n" not in source:
             raise Error(f"a string is taken as MLIR text: to compile a file, pass pathlib.Path({source!r})")
@@ -252,3 +256,9 @@ def _contents(source: object) -> tuple[str | bytes, str]:
     from tilewright.driver.compiler import module_text
 
     return module_text(source), "<module>"
+
+
+def _artifact_of(exported: Any) -> bytes:
+    """Its module alone, where that says all: the whole needs each kind of pytree to be registered."""
+    is_whole = len(exported.module_kept_var_idx) == len(exported.in_avals) and len(exported.platforms) == 1
+    return bytes(exported.mlir_module_serialized if is_whole else exported.serialize())

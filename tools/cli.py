@@ -16,7 +16,6 @@ import tilewright
 from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
-from tilewright.frontends.text import decode_text
 from tilewright.program import TARGETS, TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
@@ -116,8 +115,8 @@ def _export(options: argparse.Namespace) -> None:
     export(options)
 
 
-def _compile(options: argparse.Namespace, tuning: str | None) -> tuple[str | Path, Program]:
-    source = decode_text(sys.stdin.buffer.read(), "<stdin>") if options.file == "-" else Path(options.file)
+def _compile(options: argparse.Namespace, tuning: str | None) -> tuple[bytes | Path, Program]:
+    source = sys.stdin.buffer.read() if options.file == "-" else Path(options.file)
     settings = options.target, options.entry, options.simdlen, options.emulate, options.tma
     # Random inputs are found by trial, which a trap would end.
     return source, tilewright.compile(source, *settings, tuning=tuning, on_failure="flag")
@@ -145,8 +144,11 @@ def _tune(options: argparse.Namespace) -> None:
 def _run(options: argparse.Namespace) -> None:
     protect_inputs(options.output, source=options.file, inputs=options.inputs, tuning=options.tuning)
     _, results = _first_call(_compile(options, options.tuning)[1], options)
-    # The .npy format has no bfloat16.
-    stored = [result.astype(np.float32) if result.dtype.name == "bfloat16" else result for result in results]
+    # The .npy format has no bf16 or fp8.
+    stored = [
+        result.astype(np.float32) if result.dtype.name.startswith(("bf", "float8")) else result
+        for result in results
+    ]
     if options.output is not None:
         _write_results(options.output, stored)
         return

@@ -1,4 +1,4 @@
-"""Reads the program that a command names: MLIR, or a model from `torch.export`."""
+"""Reads the program that a command names: MLIR, StableHLO, or a model from `torch.export`."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import decode_text, parse_module, read_text
+from tilewright.frontends.reader import decode_text, parse_module, read_binary
+from tilewright.frontends.text import read_bytes
 from tilewright.models import Interface, as_model
 
 
@@ -24,8 +25,10 @@ class Source(NamedTuple):
 
 def read_source(path: str, frozen_for: str | None = None) -> Source:
     """`-` is standard input."""
-    if path == "-":
-        return Source(decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>")
-    if (model := as_model(Path(path), frozen_for)) is not None:
+    if path != "-" and (model := as_model(Path(path), frozen_for)) is not None:
         return Source(print_module(model.module, debuginfo=True), path, model.interface, model.preparation)
-    return Source(read_text(path), path)
+    data, filename = (sys.stdin.buffer.read(), "<stdin>") if path == "-" else (read_bytes(path), path)
+    module = read_binary(data, filename)
+    return Source(
+        decode_text(data, filename) if module is None else print_module(module, debuginfo=True), filename
+    )

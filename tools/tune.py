@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tilewright.driver.translation import spell_choices
 from tilewright.errors import Error
@@ -17,10 +17,10 @@ from tilewright.tuning.record import Entry
 from tilewright.tuning.tuner import TunedExecutable, Tuner
 
 
-def tune(options: argparse.Namespace, source: str | Path, arguments: Sequence[Any]) -> None:
+def tune(options: argparse.Namespace, source: bytes | Path, arguments: Sequence[Any]) -> None:
     if options.tuning is None and not isinstance(source, Path):
         raise Error("name the record with --tuning, since the program comes from standard input")
-    path = options.tuning or Path(source).with_suffix(".tuning")
+    path = options.tuning or cast(Path, source).with_suffix(".tuning")
     program: object = source
     if (model := as_model(source)) is not None:
         program, arguments = model.module, with_weights(arguments, model.interface)

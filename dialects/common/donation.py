@@ -1,18 +1,18 @@
 """Arguments that the caller gives up, to hold a result: `%cache: tensor<8xf32> {tix.donated = 0}`."""
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common.boundary import ELEMENT, marks_in, with_marks
 from tilewright.dialects.common.buffers import is_buffer, layout_of
 
 DONATED = "tix.donated"
 
 
 def _marks(function: FuncOp) -> dict[int, Attribute]:
-    entries = enumerate(function.arg_attrs or ())
-    return {number: entry.data[DONATED] for number, entry in entries if DONATED in entry.data}
+    return marks_in(function.arg_attrs, DONATED)
 
 
 def donations(function: FuncOp) -> dict[int, int]:
@@ -21,10 +21,8 @@ def donations(function: FuncOp) -> dict[int, int]:
 
 
 def set_donations(function: FuncOp, results: dict[int, int]) -> None:
-    function.arg_attrs = ArrayAttr(
-        DictionaryAttr({DONATED: IntegerAttr(results[n], i64)} if n in results else {})
-        for n in range(len(function.args))
-    )
+    marks = {number: IntegerAttr(result, i64) for number, result in results.items()}
+    function.arg_attrs = with_marks(function.arg_attrs, len(function.args), DONATED, marks)
 
 
 def is_donated(value: SSAValue) -> bool:
@@ -37,9 +35,9 @@ def is_donated(value: SSAValue) -> bool:
 def verify_donations(function: FuncOp) -> None:
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
     for name in (name for entry in function.arg_attrs or () for name in entry.data):
-        if name.startswith("tix.") and name != DONATED:
+        if name.startswith("tix.") and name not in (DONATED, ELEMENT):
             raise VerifyException(
-                f"has an argument with the unknown attribute '{name}': expected '{DONATED}'"
+                f"has an argument with the unknown attribute '{name}': expected '{DONATED}' or '{ELEMENT}'"
             )
     results, taken = donations(function), set[int]()
     for number, mark in _marks(function).items():
@@ -52,6 +50,10 @@ def verify_donations(function: FuncOp) -> None:
             problem = f"expected a row-major tensor or memref, found {inputs[number]}"
         elif inputs[number] != outputs[result]:
             problem = f"it is a {inputs[number]}, and result {result} a {outputs[result]}"
+        elif marks_in(function.arg_attrs, ELEMENT).get(number) != marks_in(function.res_attrs, ELEMENT).get(
+            result
+        ):
+            problem = f"it has another '{ELEMENT}' than result {result}"
         elif isinstance(inputs[number], MemRefType) and not _returns(function, number, result):
             problem = f"expected it to be returned as result {result}"
         if problem is not None:

@@ -20,7 +20,7 @@ KERNELS = {
     "vec.parallel": ("tile.", "pallas."),
 }
 _HOST_ONLY = words(
-    "tix.kernel tile.kernel vec.parallel tix.empty tix.call tix.library func.func builtin.module"
+    "tix.kernel tile.kernel vec.parallel tix.empty tix.sort tix.call tix.library func.func builtin.module"
 )
 
 

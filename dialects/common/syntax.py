@@ -1,8 +1,8 @@
 """Pieces of custom syntax and verification that several ops share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from xdsl.dialects.builtin import DenseArrayBase, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -84,3 +84,30 @@ def require_types(what: str, found: Sequence[Attribute], expected: Sequence[Attr
     if tuple(found) != tuple(expected):
         spelled = [", ".join(map(str, types)) for types in (expected, found)]
         raise VerifyException(f"expected {what} of type ({spelled[0]}), found ({spelled[1]})")
+
+
+def parse_mixed(parser: Parser, delimiter: Parser.Delimiter) -> tuple[DenseArrayBase, list[SSAValue]]:
+    """A list of numbers and indices, as static values with gaps, and the operands that fill those."""
+
+    def item() -> int | SSAValue:
+        name = parser.parse_optional_unresolved_operand()
+        return (
+            parser.parse_integer(allow_boolean=False)
+            if name is None
+            else parser.resolve_operand(name, IndexType())
+        )
+
+    items = parser.parse_comma_separated_list(delimiter, item)
+    static = integers([x if isinstance(x, int) else DYNAMIC_INDEX for x in items])
+    return static, [x for x in items if not isinstance(x, int)]
+
+
+def print_mixed(printer: Printer, static: Sequence[int], dynamic: Iterator[SSAValue], brackets: str) -> None:
+    def item(number: int) -> None:
+        if number == DYNAMIC_INDEX:
+            printer.print_ssa_value(next(dynamic))
+        else:
+            printer.print_string(str(number))
+
+    with printer.delimited(*brackets):
+        printer.print_list(static, item)

@@ -30,7 +30,7 @@ def verify_type(type_: Attribute) -> None:
     layout = type_.encoding if isinstance(type_, TensorType) else type_.layout
     if isinstance(layout, StridedLayoutAttr):
         strides = layout.get_strides()
-        if len(strides) != len(shape) or layout.get_offset() != 0:
+        if len(strides) != len(shape) or (layout.get_offset() != 0 and isinstance(type_, TensorType)):
             raise VerifyException(f"expected {len(shape)} strides and no offset, found {type_}")
         if any(stride is not None and not 0 <= stride <= MAX_SIZE for stride in strides):
             raise VerifyException(f"expected strides from 0 to 2^47, found {type_}")
@@ -45,6 +45,12 @@ def require_lowerable(type_: Attribute) -> None:
     if element not in ELEMENT_TYPES.values() and not type_.name.startswith("tile."):
         expected = ", ".join(ELEMENT_TYPES)
         raise VerifyException(f"the type {type_} is not supported; expected elements of {expected}")
+    if (
+        isinstance(type_, MemRefType)
+        and isinstance(type_.layout, StridedLayoutAttr)
+        and type_.layout.get_offset() != 0
+    ):
+        raise VerifyException(f"expected {len(type_.shape)} strides and no offset, found {type_}")
     if isinstance(type_, VectorType):
         shape = type_.get_shape()
         if len(shape) != 1 or shape[0].bit_count() != 1 or type_.get_num_scalable_dims():

@@ -92,6 +92,14 @@ class IndexAnalysis(Algebra):
                 self._exprs.pop(value, None)
                 self._atoms.pop(value, None)
 
+    def forget_users(self, value: SSAValue) -> None:
+        """Drops what is known in terms of a value that is about to be replaced."""
+        pending = [value]
+        while pending:
+            if self._exprs.pop(value := pending.pop(), None) is not None:
+                self._atoms.pop(value, None)
+                pending += (result for use in value.uses for result in use.operation.results)
+
     def assume(self, condition: SSAValue, holds: bool = True) -> None:
         facts = self.facts_from(condition, holds)
         for fact in facts:
@@ -411,7 +419,7 @@ def depth_of(value: SSAValue) -> int:
 def origin_of(buffer: SSAValue) -> SSAValue:
     """The allocation, constant or argument that gives `buffer` its shape."""
     while True:
-        if isinstance(buffer, OpResult) and isinstance(buffer.op, tix.KernelOp | tix.Invocation):
+        if isinstance(buffer, OpResult) and isinstance(buffer.op, tix.KernelOp | tix.Invocation | tix.SortOp):
             if not buffer.op.destinations:
                 return buffer
             buffer = buffer.op.destinations[buffer.index]

@@ -39,11 +39,12 @@ from tilewright.dialects.tix.functions import FUNCTION_OPS
 from tilewright.dialects.tix.loops import ForOp, KernelOp, Loop, ReduceOp, YieldOp, enclosing_kernel
 from tilewright.dialects.tix.memory import Access, Buffer, CheckOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from tilewright.dialects.tix.scan import PrefixOp, ScanOp
+from tilewright.dialects.tix.sort import SortOp
 
 __all__ = [
     "TIX", "Access", "AllocOp", "Buffer", "CallOp", "CheckOp", "ConstantOp", "DimOp", "EmptyOp", "ForOp",
     "FreeOp", "Invocation", "KernelOp", "LibraryOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp", "ReduceOp",
-    "ScanOp", "ScatterOp", "StoreOp", "StrideOp", "YieldOp", "enclosing_kernel",
+    "ScanOp", "ScatterOp", "SortOp", "StoreOp", "StrideOp", "YieldOp", "enclosing_kernel",
 ]  # fmt: skip
 
 
@@ -193,6 +194,6 @@ TIX = Dialect(
     "tix",
     [
         KernelOp, ForOp, ReduceOp, ScanOp, PrefixOp, YieldOp, LoadOp, StoreOp, ScatterOp, PrefetchOp, CheckOp,
-        DimOp, StrideOp, EmptyOp, AllocOp, FreeOp, ConstantOp, CallOp, LibraryOp, *FUNCTION_OPS,
+        SortOp, DimOp, StrideOp, EmptyOp, AllocOp, FreeOp, ConstantOp, CallOp, LibraryOp, *FUNCTION_OPS,
     ],
 )  # fmt: skip

@@ -31,7 +31,7 @@ from xdsl.traits import (
 from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.limits import MAX_SIZE
 from tilewright.dialects.common.nodes import OwnOp
-from tilewright.dialects.common.scalar import function_of, index, integer_of
+from tilewright.dialects.common.scalar import constant_of, function_of, index, integer_of
 from tilewright.dialects.common.syntax import require, require_types
 
 
@@ -299,7 +299,7 @@ class ReduceOp(InnerLoop):
 
 @irdl_op_definition
 class YieldOp(OwnOp):
-    """Ends a region of `tix.reduce` or `tix.prefix` with its values."""
+    """Ends a region of `tix.reduce`, `tix.prefix` or `tix.sort` with its values."""
 
     name = "tix.yield"
     values = var_operand_def()
@@ -316,30 +316,39 @@ def _verify_yield(region: Region, types: Sequence[Attribute]) -> None:
     require_types("yielded values", cast(YieldOp, last).operand_types, types)
 
 
-def verify_merge(merge: Region, types: Sequence[Attribute]) -> None:
-    require_types("merge arguments", merge.block.arg_types, [*types, *types])
-    _verify_yield(merge, types)
+def verify_merge(
+    merge: Region, types: Sequence[Attribute], yielded: Sequence[Attribute] | None = None, word: str = "merge"
+) -> None:
+    require_types(f"{word} arguments", merge.block.arg_types, [*types, *types])
+    _verify_yield(merge, types if yielded is None else yielded)
     for op in list(merge.block.ops)[:-1]:
         elementwise = function_of(op) is not None or op.name == "arith.constant"
-        require(elementwise, f"expected only elementwise ops in merge, found {op.name}")
+        require(elementwise, f"expected only elementwise ops in {word}, found {op.name}")
 
 
-def print_merge(printer: Printer, merge: Region) -> None:
-    printer.print_string(" merge ")
+def require_closed(region: Region, word: str) -> None:
+    block = region.block
+    own = {*block.args, *(result for op in block.ops for result in op.results)}
+    closed = all(v in own or constant_of(v) is not None for op in block.ops for v in op.operands)
+    require(closed, f"expected {word} to use only its arguments and constants")
+
+
+def print_merge(printer: Printer, merge: Region, word: str = "merge") -> None:
+    printer.print_string(f" {word} ")
     with printer.in_parens():
         printer.print_list(merge.block.args, printer.print_ssa_value)
     syntax.print_body(printer, merge)
 
 
-def parse_merge(parser: Parser, merge: Region) -> None:
+def parse_merge(parser: Parser, merge: Region, word: str = "merge") -> None:
     """Fills `merge`, whose block already has its arguments."""
-    parser.parse_keyword("merge")
+    parser.parse_keyword(word)
     names = parser.parse_comma_separated_list(
         parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False)
     )
     types = merge.block.arg_types
     if len(names) != len(types):
-        parser.raise_error(f"expected {len(types)} merge arguments, found {len(names)}")
+        parser.raise_error(f"expected {len(types)} {word} arguments, found {len(names)}")
     arguments = [name.resolve(type_) for name, type_ in zip(names, types, strict=True)]
     _replace_region(merge, syntax.parse_body(parser, arguments))
 

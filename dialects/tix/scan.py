@@ -34,6 +34,7 @@ from tilewright.dialects.tix.loops import (
     parse_typed,
     print_merge,
     print_typed,
+    require_closed,
     require_kernel,
     verify_merge,
 )
@@ -110,10 +111,7 @@ class PrefixOp(OwnOp):
         require_types("results", self.result_types, types)
         require(all(constant_of(v) is not None for v in self.identities), "expected constant identities")
         verify_merge(self.merge, types)
-        block = self.merge.block
-        own = {*block.args, *(result for op in block.ops for result in op.results)}
-        closed = all(v in own or constant_of(v) is not None for op in block.ops for v in op.operands)
-        require(closed, "expected merge to use only its arguments and constants")
+        require_closed(self.merge, "merge")
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():

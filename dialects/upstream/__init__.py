@@ -12,11 +12,13 @@ from xdsl.ir import Dialect, Operation
 _DEFINITIONS = {
     "affine": (f"{__name__}.affine", "AFFINE"),
     "arith": (f"{__name__}.arith", "ARITH"),
+    "bufferization": (f"{__name__}.memref", "BUFFERIZATION"),
     "builtin": ("xdsl.dialects.builtin", "Builtin"),
     "cf": ("xdsl.dialects.cf", "Cf"),
     "func": ("xdsl.dialects.func", "Func"),
     "linalg": (f"{__name__}.linalg", "LINALG"),
     "math": (f"{__name__}.math", "MATH"),
+    "memref": (f"{__name__}.memref", "MEMREF"),
     "scf": (f"{__name__}.scf", "SCF"),
     "tensor": (f"{__name__}.tensor", "TENSOR"),
 }

@@ -16,7 +16,8 @@ HONOURED = frozenset({
     "function_type", "indexing_maps", "iterator_types", "kind", "map", "msg", "operandSegmentSizes",
     "permutation", "predicate", "reassociation", "scatter_dims", "static_high", "static_low",
     "static_offsets", "static_output_shape", "static_sizes", "static_strides", "strides", "sym_name",
-    "value",
+    "value", "constant", "dimension", "gather_dims", "initial_value", "inner_dims_pos", "outer_dims_perm",
+    "static_inner_tiles", "staticLowerBound", "staticStep", "staticUpperBound",
 })  # fmt: skip
 """Where the op defines them, the interpreter and the lowering follow these, or refuse the whole op."""
 
@@ -25,14 +26,17 @@ ONLY: dict[str, tuple[Attribute, str]] = {"roundingmode": (IntegerAttr(0, i32), 
 
 HARMLESS = frozenset({
     # Promises and permissions
-    "fastmath", "isExact", "nonNeg", "overflowFlags", "unique",
+    "fastmath", "isExact", "nonNeg", "overflowFlags", "read_only", "restrict", "unique", "writable",
     # Notes and hints that change no value, from MLIR and from exporters
     "arg_attrs", "branch_weights", "debug_name", "doc", "library_call", "lowering_config", "no_inline",
-    "nofold", "note", "res_attrs", "sym_visibility", "xla_shape",
+    "nofold", "note", "res_attrs", "sym_visibility", "xla_shape", "alignment",
+    "mapping", "nontemporal",
     # What our own passes leave on `scf.for` and on math functions
     "approximate", "peeled", "stages", "unroll",
 })  # fmt: skip
 
+_OF_GLOBALS = ("name", "type")
+"""Honoured as properties, and common as the names of notes."""
 _ADVICE = {"unsignedCmp": "extend the bounds with arith.extui, and compare them as signed"}
 _NAMES_WITH_MEANING = frozenset({*HONOURED, *ONLY, *_ADVICE, "denormal"})
 # A data layout can change the width of `index`.
@@ -64,7 +68,7 @@ def verify_attributes(op: Operation) -> None:
         if name in ONLY:
             if value != ONLY[name][0]:
                 raise VerifyException(f"supports '{name}' only as {ONLY[name][1]}")
-        elif name not in HONOURED and name not in HARMLESS:
+        elif name not in HONOURED and name not in HARMLESS and name not in _OF_GLOBALS:
             raise _unsupported(name)
     for name in op.attributes:
         if name not in HARMLESS and not _is_note(name):

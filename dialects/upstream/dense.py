@@ -22,6 +22,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
+from tilewright.element_types import DTYPE_NAMES, needs_ml_dtypes, numpy_dtype
+
 _WIDTHS = (8, 16, 32, 64)
 _DTYPES: dict[Attribute, np.dtype[Any]] = {
     IndexType(): np.dtype(np.int64),
@@ -42,11 +44,8 @@ _LARGEST_EXPANDED_SPLAT = 4096
 
 def dtype_of(element_type: Attribute) -> np.dtype[Any] | None:
     """The dtype that holds `element_type` exactly, if NumPy has one."""
-    if element_type == bf16:
-        import ml_dtypes  # takes up to a second, so only programs with bf16 constants pay
-
-        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return dtype
+    if (name := str(element_type)) in DTYPE_NAMES and needs_ml_dtypes(name):
+        return numpy_dtype(name)
     return _DTYPES.get(element_type)
 
 

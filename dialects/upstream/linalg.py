@@ -1,4 +1,4 @@
-"""`linalg` on tensors: the definition and syntax of each op. Their meaning is in `named_ops`."""
+"""`linalg`: the definition and syntax of each op. Their meaning is in `named_ops`."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -9,12 +9,14 @@ from xdsl.dialects.builtin import (
     I64,
     AffineMapAttr,
     ArrayAttr,
+    ComplexType,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     DictionaryAttr,
     IndexType,
     IntegerAttr,
     IntegerType,
+    MemRefType,
     StringAttr,
     TensorType,
     i32,
@@ -27,6 +29,7 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     SameVariadicOperandSize,
+    base,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -45,6 +48,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.common.nodes import remembered
 from tilewright.dialects.upstream import named_ops
+from tilewright.dialects.upstream.linalg_whole import PackOp, SoftmaxOp, UnpackOp
 from tilewright.dialects.upstream.mending import (
     NeedsCompletion,
     YieldSyntax,
@@ -59,6 +63,7 @@ from tilewright.dialects.upstream.structured import (
     verify_structured,
 )
 
+_Buffer = base(TensorType) | base(MemRefType)
 _STOCK_OPS = {op.name: op for op in stock.Linalg.operations}
 
 
@@ -151,6 +156,8 @@ class _StructuredOp(NeedsCompletion):
                 f"expected {expected} inputs and 1 output, found {len(inputs)} and {len(outputs)}"
             )
         types = [element_type(type) for type in self.operand_types]
+        if any(isinstance(type, ComplexType) for type in types):
+            raise VerifyException("has complex numbers, which are not supported")
         unsigned = self.properties.get("cast") == TypeFnAttr("cast_unsigned")
         implied = named_ops.build_body(self.name, function, types, unsigned)
         for region in self.regions:
@@ -184,6 +191,8 @@ class _SegmentedOp(_StructuredOp):
         return [*inputs, *outputs]
 
     def _print_result_types(self, printer: Printer) -> None:
+        if not self.results:
+            return
         several = len(self.results) != 1
         printer.print_string(" -> (" if several else " -> ")
         printer.print_list(self.result_types, printer.print_attribute)
@@ -411,7 +420,7 @@ def _parse_argument(parser: Parser) -> Parser.Argument:
 class MapOp(_DestinationOp):
     name = "linalg.map"
 
-    inputs = var_operand_def(TensorType)
+    inputs = var_operand_def(_Buffer)
     init = operand_def()
 
     def complete(self) -> None:
@@ -423,7 +432,7 @@ class MapOp(_DestinationOp):
 
 
 class _PairedOp(_DestinationOp):
-    inputs = var_operand_def(TensorType)
+    inputs = var_operand_def(_Buffer)
     outputs = var_operand_def()
 
     irdl_options = (SameVariadicOperandSize(),)
@@ -499,7 +508,10 @@ LINALG = Dialect(
     [
         BroadcastOp,
         MapOp,
+        PackOp,
         ReduceOp,
+        SoftmaxOp,
+        UnpackOp,
         YieldOp,
         *(_define(name, definition) for name, definition in _DEFINITIONS.items()),
     ],

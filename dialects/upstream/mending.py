@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import ClassVar, Self, cast
 
-from xdsl.dialects.builtin import TensorType, VectorType
+from xdsl.dialects.builtin import MemRefType, TensorType, VectorType
 from xdsl.ir import Attribute, Dialect, Operation, OpTraits, Region
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
@@ -64,14 +64,16 @@ class YieldSyntax(IRDLOperation):
 
 
 def element_type(type: Attribute) -> Attribute:
-    """The element type of a tensor or vector; any other type itself."""
-    return type.element_type if isinstance(type, TensorType | VectorType) else type
+    """The element type of a tensor, memref or vector; any other type itself."""
+    return type.element_type if isinstance(type, TensorType | VectorType | MemRefType) else type
 
 
 def with_element_type(type: Attribute, element: Attribute) -> Attribute:
     """The tensor, vector or scalar type that has the shape of `type` and holds `element`."""
     if isinstance(type, TensorType):
         return TensorType(element, type.shape, type.encoding)
+    if isinstance(type, MemRefType):
+        return MemRefType(element, type.shape, type.layout, type.memory_space)
     if isinstance(type, VectorType):
         return VectorType(element, type.shape, type.scalable_dims)
     return element

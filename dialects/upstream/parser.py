@@ -117,6 +117,11 @@ class ModuleParser(LimitedParser):
             self._inline_resources(op)
         return module
 
+    def read_attribute(self) -> Attribute:
+        """For a text that is one attribute."""
+        self._parser_state = ParserState(Lexer(self._text))
+        return self.parse_attribute()
+
     def _parse_top_level(self) -> ModuleOp:
         ops = []
         while (token := self._current_token).kind is not MLIRTokenKind.EOF:

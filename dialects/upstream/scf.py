@@ -1,15 +1,28 @@
-"""`scf`, with the checks on yielded types that xDSL omits."""
+"""`scf`, with the checks on yielded types that xDSL omits, and with `forall`."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IndexType, UnitAttr, i1
-from xdsl.dialects.utils import parse_assignment
-from xdsl.ir import Region
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, TensorType, UnitAttr, i1, i64
+from xdsl.dialects.utils import parse_assignment, print_assignment
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.traits import SingleBlockImplicitTerminator, ensure_terminator
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoTerminator, SingleBlockImplicitTerminator, ensure_terminator
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common import syntax
+from tilewright.dialects.common.syntax import require, values_of
 from tilewright.dialects.upstream.mending import parse_result_types, type_list, verify_body, with_ops
 
 
@@ -88,8 +101,104 @@ class WhileOp(scf.WhileOp):
         return op
 
 
+@irdl_op_definition
+class InParallelOp(IRDLOperation):
+    name = "scf.forall.in_parallel"
+    body = region_def("single_block")
+    traits = traits_def(IsTerminator(), NoTerminator())
+
+    def verify_(self) -> None:
+        require(isinstance(self.parent_op(), ForallOp) and self.parent is not None, "must end an scf.forall")
+        for op in self.body.block.ops:
+            is_shared = op.name == "tensor.parallel_insert_slice" and op.operands[1].owner is self.parent
+            require(is_shared, "expected only tensor.parallel_insert_slice into the shared outs")
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_body(printer, self.body)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(regions=[syntax.parse_body(parser, ())])
+
+
+@irdl_op_definition
+class ForallOp(IRDLOperation):
+    name = "scf.forall"
+    lower = var_operand_def(IndexType)
+    upper = var_operand_def(IndexType)
+    steps = var_operand_def(IndexType)
+    outputs = var_operand_def(TensorType)
+    staticLowerBound = prop_def(DenseArrayBase.constr(i64))
+    staticUpperBound = prop_def(DenseArrayBase.constr(i64))
+    staticStep = prop_def(DenseArrayBase.constr(i64))
+    res = var_result_def(TensorType)
+    body = region_def("single_block")
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    BOUNDS: ClassVar[tuple[str, ...]] = "staticLowerBound", "staticUpperBound", "staticStep"
+
+    @property
+    def bounds(self) -> list[list[int | SSAValue]]:
+        """The starts, the ends and the steps."""
+        dynamic = iter(self.operands)
+        static = (values_of(self.properties[name]) for name in self.BOUNDS)
+        return [[next(dynamic) if n == DYNAMIC_INDEX else n for n in numbers] for numbers in static]
+
+    def verify_(self) -> None:
+        static, types = [values_of(self.properties[name]) for name in self.BOUNDS], self.outputs.types
+        for numbers, operands in zip(static, (self.lower, self.upper, self.steps), strict=True):
+            fits = len(numbers) == len(static[0]) > 0 and numbers.count(DYNAMIC_INDEX) == len(operands)
+            require(fits, "expected a start, an end and a step for each loop")
+        syntax.require_types("results", self.result_types, types)
+        verify_body(self.body, [*[IndexType()] * len(static[0]), *types], InParallelOp.name, ())
+
+    def print(self, printer: Printer) -> None:
+        rank, arguments, dynamic = len(self.bounds[0]), self.body.block.args, iter(self.operands)
+        with printer.delimited(" (", ")"):
+            printer.print_list(arguments[:rank], printer.print_ssa_value)
+        for word, name in zip(("=", "to", "step"), self.BOUNDS, strict=True):
+            printer.print_string(f" {word} ")
+            syntax.print_mixed(printer, values_of(self.properties[name]), dynamic, "()")
+        if self.outputs:
+            with printer.delimited(" shared_outs(", f") -> {type_list(self.result_types)}"):
+                pairs = zip(arguments[rank:], self.outputs, strict=True)
+                printer.print_list(pairs, lambda pair: print_assignment(printer, *pair))
+        syntax.print_body(printer, self.body)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parens = parser.Delimiter.PAREN
+        counters = parser.parse_comma_separated_list(parens, lambda: parser.parse_argument(expect_type=False))
+        bounds: list[tuple[DenseArrayBase, list[SSAValue]]] = [
+            (syntax.integers([n] * len(counters)), []) for n in (0, 0, 1)
+        ]
+        if parser.parse_optional_keyword("in"):
+            bounds[1] = syntax.parse_mixed(parser, parens)
+        else:
+            for number, word in enumerate(("=", "to", "step")):
+                parser.parse_characters(word)
+                bounds[number] = syntax.parse_mixed(parser, parens)
+        position, pairs = (
+            parser.pos,
+            _parse_assignments(parser) if parser.parse_optional_keyword("shared_outs") else [],
+        )
+        types = parse_result_types(parser)
+        outputs = parser.resolve_operands([operand for _, operand in pairs], types, position)
+        shared = (name.resolve(type_) for (name, _), type_ in zip(pairs, types, strict=True))
+        body = syntax.parse_body(parser, [*(counter.resolve(IndexType()) for counter in counters), *shared])
+        if not isinstance(body.block.last_op, InParallelOp):
+            body.block.add_op(InParallelOp.create(regions=[Region(Block())]))
+        return cls(
+            operands=[*(dynamic for _, dynamic in bounds), outputs],
+            result_types=[types],
+            properties=dict(zip(cls.BOUNDS, (static for static, _ in bounds), strict=True)),
+            regions=[body],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+
 def _parse_assignments(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]:
     return parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_assignment(parser))
 
 
-SCF = with_ops(scf.Scf, [ForOp, IfOp, WhileOp])
+SCF = with_ops(scf.Scf, [ForOp, ForallOp, IfOp, InParallelOp, WhileOp])

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerType,
+    MemRefType,
     TensorType,
 )
 from xdsl.ir import Block, Data, Operation, SSAValue
@@ -53,6 +54,8 @@ def as_structured(op: Operation) -> Structured | None:
 def split_operands(op: Operation) -> tuple[tuple[SSAValue, ...], tuple[SSAValue, ...]]:
     """The inputs and the outputs of a linalg op."""
     operands = tuple(op.operands)
+    if not op.regions and op.name in ("linalg.softmax", "linalg.pack", "linalg.unpack"):
+        return operands[:1], operands[1:2]
     if "operandSegmentSizes" in op.properties:
         count = _integers(op, "operandSegmentSizes")[0]
     else:
@@ -92,7 +95,7 @@ def implied_maps(op: Operation) -> tuple[AffineMap, ...]:
 
 
 def _shape(value: SSAValue) -> tuple[int, ...]:
-    return value.type.get_shape() if isinstance(value.type, TensorType) else ()
+    return value.type.get_shape() if isinstance(value.type, TensorType | MemRefType) else ()
 
 
 def _integers(op: Operation, name: str) -> tuple[int, ...]:
@@ -120,8 +123,12 @@ def verify_structured(op: Operation) -> None:
     """Checks that a linalg op's operands, maps, static sizes, body and results agree."""
     _, outputs = split_operands(op)
     output_types = tuple(output.type for output in outputs)
-    if not outputs or not all(isinstance(type, TensorType) for type in output_types):
-        raise VerifyException(f"expected ranked tensors as outputs, found {type_list(output_types)}")
+    kinds = {type(type_) for type_ in op.operand_types if isinstance(type_, TensorType | MemRefType)}
+    if not outputs or len(kinds) != 1 or not all(type(x) in kinds for x in output_types):
+        raise VerifyException(
+            f"expected ranked tensors or else memrefs, found the outputs {type_list(output_types)}"
+        )
+    output_types = output_types if TensorType in kinds else ()
     if tuple(op.result_types) != output_types:
         raise VerifyException(
             f"expected results {type_list(output_types)}, found {type_list(op.result_types)}"

@@ -1,19 +1,51 @@
 """`tensor`, verified as MLIR verifies it. xDSL checks too little, and for pad and reshape too much."""
 
+from collections.abc import Sequence
 from math import prod
-from typing import Self, cast
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IndexType, IntegerAttr, TensorType
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, result_def, traits_def, var_operand_def
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    TensorType,
+    i64,
+)
+from xdsl.dialects.utils import DynamicIndexList
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.upstream.mending import YieldSyntax, element_type, verify_body, with_ops
-from tilewright.dialects.upstream.tensor_scatter import ScatterOp
+from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
+
+SLICE_PARTS = "static_offsets", "static_sizes", "static_strides"
+Mixed = int | SSAValue
+Box = Sequence[Sequence[Mixed]]
+"""Offsets, sizes and strides."""
+
+
+def box_of(op: Operation) -> Box:
+    static = [values_of(op.properties[name]) for name in SLICE_PARTS]
+    dynamic = iter(op.operands[len(op.operands) - sum(part.count(DYNAMIC_INDEX) for part in static) :])
+    return [[next(dynamic) if number == DYNAMIC_INDEX else number for number in part] for part in static]
 
 
 def _shape(value: SSAValue) -> tuple[int, ...]:
@@ -24,29 +56,29 @@ def _format_sizes(sizes: tuple[int, ...]) -> str:
     return f"[{', '.join('?' if size == DYNAMIC_INDEX else str(size) for size in sizes)}]"
 
 
-def _verify_same_elements(first: SSAValue, second: SSAValue) -> None:
+def verify_same_elements(first: SSAValue, second: SSAValue) -> None:
     if element_type(first.type) != element_type(second.type):
         raise VerifyException(f"cannot change the element type, found {first.type} and {second.type}")
 
 
-def _verify_dynamic_count(sizes: tuple[int, ...], operand_count: int) -> None:
+def verify_dynamic_count(sizes: tuple[int, ...], operand_count: int) -> None:
     if (expected := sizes.count(DYNAMIC_INDEX)) != operand_count:
         raise VerifyException(
             f"expected {expected} size operands for {_format_sizes(sizes)}, found {operand_count}"
         )
 
 
-def _verify_one_per_dimension(what: str, count: int, value: SSAValue) -> None:
+def verify_one_per_dimension(what: str, count: int, value: SSAValue) -> None:
     if count != (rank := len(_shape(value))):
         raise VerifyException(f"expected {rank} {what} for {value.type}, found {count}")
 
 
-def _verify_reassociation(
+def verify_reassociation(
     collapsed: SSAValue, expanded: SSAValue, reassociation: ArrayAttr[ArrayAttr[IntegerAttr]]
 ) -> None:
-    _verify_same_elements(collapsed, expanded)
+    verify_same_elements(collapsed, expanded)
     groups = [[dimension.value.data for dimension in group] for group in reassociation]
-    _verify_one_per_dimension("reassociation groups", len(groups), collapsed)
+    verify_one_per_dimension("reassociation groups", len(groups), collapsed)
     sizes = _shape(expanded)
     if not groups:
         if any(size != 1 for size in sizes):
@@ -60,12 +92,11 @@ def _verify_reassociation(
             raise VerifyException(f"cannot reshape between {collapsed.type} and {expanded.type} by {groups}")
 
 
-def _verify_slice(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, whole: SSAValue, part: SSAValue) -> None:
-    _verify_same_elements(whole, part)
-    offsets, sizes = op.static_offsets.get_values(), op.static_sizes.get_values()
-    strides = op.static_strides.get_values()
+def verify_slice(op: Operation, whole: SSAValue, part: SSAValue) -> None:
+    verify_same_elements(whole, part)
+    offsets, sizes, strides = (values_of(op.properties[name]) for name in SLICE_PARTS)
     for what, values in (("offsets", offsets), ("sizes", sizes), ("strides", strides)):
-        _verify_one_per_dimension(what, len(values), whole)
+        verify_one_per_dimension(what, len(values), whole)
     # The slice's type may leave out dimensions of size 1.
     remaining = list(_shape(part))
     fits = True
@@ -88,17 +119,26 @@ def _verify_slice(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, whole: SSAVa
                 raise VerifyException(f"reaches index {index} in dimension {axis} of {whole.type}")
 
 
+def kept_axes(op: Operation, part: SSAValue) -> list[int]:
+    """The axes of the whole that a slice of lower rank keeps."""
+    shape, kept = _shape(part), list[int]()
+    for axis, size in enumerate(values_of(op.properties["static_sizes"])):
+        if len(kept) < len(shape) and shape[len(kept)] == size:
+            kept.append(axis)
+    return kept
+
+
 class CastOp(tensor.CastOp):
     def verify_(self) -> None:
         super().verify_()  # type: ignore[no-untyped-call]
         if isinstance(self.source.type, TensorType) and isinstance(self.dest.type, TensorType):
-            _verify_same_elements(self.source, self.dest)
+            verify_same_elements(self.source, self.dest)
 
 
 class CollapseShapeOp(tensor.CollapseShapeOp):
     def verify_(self) -> None:
         super().verify_()
-        _verify_reassociation(self.result, self.src, self.reassociation)
+        verify_reassociation(self.result, self.src, self.reassociation)
 
 
 class ConcatOp(tensor.ConcatOp):
@@ -115,7 +155,7 @@ class ConcatOp(tensor.ConcatOp):
 class EmptyOp(tensor.EmptyOp):
     def verify_(self) -> None:
         super().verify_()
-        _verify_dynamic_count(_shape(self.tensor), len(self.dynamic_sizes))
+        verify_dynamic_count(_shape(self.tensor), len(self.dynamic_sizes))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -136,10 +176,10 @@ class EmptyOp(tensor.EmptyOp):
 class ExpandShapeOp(tensor.ExpandShapeOp):
     def verify_(self) -> None:
         self.get_irdl_definition().verify(self)
-        _verify_reassociation(self.src, self.result, self.reassociation)
+        verify_reassociation(self.src, self.result, self.reassociation)
         sizes = self.static_output_shape.get_values()
-        _verify_one_per_dimension("output sizes", len(sizes), self.result)
-        _verify_dynamic_count(sizes, len(self.dynamic_output_shape))
+        verify_one_per_dimension("output sizes", len(sizes), self.result)
+        verify_dynamic_count(sizes, len(self.dynamic_output_shape))
         if any(
             typed not in (DYNAMIC_INDEX, size) for size, typed in zip(sizes, _shape(self.result), strict=True)
         ):
@@ -149,13 +189,13 @@ class ExpandShapeOp(tensor.ExpandShapeOp):
 class ExtractOp(tensor.ExtractOp):
     def verify_(self) -> None:
         super().verify_()
-        _verify_one_per_dimension("indices", len(self.indices), self.tensor)
+        verify_one_per_dimension("indices", len(self.indices), self.tensor)
 
 
 class ExtractSliceOp(tensor.ExtractSliceOp):
     def verify_(self) -> None:
         super().verify_()
-        _verify_slice(self, self.source, self.result)
+        verify_slice(self, self.source, self.result)
 
 
 class FromElementsOp(tensor.FromElementsOp):
@@ -181,20 +221,68 @@ class GenerateOp(IRDLOperation):
 
     def verify_(self) -> None:
         shape = _shape(self.result)
-        _verify_dynamic_count(shape, len(self.dynamic_extents))
+        verify_dynamic_count(shape, len(self.dynamic_extents))
         verify_body(self.body, [IndexType()] * len(shape), "tensor.yield", [element_type(self.result.type)])
 
 
 class InsertOp(tensor.InsertOp):
     def verify_(self) -> None:
         super().verify_()
-        _verify_one_per_dimension("indices", len(self.indices), self.dest)
+        verify_one_per_dimension("indices", len(self.indices), self.dest)
 
 
 class InsertSliceOp(tensor.InsertSliceOp):
     def verify_(self) -> None:
         super().verify_()
-        _verify_slice(self, self.dest, self.source)
+        verify_slice(self, self.dest, self.source)
+
+
+class SliceOp(IRDLOperation):
+    """What has a box of offsets, sizes and strides, after its other operands."""
+
+    offsets = var_operand_def(IndexType)
+    sizes = var_operand_def(IndexType)
+    strides = var_operand_def(IndexType)
+    static_offsets = prop_def(DenseArrayBase.constr(i64))
+    static_sizes = prop_def(DenseArrayBase.constr(i64))
+    static_strides = prop_def(DenseArrayBase.constr(i64))
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    custom_directives = (DynamicIndexList,)
+    BOX: ClassVar[str] = " ".join(
+        f"custom<DynamicIndexList>(${name}, $static_{name})" for name in ("offsets", "sizes", "strides")
+    )
+
+    def verify_box(self, whole: SSAValue, part: SSAValue) -> None:
+        for name, operands in zip(SLICE_PARTS, (self.offsets, self.sizes, self.strides), strict=True):
+            verify_dynamic_count(values_of(self.properties[name]), len(operands))
+        verify_slice(self, whole, part)
+
+
+@irdl_op_definition
+class ParallelInsertSliceOp(SliceOp):
+    name = "tensor.parallel_insert_slice"
+    source = operand_def(TensorType)
+    dest = operand_def(TensorType)
+    assembly_format = f"$source `into` $dest `` {SliceOp.BOX} attr-dict `:` type($source) `into` type($dest)"
+
+    def verify_(self) -> None:
+        if getattr(self.parent_op(), "name", None) != "scf.forall.in_parallel":
+            raise VerifyException("must be directly inside scf.forall.in_parallel")
+        self.verify_box(self.dest, self.source)
+
+
+@irdl_op_definition
+class BitcastOp(IRDLOperation):
+    name = "tensor.bitcast"
+    source = operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+    def verify_(self) -> None:
+        widths = {getattr(element_type(x.type), "bitwidth", None) for x in (self.source, self.result)}
+        if len(widths) > 1 or None in widths or _shape(self.source) != _shape(self.result):
+            raise VerifyException(f"cannot keep the bits of {self.source.type} in {self.result.type}")
 
 
 class PadOp(tensor.PadOp):
@@ -202,11 +290,11 @@ class PadOp(tensor.PadOp):
 
     def verify_(self) -> None:
         self.get_irdl_definition().verify(self)
-        _verify_same_elements(self.source, self.result)
+        verify_same_elements(self.source, self.result)
         lows, highs = self.static_low.get_values(), self.static_high.get_values()
         for amounts, operands in ((lows, self.low), (highs, self.high)):
-            _verify_one_per_dimension("padding sizes", len(amounts), self.source)
-            _verify_dynamic_count(amounts, len(operands))
+            verify_one_per_dimension("padding sizes", len(amounts), self.source)
+            verify_dynamic_count(amounts, len(operands))
         sizes = tuple(
             DYNAMIC_INDEX if DYNAMIC_INDEX in parts else sum(parts)
             for parts in zip(lows, _shape(self.source), highs, strict=True)
@@ -222,7 +310,7 @@ class PadOp(tensor.PadOp):
 class ReshapeOp(tensor.ReshapeOp):
     def verify_(self) -> None:
         self.get_irdl_definition().verify(self)
-        _verify_same_elements(self.source, self.result)
+        verify_same_elements(self.source, self.result)
         before, after = _shape(self.source), _shape(self.result)
         if _shape(self.shape) != (len(after),):
             raise VerifyException(f"expected a shape operand of {len(after)} sizes, found {self.shape.type}")
@@ -267,7 +355,10 @@ TENSOR = with_ops(
         ExtractOp,
         ExtractSliceOp,
         FromElementsOp,
+        BitcastOp,
+        GatherOp,
         GenerateOp,
+        ParallelInsertSliceOp,
         InsertOp,
         InsertSliceOp,
         PadOp,

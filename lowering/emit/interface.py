@@ -11,9 +11,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects import tix
+from tilewright.dialects.common.boundary import outer_elements, outer_name
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.donation import donations, is_donated
 from tilewright.dialects.common.scalar import is_supported, type_name
+from tilewright.dialects.upstream.views import out_parameters
 from tilewright.emitted import FREE, Entry, Failure, LibraryCall, Operand, ValueSpec
 from tilewright.entry_points import shared_functions
 
@@ -41,20 +43,35 @@ def entries_of(module: ModuleOp) -> list[tuple[FuncOp, Entry]]:
 
 def entry_of(function: FuncOp, symbol: str) -> Entry:
     signature = function.function_type
-    arguments, results = (tuple(map(spec_of, types)) for types in (signature.inputs, signature.outputs))
-    return Entry(function.sym_name.data, symbol, arguments, results, tuple(donations(function).items()))
+    arguments, results = (
+        tuple(spec_of(type_, marks.get(number)) for number, type_ in enumerate(types))
+        for types, marks in (
+            (signature.inputs, outer_elements(function.arg_attrs)),
+            (signature.outputs, outer_elements(function.res_attrs)),
+        )
+    )
+    written = out_parameters(function)
+    results += tuple(arguments[number] for number, result in written.items() if result >= len(results))
+    return Entry(
+        function.sym_name.data, symbol, arguments, results, tuple((donations(function) | written).items())
+    )
 
 
 def check_signature(function: FuncOp) -> None:
     for type_ in (*function.function_type.inputs, *function.function_type.outputs):
-        if not is_supported(type_) or (isinstance(type_, ShapedType) and not is_buffer(type_)):
+        if not (is_supported(type_) or outer_name(type_)) or (
+            isinstance(type_, ShapedType) and not is_buffer(type_)
+        ):
             raise error_at(function, f"cannot pass a value of type {type_} to or from a program")
 
 
-def spec_of(type_: Attribute) -> ValueSpec:
-    if not is_buffer(type_):
-        return ValueSpec(type_name(type_), None)
-    return ValueSpec(type_name(type_), shape_of(type_), layout_of(type_))
+def spec_of(type_: Attribute, element: str | None = None) -> ValueSpec:
+    element = element or outer_name(type_) or type_name(type_)
+    return (
+        ValueSpec(element, shape_of(type_), layout_of(type_))
+        if is_buffer(type_)
+        else ValueSpec(element, None)
+    )
 
 
 class FailureTable:

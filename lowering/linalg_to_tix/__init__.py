@@ -12,20 +12,25 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.boundary import outer_name
 from tilewright.dialects.common.buffers import is_buffer, tensor_type
 from tilewright.dialects.common.control import Control
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
+from tilewright.dialects.upstream.views import is_on_memrefs
 from tilewright.lowering.linalg_to_tix.admission import admit
 from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel
 from tilewright.lowering.linalg_to_tix.control import convert_control, stays_on_host
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.rank_zero import unwrap_scalars
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import host_ops, inputs_of
 from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.foralls import replace_foralls
 from tilewright.passes.edits.rewriting import erase, move, replace
 
 _OUR_DIALECTS = ("tix.", "tile.", "vec.")
@@ -37,6 +42,8 @@ class LinalgToTix(ModulePass):
 
     - A reduction with an associative body, argmax included => `tix.reduce`; any other => `scf.for`.
     - Reshapes, slices, pads and concatenations => kernels that only compute indices.
+    - `linalg.softmax` => its five steps; `pack`, `unpack`, `tensor.gather` => kernels that compute indices.
+    - `scf.forall` => `scf.for`. A tensor of rank 0 inside a body => its scalar.
     - Size arithmetic and its checks => host code ahead of all kernels. Asserted sizes count as equal.
     - An index that is not proved in range => a host check if it is linear in the loops, else `tix.check`,
       which absorbs the exporter's asserts on it.
@@ -56,6 +63,8 @@ class LinalgToTix(ModulePass):
                 raise error_at(function, f"expected only functions in the module, found '{function.name}'")
             if len(function.body.blocks) > 1:
                 raise error_at(function, "functions with several blocks are not supported")
+            for inner in filter(is_on_memrefs, walk(function)):
+                raise error_at(inner, f"'{inner.name}' is on memrefs: run memrefs-to-tensors first")
             if not function.is_declaration and not _is_converted(function):
                 _convert_function(function)
             if not function.is_declaration:
@@ -76,6 +85,8 @@ def _is_converted(function: FuncOp) -> bool:
 def _require_supported(op: Operation, types: Sequence[Attribute]) -> None:
     for type_ in types:
         element = element_type(type_) if isinstance(type_, TensorType) else type_
+        if outer_name(element):
+            raise error_at(op, f"type {type_} is not one of tix: run hold-as-bits first")
         if element not in ELEMENT_TYPES.values():
             expected = ", ".join(ELEMENT_TYPES)
             raise error_at(
@@ -85,6 +96,10 @@ def _require_supported(op: Operation, types: Sequence[Attribute]) -> None:
 
 def _convert_function(function: FuncOp) -> None:
     body = function.body.block
+    replace_foralls(function)
+    for op in walk(function):
+        if op.regions and op.name.startswith(("linalg.", "tensor.")) and op.parent is not None:
+            unwrap_scalars(op)
     *ops, returned = body.ops
     host = Host(function, Builder.ahead_of([*ops, returned][0]))
     _require_supported(function, body.arg_types)
@@ -96,7 +111,10 @@ def _convert_function(function: FuncOp) -> None:
     seen: set[SSAValue] = set()
     for position, value in enumerate(returned.operands):
         if (
-            not (is_buffer(value.type) and isinstance(value.owner, tix.KernelOp | tix.Invocation | Control))
+            not (
+                is_buffer(value.type)
+                and isinstance(value.owner, tix.KernelOp | tix.Invocation | tix.SortOp | Control)
+            )
             or value in seen
         ):
             returned.operands[position] = _copy(host, value)

@@ -1,6 +1,6 @@
 """The host side of a function under conversion: sizes, their checks, and the kernels that use them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 from xdsl.dialects.func import FuncOp
@@ -38,8 +38,9 @@ class Host:
         self._end_of_prologue = build.insert(op_class("scf.yield").create())
         self._first_wait: Operation | None = None
         self.prologue = build.before(self._end_of_prologue)
-        self.write = IndexWriter(self.analysis, self.prologue)
-        self.overflow = OverflowChecks(self.write, function.args)
+        writer = IndexWriter(self.analysis, self.prologue)
+        self.write: Callable[[Expr | int], SSAValue] = writer
+        self.overflow = OverflowChecks(writer, function.args)
         self.op: Operation = function
         """The op being converted."""
         self.subject = function.name

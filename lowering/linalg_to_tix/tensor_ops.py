@@ -14,9 +14,11 @@ from tilewright.dialects.common.scalar import element_type, function_of, is_floa
 from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
+from tilewright.dialects.upstream.tensor import kept_axes
 from tilewright.lowering.linalg_to_tix.body import Body, make_kernel, update
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.lowering.linalg_to_tix.scatter import convert_scatter
+from tilewright.lowering.linalg_to_tix.scatter import convert_gather, convert_scatter
+from tilewright.lowering.linalg_to_tix.whole import convert_pack, convert_softmax, convert_unpack
 from tilewright.passes.analysis.nests import is_carried
 
 Element = Callable[[Body, list[SSAValue]], SSAValue]
@@ -141,21 +143,12 @@ def _reshape(host: Host, op: tensor.ReshapeOp) -> SSAValue:
     return _tensor(host, sizes, element)
 
 
-def _kept_axes(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, part: SSAValue) -> list[int]:
-    """The axes of the whole tensor that a rank-reduced slice keeps."""
-    shape, kept = shape_of(part.type), list[int]()
-    for axis, size in enumerate(values_of(op.static_sizes)):
-        if len(kept) < len(shape) and shape[len(kept)] == (None if size == DYNAMIC_INDEX else size):
-            kept.append(axis)
-    return kept
-
-
 def _extract_slice(host: Host, op: tensor.ExtractSliceOp) -> SSAValue:
     offsets, strides = (
         _mixed(host, op.static_offsets, op.offsets),
         _mixed(host, op.static_strides, op.strides),
     )
-    sizes, kept = _mixed(host, op.static_sizes, op.sizes), _kept_axes(op, op.result)
+    sizes, kept = _mixed(host, op.static_sizes, op.sizes), kept_axes(op, op.result)
 
     def element(body: Body, at: list[SSAValue]) -> SSAValue:
         indices = list(map(body.value, offsets))
@@ -195,7 +188,7 @@ def _overlay(
 
 
 def _insert_slice(host: Host, op: tensor.InsertSliceOp) -> SSAValue:
-    offsets, kept = _mixed(host, op.static_offsets, op.offsets), _kept_axes(op, op.source)
+    offsets, kept = _mixed(host, op.static_offsets, op.offsets), kept_axes(op, op.source)
     size_values = _mixed(host, op.static_sizes, op.sizes)
     for position, axis in enumerate(kept):
         message = f"the sizes of {op.name} do not fit its source"
@@ -328,7 +321,11 @@ def _from_elements(host: Host, op: Operation) -> SSAValue:
 
 _CONVERSIONS: dict[str, Callable[..., SSAValue]] = {
     "arith.constant": _constant,
+    "linalg.pack": convert_pack,
+    "linalg.softmax": convert_softmax,
+    "linalg.unpack": convert_unpack,
     "tensor.cast": _cast,
+    "tensor.gather": convert_gather,
     "tensor.collapse_shape": _collapse,
     "tensor.concat": _concat,
     "tensor.empty": _empty,

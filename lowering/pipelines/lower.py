@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.lowering.expand_sorts import ExpandSorts
 from tilewright.lowering.linalg_to_tix import LinalgToTix
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.passes.analysis.targeted import TargetedPass
@@ -20,13 +21,16 @@ from tilewright.passes.common.form_scans import FormScans
 from tilewright.passes.common.fuse import Fuse
 from tilewright.passes.common.fuse_chains import FuseChains
 from tilewright.passes.common.hoist import Hoist
+from tilewright.passes.common.hold_as_bits import HoldAsBits
 from tilewright.passes.common.inline import Inline
+from tilewright.passes.common.memrefs_to_tensors import MemrefsToTensors
 from tilewright.passes.common.merge_loops import MergeLoops
 from tilewright.passes.common.set_layouts import SetLayouts
 from tilewright.passes.common.share_layers import ShareLayers
 from tilewright.passes.common.simplify_indices import SimplifyIndices
 from tilewright.passes.common.simplify_math import SimplifyMath
 from tilewright.passes.common.split_reductions import SplitReductions
+from tilewright.passes.common.untile import Untile
 from tilewright.passes.common.widen import Widen
 from tilewright.passes.gpu.relax_precision import RelaxPrecision
 from tilewright.targets.cpu import Cpu
@@ -87,7 +91,11 @@ class Lower(TargetedPass):
         return (
             ChooseLibrary(self.library),
             Inline(layers=not share),
+            MemrefsToTensors(),
+            HoldAsBits(),
+            Untile(),
             *((LinalgToTix(), SetLayouts(self.layouts), *share) if has_layouts else (*share, LinalgToTix())),
+            ExpandSorts("gpu" if self._is_for(Gpu) else "cpu"),
             FormScans(),
             Widen(),
             Decompose(),

@@ -58,6 +58,8 @@ def stages_in(module: ModuleOp) -> Stage:
             dialect = op.name.partition(".")[0]
             if dialect in ("vec", "tile"):
                 found |= Stage.VEC if dialect == "vec" else Stage.TILE
+            elif op.name == "tix.sort":
+                found |= Stage.TENSORS
             elif dialect not in ("tix", "scf") and any(isinstance(t, TensorType) for t in op.result_types):
                 found |= Stage.UPSTREAM
     return found

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
+from tilewright.dialects.common.boundary import verify_elements
 from tilewright.dialects.common.donation import verify_donations
 from tilewright.dialects.common.nodes import key_of, operands_of, ops_of
 from tilewright.dialects.common.schedules import verify_schedule
@@ -36,6 +37,10 @@ def verify(module: ModuleOp) -> None:
 
 
 def _invalid(op: Operation, problem: str) -> Error:
+    if getattr(parent := op.parent_op(), "HAS_IMPLIED_BODY", False) and parent is not None:
+        return error_at(
+            parent, f"'{parent.name}' op does not take operands of {type_list(parent.operand_types)}"
+        )
     return error_at(op, f"'{op.name}' op {problem}")
 
 
@@ -104,6 +109,7 @@ class _Verifier:
             if isinstance(op, tix.Invocation) and callee_of(op) is not None:
                 self._verify_shared(op)
             if isinstance(op, FuncOp):
+                verify_elements(op)
                 verify_donations(op)
                 for block in op.body.blocks:
                     verify_memory_plan(block)

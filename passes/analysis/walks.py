@@ -37,7 +37,7 @@ def host_ops(block: Block) -> list[Operation]:
 
 def host_blocks_of(op: Operation) -> list[Block]:
     """The blocks of a host op that hold host code in turn: all, unless it is a kernel of any stage."""
-    return [] if op.name in KERNELS else blocks_of(op)
+    return [] if op.name in KERNELS or op.name == "tix.sort" else blocks_of(op)
 
 
 def host_blocks(block: Block) -> list[Block]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from tilewright.dtypes import Array
+from tilewright.dtypes import DTYPES, Array
+from tilewright.element_types import HELD_AS
 from tilewright.emitted import Emitted
 from tilewright.passes.vec.native import recorded_isa
 from tilewright.program import file_of, synchronize
@@ -72,15 +73,19 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
     dispatcher, device = Dispatcher(executable), TorchKind("cuda") if executable.device == "cuda" else None
 
     def run(arguments: Sequence[Array]) -> list[Array]:
+        arguments = [x.view(DTYPES[spec.dtype]) for spec, x in zip(entry.arguments, arguments, strict=True)]
         values: list[Any] = [
             int(array) if spec.shape is None else array if device is None else device.from_numpy(array)
             for spec, array in zip(entry.arguments, arguments, strict=True)
         ]
         results = dispatcher(*sparing(entry, device or NUMPY, values))
         results = results if isinstance(results, tuple) else (results,)
-        if device is None:
-            return list(map(np.asarray, results))
-        synchronize()
-        return list(map(device.to_numpy, results))
+        if device is not None:
+            synchronize()
+        arrays = map(np.asarray if device is None else device.to_numpy, results)
+        return [
+            x.view(DTYPES[HELD_AS.get(spec.dtype, spec.dtype)])
+            for spec, x in zip(entry.results, arrays, strict=True)
+        ]
 
     return run

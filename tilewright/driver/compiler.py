@@ -10,12 +10,14 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import PassContext, Sink, error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, layout_of
+from tilewright.dialects.common.nodes import walk
+from tilewright.dialects.upstream.views import is_on_memrefs
 from tilewright.driver.translation import Request, Translation, TunableKernel
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import adopt_module, decode_text, parse_module
+from tilewright.frontends.reader import adopt_module, decode_text, parse_module, read_binary
 from tilewright.lowering.emit.interface import check_signature, entry_of
 from tilewright.lowering.pipelines.manager import expand_passes, run_passes
 from tilewright.lowering.pipelines.registry import EMITTERS
@@ -37,8 +39,10 @@ def module_text(module: object) -> str:
 
 def _read(request: Request) -> tuple[ModuleOp, FuncOp]:
     source = request.source
-    text = source if isinstance(source, str) else decode_text(source, request.filename)
-    module = parse_module(text, request.filename)
+    module = None if isinstance(source, str) else read_binary(source, request.filename)
+    if module is None:
+        text = source if isinstance(source, str) else decode_text(source, request.filename)
+        module = parse_module(text, request.filename)
     function = choose_entry(module, request.entry)
     isolate_entry(module, function)
     check_signature(function)
@@ -63,6 +67,7 @@ def lower_and_emit(request: Request) -> Translation:
     _check_compilable(function, request.target)
     name, inputs = function.sym_name.data, function.function_type.inputs
     fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
+    fixed &= not any(map(is_on_memrefs, walk(function)))
     # For a variant, each call would get a copy of the argument anyway.
     fixed |= any(isinstance(op, tix.Invocation) for op in function.body.block.ops)
     sink = Sink()

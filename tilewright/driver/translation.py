@@ -97,7 +97,7 @@ def spell_choices(choices: Choices) -> tuple[str, ...]:
 
 @functools.cache
 def _compiler_fingerprint() -> str:
-    """Covers Tilewright's own sources and the version of xDSL."""
+    """Covers Tilewright's own sources and the versions of xDSL and jaxlib."""
     parts: list[str | bytes] = []
     # Plain strings, since `Path` would take most of the time.
     package = os.path.dirname(os.path.dirname(__file__))
@@ -107,6 +107,7 @@ def _compiler_fingerprint() -> str:
             with open(path, "rb", buffering=0) as file:
                 parts += [path.removeprefix(package), file.read()]
     # Importing `importlib.metadata` would take longer than the rest of a cache hit.
-    if (xdsl := find_spec("xdsl")) is not None and xdsl.origin is not None:
-        parts += sorted(path.name for path in Path(xdsl.origin).parents[1].glob("xdsl-*-info"))
+    for name in ("xdsl", "jaxlib"):
+        if (found := find_spec(name)) is not None and found.origin is not None:
+            parts += sorted(path.name for path in Path(found.origin).parents[1].glob(f"{name}-*-info"))
     return cache.key_of(*parts)

@@ -21,12 +21,12 @@ from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
-from tilewright.frontends.text import decode_text, normalize, read_text, undecoded_byte
+from tilewright.frontends.text import decode_text, is_binary_stablehlo, normalize, read_text, undecoded_byte
 from tilewright.passes.analysis.verify import verify as verify_module
 
 __all__ = [
     "OWN_DIALECTS", "adopt_in_place", "adopt_module", "decode_text", "load_own_dialect", "make_context",
-    "parse_module", "read_text",
+    "parse_module", "read_binary", "read_text",
 ]  # fmt: skip
 
 OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
@@ -35,21 +35,15 @@ _BYTECODE_MAGIC = decode_text(b"ML\xefR", "")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//[^\n]*+)')
 
 _FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'
-_FROM_STABLEHLO = "lower it first with stablehlo-opt --stablehlo-legalize-to-linalg"
-_BEFORE_BUFFERS = "give the program on tensors, before bufferization"
+_FOR_JAXLIB = ("stablehlo", "chlo", "vhlo", "sdy")
 # What to do about a dialect that we do not read.
 _ADVICE = {
     "torch": _FROM_TORCH,
     "torch_c": _FROM_TORCH,
     "tm_tensor": "lower it to linalg and scf on tensors, or keep this part (a scan, sort, scatter or fused "
     "attention) out of the exported program",
-    "stablehlo": _FROM_STABLEHLO,
-    "chlo": _FROM_STABLEHLO,
-    "mhlo": _FROM_STABLEHLO,
-    "vhlo": _FROM_STABLEHLO,
+    **dict.fromkeys(_FOR_JAXLIB, "give the program as text or as a file, which jaxlib then reads"),
     "tosa": "lower it first with mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
-    "memref": _BEFORE_BUFFERS,
-    "bufferization": _BEFORE_BUFFERS,
     "ml_program": "pass its globals as function arguments or constants",
 }
 
@@ -89,6 +83,8 @@ def parse_module(
     try:
         module = parser.read_module()
     except ParseError as error:
+        if isinstance(error, UnknownNameError) and error.msg.lstrip("!#").partition(".")[0] in _FOR_JAXLIB:
+            return _read_stablehlo(text, filename, first_line)
         message = _describe_unknown(error.msg, context) if isinstance(error, UnknownNameError) else error.msg
         wants_more = "expected" in message.lower() and not text[error.span.start :].strip()
         if wants_more or _ends_unclosed(text, max(error.span.start, parser.pos)):
@@ -96,6 +92,19 @@ def parse_module(
         raise Error(message.strip(), Location(filename, *parser.line_and_column(error.span.start))) from None
     if verify:
         verify_module(module)
+    return module
+
+
+def read_binary(data: bytes, filename: str) -> ModuleOp | None:
+    """If the bytes are StableHLO's bytecode or a `jax.export` artifact."""
+    return _read_stablehlo(data, filename) if is_binary_stablehlo(data) else None
+
+
+def _read_stablehlo(source: str | bytes, filename: str, first_line: int = 1) -> ModuleOp:
+    # It brings in the builder, which would slow the start of every other run.
+    from tilewright.frontends.stablehlo import read_stablehlo
+
+    verify_module(module := read_stablehlo(source, filename, first_line))
     return module
 
 

@@ -7,16 +7,25 @@ from pathlib import Path
 
 from tilewright.errors import Error, Location
 
+_STABLEHLO_BYTECODE = re.compile(rb"ML\xefR(?:.StableHLO_v|.*?(?:stablehlo|chlo|vhlo)\0)", re.DOTALL)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """The text of a file, without a byte order mark and with "\\n" line ends."""
+    return decode_text(read_bytes(path), os.fspath(path))
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
     try:
-        data = Path(path).read_bytes()
+        return Path(path).read_bytes()
     except OSError as error:
         raise Error(f"cannot read '{os.fspath(path)}': {error.strerror}") from None
-    return decode_text(data, os.fspath(path))
+
+
+def is_binary_stablehlo(data: bytes) -> bool:
+    """Bytecode names its producer and its dialects. A `jax.export` artifact holds bytecode."""
+    return _STABLEHLO_BYTECODE.search(data) is not None
 
 
 def decode_text(data: bytes, filename: str) -> str:

@@ -117,11 +117,7 @@ class Assembly:
             argument = self.graph.call_method("permute", (argument, order))
         if example.device != device:
             argument = self.graph.call_method("to", (argument, device))
-        return (
-            self.graph.call_method("view", (argument, torch.int8))
-            if example.dtype == torch.uint8
-            else argument
-        )
+        return argument
 
     def _symbol(self, symbol: Any) -> Node:
         node, axis = self.plan.symbols[symbol]
@@ -149,8 +145,6 @@ class Assembly:
             result = (
                 call if len(segment.outputs) == 1 else graph.call_function(operator.getitem, (call, number))
             )
-            if fake(node).dtype == torch.uint8:
-                result = graph.call_method("view", (result, torch.uint8))
             if (order := memory_order(fake(node))) != tuple(sorted(order)):
                 result = graph.call_method("permute", (result, [order.index(k) for k in range(len(order))]))
             self.copies[node] = result

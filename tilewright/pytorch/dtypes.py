@@ -27,6 +27,11 @@ ELEMENTS: dict[DType, str] = {
 _WORKING = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.uint8: torch.int16}
 
 
+def outer_element(dtype: DType) -> str:
+    """As an argument or a result has it."""
+    return "ui8" if dtype == torch.uint8 else ELEMENTS[dtype]
+
+
 def working(dtype: DType) -> DType:
     """The type in which to compute. It is signed, so only casts have to know of unsigned bytes."""
     return _WORKING.get(dtype, dtype)

@@ -108,7 +108,6 @@ def lower(original: Any, frozen_for: str | None = None) -> Model:
         constants,
         {name: tensors[name] for name in stored.values()},
         len(results),
-        frozenset(number for number, node in enumerate(results) if fake(node).dtype == torch.uint8),
     )
     return Model(built.module, interface, built.library if built.library.functions else None, preparation)
 

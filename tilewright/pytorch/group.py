@@ -102,7 +102,7 @@ class GroupModule:
             results = self._call(step, signature) if isinstance(step, Call) else self._run(step, signature)
             signature.tensors.update(zip(step.outputs, results, strict=True))
             yield
-        self.module = f.finish(*(signature.tensors[node] for node in group.outputs))
+        self.module = signature.finish({node: signature.tensors[node] for node in group.outputs})
         native = native_source(self._native.items())
         self.library = Library(self._functions, native, self._replayable, vendor_settings)
 

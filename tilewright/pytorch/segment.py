@@ -101,7 +101,7 @@ class Segment:
         for _ in range(len(symbols), integers):
             f.integer(least=None)
         values = _Lowering(self, signature, held).values
-        return f.finish(*(values[node].tensor for node in self.outputs))
+        return signature.finish({node: values[node].tensor for node in self.outputs})
 
 
 class _Lowering:

@@ -9,7 +9,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilewright.builder import Function, Scalar, Size, Tensor
-from tilewright.pytorch.dtypes import ELEMENTS, Real
+from tilewright.pytorch.dtypes import Real, outer_element
 from tilewright.pytorch.layouts import is_dense, memory_order
 from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.reports import user_frame
@@ -74,7 +74,7 @@ class Signature:
     def _argument(self, node: Node, is_packed: bool, donated: int | None) -> Tensor:
         example = fake(node)
         tensor = self.f.tensor(
-            ELEMENTS[example.dtype], *declared_layout(example, is_packed), donated, self._names.get(node)
+            outer_element(example.dtype), *declared_layout(example, is_packed), donated, self._names.get(node)
         )
         order = memory_order(example) if is_packed else range(example.dim())
         for size, actual in zip((example.shape[axis] for axis in order), tensor.shape, strict=True):
@@ -83,6 +83,9 @@ class Signature:
             if isinstance(actual, Scalar) and statically_known_true(size >= 1):
                 self.f.require(actual >= 1, f"{self._name(node)} is empty, and was not when it was traced")
         return tensor
+
+    def finish(self, results: Mapping[Node, Any]) -> Any:
+        return self.f.finish(*results.values(), dtypes=[outer_element(fake(node).dtype) for node in results])
 
     def result(self, example: Any) -> Result:
         return Result(

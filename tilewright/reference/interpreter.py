@@ -4,28 +4,31 @@ It also judges passes: an access out of range is an error, and so is a result, i
 depends on memory that was never written.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType
+from xdsl.dialects.builtin import DictionaryAttr, MemRefType, ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
 from tilewright.diagnostics import error_at, location_of
+from tilewright.dialects.common.boundary import outer_elements, outer_name
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
-from tilewright.dtypes import Array
+from tilewright.dialects.upstream.views import out_parameters
+from tilewright.dtypes import DTYPES, Array
+from tilewright.element_types import HELD_AS
 from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error
-from tilewright.reference import control_ops, linalg_ops, tensor_ops, tix_ops, vec_ops
+from tilewright.reference import control_ops, linalg_ops, memref_ops, tensor_ops, tix_ops, vec_ops, whole_ops
 from tilewright.reference.machine import Datum, Handler, Machine, Probe, Variant
 from tilewright.reference.memory import Buffer, strides_for
 from tilewright.reference.values import Value, dtype_of
 
 
 def _handlers(module: ModuleOp) -> dict[str, Handler]:
-    tables = [control_ops, tensor_ops, linalg_ops, tix_ops, vec_ops]
+    tables = [control_ops, tensor_ops, linalg_ops, tix_ops, vec_ops, memref_ops, whole_ops]
     # Defining a dialect takes time, so only modules that use one of these pay for it.
     used = {op.name.partition(".")[0] for op in module.walk()}
     tables += [
@@ -45,7 +48,15 @@ def interpret(
             problem = "it comes from memory that was never written, or from poison"
             place = np.argwhere(result.poison)[0].tolist()
             raise error_at(function, f"result {number} is undefined at {place}: {problem}")
-    return tuple(result.data for result in results)
+    outer = _outer_elements(function.res_attrs, function.function_type.outputs)
+    outer |= {
+        r: name for a, r in out_parameters(function).items() if (name := outer_name(function.args[a].type))
+    }
+    return tuple(x.data.view(DTYPES[outer[n]]) if n in outer else x.data for n, x in enumerate(results))
+
+
+def _outer_elements(marks: Iterable[DictionaryAttr] | None, types: Iterable[Attribute]) -> dict[int, str]:
+    return {n: name for n, type_ in enumerate(types) if (name := outer_name(type_))} | outer_elements(marks)
 
 
 def evaluate(
@@ -55,21 +66,35 @@ def evaluate(
     variant: Variant,
     probe: Probe | None = None,
 ) -> list[Value]:
-    """As `interpret`, but a result may have undefined elements. Its `poison` then has its whole shape."""
+    """As `interpret`, but a result may have undefined elements. Its `poison` then has its whole shape.
+
+    Unsigned and fp8 results come as the integers that hold their bits, and arguments may too.
+    """
     types = function.function_type.inputs.data
     try:
         if len(arguments) != len(types):
             raise Error(f"expected {len(types)} arguments, found {len(arguments)}")
         with np.errstate(all="ignore"):
+            outer = _outer_elements(function.arg_attrs, types)
+            arguments = [_viewed(x, outer[n], types[n]) if n in outer else x for n, x in enumerate(arguments)]
             values = [_argument(n, *pair) for n, pair in enumerate(zip(arguments, types, strict=True))]
             machine = Machine(_handlers(module), functions_of(module), variant, probe)
-            return [_result(result) for result in control_ops.call(machine, function, values)]
+            results = control_ops.call(machine, function, values)
+            results += [values[n] for n, place in out_parameters(function).items() if place >= len(results)]
+            return list(map(_result, results))
     except Error as error:
         if error.location is not None:
             raise
         raise type(error)(error.message, location_of(function)) from None
     except MemoryError:
         raise error_at(function, "out of memory") from None
+
+
+def _viewed(given: ArrayLike, element: str, type_: Attribute) -> Array:
+    array = np.asarray(given, DTYPES[element] if isinstance(given, int | float) else None)
+    return (
+        array.view(dtype_of(type_)) if array.dtype in (DTYPES[element], DTYPES[HELD_AS[element]]) else array
+    )
 
 
 def _argument(number: int, given: ArrayLike, type_: Attribute) -> Datum:
@@ -91,4 +116,6 @@ def _argument(number: int, given: ArrayLike, type_: Attribute) -> Datum:
 def _result(result: Datum) -> Value:
     value = result.contents() if isinstance(result, Buffer) else result
     poison = np.broadcast_to(False if value.poison is None else value.poison, value.data.shape)
-    return Value(np.array(value.data, order="C"), poison if poison.any() else None)
+    data = np.array(value.data, order="C")
+    is_held = data.dtype.name.startswith(("uint", "float8"))
+    return Value(data.view(f"i{data.itemsize}") if is_held else data, poison if poison.any() else None)

@@ -20,12 +20,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from tilewright.dialects.common.scalar import definition
-from tilewright.dialects.upstream.structured import Structured, as_structured
+from tilewright.dialects.upstream.structured import Structured, as_structured, split_operands
 from tilewright.errors import Error
 from tilewright.reference.control_ops import apply_map
 from tilewright.reference.functions import implementation
 from tilewright.reference.machine import Handler, Machine
-from tilewright.reference.memory import Buffer, load, store
+from tilewright.reference.memory import Buffer, load, on_memrefs, store
 from tilewright.reference.rounding import F64, round_float
 from tilewright.reference.values import Unsupported, Value, apply
 
@@ -233,4 +233,7 @@ def _index(machine: Machine, op: Operation, operands: list[Value]) -> list[Value
     return [machine.loop_points[block][cast(IntegerAttr, op.properties["dim"]).value.data]]
 
 
-HANDLERS: dict[str, Handler] = {"linalg.index": _index, "linalg.*": _structured}
+HANDLERS: dict[str, Handler] = {
+    "linalg.index": _index,
+    "linalg.*": on_memrefs(_structured, lambda op: split_operands(op)[1]),
+}

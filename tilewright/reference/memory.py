@@ -1,8 +1,9 @@
 """Mutable buffers, and checked accesses to buffers and tensors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,8 @@ class Buffer:
     read_only: bool = False
     detectors: tuple[RaceDetector, ...] = ()
     lane_axes: int = 0
+    start: int = 0
+    """Of a view."""
 
     @staticmethod
     def allocate(
@@ -64,6 +67,8 @@ class Buffer:
         return buffer
 
     def fill(self, value: Value) -> None:
+        if self.read_only:
+            raise Error("cannot write to a constant")
         self._view(self.storage)[...] = value.data
         self._view(self.unwritten)[...] = False if value.poison is None else value.poison
 
@@ -73,7 +78,7 @@ class Buffer:
 
     def _view(self, flat: Array) -> Array:
         strides = [stride * flat.itemsize for stride in self.strides]
-        return np.ndarray(self.shape, flat.dtype, flat.view(np.uint8), strides=strides)
+        return np.ndarray(self.shape, flat.dtype, flat.view(np.uint8), self.start * flat.itemsize, strides)
 
     def with_unit_axes(self, count: int) -> "Buffer":
         """The same memory, for accesses whose offsets have `count` axes of lanes."""
@@ -106,7 +111,11 @@ class Buffer:
 
     def offsets_of(self, indices: Sequence[Value], active: Array | None) -> Value:
         positions = _positions(self.shape, indices, active)
-        return Value(np.asarray(sum(p * stride for p, stride in zip(positions, self.strides, strict=True))))
+        return Value(
+            np.asarray(
+                sum(p * stride for p, stride in zip(positions, self.strides, strict=True)) + self.start
+            )
+        )
 
 
 def shape_in(source: Value | Buffer) -> tuple[int, ...]:
@@ -121,6 +130,20 @@ def load(source: Value | Buffer, indices: Sequence[Value], active: Array | None)
     if not source.data.size:
         return Value.undefined(np.broadcast_shapes(*(p.shape for p in positions)), source.data.dtype)
     return source.rearranged(lambda data: data[positions])
+
+
+def on_memrefs(handler: Callable[..., Sequence[Value]], outs: Callable[[Any], Sequence[Any]]) -> Any:
+    """Lets a handler for tensors take memrefs too. `outs` gives an op's operands that take its results."""
+
+    def either(machine: Any, op: Any, operands: list[Any]) -> Sequence[Value]:
+        results = handler(machine, op, [x.contents() if isinstance(x, Buffer) else x for x in operands])
+        if op.results:
+            return results
+        for out, result in zip(outs(op), results, strict=True):
+            machine.values[out].fill(result)
+        return []
+
+    return either
 
 
 def store(target: Buffer, indices: Sequence[Value], value: Value, active: Array | None) -> None:

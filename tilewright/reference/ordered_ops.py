@@ -10,6 +10,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.merges import is_running_product
 from tilewright.dialects.common.scalar import is_half
 from tilewright.dtypes import Array, DType
+from tilewright.errors import Error
 from tilewright.reference.functions import implementation
 from tilewright.reference.machine import Machine
 from tilewright.reference.memory import Buffer
@@ -121,3 +122,27 @@ def _running(places: Array, value: Value, merge: Callable[[Value, Value], Value]
         (earlier,) = _rows([value], np.roll(positions, distance))
         value, distance = select(same, merge(earlier, value), value), distance * 2
     return value
+
+
+def sort(machine: Machine, op: tix.SortOp, operands: list[Value]) -> list[Value]:
+    """A bitonic network, whose every step runs `less` on all pairs at once. Ties go by position."""
+    count, axis = len(op.sources), op.axis.value.data
+    whole, kept = operands[0].data.shape, operands[count].data.shape
+    fitting = (*whole[:axis], min(whole[axis], kept[axis]), *whole[axis + 1 :])
+    if any(x.data.shape != (whole if n < count else fitting) for n, x in enumerate(operands)):
+        raise Error("the operands of tix.sort have sizes that do not fit")
+    rows, length = [x.rearranged(lambda x: np.moveaxis(x, axis, -1)) for x in operands[:count]], whole[axis]
+
+    def at(positions: Array) -> list[Value]:
+        return [row.rearranged(lambda x: np.take_along_axis(x, positions, -1)) for row in rows]
+
+    order, lower, size = np.broadcast_to(np.arange(length), rows[0].data.shape).copy(), np.arange(length), 1
+    while size < length:
+        size *= 2
+        for flip in [size - 1, *(size >> shift for shift in range(2, size.bit_length()))]:
+            early = lower[(lower < lower ^ flip) & (lower ^ flip < length)]
+            a, b = order[..., early], order[..., early ^ flip]
+            (less,) = machine.run_block(op.less.block, at(np.maximum(a, b)) + at(np.minimum(a, b)))
+            swaps = machine.decide(less, "the order") == (a < b)
+            order[..., early], order[..., early ^ flip] = np.where(swaps, b, a), np.where(swaps, a, b)
+    return [x.rearranged(lambda x: np.moveaxis(x, -1, axis)) for x in at(order[..., : kept[axis]])]

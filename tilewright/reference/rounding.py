@@ -13,9 +13,9 @@ from tilewright.dtypes import Array, DType
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def _is_bf16(dtype: DType) -> bool:
-    """Asks without importing `ml_dtypes`, which takes longer than most compilations."""
-    return dtype.type.__name__ == "bfloat16"
+def _goes_through_f32(dtype: DType) -> bool:
+    """For bf16 and fp8. Asks without importing `ml_dtypes`, which is slow."""
+    return dtype.type.__name__.startswith(("bfloat", "float8"))
 
 
 def limits_of(dtype: DType) -> Any:
@@ -27,10 +27,10 @@ def limits_of(dtype: DType) -> Any:
 
 def round_float(x: Array, dtype: DType) -> Array:
     """A float in another float type."""
-    if x.dtype == F64 and _is_bf16(dtype):
+    if x.dtype == F64 and _goes_through_f32(dtype):
         near = x.astype(F32)
         return _to_odd(near, x - near).astype(dtype)
-    return x.astype(F32).astype(dtype) if _is_bf16(x.dtype) else x.astype(dtype)
+    return x.astype(F32).astype(dtype) if _goes_through_f32(x.dtype) else x.astype(dtype)
 
 
 def round_integer(x: Array, dtype: DType) -> Array:

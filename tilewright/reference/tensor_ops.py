@@ -11,12 +11,12 @@ from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.syntax import values_of
-from tilewright.dialects.upstream.tensor_scatter import ScatterOp
+from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
 from tilewright.dtypes import Array
 from tilewright.errors import Error
 from tilewright.reference.machine import Handler, Machine
 from tilewright.reference.memory import Buffer, load, store
-from tilewright.reference.values import Value, both, combine, defined, dtype_of
+from tilewright.reference.values import Unsupported, Value, both, combine, defined, dtype_of
 
 
 def sizes_for(machine: Machine, type_: Attribute, dynamic: Sequence[Value]) -> list[int]:
@@ -30,7 +30,7 @@ def sizes_for(machine: Machine, type_: Attribute, dynamic: Sequence[Value]) -> l
     return sizes
 
 
-def _mixed(machine: Machine, op: Operation, name: str, dynamic: Iterator[Value]) -> list[int]:
+def mixed(machine: Machine, op: Operation, name: str, dynamic: Iterator[Value]) -> list[int]:
     static = values_of(cast(DenseArrayBase, op.properties[name]))
     return [machine.integer(next(dynamic)) if number == DYNAMIC_INDEX else number for number in static]
 
@@ -61,6 +61,8 @@ def _splat(machine: Machine, op: Operation, operands: list[Value]) -> list[Value
 def _from_elements(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     if not operands:
         return empty(machine, op, operands)
+    if not shape_of(op.results[0].type):
+        return operands
     return _reshaped(op, combine(np.stack, operands), sizes_for(machine, op.results[0].type, []))
 
 
@@ -69,7 +71,7 @@ def _dim(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
 
 
 def _extract(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
-    return [load(operands[0], operands[1:], machine.active)]
+    return [load(operands[0], operands[1:], machine.active)] if operands[1:] else operands
 
 
 def _insert(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
@@ -89,7 +91,7 @@ def _collapse_shape(machine: Machine, op: Operation, operands: list[Value]) -> l
 
 
 def _expand_shape(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
-    return _reshaped(op, operands[0], _mixed(machine, op, "static_output_shape", iter(operands[1:])))
+    return _reshaped(op, operands[0], mixed(machine, op, "static_output_shape", iter(operands[1:])))
 
 
 def _reshape(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
@@ -104,13 +106,13 @@ def _concat(machine: Machine, op: Operation, operands: list[Value]) -> list[Valu
     return _as_result(op, combine(lambda arrays: np.concat(arrays, axis=axis), operands))
 
 
-def _slice_indices(
+def slice_indices(
     machine: Machine, op: Operation, operands: Sequence[Value]
 ) -> tuple[list[Value], list[int]]:
     """The indices that a slice covers, and its sizes."""
     dynamic = iter(operands)
     offsets, sizes, strides = (
-        _mixed(machine, op, f"static_{n}", dynamic) for n in ("offsets", "sizes", "strides")
+        mixed(machine, op, f"static_{n}", dynamic) for n in ("offsets", "sizes", "strides")
     )
     if any(size < 0 for size in sizes):
         raise Error(f"expected sizes that are not negative, found {sizes}")
@@ -120,7 +122,7 @@ def _slice_indices(
 
 
 def _extract_slice(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
-    indices, sizes = _slice_indices(machine, op, operands[1:])
+    indices, sizes = slice_indices(machine, op, operands[1:])
     static = values_of(cast(DenseArrayBase, op.properties["static_sizes"]))
     wanted, shape = list(shape_of(op.results[0].type)), []
     for known, size in zip(static, sizes, strict=True):
@@ -131,9 +133,9 @@ def _extract_slice(machine: Machine, op: Operation, operands: list[Value]) -> li
     return _reshaped(op, load(operands[0], indices, None), shape)
 
 
-def _insert_slice(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
+def insert_slice(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     source, destination, *dynamic = operands
-    indices, sizes = _slice_indices(machine, op, dynamic)
+    indices, sizes = slice_indices(machine, op, dynamic)
     if [size for size in sizes if size != 1] != [size for size in source.data.shape if size != 1]:
         raise Error(f"cannot insert a tensor of shape {source.data.shape} into a slice of {tuple(sizes)}")
     result = Buffer.holding(destination)
@@ -153,7 +155,7 @@ def _fill_from_body(machine: Machine, op: Operation, result: Buffer, kept: Seque
 
 def _pad(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     source, dynamic = operands[0], iter(operands[1:])
-    low, high = _mixed(machine, op, "static_low", dynamic), _mixed(machine, op, "static_high", dynamic)
+    low, high = mixed(machine, op, "static_low", dynamic), mixed(machine, op, "static_high", dynamic)
     kept = [range(start, start + size) for start, size in zip(low, source.data.shape, strict=True)]
     shape = [span.stop + extra for span, extra in zip(kept, high, strict=True)]
     if any(size < 0 for size in shape):
@@ -192,7 +194,29 @@ def _scatter(machine: Machine, op: ScatterOp, operands: list[Value]) -> list[Val
     return [result.contents()]
 
 
+def _gather(machine: Machine, op: GatherOp, operands: list[Value]) -> list[Value]:
+    source, indices = operands
+    shape, batch = source.data.shape, indices.data.shape[:-1]
+    part = [1 if d in op.dims else size for d, size in enumerate(shape)]
+    place = [Value(grid) for grid in np.indices(part, np.int64, sparse=True)]
+    for number, d in enumerate(op.dims):
+        place[d] = indices.rearranged(itemgetter((..., number))).with_unit_axes(len(shape))
+    kept = [size for d, size in enumerate(part) if op.keeps_dims or d not in op.dims]
+    slices = load(source, place, np.ones([*batch, *part], np.bool_)).broadcast([*batch, *part])
+    return _reshaped(op, slices, [*batch, *kept])
+
+
+def _bitcast(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
+    dtypes = list(map(dtype_of, op.result_types))
+    if [x.data.itemsize for x in operands] != [dtype.itemsize for dtype in dtypes]:
+        raise Unsupported(f"the interpreter supports {op.name} only where it keeps the bits")
+    return [Value(x.data.view(dtype), x.poison) for x, dtype in zip(operands, dtypes, strict=True)]
+
+
 HANDLERS: dict[str, Handler] = {
+    "builtin.unrealized_conversion_cast": _bitcast,
+    "tensor.bitcast": _bitcast,
+    "tensor.gather": _gather,
     "tensor.empty": empty,
     "tensor.splat": _splat,
     "tensor.from_elements": _from_elements,
@@ -206,7 +230,7 @@ HANDLERS: dict[str, Handler] = {
     "tensor.reshape": _reshape,
     "tensor.concat": _concat,
     "tensor.extract_slice": _extract_slice,
-    "tensor.insert_slice": _insert_slice,
+    "tensor.insert_slice": insert_slice,
     "tensor.pad": _pad,
     "tensor.scatter": _scatter,
 }

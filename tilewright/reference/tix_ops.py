@@ -16,7 +16,7 @@ from tilewright.errors import Error
 from tilewright.reference.control_ops import call
 from tilewright.reference.machine import Body, Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, load, shape_in, store, strides_for
-from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters
+from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters, sort
 from tilewright.reference.races import RaceDetector
 from tilewright.reference.tensor_ops import empty, sizes_for
 from tilewright.reference.values import Unsupported, Value, dtype_of
@@ -147,6 +147,7 @@ HANDLERS: dict[str, Handler] = {
     "tix.reduce": _reduce,
     "tix.scan": _loop,
     "tix.prefix": prefix,
+    "tix.sort": sort,
     "tix.scatter": scatter,
     "tix.load": _load,
     "tix.store": _store,

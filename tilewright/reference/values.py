@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import Attribute
 
+from tilewright.dialects.common.boundary import outer_name
 from tilewright.dialects.common.scalar import element_type, is_supported, type_name
 from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.errors import Error
@@ -51,6 +52,8 @@ class Value:
 
 
 def dtype_of(type_: Attribute) -> DType:
+    if (outer := outer_name(type_)) is not None:
+        return DTYPES[outer]
     if not is_supported(type_):
         raise Unsupported(f"the element type {element_type(type_)} is not supported")
     return DTYPES[type_name(type_)]

@@ -6,18 +6,19 @@ import math
 import platform
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.element_types import DTYPE_NAMES, numpy_dtype
+from tilewright.element_types import DTYPE_NAMES, needs_ml_dtypes, numpy_dtype
 from tilewright.runtime.layouts import row_major
 from tilewright.targets.cpu import CACHE_LINE
 
 _SMALLEST_ALIGNED_BYTES = 1 << 14
 _LARGEST_REUSED_BYTES = 32 << 20
 """From this size on, glibc asks the system for new memory at each allocation."""
+_BEYOND_NUMPY = {name: element for element, name in DTYPE_NAMES.items() if needs_ml_dtypes(element)}
 _HUGE_PAGE = 2 << 20
 _MADV_HUGEPAGE = 14
 _READS_ANYWHERE = platform.machine().lower() in ("x86_64", "amd64", "aarch64", "arm64")
@@ -78,6 +79,9 @@ class ArrayKind(Protocol):
     def to_numpy(self, array: Any) -> NDArray[Any]: ...
 
     def from_numpy(self, array: NDArray[Any]) -> Any: ...
+
+    def viewed(self, array: Any, element: str) -> Any:
+        """The same memory, as elements of this type."""
 
 
 def _numpy_address_reader() -> Callable[[Any], int]:
@@ -154,6 +158,9 @@ class NumPyKind:
 
     def from_numpy(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
+
+    def viewed(self, array: NDArray[Any], element: str) -> NDArray[Any]:
+        return array if array.dtype == (dtype := numpy_dtype(element)) else array.view(dtype)
 
 
 NUMPY = NumPyKind()
@@ -245,11 +252,16 @@ class TorchKind:
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
         host = array.detach().cpu()
-        is_bf16 = host.dtype == self.torch.bfloat16
-        result: NDArray[Any] = (host.view(self.torch.int16) if is_bf16 else host).numpy()
-        return result.view(numpy_dtype("bf16")) if is_bf16 else result
+        if (element := _BEYOND_NUMPY.get(self.dtype_name(host))) is None:
+            return cast(NDArray[Any], host.numpy())
+        bits: NDArray[Any] = self.viewed(host, f"i{8 * host.itemsize}").numpy()
+        return bits.view(numpy_dtype(element))
 
     def from_numpy(self, array: NDArray[Any]) -> Any:
-        if array.dtype.name != "bfloat16":
+        if (element := _BEYOND_NUMPY.get(array.dtype.name)) is None:
             return self.torch.from_numpy(array).to(self._device)
-        return self.torch.from_numpy(array.view(np.int16)).view(self.torch.bfloat16).to(self._device)
+        return self.viewed(self.torch.from_numpy(array.view(f"i{array.itemsize}")), element).to(self._device)
+
+    def viewed(self, array: Any, element: str) -> Any:
+        dtype = getattr(self.torch, DTYPE_NAMES[element])
+        return array if array.dtype is dtype else array.view(dtype)

@@ -70,6 +70,7 @@ class CpuExecutable:
             self._function = self._loaded[entry.symbol]
         except (OSError, AttributeError) as error:
             raise Error(f"cannot load the compiled kernel: {error}") from None
+        self.address = callbacks.address_of(self._function)
         self._shapes = getattr(self._loaded, f"{entry.symbol}_shapes", None)
         if (pause := getattr(self._loaded, "omp_pause_resource_all", None)) is not None:
             _stop_threads_before_fork(callbacks.address_of(pause))
@@ -97,7 +98,7 @@ class CpuExecutable:
             return self._failure(status)
 
         plan = Plan(
-            callbacks.address_of(self._function),
+            self.address,
             sizes + self._table(frees_arguments=False),
             tuple(number for number, spec in enumerate(self.entry.arguments) if spec.shape is not None),
             tuple(kind.allocator(s, spec.dtype) for s, spec in zip(shapes, specs, strict=True)),

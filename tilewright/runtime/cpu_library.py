@@ -82,7 +82,7 @@ class RoutineTable:
                 elif operand.place is None:
                     operands.append(_array_in(buffer, operand, kind, shape, strides or row_major(shape)))
                 else:
-                    operands.append(known[operand.place])
+                    operands.append(kind.viewed(known[operand.place], operand.spec.dtype))
             for buffer, array in zip(unfilled, routine_for(number)(*operands), strict=True):
                 buffer.data = kind.address(array)
                 _hold(buffer.owner.contents, array)

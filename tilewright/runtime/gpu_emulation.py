@@ -52,6 +52,9 @@ class _Tensor:
     def reshape(self, shape: Sequence[int]) -> "_Tensor":
         return _Tensor(self.array.reshape(shape))
 
+    def view(self, dtype: DType) -> "_Tensor":
+        return _Tensor(self.array.view(dtype))
+
     def __getitem__(self, indices: tuple[int, ...]) -> Any:
         if not all(0 <= position < size for position, size in zip(indices, self.shape, strict=True)):
             raise Error("an emulated launcher read outside a buffer")

@@ -121,7 +121,7 @@ class JaxFunction(Rebuildable):
             value = number_as_array(entry, number, value)
         if not is_jax_array(value) and not isinstance(value, np.ndarray):
             raise argument_error(entry, number, f"expected a JAX array, found {type(value).__name__}")
-        narrowed = {"i64": "int32", "index": "int32", "f64": "float32"}.get(spec.dtype)
+        narrowed = {"i64": "int32", "ui64": "uint32", "index": "int32", "f64": "float32"}.get(spec.dtype)
         if value.dtype.name == narrowed and not self._jax.config.jax_enable_x64:
             problem = f"expected 64-bit elements, found {narrowed}: make the array under jax.enable_x64(True)"
             raise argument_error(entry, number, problem)

@@ -54,6 +54,9 @@ class _Buffer:
     def reshape(self, shape: Sequence[int]) -> "_Buffer":
         return _Buffer.holding(self.value.reshape(shape))
 
+    def view(self, dtype: DType) -> "_Buffer":
+        return _Buffer.holding(self.array().view(dtype))
+
     def to(self, device: object) -> "_Buffer":
         return self
 

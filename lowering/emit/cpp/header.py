@@ -4,11 +4,13 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from tilewright.element_types import DTYPE_NAMES, HELD_AS
 from tilewright.emitted import Emitted, Entry, ValueSpec
 
 _TYPES = {
     "i1": "uint8_t", "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t", "index": "int64_t",
     "f16": "uint16_t", "bf16": "uint16_t", "f32": "float", "f64": "double",
+    **{element: f"u{DTYPE_NAMES[holder]}_t" for element, holder in HELD_AS.items()},
 }  # fmt: skip
 
 

@@ -18,6 +18,7 @@ from tilewright.dialects.common.buffers import is_buffer, shape_of
 from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import bit_width, constant_of, function_of, is_float, signed_range
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.element_types import DTYPE_NAMES
 from tilewright.lowering.emit.pallas.flow import Flow
 from tilewright.lowering.emit.pallas.functions import Operand, constant, held_as, jax_type, spell, static
 from tilewright.lowering.emit.pallas.source import PallasSource, unsupported
@@ -73,7 +74,10 @@ class JaxPrinter(HostPrinter):
         with self.out.block(f"with jax.enable_x64({self.is_wide}):"):
             if self.has_flags:
                 self.out.line("failed = jnp.zeros((1, len(FAILURES)), jnp.int32)")
-            self.print_block(self.body)
+            self.print_entry_block()
+
+    def viewed(self, array: str, element: str) -> str:
+        return f"{array}.view(jnp.{DTYPE_NAMES[element]})"
 
     def print_return(self, results: Sequence[str]) -> None:
         super().print_return([*results, *["failed[0]"] * self.has_flags])

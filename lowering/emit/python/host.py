@@ -14,11 +14,13 @@ from xdsl.traits import IsTerminator
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
+from tilewright.dialects.common.boundary import outer_elements
 from tilewright.dialects.common.buffers import is_buffer, shape_of
 from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, function_of, type_name
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dtypes import DTYPES
+from tilewright.element_types import HELD_AS
 from tilewright.entry_points import functions_of
 from tilewright.lowering.emit.python.code import Code, Function, as_tuple
 from tilewright.lowering.emit.python.scalars import host_constant, spell_on_host
@@ -36,6 +38,8 @@ class HostPrinter(ABC):
         if len(function.body.blocks) != 1:
             raise error_at(function, f"cannot emit a function of several blocks as {self.language}")
         self.body = function.body.block
+        self._outer_arguments = {self.body.args[n]: x for n, x in outer_elements(function.arg_attrs).items()}
+        self._outer_results = outer_elements(function.res_attrs)
         self.ops = host_ops(self.body)
         defined = functions_of(cast(ModuleOp, function.parent_op()))
         self.callees = {
@@ -86,6 +90,19 @@ class HostPrinter(ABC):
 
     @abstractmethod
     def unsupported(self, op: Operation) -> Exception: ...
+
+    @abstractmethod
+    def viewed(self, array: str, element: str) -> str:
+        """The same bits as elements of another type."""
+
+    def print_entry_block(self) -> None:
+        for argument, element in self._outer_arguments.items():
+            self.out.line(f"{self.names[argument]} = {self.viewed(self.names[argument], HELD_AS[element])}")
+        self.print_block(self.body)
+
+    def _result(self, number: int, value: SSAValue) -> str:
+        element = self._outer_results.get(number)
+        return self.text(value) if element is None else self.viewed(self.text(value), element)
 
     def declare(self, value: SSAValue, prefix: str | None = None) -> str:
         self.names[value] = self.out.name(prefix or ("buffer" if is_buffer(value.type) else "s"))
@@ -154,7 +171,7 @@ class HostPrinter(ABC):
             case scf.IfOp():
                 self.print_if(op)
             case ReturnOp() if all(map(is_buffer, op.operand_types)):
-                self.print_return([self.text(value) for value in op.operands])
+                self.print_return([self._result(*pair) for pair in enumerate(op.operands)])
             case _ if op.name == "cf.assert":
                 self.print_check(op.operands[0], self.source.failures.code_for(op) - 1)
             case _ if op.name != "arith.constant" or is_buffer(op.result_types[0]):

@@ -15,6 +15,7 @@ from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.dialects.common.scalar import function_of, integer_of, is_float, type_name
 from tilewright.dialects.tile.types import Configuration
 from tilewright.dtypes import DTYPES
+from tilewright.element_types import DTYPE_NAMES
 from tilewright.lowering.emit.interface import line_suffix
 from tilewright.lowering.emit.python.code import Function, as_tuple
 from tilewright.lowering.emit.python.host import HostPrinter, print_bytes
@@ -90,7 +91,10 @@ class LauncherPrinter(HostPrinter):
             self.out.line(f"{FAILED} = trap_flags() if {TRAP} else {FAILED}")
         if self._overlaps:
             self.out.line(f"{OVERLAP} = has_tma(device)  # Both came with sm_90.")
-        self.print_block(self.body)
+        self.print_entry_block()
+
+    def viewed(self, array: str, element: str) -> str:
+        return f"{array}.view(torch.{DTYPE_NAMES[element]})"
 
     def unsupported(self, op: Operation) -> Exception:
         return unsupported(op)
@@ -110,7 +114,9 @@ class LauncherPrinter(HostPrinter):
     def print_alloc(self, op: tix.AllocOp, shape: str) -> None:
         head = f"{self.declare(op.result)} = "
         if self._has_library and op.result in self._results:
-            head += f"results[{self._results.index(op.result)}] if results else "
+            given = f"results[{self._results.index(op.result)}]"
+            given = self.viewed(given, type_name(op.result.type)) if self._outer_results else given
+            head += f"{given} if results else "
         if op.is_adopted:
             self._unfilled.add(op.result)
             self.out.line(head + shape)

@@ -62,6 +62,8 @@ def _bufferize(function: FuncOp, callees: Mapping[str, FuncOp], returns_temporar
         return
     host = set(host_ops(body))
     for op in walk(body):
+        if isinstance(op, tix.SortOp):
+            raise error_at(op, "cannot bufferize 'tix.sort': run expand-sorts first")
         passes_on = op.name == "func.return" or (op.name.startswith("scf.") and op in host)
         if not (op.name.startswith("tix.") or passes_on) and any(
             map(_is_tensor, (*operands_of(op), *op.results))

@@ -373,6 +373,7 @@ class _Fusion:
                 for value, out in zip(values, stores[1], strict=True):
                     build.insert(tix.StoreOp(value, out, indices))
         for site, values in [(site, elements[_key(site)]) for site in sites]:
+            self.analysis.forget_users(site.load.result)
             replace(site.load, [values[cast(OpResult, site.load.source).index]])
         # A pad that is read only inside its border must not make the loads under it look conditional.
         for guard in guards:

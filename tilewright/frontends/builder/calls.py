@@ -10,9 +10,10 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import tensor_type
-from tilewright.dialects.common.donation import donations
+from tilewright.dialects.common.donation import donations, set_donations
 from tilewright.dialects.common.nodes import copy_of
 from tilewright.dialects.common.syntax import require_types
+from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tix.calls import verify_callee
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import Size, Tensor, expression_of, tensor_of
@@ -46,7 +47,9 @@ class Calls:
             if number in homes:
                 outs.append(homes[number])
             elif sizes.follow_from_arguments(result):
-                empty = tix.EmptyOp(result.type, sizes.at_call(result, passed, host.write))
+                empty = tix.EmptyOp(
+                    result.type, sizes.at_call(result, passed, IndexWriter(site.analysis, host.prologue))
+                )
                 outs.append(host.prologue.before(site.end).insert(empty).result)
             else:
                 raise site.error(f"expected the sizes of result {number} to follow from the arguments")
@@ -90,7 +93,9 @@ class Calls:
             function, stem = copy_of(functions[0], {}), functions[0].sym_name.data
             names = (f"{stem}_{number}" if number else stem for number in itertools.count())
             function.sym_name = StringAttr(next(name for name in names if name not in self._names))
-            function.sym_visibility = StringAttr("private")
+            function.sym_visibility, function.res_attrs = StringAttr("private"), None
+            function.arg_attrs, donated = None, donations(function)
+            set_donations(function, donated)
             try:
                 verify_callee(function)
             except VerifyException as error:

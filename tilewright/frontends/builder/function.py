@@ -8,17 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects import tix
 from tilewright.dialects.building import merges
+from tilewright.dialects.common import control
+from tilewright.dialects.common.boundary import mark_elements
 from tilewright.dialects.common.buffers import layout_of, tensor_type
 from tilewright.dialects.common.donation import set_donations
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
 from tilewright.dialects.upstream.dense import numpy_to_dense
+from tilewright.element_types import HELD_AS
 from tilewright.errors import Location
 from tilewright.frontends.builder.calls import Calls, Out
+from tilewright.frontends.builder.control import Control, Tensors, undone_on_error
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import (
     Operand,
@@ -66,10 +71,12 @@ class Function:
     A body is a Python function of the loop's indices, which is called once. Use one instance per thread.
     """
 
-    def __init__(self, name: str = "main") -> None:
-        self._site = Site(name)
+    def __init__(self, name: str = "main", position: tuple[str, int, int] | None = None) -> None:
+        """`position` is the file, line and column of the function in your own language's source."""
+        self._site = Site(name, position and Location(*position))
         self._donations: dict[int, int] = {}
-        self._calls = Calls(self._site)
+        self._dtypes: dict[int, str] = {}
+        self._calls, self._control = Calls(self._site), Control(self._site)
 
     def tensor(
         self,
@@ -82,7 +89,7 @@ class Function:
         """Adds an argument. `None` is a size or stride known only at run time; a Scalar size is checked.
 
         `donated` is the number of a result that a call leaves in this argument, in place of its contents.
-        `name` is what the IR calls it, if it can.
+        `name` is what the IR calls it, if it can. Of an unsigned or fp8 `dtype`, the Tensor holds the bits.
         """
         site = self._site
         host = site.outside_kernels("tensor")
@@ -93,8 +100,11 @@ class Function:
         if donated is not None and (strides or donated < 0 or donated in self._donations.values()):
             raise site.error("expected a donated argument to be row-major, and to name a result of its own")
         static = [size if isinstance(size, int) else None for size in shape]
-        type_ = tensor_type(site.element_type(dtype), static, tuple(strides) if strides else None)
+        type_ = tensor_type(
+            site.element_type(HELD_AS.get(dtype, dtype)), static, tuple(strides) if strides else None
+        )
         argument = self._add_argument(type_, name)
+        self._dtypes[argument.index] = dtype
         if donated is not None:
             self._donations[argument.index] = donated
         for axis, size in enumerate(shape):
@@ -133,10 +143,17 @@ class Function:
     def require(self, condition: Scalar, message: str) -> None:
         """Makes the call raise `tilewright.Error` with `message` unless `condition` holds."""
         site, value = self._site, value_of(self._site, condition, "i1")
-        if not site.analysis.decide(value, site.body.facts if site.body else ()):
+        if not self.is_certain(condition):
             site.builder().require(value, message)
             if site.body is None:
-                site.analysis.assume(value)
+                site.host.assume(value)
+
+    def is_certain(self, condition: Scalar) -> bool:
+        """Whether it follows from the sizes and the checks so far."""
+        site = self._site
+        return bool(
+            site.analysis.decide(value_of(site, condition, "i1"), site.body.facts if site.body else ())
+        )
 
     def checked(self, position: Scalar, size: Size) -> Scalar:
         """`position` as an `index`, behind the check that a read along an axis of `size` would get."""
@@ -225,6 +242,55 @@ class Function:
                 inner.choose(value_of(site, when, "i1"), [], update, lambda _: [])
         return Tensor(site, kernel.results[0])
 
+    def sort(
+        self, tensors: Tensors, axis: int, less: Callable[..., Scalar], count: Size | None = None
+    ) -> list[Tensor]:
+        """Tensors of one shape in one stable order along an axis, or only the first `count` of that order.
+
+        `less(a, b)` takes two lists of one element of each tensor, and may use nothing else.
+        """
+        site = self._site
+        host, sources = site.outside_kernels("sort"), [tensor_of(site, tensor) for tensor in tensors]
+        if not sources or not 0 <= axis < len(sizes := host.sizes(sources[0])):
+            raise site.error(f"expected tensors that have the axis {axis}")
+        sizes[axis] = sizes[axis] if count is None else expression_of(site, count)
+        outs = [
+            host.empty(tensor_type(site.element_type(x.dtype), [n.constant for n in sizes]), sizes)
+            for x in tensors
+        ]
+        build, op = host.prologue.before(site.end), tix.SortOp(sources, outs, axis)
+        with undone_on_error(build.insert(op)), site.within(Body(host, build).inside(op.less.block)):
+            sides = [Scalar(site, argument) for argument in op.less.block.args]
+            verdict = value_of(site, less(sides[: len(tensors)], sides[len(tensors) :]), "i1")
+            site.builder().insert(tix.YieldOp([verdict]))
+            try:
+                op.verify_()
+            except VerifyException as error:
+                raise site.error(str(error)) from None
+        return [Tensor(site, result) for result in op.results]
+
+    def loop(self, count: Size, initial: Tensors, body: Callable[..., Tensors]) -> list[Tensor]:
+        """The tensors after `body(step, *tensors)` has replaced them `count` times."""
+        return self._control.loop(count, initial, body)
+
+    def loop_while(
+        self, condition: Callable[..., Tensor], initial: Tensors, body: Callable[..., Tensors]
+    ) -> list[Tensor]:
+        """As `loop` without the step, for as long as `condition(*tensors)` gives a true tensor of rank 0."""
+        return self._control.loop_while(condition, initial, body)
+
+    def branch(
+        self, condition: Tensor, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]
+    ) -> list[Tensor]:
+        """The tensors of one of two bodies, by an `i1` tensor of rank 0. Only that one runs."""
+        return self._control.branch(condition, then, otherwise)
+
+    def fold(
+        self, count: Size, initial: Sequence[Scalar], body: Callable[..., Sequence[Scalar]]
+    ) -> list[Scalar]:
+        """Inside a kernel, the values after `body(step, *values)` has replaced them `count` times."""
+        return self._control.fold(count, initial, body)
+
     def call(self, callee: ModuleOp, arguments: Sequence[Tensor | Size]) -> list[Tensor]:
         """The results of a finished function, which is compiled once however often it is called."""
         return self._calls.call(callee, arguments)
@@ -278,10 +344,15 @@ class Function:
         finally:
             self._site.stated = outer
 
-    def finish(self, *results: Tensor) -> ModuleOp:
-        """Ends the function, and gives a module for `tilewright.compile` or for passes."""
+    def finish(self, *results: Tensor, dtypes: Sequence[str] | None = None) -> ModuleOp:
+        """Ends the function, and gives a module for `tilewright.compile` or for passes.
+
+        `dtypes` are those that callers get, if any result holds the bits of an unsigned or fp8 type.
+        """
         site, values = self._site, list[SSAValue]()
         site.outside_kernels("finish")
+        if dtypes is not None and [HELD_AS.get(x, x) for x in dtypes] != [x.dtype for x in results]:
+            raise site.error(f"results of {[x.dtype for x in results]} do not hold {list(dtypes)}")
         for number, place in self._donations.items():
             argument = site.entry.args[number]
             if place >= len(results) or tensor_of(site, results[place]).type != argument.type:
@@ -289,11 +360,14 @@ class Function:
                     f"expected a {argument.type} as result {place}, which argument {number} takes"
                 )
         for result in results:
-            is_new = isinstance(tensor_of(site, result).owner, tix.KernelOp | tix.Invocation)
+            is_new = isinstance(
+                tensor_of(site, result).owner, tix.KernelOp | tix.Invocation | tix.SortOp | control.Control
+            )
             is_own = is_new and result._value not in values
             values.append((result if is_own else self._copy(result))._value)
         if self._donations:
             set_donations(site.op, self._donations)
+        mark_elements(site.op, map(self._dtypes.get, range(len(site.entry.args))), dtypes or ())
         site.end.operands = values
         site.host.close()
         site.op.function_type = FunctionType.from_lists(site.entry.arg_types, site.end.operand_types)

@@ -9,15 +9,17 @@ from types import FrameType
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import ELEMENT_TYPES
 from tilewright.dialects.index.algebra import Expr
-from tilewright.dialects.index.analysis import is_host
+from tilewright.dialects.index.analysis import IndexWriter, is_host
 from tilewright.errors import Error, Location
 from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.overflow import OverflowChecks
+from tilewright.passes.analysis.walks import defining_block
 
 _OUR_FOLDERS = tuple(
     {str(Path(__file__).parent), str(Path(sys.modules[Body.__module__].__file__ or "").parent)}
@@ -29,13 +31,31 @@ def _attribute(location: Location) -> FileLineColLoc:
     return FileLineColLoc(StringAttr(location.file), IntAttr(location.line), IntAttr(location.column))
 
 
+class _InnerHost(Host):
+    """In a loop or a branch, which may not run. So its checks teach nothing, and its sizes stand outside."""
+
+    def __init__(self, outer: Host, block: Block) -> None:
+        super().__init__(outer.function, outer.prologue.at_start(block))
+        self.analysis, self._outer, self._block = outer.analysis, outer, block
+        self._write_here = IndexWriter(self.analysis, self.prologue)
+        self.write, self.overflow = self._write, OverflowChecks(self._write_here, outer.function.args)
+
+    def _write(self, value: Expr | int) -> SSAValue:
+        sources = (atom.source for atom in Expr.of(value).variables)
+        varies = any(isinstance(x, SSAValue) and defining_block(x) is self._block for x in sources)
+        return self._write_here(value) if varies else self._outer.write(value)
+
+    def assume(self, condition: SSAValue, holds: bool = True) -> None:
+        pass
+
+
 class Site:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, position: Location | None) -> None:
         self.stated: Location | None = None
         self.op = FuncOp(name, ([], []))
-        self.op.location = _attribute(self.location())
+        self.op.location = _attribute(position or self.location())
         self.entry = self.op.body.block
-        self.end = ReturnOp()
+        self.end: Operation = ReturnOp()
         self.entry.add_op(self.end)
         self.host = Host(self.op, Builder.ahead_of(self.end))
         self.analysis = self.host.analysis
@@ -56,7 +76,7 @@ class Site:
 
     @property
     def block(self) -> Block:
-        return self.entry if self.body is None else self.body.build.block
+        return self.host.prologue.block if self.body is None else self.body.build.block
 
     def builder(self) -> Builder:
         """Writes here, with the caller's location."""
@@ -88,6 +108,18 @@ class Site:
             yield
         finally:
             self.body = outer
+
+    @contextmanager
+    def in_host_region(self, block: Block, end: Operation) -> Iterator[None]:
+        """Builds host code in an empty block, ahead of its terminator `end`."""
+        outer = self.host, self.end
+        block.add_op(end)
+        self.host, self.end = _InnerHost(self.host, block), end
+        try:
+            yield
+        finally:
+            self.host.close()
+            self.host, self.end = outer
 
     def write(self, value: Expr) -> SSAValue:
         return self.host.write(value) if self.body is None or is_host(value) else self.body.index(value)

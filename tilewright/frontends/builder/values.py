@@ -9,6 +9,7 @@ from typing import cast
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.building import fp8
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES, PREDICATES, bit_width, type_name
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
@@ -86,6 +87,18 @@ class Scalar:
     def is_float(self) -> bool:
         return "f" in self.dtype
 
+    def decoded(self, dtype: str) -> Scalar:
+        """The f32 value of an fp8 type's bits."""
+        site = self._site
+        return Scalar(site, fp8.decode(site.builder(), value_of(site, self, "i8"), _fp8_named(site, dtype)))
+
+    def encoded(self, dtype: str) -> Scalar:
+        """The bits of the nearest value of an fp8 type."""
+        site, wide = self._site, self if self.dtype == "f64" else self.to("f32")
+        return Scalar(
+            site, fp8.encode(site.builder(), value_of(site, wide, wide.dtype), _fp8_named(site, dtype))
+        )
+
     def to(self, dtype: str, unsigned: bool = False) -> Scalar:
         """Converts. With `unsigned`, an integer is read as one. Any number but 0 becomes a true `i1`."""
         before, after = (bit_width(self._site.element_type(name)) for name in (self.dtype, dtype))
@@ -110,6 +123,12 @@ class Scalar:
 Operand = Scalar | int | float
 Size = Scalar | int
 """An extent or a position: a Python integer, or a Scalar of type `index`."""
+
+
+def _fp8_named(site: Site, dtype: str) -> fp8.Format:
+    if dtype not in fp8.FORMATS:
+        raise site.error(f"expected one of {', '.join(fp8.FORMATS)}, found {dtype!r}")
+    return fp8.FORMATS[dtype]
 
 
 def value_of(site: Site, operand: Operand, dtype: str) -> SSAValue:
@@ -203,6 +222,13 @@ def maximum(left: Operand, right: Operand) -> Scalar:
 def minimum(left: Operand, right: Operand) -> Scalar:
     """The lesser, or NaN if either is one."""
     return _binary("minimum", left, right)
+
+
+def ordinal(value: Scalar) -> Scalar:
+    """For a float, an integer that is in IEEE's total order: -NaN, -inf, ..., -0, +0, ..., inf, NaN."""
+    width = bit_width(value._site.element_type(value.dtype))
+    bits = apply("bitcast", value, to=f"i{width}")
+    return bits ^ apply("shrui", apply("shrsi", bits, width - 1), 1)
 
 
 def where(condition: Scalar, if_true: Operand, if_false: Operand) -> Scalar:
