@@ -46,14 +46,14 @@ class Table:
         self._lines.append(f"| {' | '.join(cells)} |")
         print(self._lines[-1], flush=True)
 
-    def record(self, name: str | None, gpu: bool) -> None:
+    def record(self, name: str | None, gpu: bool, framework: str = "PyTorch") -> None:
         if name is None:
             return
         arguments = re.sub(r" ?--record[ =]\S+", "", shlex.join(sys.argv[1:]))
         command = f"python benchmarks/{Path(sys.argv[0]).name} {arguments}".strip()
         page = PAGE.read_text()
         place = _place_of(name, page)
-        block = "\n".join([f"`{command}` on {_machine(gpu)}:", "", *self._lines, ""])
+        block = "\n".join([f"`{command}` on {_machine(gpu, framework)}:", "", *self._lines, ""])
         PAGE.write_text(page[: place.start] + block + page[place.stop :])
 
 
@@ -75,8 +75,8 @@ def mean_cells(columns: Iterable[Iterable[float]]) -> list[str]:
     return [f"**{statistics.geometric_mean(column):.2f}**" if column else "" for column in figures]
 
 
-def _machine(gpu: bool) -> str:
-    software = f"PyTorch {version('torch').partition('+')[0]}"
+def _machine(gpu: bool, framework: str) -> str:
+    software = f"{framework} {version(framework.lower().removeprefix('py')).partition('+')[0]}"
     if gpu:
         import torch
 

@@ -84,7 +84,7 @@ class Emitted:
     language: Literal["cpp", "triton", "pallas"]
     entries: tuple[Entry, ...]
     failures: tuple[Failure, ...]
-    """Failure code `n` means `failures[n - 1]`. Locations stay out of `source`, so it is path-independent."""
+    """Failure code `n` means `failures[n - 1]`. `source` names files without their folders."""
     isa: str | None = None
     """For C++: "scalar", "avx2" or "avx512"."""
     interpret_only: tuple[Failure, ...] = ()

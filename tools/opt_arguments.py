@@ -25,12 +25,18 @@ _SWITCHES = {
     "--verify-diagnostics": "check errors and remarks against expected-error and expected-remark comments",
     "--check-each-pass": "run the program after each pass, and name the first that changes its results",
     "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
+    "--mlir-print-ir-before-all": "print the IR to standard error before each pass",
+    "--mlir-print-ir-after-change": "print the IR after a pass only if that has changed it",
+    "--mlir-print-ir-after-failure": "print the IR after a pass only if that has failed",
+    "--allow-unregistered-dialect": "read the ops of unknown dialects, in generic form",
     "--mlir-print-op-generic": "print ops in generic form",
     "--mlir-print-debuginfo": "print source locations",
     "--mlir-timing": "print the time of each step to standard error",
     "--dump-pass-pipeline": "print the expanded pipeline to standard error",
 }
-_LONG_OPTIONS = (*_SWITCHES, "--pass-pipeline", "--emit", "--inputs", "--load-plugin", "--help", "--version")
+_AROUND_PASSES = "--mlir-print-ir-before", "--mlir-print-ir-after"
+_ELIDE = "--mlir-elide-elementsattrs-if-larger"
+_LONG_OPTIONS = (*_SWITCHES, *_AROUND_PASSES, _ELIDE, "--pass-pipeline", "--emit", "--inputs", "--load-plugin", "--help", "--version")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +51,14 @@ class Arguments:
     check_each_pass: bool
     split_input_file: bool
     verify_diagnostics: bool
+    allow_unregistered_dialect: bool
+    mlir_print_ir_before: list[str]
+    mlir_print_ir_before_all: bool
+    mlir_print_ir_after: list[str]
     mlir_print_ir_after_all: bool
+    mlir_print_ir_after_change: bool
+    mlir_print_ir_after_failure: bool
+    mlir_elide_elementsattrs_if_larger: int | None
     mlir_print_op_generic: bool
     mlir_print_debuginfo: bool
     mlir_timing: bool
@@ -78,7 +91,7 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
     )
     parser.passes = passes
     parser.add_argument(
-        "input", nargs="?", default="-", help="an MLIR file, or - for standard input (default)"
+        "input", nargs="?", default="-", help="an MLIR, StableHLO or .pt2 file, or - for standard input (default)"
     )
     parser.add_argument(
         "-o", dest="output", default="-", metavar="FILE", help="write here, only on success (default: -)"
@@ -101,6 +114,10 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
     parser.add_argument(
         "--inputs", metavar="DATA.npz", help="arg0, arg1, ... for --check-each-pass (default: generated ones)"
     )
+    for flag in _AROUND_PASSES:
+        description = f"print the IR to standard error {flag.rpartition('-')[2]} these passes"
+        parser.add_argument(flag, action="extend", type=lambda x: x.split(","), default=[], metavar="PASS,...", help=description)
+    parser.add_argument(_ELIDE, type=int, metavar="N", help="leave out constants of more than N elements")
     parser.add_argument("--version", action="version")
     return parser
 
@@ -125,6 +142,9 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
     values["plugins"] = values.pop("load_plugin") or []
     if values["inputs"] is not None and not values["check_each_pass"]:
         raise Error("--inputs is used only by --check-each-pass")
+    for name in (*values["mlir_print_ir_before"], *values["mlir_print_ir_after"]):
+        if name not in table:
+            raise Error(f"cannot print the IR around '{name}', which is no pass (see opt-tool --help)")
     pipeline = values.pop("pass_pipeline")
     if pipeline is not None and flagged_passes:
         raise Error(f"--pass-pipeline cannot be combined with a pass flag such as --{flagged_passes[0][0]}")

@@ -1,5 +1,6 @@
 """opt-tool: reads MLIR, runs passes on it, and prints the IR or emits source code."""
 
+from tilewright.tools.ir_dumps import Dumps
 import os
 import re
 import sys
@@ -67,6 +68,7 @@ class _Run:
     def __init__(self, arguments: Arguments) -> None:
         self._arguments = arguments
         self._passes = expand_passes(arguments.passes, arguments.emit)
+        self._dumps = Dumps(arguments, self._passes)
         self._filename = "<stdin>" if arguments.input == "-" else arguments.input
         self._model: Interface | None = None
         self._timings: list[tuple[str, float]] = []
@@ -75,9 +77,8 @@ class _Run:
         """Returns whether every part of the input succeeded."""
         arguments, start = self._arguments, perf_counter()
         # A part that fails as expected prints nothing, so it would be lost.
-        keeps_program = (
-            arguments.emit is None and not arguments.verify_diagnostics and not is_archive(arguments.input)
-        )
+        is_partial = arguments.verify_diagnostics or arguments.mlir_elide_elementsattrs_if_larger is not None
+        keeps_program = arguments.emit is None and not is_partial and not is_archive(arguments.input)
         source = None if keeps_program else arguments.input
         protect_inputs(arguments.output, source=source, inputs=arguments.inputs, plugins=arguments.plugins)
         if arguments.dump_pass_pipeline:
@@ -110,6 +111,7 @@ class _Run:
 
     def _transform(self, text: str, first_line: int, sink: Sink) -> str:
         context = PassContext(sink, self._arguments.extensions.context())
+        context.allow_unregistered = self._arguments.allow_unregistered_dialect
         with self._timed("Parser"):
             module = parse_module(text, self._filename, context=context, first_line=first_line)
         if self._arguments.check_each_pass:
@@ -128,12 +130,12 @@ class _Run:
         is_users = [
             contract_of(p) is None or any(p is named for named in arguments.passes) for p in self._passes
         ]
-        is_watched = arguments.check_each_pass or arguments.mlir_print_ir_after_all
-        for pass_, own, following in zip(self._passes, is_users, [*is_users[1:], True], strict=False):
-            with around(pass_):
-                verifies = is_watched or own or following
+        is_watched = arguments.check_each_pass or bool(self._dumps)
+        for place, pass_ in enumerate(self._passes):
+            verifies = is_watched or any([*is_users, True][place : place + 2])
+            with around(pass_), self._dumps.around(place, pass_, lambda: self._print(module)):
                 seconds = run_pass(module, pass_, verifies=verifies, context=context, named=arguments.passes)
-                self._after_pass(pass_, module, seconds)
+                self._timings.append((pass_.name, seconds))
 
     def _run_checked(self, module: ModuleOp, context: Context) -> None:
         # The interpreter and the runtime would slow the start of every other run.
@@ -151,15 +153,9 @@ class _Run:
             _report(Diagnostic("note", note, None))
 
     def _print(self, module: ModuleOp) -> str:
-        return print_module(
-            module, self._arguments.mlir_print_op_generic, self._arguments.mlir_print_debuginfo
-        )
-
-    def _after_pass(self, pass_: ModulePass, module: ModuleOp, seconds: float) -> None:
-        self._timings.append((pass_.name, seconds))
-        if self._arguments.mlir_print_ir_after_all:
-            print(f"// -----// IR Dump After {format_pass(pass_)} //----- //", file=sys.stderr)
-            print(self._print(module), file=sys.stderr)
+        arguments = self._arguments
+        largest = arguments.mlir_elide_elementsattrs_if_larger
+        return print_module(module, arguments.mlir_print_op_generic, arguments.mlir_print_debuginfo, largest)
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """xDSL's parser, mended: locations on every op, exact constants, private resources, located failures."""
 
+from xdsl.dialects.builtin import UnregisteredOp
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -159,6 +160,10 @@ class ModuleParser(LimitedParser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         op_class = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if op_class is not None and issubclass(op_class, UnregisteredOp):
+            is_generic = '"' in self._text.content[max(0, self.pos - 2) : self.pos] and self._current_token.text == "("
+            is_foreign = name.partition(".")[0] not in self.ctx.registered_dialect_names
+            op_class = op_class if is_generic and is_foreign else None
         if op_class is None:
             self._raise_unknown_name(name)
         return op_class

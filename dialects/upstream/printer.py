@@ -6,21 +6,23 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.printer import Printer
 
-from tilewright.dialects.upstream.dense import dtype_of
+from tilewright.dialects.upstream.dense import dense_to_numpy, dtype_of, is_splat
 from tilewright.dialects.upstream.dense_syntax import print_dense
 
 _NUMERIC_SUFFIXES = re.compile(r"(_\d+)+$")
 
 
 class ExactPrinter(Printer):
+    largest: int | None = None
+    """Constants of more elements are left out, unless they are splats."""
+
     def print_attribute(self, attribute: Attribute) -> None:
-        if (
-            isinstance(attribute, DenseIntOrFPElementsAttr)
-            and dtype_of(attribute.get_element_type()) is not None
-        ):
-            print_dense(self, attribute)
-        else:
+        if not isinstance(attribute, DenseIntOrFPElementsAttr) or dtype_of(attribute.get_element_type()) is None:
             super().print_attribute(attribute)
+        elif self.largest is not None and len(attribute) > self.largest and not is_splat(dense_to_numpy(attribute)):
+            self.print_string(f"dense_resource<__elided__> : {attribute.type}")
+        else:
+            print_dense(self, attribute)
 
     def print_ssa_value(self, value: SSAValue) -> str:
         # xDSL gives the same name to a value hinted "x_1" and to the second value hinted "x".

@@ -94,6 +94,23 @@ def line_suffix(kernel: Operation) -> str:
     return "_".join(["", *re.findall("[A-Za-z0-9]+", path.stem), str(location.line)])
 
 
+class SourceLines:
+    """Comments that lead from emitted code to the ops of the source. They stand where the line changes."""
+
+    def __init__(self, marker: str) -> None:
+        self._marker, self._pending, self._shown = marker, "", ""
+
+    def enter(self, op: Operation) -> None:
+        if (location := location_of(op)) is not None:
+            name = re.sub(r"[^\w.<>-]", "_", PurePath(location.file).name, flags=re.ASCII)
+            self._pending = f"  {self._marker} {name}:{location.line}"
+
+    def take(self) -> str:
+        """What the next line of code ends in."""
+        comment, self._shown = self._pending * (self._pending != self._shown), self._pending
+        return comment
+
+
 class LibraryTable:
     """Numbers a module's library calls from 0, in the order in which they are emitted."""
 

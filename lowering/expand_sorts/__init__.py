@@ -1,6 +1,6 @@
 """From `tix.sort` to kernels."""
 
-import math
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
@@ -29,8 +29,8 @@ from tilewright.passes.edits.rewriting import replace
 T = TypeVar("T")
 Source = Callable[[Body, Sequence[SSAValue], Expr], Item]
 """Gives the item at a place in a row."""
-_LONGEST = 2**29
-_LARGEST_GROUP = 24
+_LONGEST, _LANES = 2**29, 16
+_LARGEST_GROUP, _TYPICAL_LONG_ROW = 12, 2**15
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,10 @@ class ExpandSorts(ModulePass):
         for function in functions(op):
             for sort in [x for x in host_ops(function.body.block) if isinstance(x, tix.SortOp)]:
                 _Expansion(function, sort, run, chunk).apply()
+
+
+def _reading(tensors: Sequence[SSAValue]) -> Source:
+    return lambda body, row, place: [body.read(tensor, [*row, body.index(place)]) for tensor in tensors]
 
 
 class _Expansion:
@@ -114,30 +118,45 @@ class _Expansion:
         return [tensor_type(type_, [n.constant for n in (*self.rows, count)]) for type_ in self.items.types]
 
     def _best(self, wanted: int | None) -> Source:
-        """The items in order, of which only the first `wanted` need be right."""
-        analysis, known = self.analysis, self.length.constant
-        size = 1 if wanted is None else min(_LARGEST_GROUP, math.isqrt((known or _LONGEST) // wanted))
-        if wanted is None or size < 3 or (known is not None and known <= self.run):
+        """The items in order, of which only the first `wanted` need be right.
+
+        Of `n` groups, number `g` has the positions that leave the remainder `g` by `n`.
+        """
+        length = self.length.constant or _TYPICAL_LONG_ROW
+        if wanted is None or length <= max(self.run, 9 * wanted):
             return self._sorted(self._item_at, self.length)
-        groups = analysis.maximum(analysis.ceildiv(self.length, size), Expr.of(wanted))
+        levels = 1 + (length > wanted * _LARGEST_GROUP**2)
+        size = min(_LARGEST_GROUP, round((length / wanted) ** (1 / (levels + 1))))
+        fewest = self.analysis.maximum(self.analysis.ceildiv(self.length, size**levels), Expr.of(wanted))
+        counts = [fewest * size**level for level in reversed(range(levels))]
+        sources: list[Source] = [self._item_at]
+        for groups in counts:
+            sources.append(self._leaders(sources[-1], groups, size))
+        best = self._sorted(sources.pop(), fewest)
+        for groups, source in zip(reversed(counts), reversed(sources), strict=True):
+            best = self._sorted(self._members(best, source, groups, wanted), Expr.of(wanted * size))
+        return best
 
-        def leader(body: Body, row: Sequence[SSAValue], group: Expr) -> Item:
-            best = self._item_at(body, row, group)
-            for member in range(1, size):
-                best = self.items.first(body.build, best, self._item_at(body, row, group + groups * member))
-            return best
+    def _leaders(self, source: Source, groups: Expr, size: int) -> Source:
+        def leader(body: Body, at: list[SSAValue]) -> Item:
+            members = (source(body, at[:-1], self.analysis.expr(at[-1]) + groups * k) for k in range(size))
+            return functools.reduce(functools.partial(self.items.first, body.build), members)
 
-        leaders = self._sorted(leader, groups)
+        return _reading(make_kernel(self.host, self._types(groups), [*self.rows, groups], leader))
 
-        def candidate(body: Body, row: Sequence[SSAValue], place: Expr) -> Item:
-            member, rank = analysis.divmod(place, Expr.of(wanted))
-            group = analysis.divmod(self._position(body, leaders(body, row, rank)), groups)[1]
-            return self._item_at(body, row, group + groups * member)
+    def _members(self, leaders: Source, source: Source, groups: Expr, wanted: int) -> Source:
+        """Those of the best groups."""
 
-        return self._sorted(candidate, Expr.of(wanted * size))
+        def member(body: Body, row: Sequence[SSAValue], place: Expr) -> Item:
+            number, rank = self.analysis.divmod(place, Expr.of(wanted))
+            group = self.analysis.divmod(self._position(body, leaders(body, row, rank)), groups)[1]
+            return source(body, row, group + groups * number)
+
+        return member
 
     def _sorted(self, source: Source, count: Expr) -> Source:
-        analysis, run = self.analysis, min(count.constant or self.run, self.run)
+        analysis, known = self.analysis, count.constant or self.run
+        run = min(known + -known % min(_LANES, 1 << (known - 1).bit_length()), self.run)
         runs = analysis.ceildiv(count, run)
 
         def padded(body: Body, at: list[SSAValue]) -> Item:
@@ -151,8 +170,7 @@ class _Expansion:
 
         tensors = make_kernel(self.host, self._types(runs * run), [*self.rows, runs * run], padded)
         tensors = self._sorted_runs(tensors, runs, run)
-        tensors = tensors if runs == 1 else self._merged(tensors, runs, run)
-        return lambda body, row, place: [body.read(x, [*row, body.index(place)]) for x in tensors]
+        return _reading(tensors if runs == 1 else self._merged(tensors, runs, run))
 
     def _kernel(self, build: Builder, extents: Sequence[Expr], count: Expr) -> tuple[tix.KernelOp, Builder]:
         outs = [self.host.empty(type_, [*self.rows, count]) for type_ in self._types(count)]

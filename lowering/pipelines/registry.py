@@ -19,6 +19,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "lower": _lazy("lowering.pipelines.lower:Lower"),
     "choose-library": _lazy("passes.common.choose_library:ChooseLibrary"),
     "inline": _lazy("passes.common.inline:Inline"),
+    "symbol-dce": _lazy("passes.common.symbol_dce:SymbolDCE"),
     "memrefs-to-tensors": _lazy("passes.common.memrefs_to_tensors:MemrefsToTensors"),
     "hold-as-bits": _lazy("passes.common.hold_as_bits:HoldAsBits"),
     "untile": _lazy("passes.common.untile:Untile"),

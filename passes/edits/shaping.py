@@ -54,11 +54,11 @@ class Shaper:
         # A contraction's operands are rearranged anyway, so its stores alone decide.
         is_product = isinstance(loop, tix.KernelOp) and bool(contractions_in(loop, analysis))
         deciding = [a for a in accesses(loop) if not is_product or not isinstance(a, tix.LoadOp)]
-        # A scatter that follows data along every axis is as slow in any order.
+        # A write that follows data along every axis is as slow in any order.
         deciding = [
             a
             for a in deciding
-            if not isinstance(a, tix.ScatterOp) or any(strides[p][a] is not None for p in moving)
+            if isinstance(a, tix.LoadOp) or any(strides[p][a] is not None for p in moving)
         ]
         distances = {p: self._distance({access: strides[p][access] for access in deciding}) for p in moving}
         groups: list[list[int]] = []

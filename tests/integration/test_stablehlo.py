@@ -310,3 +310,11 @@ def test_without_jaxlib(exported, monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxlib", None)
     with pytest.raises(Error, match=r"install tilewright\[stablehlo\]"):
         tilewright.compile("func.func @f(%x: tensor<f32>) { %y = stablehlo.abs %x : tensor<f32> return }")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_on_a_gpu(name):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this machine has no NVIDIA GPU")
+    check(*CASES[name], targets=["gpu"])

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 import tilewright
+from tilewright.runtime.arrays import NUMPY, TorchKind
 
 _TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
 
@@ -30,5 +31,6 @@ def check(function, *arguments, targets=("interpreter", "cpu"), specs=None):
         exported = jax.export.export(jax.jit(function), platforms=["cpu"])(*specs or arguments)
         expected = jax.tree.leaves(jax.jit(function)(*arguments))
     for target in targets:
-        found = tilewright.compile(exported, target, emulate=target != "cpu")(*arguments)
-        assert_alike(list(found) if isinstance(found, tuple) else [found], expected)
+        kind = TorchKind("cuda") if target == "gpu" else NUMPY
+        found = tilewright.compile(exported, target, emulate=target in ("cuda", "pallas"))(*map(kind.from_numpy, arguments))
+        assert_alike(list(map(kind.to_numpy, found if isinstance(found, tuple) else [found])), expected)

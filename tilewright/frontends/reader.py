@@ -34,7 +34,11 @@ OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
 _BYTECODE_MAGIC = decode_text(b"ML\xefR", "")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//[^\n]*+)')
 
-_FROM_TORCH = 'export with torch-mlir\'s output type "linalg-on-tensors"'
+_FROM_TORCH = (
+    'export with torch-mlir\'s output type "linalg-on-tensors", or lower it first with '
+    "iree-opt --torch-onnx-to-torch-backend-pipeline --torch-backend-to-linalg-on-tensors-backend-pipeline"
+)
+_FROM_ONNX = "this is an ONNX model: convert it first with iree-import-onnx, which iree-base-compiler has"
 _FOR_JAXLIB = ("stablehlo", "chlo", "vhlo", "sdy")
 # What to do about a dialect that we do not read.
 _ADVICE = {
@@ -43,7 +47,8 @@ _ADVICE = {
     "tm_tensor": "lower it to linalg and scf on tensors, or keep this part (a scan, sort, scatter or fused "
     "attention) out of the exported program",
     **dict.fromkeys(_FOR_JAXLIB, "give the program as text or as a file, which jaxlib then reads"),
-    "tosa": "lower it first with mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith --tosa-to-tensor",
+    "tosa": "lower it first with mlir-opt --tosa-to-linalg-pipeline --tosa-to-scf "
+    "--tosa-to-arith=include-apply-rescale --tosa-to-tensor --canonicalize",
     "ml_program": "pass its globals as function arguments or constants",
 }
 
@@ -78,6 +83,8 @@ def parse_module(
     context = context or make_context()
     text = normalize(text)
     parser = ModuleParser(context, text, filename, first_line)
+    if filename.endswith(".onnx") and text.startswith("\b"):
+        raise Error(_FROM_ONNX, Location(filename, 1, 1))
     if (found := _not_text(text)) is not None:
         raise Error(found[1], Location(filename, *parser.line_and_column(found[0])))
     try:
@@ -126,6 +133,8 @@ def _describe_unknown(name: str, context: Context) -> str:
     kind = {"!": "type", "#": "attribute"}.get(name[:1], "operation")
     dialect, dot, _ = name.lstrip("!#").partition(".")
     known = sorted(context.registered_dialect_names)
+    if dialect == "affine" and kind == "operation":
+        return f"operation '{name}' is not supported: lower it first with mlir-opt --lower-affine"
     if not dot or dialect in known:
         return f"unknown or unsupported {kind} '{name}'"
     advice = _ADVICE.get(dialect, f"lower it to the dialects that Tilewright reads ({', '.join(known)})")

@@ -1,5 +1,6 @@
 """The text of one C++ function as it is built: its variables, its lines and what it takes from outside."""
 
+from tilewright.lowering.emit.interface import SourceLines
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Code:
         self.scratch_bytes = 0
         self._lines: list[tuple[int, str, Variable | None]] = []
         self._depth = 1
+        self.source_lines = SourceLines("//")
 
     def read(self, variable: Variable) -> str:
         variable.is_read = True
@@ -37,7 +39,7 @@ class Code:
         return variable.name
 
     def line(self, text: str, declares: Variable | None = None) -> None:
-        self._lines.append((self._depth, text, declares))
+        self._lines.append((self._depth, text + self.source_lines.take(), declares))
 
     @contextmanager
     def indented(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Prints the ops of one function as statements: variables, control flow, allocations and kernels."""
 
+from xdsl.traits import IsTerminator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -102,6 +103,8 @@ class Statements:
                 raise error_at(
                     op, f"this {op.name} is not legal for {self.unit.isa.name}; run `legalize-simd` last"
                 )
+            if op.name != "arith.constant" and not op.has_trait(IsTerminator):
+                self.code.source_lines.enter(op)
             self._emit(op)
 
     def _emit(self, op: Operation) -> None:

@@ -1,5 +1,6 @@
 """Pieces of Python text: expressions and indented functions."""
 
+from tilewright.lowering.emit.interface import SourceLines
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -53,6 +54,7 @@ class Function:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._depth = 0
+        self.source_lines = SourceLines("#")
         self._counts: Counter[str] = Counter()
 
     def name(self, prefix: str) -> str:
@@ -60,7 +62,7 @@ class Function:
         return f"{prefix}{self._counts[prefix] - 1}"
 
     def line(self, text: str) -> None:
-        self.lines.append("    " * self._depth + text)
+        self.lines.append("    " * self._depth + text + self.source_lines.take())
 
     def call(self, head: str, arguments: Sequence[str], tail: str = "") -> None:
         """`head(arguments)tail`, over several lines if it is long."""

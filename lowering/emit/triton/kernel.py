@@ -147,6 +147,9 @@ class _Printer:
 
     def print_ops(self, ops: Iterable[Operation]) -> None:
         for op in ops:
+            # Equal merges share a function.
+            if op.name != "arith.constant" and not isinstance(op.parent_op(), tile.Merging):
+                self.out.source_lines.enter(op)
             if (function := function_of(op)) is not None:
                 self._print_function(op, function)
                 continue

@@ -1,5 +1,9 @@
-"""Sorting and searching. Short rows are sorted by counting, which vectorises, and long ones in eager."""
+"""Sorting and searching."""
 
+import math
+from collections.abc import Sequence
+from tilewright.builder import ordinal
+from tilewright.pytorch.symbols import typical
 from collections.abc import Callable
 from typing import Any
 
@@ -12,81 +16,69 @@ from tilewright.pytorch.ops.reductions import Reduced
 from tilewright.pytorch.ops.registry import lowers
 from tilewright.pytorch.values import Context, Index, Value, plain, replaced
 
-_LONGEST_ROW = 64
+_SHORT_ROW, _MOST_SELECTED = 64, 256
+_LONGEST_ROWS = {"cpu": 2**18, "cuda": 2**18}
 _LONGEST_TREE = 32
 """Up to here, comparing with every element of a row costs less than gathering a few."""
 _SEARCH_STEPS = 31
 
 
-def _is_short(x: Any, dim: int) -> bool:
-    return bool(x.dim() == 0 or (isinstance(x.shape[dim], int) and x.shape[dim] <= _LONGEST_ROW))
+def _is_faster(x: Any, dim: int, wanted: Any = None) -> bool:
+    """Than eager, whose radix sorts and selections gain with the length of a row."""
+    length = typical(x.shape[dim]) if x.dim() else 1
+    if length <= _SHORT_ROW or x.itemsize > 4:
+        return length <= _SHORT_ROW and (not x.dim() or isinstance(x.shape[dim], int))
+    return length <= _LONGEST_ROWS[x.device.type] or (isinstance(wanted, int) and wanted <= _MOST_SELECTED)
 
 
-def _is_less(a: Scalar, b: Scalar) -> Scalar:
-    """NaN is the greatest."""
-    return (a < b) | (apply("isnan", b) & (a == a)) if a.is_float else a < b
+def _key(x: Scalar) -> Scalar:
+    """NaN is the greatest, and zeros are equal."""
+    if x.dtype == "i1":
+        return x.to("i8")
+    return ordinal(where(x == x, x + 0.0, math.nan)) if x.is_float else x
 
 
-def _ranked(
-    c: Context, x: Value, dim: int, descending: bool, wanted: Callable[[Index], tuple[Index, Size]]
-) -> list[Value]:
-    """The elements and positions that have a rank in a stable sort. `wanted` gives a row and that rank."""
-    axis = x.axis(dim)
-    length = x.shape[axis] if x.rank else 1
+def _sorted(c: Context, x: Value, dim: int, descending: bool, count: Size | None = None) -> list[Value]:
+    """Elements and their positions. Rank 0 gets an axis."""
+    axis, shape = x.axis(dim), x.shape or (1,)
+    keys = c.f.compute(shape, lambda *at: _key(x.get(at)))
+    places = c.f.compute(shape, lambda *at: at[axis].to("i32"))
+    _, order = c.f.sort([keys, places], axis, lambda a, b: a[0] > b[0] if descending else a[0] < b[0], count)
 
-    def rank(at: Index) -> Scalar:
-        own = x.get(at)
+    def element(at: Index) -> Scalar:
+        return x.at(replaced(at, axis, minimum(maximum(order[at].to("index"), 0), shape[axis] - 1))[: x.rank])
 
-        def comes_first(k: Scalar) -> Scalar:
-            other = x.get(replaced(at, axis, k))
-            less, more = _is_less(other, own), _is_less(own, other)
-            ahead, behind = (more, less) if descending else (less, more)
-            return (ahead | (~behind & (k < (at[axis] if at else 0)))).to("i32")
-
-        return c.f.reduce("sum", [length], comes_first)
-
-    ranks = c.compute(rank, plain(x.shape, torch.int32))
-
-    def position(at: Index) -> Scalar:
-        row, goal = wanted(at)
-        matches = lambda k: where(ranks.at(replaced(row, axis, k)) == c.f.scalar(goal, "i32"), k.to("i32"), 0)  # noqa: E731
-        return c.f.reduce("sum", [length], matches)
-
-    positions = c.compute(position, c.results[1])
-    return [
-        c.compute(lambda at: x.at(replaced(wanted(at)[0], axis, positions.at(at).to("index")))),
-        positions,
-    ]
+    return [Value(order.shape, x.dtype, element), Value(order.shape, torch.int32, order.__getitem__)]
 
 
-def _in_order(c: Context, x: Value, dim: int, descending: bool) -> list[Value]:
-    return _ranked(c, x, dim, descending, lambda at: (at, at[x.axis(dim)] if at else 0))
+def _as_results(c: Context, values: Sequence[Value], place: Callable[[Index], Index]) -> list[Value]:
+    return [c.compute(lambda at, x=x: x.at(place(at) or [0]), result) for x, result in zip(values, c.results, strict=True)]
 
 
-@lowers("sort.default", when=lambda x, dim, _: _is_short(x, dim))
+@lowers("sort.default", when=lambda x, dim, _: _is_faster(x, dim))
 def _sort(c: Context, x: Value, dim: int, descending: bool) -> list[Value]:
-    return _in_order(c, x, dim, descending)
+    return _as_results(c, _sorted(c, x, dim, descending), list)
 
 
-@lowers("sort.stable", when=lambda x, dim, **_: _is_short(x, dim))
+@lowers("sort.stable", when=lambda x, dim, **_: _is_faster(x, dim))
 def _stable_sort(c: Context, x: Value, dim: int, descending: bool, **_: Any) -> list[Value]:
-    return _in_order(c, x, dim, descending)
+    return _as_results(c, _sorted(c, x, dim, descending), list)
 
 
 def _can_select(x: Any, k: Any, dim: int, *_: Any) -> bool:
     """Eager's order among equal elements is arbitrary, so types that often tie are left to it."""
-    return x.dtype in (torch.float32, torch.float64) and _is_short(x, dim)
+    return x.dtype in (torch.float32, torch.float64) and _is_faster(x, dim, k)
 
 
 @lowers("topk", when=_can_select)
 def _top(c: Context, x: Value, k: Size, dim: int, largest: bool, _: bool) -> list[Value]:
-    return _in_order(c, x, dim, largest)
+    return _as_results(c, _sorted(c, x, dim, largest, k), list)
 
 
-@lowers("kthvalue", when=_can_select)
+@lowers("kthvalue", when=lambda x, k, dim, _: _can_select(x, None, dim) and (not x.dim() or typical(x.shape[dim]) <= _SHORT_ROW))
 def _kth(c: Context, x: Value, k: Size, dim: int, _: bool) -> list[Value]:
     reduced = Reduced(c, x, dim)
-    return _ranked(c, x, dim, False, lambda at: (reduced.source(at, [0] * len(reduced.axes)), k - 1))
+    return _as_results(c, _sorted(c, x, dim, False), lambda at: reduced.source(at, [k - 1] * len(reduced.axes)))
 
 
 @lowers("searchsorted", when=lambda *_, sorter, **__: sorter is None)
