@@ -23,18 +23,26 @@ def main() -> None:
     import tilewright.jax
 
     jax.config.update("jax_platforms", "cpu")
-    table, speedups = report.Table(["Program", "Tilewright (ms)", "XLA (ms)", "Speedup", "First call (s)", "XLA's (s)"]), []
+    table, speedups = (
+        report.Table(["Program", "Tilewright (ms)", "XLA (ms)", "Speedup", "First call (s)", "XLA's (s)"]),
+        [],
+    )
     for name in options.only or PROGRAMS:
         function, arguments = PROGRAMS[name](is_small=False)
         calls, first, results = {}, [], []
         for jit in (tilewright.jax.jit, jax.jit):
             start, compiled = time.perf_counter(), jit(function)
-            calls[jit] = lambda compiled=compiled, arguments=arguments: jax.block_until_ready(compiled(*arguments))
+            calls[jit] = lambda compiled=compiled, arguments=arguments: jax.block_until_ready(
+                compiled(*arguments)
+            )
             results.append([x for x in jax.tree.leaves(calls[jit]()) if not str(x.dtype).startswith("key")])
             first.append(time.perf_counter() - start)
         for ours, theirs in zip(*results, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
-        rounds = [[(time.sleep(REST_SECONDS), timing.time_on_cpu(call))[1] for call in calls.values()] for _ in range(15)]
+        rounds = [
+            [(time.sleep(REST_SECONDS), timing.time_on_cpu(call))[1] for call in calls.values()]
+            for _ in range(15)
+        ]
         ours, theirs = 1e3 * np.median(rounds, 0)
         speedups.append(theirs / ours)
         table.add([name, *report.cells([ours, theirs, theirs / ours], 2), *report.cells(first, 1)])

@@ -106,13 +106,24 @@ def _transformable(jax: Any, flat: Callable[..., Sequence[Any]]) -> Any:
 def _call_compiled(jax: Any, flat: Callable[..., Sequence[Any]], *arrays: Any) -> list[Any]:
     def kinds_of(values: Sequence[Any]) -> list[Any]:
         """The generator of each key, and `None` for other arrays."""
-        return [jax.random.key_impl(x) if jax.dtypes.issubdtype(jax.typeof(x).dtype, jax.dtypes.prng_key) else None for x in values]
+        return [
+            jax.random.key_impl(x)
+            if jax.dtypes.issubdtype(jax.typeof(x).dtype, jax.dtypes.prng_key)
+            else None
+            for x in values
+        ]
 
     def as_data(values: Sequence[Any]) -> list[Any]:
-        return [x if kind is None else jax.random.key_data(x) for x, kind in zip(values, kinds_of(values), strict=True)]
+        return [
+            x if kind is None else jax.random.key_data(x)
+            for x, kind in zip(values, kinds_of(values), strict=True)
+        ]
 
     def wrapped(data: Sequence[Any], kinds: Sequence[Any]) -> list[Any]:
-        return [x if kind is None else jax.random.wrap_key_data(x, impl=kind) for x, kind in zip(data, kinds, strict=True)]
+        return [
+            x if kind is None else jax.random.wrap_key_data(x, impl=kind)
+            for x, kind in zip(data, kinds, strict=True)
+        ]
 
     def on_data(*given: Any) -> list[Any]:
         found = flat(*wrapped(given, kinds_of(arrays)))

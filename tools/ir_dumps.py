@@ -13,10 +13,21 @@ from tilewright.tools.opt_arguments import Arguments
 
 class Dumps:
     def __init__(self, arguments: Arguments, passes: list[ModulePass]) -> None:
-        self._on_change, self._on_failure = arguments.mlir_print_ir_after_change, arguments.mlir_print_ir_after_failure
+        self._on_change, self._on_failure = (
+            arguments.mlir_print_ir_after_change,
+            arguments.mlir_print_ir_after_failure,
+        )
         only_filters = not arguments.mlir_print_ir_after and (self._on_change or self._on_failure)
-        self._before = _places(arguments, passes, arguments.mlir_print_ir_before, arguments.mlir_print_ir_before_all, 0)
-        self._after = _places(arguments, passes, arguments.mlir_print_ir_after, arguments.mlir_print_ir_after_all or only_filters, -1)
+        self._before = _places(
+            arguments, passes, arguments.mlir_print_ir_before, arguments.mlir_print_ir_before_all, 0
+        )
+        self._after = _places(
+            arguments,
+            passes,
+            arguments.mlir_print_ir_after,
+            arguments.mlir_print_ir_after_all or only_filters,
+            -1,
+        )
 
     def __bool__(self) -> bool:
         return bool(self._before or self._after)
@@ -37,7 +48,9 @@ class Dumps:
             _dump(f"After {format_pass(pass_)}", later)
 
 
-def _places(arguments: Arguments, passes: list[ModulePass], names: list[str], everywhere: bool, end: int) -> set[int]:
+def _places(
+    arguments: Arguments, passes: list[ModulePass], names: list[str], everywhere: bool, end: int
+) -> set[int]:
     """A named pipeline stands for the pass at one `end` of it."""
     places = {place for place, pass_ in enumerate(passes) if everywhere or pass_.name in names}
     for number, named in enumerate(arguments.passes):

@@ -36,7 +36,17 @@ _SWITCHES = {
 }
 _AROUND_PASSES = "--mlir-print-ir-before", "--mlir-print-ir-after"
 _ELIDE = "--mlir-elide-elementsattrs-if-larger"
-_LONG_OPTIONS = (*_SWITCHES, *_AROUND_PASSES, _ELIDE, "--pass-pipeline", "--emit", "--inputs", "--load-plugin", "--help", "--version")
+_LONG_OPTIONS = (
+    *_SWITCHES,
+    *_AROUND_PASSES,
+    _ELIDE,
+    "--pass-pipeline",
+    "--emit",
+    "--inputs",
+    "--load-plugin",
+    "--help",
+    "--version",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +101,10 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
     )
     parser.passes = passes
     parser.add_argument(
-        "input", nargs="?", default="-", help="an MLIR, StableHLO or .pt2 file, or - for standard input (default)"
+        "input",
+        nargs="?",
+        default="-",
+        help="an MLIR, StableHLO or .pt2 file, or - for standard input (default)",
     )
     parser.add_argument(
         "-o", dest="output", default="-", metavar="FILE", help="write here, only on success (default: -)"
@@ -116,7 +129,14 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
     )
     for flag in _AROUND_PASSES:
         description = f"print the IR to standard error {flag.rpartition('-')[2]} these passes"
-        parser.add_argument(flag, action="extend", type=lambda x: x.split(","), default=[], metavar="PASS,...", help=description)
+        parser.add_argument(
+            flag,
+            action="extend",
+            type=lambda x: x.split(","),
+            default=[],
+            metavar="PASS,...",
+            help=description,
+        )
     parser.add_argument(_ELIDE, type=int, metavar="N", help="leave out constants of more than N elements")
     parser.add_argument("--version", action="version")
     return parser

@@ -1,6 +1,5 @@
 """opt-tool: reads MLIR, runs passes on it, and prints the IR or emits source code."""
 
-from tilewright.tools.ir_dumps import Dumps
 import os
 import re
 import sys
@@ -19,9 +18,10 @@ from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
 from tilewright.lowering.pipelines.manager import contract_of, expand_passes, run_pass
 from tilewright.lowering.pipelines.registry import EMITTERS
-from tilewright.lowering.pipelines.syntax import format_pass, format_pipeline
+from tilewright.lowering.pipelines.syntax import format_pipeline
 from tilewright.models import Interface, is_archive
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
+from tilewright.tools.ir_dumps import Dumps
 from tilewright.tools.opt_arguments import Arguments, parse_arguments
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs

@@ -1,6 +1,5 @@
 """xDSL's parser, mended: locations on every op, exact constants, private resources, located failures."""
 
-from xdsl.dialects.builtin import UnregisteredOp
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
     StringAttr,
+    UnregisteredOp,
 )
 from xdsl.ir import Attribute, AttributeInvT, Block, Operation, SSAValue, TypeAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
@@ -161,7 +161,9 @@ class ModuleParser(LimitedParser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         op_class = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if op_class is not None and issubclass(op_class, UnregisteredOp):
-            is_generic = '"' in self._text.content[max(0, self.pos - 2) : self.pos] and self._current_token.text == "("
+            is_generic = (
+                '"' in self._text.content[max(0, self.pos - 2) : self.pos] and self._current_token.text == "("
+            )
             is_foreign = name.partition(".")[0] not in self.ctx.registered_dialect_names
             op_class = op_class if is_generic and is_foreign else None
         if op_class is None:

@@ -17,9 +17,16 @@ class ExactPrinter(Printer):
     """Constants of more elements are left out, unless they are splats."""
 
     def print_attribute(self, attribute: Attribute) -> None:
-        if not isinstance(attribute, DenseIntOrFPElementsAttr) or dtype_of(attribute.get_element_type()) is None:
+        if (
+            not isinstance(attribute, DenseIntOrFPElementsAttr)
+            or dtype_of(attribute.get_element_type()) is None
+        ):
             super().print_attribute(attribute)
-        elif self.largest is not None and len(attribute) > self.largest and not is_splat(dense_to_numpy(attribute)):
+        elif (
+            self.largest is not None
+            and len(attribute) > self.largest
+            and not is_splat(dense_to_numpy(attribute))
+        ):
             self.print_string(f"dense_resource<__elided__> : {attribute.type}")
         else:
             print_dense(self, attribute)

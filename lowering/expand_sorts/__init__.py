@@ -52,7 +52,7 @@ class ExpandSorts(ModulePass):
     device: Literal["cpu", "gpu"] = "cpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        run, chunk = (128, 128) if self.device == "cpu" else (512, 4)
+        run, chunk = (128, 32) if self.device == "cpu" else (512, 4)
         for function in functions(op):
             for sort in [x for x in host_ops(function.body.block) if isinstance(x, tix.SortOp)]:
                 _Expansion(function, sort, run, chunk).apply()
@@ -172,14 +172,18 @@ class _Expansion:
         tensors = self._sorted_runs(tensors, runs, run)
         return _reading(tensors if runs == 1 else self._merged(tensors, runs, run))
 
-    def _kernel(self, build: Builder, extents: Sequence[Expr], count: Expr) -> tuple[tix.KernelOp, Builder]:
-        outs = [self.host.empty(type_, [*self.rows, count]) for type_ in self._types(count)]
+    def _outs(self, count: Expr) -> list[SSAValue]:
+        return [self.host.empty(type_, [*self.rows, count]) for type_ in self._types(count)]
+
+    def _kernel(
+        self, build: Builder, extents: Sequence[Expr], outs: Sequence[SSAValue]
+    ) -> tuple[tix.KernelOp, Builder]:
         kernel = build.insert(tix.KernelOp(list(map(self.host.write, [*self.rows, *extents])), outs))
         name_axes(kernel)
         return kernel, build.at_end(kernel.block)
 
     def _sorted_runs(self, tensors: Sequence[SSAValue], runs: Expr, run: int) -> list[SSAValue]:
-        kernel, build = self._kernel(self.host.prologue.before(self.op), [runs, Expr.of(run)], runs * run)
+        kernel, build = self._kernel(self.host.prologue.before(self.op), [runs, Expr.of(run)], self._outs(runs * run))
         *row, number, offset = kernel.axes
         start = IndexWriter(self.analysis, build)(self.analysis.expr(number) * run)
 
@@ -209,12 +213,13 @@ class _Expansion:
             levels = host.prologue.apply("subi", build.constant(64), zeros)
         else:
             levels = build.constant((runs.constant - 1).bit_length())
+        outs = self._outs(runs * run)
         loop = build.serial_loop(build.constant(0), levels, build.constant(1), tensors)
         level, *carried = loop.body.block.args
         inside = build.at_end(loop.body.block)
         width = inside.apply("shli", build.constant(run), level)
         steps = inside.apply("addi", level, build.constant(run.bit_length()))
-        kernel, body = self._kernel(inside, [runs * (run // self.chunk)], runs * run)
+        kernel, body = self._kernel(inside, [runs * (run // self.chunk)], outs)
         merge_chunk(body, self.items, kernel, carried, host.write(runs * run), width, steps, self.chunk)
         inside.end_scf(kernel.results)
         return list(loop.results)

@@ -31,7 +31,9 @@ class SymbolDCE(ModulePass):
 
 
 def _references(symbol: Operation) -> Iterator[StringAttr]:
-    pending: list[Attribute] = [x for op in walk(symbol) for x in (*op.properties.values(), *op.attributes.values())]
+    pending: list[Attribute] = [
+        x for op in walk(symbol) for x in (*op.properties.values(), *op.attributes.values())
+    ]
     while pending:
         if isinstance(attribute := pending.pop(), SymbolRefAttr):
             yield attribute.root_reference

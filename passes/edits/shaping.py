@@ -56,9 +56,7 @@ class Shaper:
         deciding = [a for a in accesses(loop) if not is_product or not isinstance(a, tix.LoadOp)]
         # A write that follows data along every axis is as slow in any order.
         deciding = [
-            a
-            for a in deciding
-            if isinstance(a, tix.LoadOp) or any(strides[p][a] is not None for p in moving)
+            a for a in deciding if isinstance(a, tix.LoadOp) or any(strides[p][a] is not None for p in moving)
         ]
         distances = {p: self._distance({access: strides[p][access] for access in deciding}) for p in moving}
         groups: list[list[int]] = []

@@ -33,7 +33,9 @@ def followed(path):
             found = re.search(r"with '?((?:mlir|iree)-[-\w]+)((?: --[-\w=]+)*)", error.message)
             assert found, error
         tool = shutil.which(found[1], path=Path(sys.executable).parent) or f"{found[1]}-22"
-        subprocess.run([tool, path, *found[2].split(), "-o", path := path.with_name(f"{step}.mlir")], check=True)
+        subprocess.run(
+            [tool, path, *found[2].split(), "-o", path := path.with_name(f"{step}.mlir")], check=True
+        )
     pytest.fail("the advice goes in a circle")
 
 
@@ -44,7 +46,9 @@ def test_tosa(tmp_path):
 
 
 @needs_mlir
-@pytest.mark.parametrize("flags", [["--emit-bytecode"], ["--one-shot-bufferize", "--convert-linalg-to-affine-loops"]])
+@pytest.mark.parametrize(
+    "flags", [["--emit-bytecode"], ["--one-shot-bufferize", "--convert-linalg-to-affine-loops"]]
+)
 def test_bytecode_and_affine_loops(flags, tmp_path):
     command = ["mlir-opt-22", *flags, "-o", path := tmp_path / "in.mlirbc"]
     subprocess.run(command, input=mlir_opt.product(2, 3, 2), text=True, check=True)

@@ -241,7 +241,8 @@ def test_symbolic_sizes():
 def test_triangular_ops(lower):
     matrix, flag = (X @ X.T + np.eye(6, dtype="f4")), str(lower).lower()
     solves = "".join(
-        f"""%s{n} = "stablehlo.triangular_solve"(%c, %a) {{left_side = {side}, lower = {flag}, unit_diagonal = false,
+        f"""%s{n} = "stablehlo.triangular_solve"(%c, %a) {{left_side = {side}, lower = {flag},
+        unit_diagonal = false,
           transpose_a = #stablehlo<transpose {how}>}} : (!t, !t) -> !t\n"""
         for n, (side, how) in enumerate(
             [("true", "NO_TRANSPOSE"), ("true", "TRANSPOSE"), ("false", "NO_TRANSPOSE")]
@@ -297,12 +298,14 @@ def test_damaged_files_get_errors(exported, tmp_path, capsys):
 def test_calls_that_would_expand_too_far():
     call = "%{1} = call @f{0}(%{2}) : (!t) -> !t"
     functions = "".join(
-        f"func.func private @f{n + 1}(%x: !t) -> !t {{ {call.format(n, 'y', 'x')} {call.format(n, 'z', 'y')} return %z : !t }}"
+        f"func.func private @f{n + 1}(%x: !t) -> !t "
+        f"{{ {call.format(n, 'y', 'x')} {call.format(n, 'z', 'y')} return %z : !t }}"
         for n in range(30)
     )
     with pytest.raises(Error, match="more than 1,000,000 ops"):
         tilewright.compile(
-            f"!t = tensor<f32> func.func @f0(%x: !t) -> !t {{ %y = stablehlo.abs %x : !t return %y : !t }} {functions}"
+            f"!t = tensor<f32> func.func @f0(%x: !t) -> !t "
+            f"{{ %y = stablehlo.abs %x : !t return %y : !t }} {functions}"
         )
 
 

@@ -32,5 +32,7 @@ def check(function, *arguments, targets=("interpreter", "cpu"), specs=None):
         expected = jax.tree.leaves(jax.jit(function)(*arguments))
     for target in targets:
         kind = TorchKind("cuda") if target == "gpu" else NUMPY
-        found = tilewright.compile(exported, target, emulate=target in ("cuda", "pallas"))(*map(kind.from_numpy, arguments))
+        found = tilewright.compile(exported, target, emulate=target in ("cuda", "pallas"))(
+            *map(kind.from_numpy, arguments)
+        )
         assert_alike(list(map(kind.to_numpy, found if isinstance(found, tuple) else [found])), expected)

@@ -24,6 +24,7 @@ LIT = Path(__file__).parents[1] / "lit"
 CHECKED_ELSEWHERE = {
     "lower": "test_corpus.py",
     "inline": "test_layers.py",
+    **dict.fromkeys(["symbol-dce", "hold-as-bits", "memrefs-to-tensors"], "test_mlir_opt_output.py"),
     **dict.fromkeys(["choose-library", "plan-memory"], "test_library.py"),
     "legalize-simd": "test_simd_values.py",
     "apply-tuning": "test_tuning.py",
@@ -40,7 +41,10 @@ CHECKED_ELSEWHERE = {
         "test_tile_long_rows.py",
     ),
 }
-"""Their lit cases are too large to interpret, or take only some inputs. Those on `tile` run as Triton."""
+"""Their lit cases are too large to interpret, take only some inputs, or change a signature.
+
+Those on `tile` run as Triton.
+"""
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e-40]
 # Two huge terms of a long sum may cancel, and what remains then depends on the order.
 SPECIAL_IN_LONG_SUMS = [value for value in SPECIAL if value != 1e30]

@@ -1,9 +1,10 @@
 """The text of one C++ function as it is built: its variables, its lines and what it takes from outside."""
 
-from tilewright.lowering.emit.interface import SourceLines
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from tilewright.lowering.emit.interface import SourceLines
 
 _LINE_LENGTH = 110
 

@@ -1,6 +1,5 @@
 """Prints the ops of one function as statements: variables, control flow, allocations and kernels."""
 
-from xdsl.traits import IsTerminator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -8,6 +7,7 @@ from itertools import count
 from xdsl.dialects import scf
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects import tix, vec

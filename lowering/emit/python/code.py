@@ -1,11 +1,12 @@
 """Pieces of Python text: expressions and indented functions."""
 
-from tilewright.lowering.emit.interface import SourceLines
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
+
+from tilewright.lowering.emit.interface import SourceLines
 
 WIDTH = 110
 ATOM, PRODUCT, SUM, LOOSE = 3, 2, 1, 0

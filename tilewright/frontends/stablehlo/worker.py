@@ -78,7 +78,10 @@ class _Reader:
                 module = self.ir.Module.parse(data)
                 if any(op.operation.name.startswith("vhlo.") for op in module.body.operations):
                     version = self.native["stablehlo"].get_current_version()
-                    self._run(f"builtin.module(vhlo-to-version{{target={version}}},vhlo-legalize-to-stablehlo)", module)
+                    self._run(
+                        f"builtin.module(vhlo-to-version{{target={version}}},vhlo-legalize-to-stablehlo)",
+                        module,
+                    )
                 self._keep_own_functions(module)
                 self._run(_PIPELINE, module)
             except self.ir.MLIRError as error:

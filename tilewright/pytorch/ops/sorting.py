@@ -1,20 +1,18 @@
 """Sorting and searching."""
 
 import math
-from collections.abc import Sequence
-from tilewright.builder import ordinal
-from tilewright.pytorch.symbols import typical
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from tilewright.builder import Scalar, Size, apply, maximum, minimum, where
+from tilewright.builder import Scalar, Size, apply, maximum, minimum, ordinal, where
 from tilewright.pytorch.dtypes import Number
 from tilewright.pytorch.ops.pointwise import common_type
 from tilewright.pytorch.ops.reductions import Reduced
 from tilewright.pytorch.ops.registry import lowers
-from tilewright.pytorch.values import Context, Index, Value, plain, replaced
+from tilewright.pytorch.symbols import typical
+from tilewright.pytorch.values import Context, Index, Value, replaced
 
 _SHORT_ROW, _MOST_SELECTED = 64, 256
 _LONGEST_ROWS = {"cpu": 2**18, "cuda": 2**18}
@@ -52,7 +50,10 @@ def _sorted(c: Context, x: Value, dim: int, descending: bool, count: Size | None
 
 
 def _as_results(c: Context, values: Sequence[Value], place: Callable[[Index], Index]) -> list[Value]:
-    return [c.compute(lambda at, x=x: x.at(place(at) or [0]), result) for x, result in zip(values, c.results, strict=True)]
+    def placed(x: Value, result: Any) -> Value:
+        return c.compute(lambda at: x.at(place(at) or [0]), result)
+
+    return list(map(placed, values, c.results))
 
 
 @lowers("sort.default", when=lambda x, dim, _: _is_faster(x, dim))
@@ -75,10 +76,17 @@ def _top(c: Context, x: Value, k: Size, dim: int, largest: bool, _: bool) -> lis
     return _as_results(c, _sorted(c, x, dim, largest, k), list)
 
 
-@lowers("kthvalue", when=lambda x, k, dim, _: _can_select(x, None, dim) and (not x.dim() or typical(x.shape[dim]) <= _SHORT_ROW))
+@lowers(
+    "kthvalue",
+    when=lambda x, k, dim, _: (
+        _can_select(x, None, dim) and (not x.dim() or typical(x.shape[dim]) <= _SHORT_ROW)
+    ),
+)
 def _kth(c: Context, x: Value, k: Size, dim: int, _: bool) -> list[Value]:
     reduced = Reduced(c, x, dim)
-    return _as_results(c, _sorted(c, x, dim, False), lambda at: reduced.source(at, [k - 1] * len(reduced.axes)))
+    return _as_results(
+        c, _sorted(c, x, dim, False), lambda at: reduced.source(at, [k - 1] * len(reduced.axes))
+    )
 
 
 @lowers("searchsorted", when=lambda *_, sorter, **__: sorter is None)

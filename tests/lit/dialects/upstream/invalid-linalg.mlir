@@ -140,14 +140,6 @@ func.func @f() {
 
 // -----
 
-func.func @f(%x: f32, %m: memref<4xf32>) {
-  // expected-error @+1 {{expected ranked tensors as outputs, found (memref<4xf32>)}}
-  linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)
-  return
-}
-
-// -----
-
 func.func @f(%a: tensor<4x4xf32>) {
   // expected-error @+1 {{expected 2 inputs and 1 output, found 1 and 1}}
   %0 = linalg.matmul ins(%a : tensor<4x4xf32>) outs(%a : tensor<4x4xf32>) -> tensor<4x4xf32>
@@ -175,7 +167,7 @@ func.func @f() {
 // -----
 
 func.func @f(%s: tensor<2xindex>) {
-  // expected-error @+1 {{'math.exp' op}}
+  // expected-error @+1 {{'linalg.exp' op does not take operands of (tensor<2xindex>, tensor<2xindex>)}}
   %0 = linalg.exp ins(%s : tensor<2xindex>) outs(%s : tensor<2xindex>) -> tensor<2xindex>
   return
 }
