@@ -9,6 +9,7 @@ run: $(VENV)/.runs
 
 test: $(VENV)/.tests
 	$(BIN)/lit --succinct --verbose tests/lit
+	tests/check_wheel.sh
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 fuzz: $(VENV)/.tests

@@ -6,14 +6,14 @@ import time
 from support import corpus_cases
 
 from tilewright import Error, ir
-from tilewright.program import TARGETS
+from tilewright.targets.names import is_known
 
 DEFAULT_TARGETS = ("avx2", "avx512", "cuda")
 
 
 def main(words):
-    targets = [word for word in words if word in TARGETS] or DEFAULT_TARGETS
-    cases = corpus_cases(*(word for word in words if word not in TARGETS))
+    targets = [word for word in words if is_known(word)] or DEFAULT_TARGETS
+    cases = corpus_cases(*(word for word in words if not is_known(word)))
     failures = 0
     for target in targets:
         for case in cases:

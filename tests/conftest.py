@@ -4,6 +4,10 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import pytest
+
+from tilewright import plugged
+
 INSTALLS = {
     "torch": ".venv/bin/pip install torch",
     "triton": ".venv/bin/pip install -e '.[triton]'",
@@ -13,6 +17,7 @@ INSTALLS = {
     "mlir-opt": "apt install mlir-22-tools",
     "clang": "apt install clang-19 libomp-19-dev",
     "gcc": "apt install gcc",
+    "qemu": "apt install qemu-user g++-aarch64-linux-gnu",
     "chromium": "apt install chromium",
 }
 """For a word in the reason of a skip."""
@@ -23,6 +28,12 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         directory = os.environ["TILEWRIGHT_CACHE_DIR"] = tempfile.mkdtemp(prefix="tilewright-tests-")
         config.add_cleanup(lambda: shutil.rmtree(directory, ignore_errors=True))
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_plugins(monkeypatch):
+    monkeypatch.setattr(plugged, "_added", {})
+    monkeypatch.setattr(plugged, "_versions", [])
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -9,6 +9,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
+from support import qemu
+
 sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
 
 from generated.mlir import mlir_runner
@@ -53,6 +55,8 @@ def why_not(target, options):
     if options.sanitize:
         has_sanitizer = target in CPU_TARGETS or (target == "cuda" and not options.emulate)
         return why_not_sanitized(target) if has_sanitizer else "it has no sanitizer"
+    if target == "qemu" and not qemu.IS_INSTALLED:
+        return qemu.LACK
     if target == "mlir-runner" and not mlir_runner.IS_INSTALLED:
         return "mlir-opt-22 and mlir-runner-22 are not installed"
     return "it takes generated programs only" if target == "mlir-runner" and options.corpus else None

@@ -24,9 +24,9 @@ from tilewright.driver.compiler import lower_and_emit
 from tilewright.driver.translation import Request
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import decode_text, parse_module, read_text
+from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes
-from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.passes.analysis.verify import verify
 
 TESTS = Path(__file__).parent
@@ -278,7 +278,7 @@ def outcome_of(data, target, through_api=False):
             assert error.location is not None, f"no location: {error}"
             return "unread"
         print_module(module)
-        emit = EMITTERS[LANGUAGES[target]]()
+        emit = EMITTERS[LANGUAGES[target]].emit
         with suppress(Error):
             emit(module)
         try:

@@ -1,7 +1,6 @@
 """What an emitter hands to the runtime. Plain data, so that a cache hit needs no xDSL."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from tilewright.errors import Location
 
@@ -81,12 +80,12 @@ class Entry:
 @dataclass(frozen=True)
 class Emitted:
     source: str
-    language: Literal["cpp", "triton", "pallas"]
+    language: str
     entries: tuple[Entry, ...]
     failures: tuple[Failure, ...]
     """Failure code `n` means `failures[n - 1]`. `source` names files without their folders."""
     isa: str | None = None
-    """For C++: "scalar", "avx2" or "avx512"."""
+    """For C++: the name of the ISA."""
     interpret_only: tuple[Failure, ...] = ()
     """For Pallas: the ops that do not lower for a TPU."""
     needs_x64: bool = False
@@ -100,3 +99,5 @@ class Emitted:
     """Emitted code calls them by number."""
     kernels: tuple[Failure, ...] = ()
     """For C++: the name and the location of each kernel, by the number that it gives an observer."""
+    libraries: tuple[str, ...] = ()
+    """For C++: the shared libraries that the ops of users call."""

@@ -12,8 +12,7 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_in_place, parse_module
-from tilewright.lowering.pipelines.manager import emit_prepared, expand_passes, run_pass
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.manager import emit_prepared, expand_passes, language_after, run_pass
 from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 
 __all__ = ["PassManager", "emit", "parse", "to_text"]
@@ -31,8 +30,6 @@ def to_text(module: ModuleOp, locations: bool = False) -> str:
 
 def emit(module: ModuleOp, language: str) -> str:
     """The source code of a lowered module, as `opt-tool --emit` prints it. The module is not changed."""
-    if language not in EMITTERS:
-        raise Error(f"cannot emit {language!r}: choose one of {', '.join(EMITTERS)}")
     return emit_prepared(module, language).source
 
 
@@ -94,7 +91,13 @@ class PassManager:
         adopt_in_place(module)
         arrays = None if inputs is None else [np.asarray(given) for given in inputs]
         try:
-            return check_passes(module, self._passes, arrays, self._extensions.context())
+            return check_passes(
+                module,
+                self._passes,
+                arrays,
+                self._extensions.context(),
+                lowered_for=language_after(self._named),
+            )
         except Fault as fault:
             raise with_reproducer(fault) from fault.__cause__
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from tilewright.driver.translation import Request
 from tilewright.errors import Error
-from tilewright.program import file_of, request_for, translate_with_remarks
+from tilewright.program import request_for, translate_with_remarks
 from tilewright.runtime import xla_calls
 from tilewright.runtime.jax_calls import JaxFunction, require
 from tilewright.runtime.jax_triton import TritonFunction
+from tilewright.runtime.loading import file_of
 from tilewright.runtime.pallas import PallasFunction
 
 if TYPE_CHECKING:

@@ -6,30 +6,28 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from tilewright.driver.cached import translate
 from tilewright.driver.translation import Request, Translation
-from tilewright.emitted import Emitted
 from tilewright.errors import Error, Remark
 from tilewright.frontends.text import read_bytes
+from tilewright.lowering.pipelines import emitters
 from tilewright.model_programs import ModelCall
 from tilewright.models import Interface, as_model
-from tilewright.runtime import cache, fast_calls, toolchain
+from tilewright.runtime import fast_calls, toolchain
 from tilewright.runtime.copying import Rebuildable
-from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.determinism import SwitchedExecutable
 from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
 from tilewright.runtime.gpu_failures import OnFailure
 from tilewright.runtime.gpu_failures import synchronize as wait_for_gpu
 from tilewright.runtime.jax_calls import is_jax_array, raise_pending
 from tilewright.runtime.library import Library
+from tilewright.runtime.loading import Running, file_of
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import is_known, target_named, target_names
-from tilewright.targets.tpu import Tpu
 
 if TYPE_CHECKING:
     from jax.export import Exported
@@ -38,7 +36,6 @@ if TYPE_CHECKING:
 
     from tilewright.tuning.tuner import Tuner
 
-TARGETS = (*target_names(), "interpreter")
 TMA_MODES = ("auto", "always", "never")
 FAILURE_MODES = ("trap", "flag")
 
@@ -108,8 +105,9 @@ def compile(
     `source` is MLIR text, the path of a file or an xDSL module, at any stage of lowering. It may also be
     a program from `torch.export` or `jax.export`, the path of one, or the bytes of a file. MLIR includes
     StableHLO.
-    `target` is "cpu" (this machine's), "scalar", "avx2", "avx512", "cuda" (any card), "gpu" (this machine's),
-    a card such as "sm_80", "pallas" or "interpreter". Facts may follow: "sm_90:multiprocessors=114".
+    `target` is "cpu" (this machine's), "scalar", "avx2", "avx512", "neon", "cuda" (any card), "gpu" (this
+    machine's), a card such as "sm_80", "pallas", "interpreter" or one of a plugin.
+    Facts may follow: "sm_90:multiprocessors=114".
     `entry` names the function; by default it is the only public one, or else `main`.
     `simdlen` is a vector width in bits, where 1 or less turns SIMD off.
     `emulate` runs the emitted text on host arrays, without the hardware that it is written for.
@@ -121,7 +119,7 @@ def compile(
     `library` runs the `tix.library` ops. Without one, they use kernels of our own.
     """
     if not is_known(target) and target != "interpreter":
-        raise Error(f"unknown target {target!r}: choose one of {', '.join(TARGETS)}")
+        raise Error(f"unknown target {target!r}: choose one of {', '.join(target_names())}, interpreter")
     if simdlen is not None and type(simdlen) is not int:
         raise Error(f"expected a number of bits as simdlen, found {simdlen!r}")
     if tma not in TMA_MODES:
@@ -131,13 +129,13 @@ def compile(
     if (model := as_model(source)) is not None:
         source, library = (
             model.module,
-            None if target == "interpreter" or is_known(target, Tpu) else model.library,
+            model.library if is_known(target, Cpu) or is_known(target, Gpu) else None,
         )
     request = replace(request_for(source, target, entry, simdlen), tma=tma)
     if library is not None:
         if not isinstance(library, Library):
             raise Error(f"expected a tilewright.Library as the library, found {type(library).__name__}")
-        if tuning is not None or tune or request.is_for_tpu or target == "interpreter":
+        if tuning is not None or tune or not request.is_for_cpu_or_gpu:
             raise Error("a library is for CPUs and GPUs, and cannot be combined with tuning")
         request = replace(request, has_library=True)
     tuner = None
@@ -153,12 +151,7 @@ def _with_weights(model: Interface, program: Program) -> Program:
     return _ModelProgram(model, program).made_by(_with_weights, model, program)
 
 
-@dataclass(frozen=True)
-class Loader:
-    emulate: bool
-    on_failure: OnFailure
-    library: Library | None = None
-
+class Loader(Running):
     def prepare(self, request: Request) -> None:
         """Builds what does not depend on the emitted code. Loading does so again, and tells what fails."""
         with suppress(Error):
@@ -169,12 +162,7 @@ class Loader:
             fast_calls.build()
 
     def __call__(self, translation: Translation) -> Executable:
-        emitted, entry = translation.emitted, translation.entry
-        if emitted.language == "cpp":
-            return CpuExecutable(emitted, entry, self.emulate, self.library)
-        from tilewright.runtime.gpu import load
-
-        return load(emitted, entry, file_of(emitted), self.emulate, self.on_failure, self.library)
+        return emitters.load(translation.emitted, translation.entry, self)
 
 
 def _program(request: Request, load: Loader, tuner: "Tuner | None") -> Program:
@@ -234,11 +222,6 @@ def translate_with_remarks(request: Request) -> Translation:
     for message, location in translation.remarks:
         warnings.warn(Remark(message, location), stacklevel=4)
     return translation
-
-
-def file_of(emitted: Emitted) -> Path:
-    """A file that holds emitted Python, for Triton to read kernels from and for tracebacks."""
-    return cache.file_holding(emitted.source.encode("utf-8", "surrogatepass"), ".py")
 
 
 def _contents(source: object) -> tuple[str | bytes, str]:

@@ -16,11 +16,11 @@ import tilewright
 from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Entry, ValueSpec
 from tilewright.errors import Error
-from tilewright.program import TARGETS, TMA_MODES, Program
+from tilewright.program import TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
 from tilewright.targets.gpu import Gpu
-from tilewright.targets.names import is_known
+from tilewright.targets.names import BUILT_IN_TARGETS, is_known, target_names
 from tilewright.tools.data_files import read_inputs
 from tilewright.tools.debugging_commands import add_debugging_commands
 from tilewright.tools.interrupts import dying_on_interrupt
@@ -39,14 +39,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="compile a function of an MLIR file and run it")
     run.set_defaults(command=_run)
-    _add_source_options(run, TARGETS)
+    _add_source_options(run, [*target_names(), "interpreter"])
     _add_call_options(run, "follow this tuning record")
     run.add_argument(
         "-o", dest="output", metavar="RESULTS.npz", help="save res0, res1, ... instead of printing"
     )
     tune = commands.add_parser("tune", help="search for faster configurations, and record the winners")
     tune.set_defaults(command=_tune)
-    _add_source_options(tune, [target for target in TARGETS if target not in ("pallas", "interpreter")])
+    _add_source_options(tune, [target for target in BUILT_IN_TARGETS if target != "pallas"])
     _add_call_options(tune, "the record to add to (default: the file's name with .tuning)")
     tune.add_argument(
         "--budget", type=float, default=60, metavar="SECONDS", help="when to stop (default: 60)"
@@ -54,11 +54,19 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument("--again", action="store_true", help="also search the kernels that are finished")
     export = commands.add_parser("export", help="write a function as source that runs without Tilewright")
     export.set_defaults(command=_export)
-    _add_source_options(export, [target for target in TARGETS if target != "interpreter"])
+    _add_source_options(export, target_names())
     export.add_argument(
         "-o", dest="output", metavar="PATH", help="a folder, or the files' name (default: here)"
     )
     add_debugging_commands(commands)
+    for command in commands.choices.values():
+        command.add_argument(
+            "--load-plugin",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="add what a Python file defines",
+        )
     return parser
 
 
@@ -87,6 +95,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            for plugin in options.load_plugin:
+                from tilewright.frontends.plugins import load_plugin
+
+                load_plugin(plugin)
             options.command(options)
         sys.stdout.flush()
     except Error as error:
@@ -142,7 +154,13 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    protect_inputs(options.output, source=options.file, inputs=options.inputs, tuning=options.tuning)
+    protect_inputs(
+        options.output,
+        source=options.file,
+        inputs=options.inputs,
+        tuning=options.tuning,
+        plugins=options.load_plugin,
+    )
     _, results = _first_call(_compile(options, options.tuning)[1], options)
     # The .npy format has no bf16 or fp8.
     stored = [

@@ -4,7 +4,8 @@ import argparse
 from importlib import import_module
 from typing import Any
 
-from tilewright.program import TARGETS, TMA_MODES
+from tilewright.program import TMA_MODES
+from tilewright.targets.names import target_names
 
 
 def add_debugging_commands(commands: Any) -> None:
@@ -19,7 +20,7 @@ def add_debugging_commands(commands: Any) -> None:
     reduce.add_argument("-o", dest="output", default="-", metavar="TEST.mlir", help="(default: -)")
 
     explain = _add_command(commands, "explain", "write an HTML page on what each pass did, and why")
-    targets = ", ".join(target for target in TARGETS if target != "interpreter")
+    targets = ", ".join(target_names())
     explain.add_argument("--target", default="cpu", help=f"one of {targets} (default: cpu)")
     explain.add_argument("--entry", help="the function to take (default: the only public one, or main)")
     explain.add_argument("--simdlen", type=int, metavar="BITS", help="the vector width; 1 turns SIMD off")
@@ -36,11 +37,4 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
     command.set_defaults(command=run)
     command.add_argument("file", help="an MLIR file at any stage of lowering, or - for standard input")
     command.add_argument("--inputs", metavar="DATA.npz", help="arg0, arg1, ... (default: generated ones)")
-    command.add_argument(
-        "--load-plugin",
-        action="append",
-        default=[],
-        metavar="FILE.py",
-        help="add the passes and dialects of a Python file",
-    )
     return command

@@ -14,9 +14,9 @@ from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.lowering.emit.cpp.header import c_header
 from tilewright.lowering.emit.weights import Weight, cpp_loader, python_loader
+from tilewright.lowering.pipelines import emitters
 from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes
-from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.models import Interface
 from tilewright.passes.common.choose_library import ChooseLibrary, require_no_library
 from tilewright.passes.common.inline import Inline
@@ -31,14 +31,15 @@ _SUFFIXES = (".cpp", ".cc", ".h", ".py", ".safetensors")
 def export(options: argparse.Namespace) -> None:
     default = "kernel" if options.file == "-" else Path(options.file).stem
     named = Path(options.output or ".")
+    suffix = emitters.emitter_named(target_named(options.target).language).suffix
     if named.is_dir() or options.output.endswith("/"):
         stem = named / default
     else:
-        stem = named.with_suffix("") if named.suffix in _SUFFIXES else named
+        stem = named.with_suffix("") if named.suffix in (*_SUFFIXES, suffix) else named
     source = read_source(options.file, frozen_for=target_named(options.target).name)
     files = _files(_emit(source, options, stem.name), source.model)
     for path in (f"{stem}{suffix}" for suffix in files):
-        protect_inputs(path, source=options.file)
+        protect_inputs(path, source=options.file, plugins=options.load_plugin)
         if Path(path) != named:
             protect_unless_generated(path)
     try:
@@ -69,12 +70,13 @@ def _emit(source: Source, options: argparse.Namespace, name: str) -> Emitted:
         module.body.block.add_op(preparation.body.block.detach_op(prepare))
     target = target_named(options.target)
     run_passes(module, [Lower(target.name, options.simdlen)], verify_each=False)
-    return EMITTERS[target.language]()(module)
+    return emitters.emit(module, target.language)
 
 
 def _files(emitted: Emitted, model: Interface | None) -> dict[str, str | bytes]:
+    suffix = emitters.emitter_named(emitted.language).suffix
     if model is None:
-        return {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {".py": emitted.source}
+        return {".cpp": emitted.source, ".h": c_header(emitted)} if emitted.isa else {suffix: emitted.source}
     entry, preparation = emitted.entries[0], next(iter(emitted.entries[1:]), None)
     taken = preparation.arguments if preparation else entry.arguments[len(model.inputs) :]
     data, weights = _stored(model, [DTYPE_NAMES[spec.dtype] for spec in taken])
@@ -83,6 +85,8 @@ def _files(emitted: Emitted, model: Interface | None) -> dict[str, str | bytes]:
             ".cpp": emitted.source + cpp_loader(entry.symbol, weights, preparation),
             ".h": c_header(replace(emitted, entries=(entry,)), model.inputs),
         }
+    elif emitted.language not in emitters.EMITTERS:
+        code = {suffix: emitted.source}
     else:
         loader = python_loader(emitted.language, entry, model.inputs, model.results, weights)
         code = {".py": emitted.source + loader}

@@ -10,8 +10,8 @@ from typing import NoReturn
 from xdsl.passes import ModulePass
 
 from tilewright.errors import Error
-from tilewright.frontends.plugins import Extensions
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.frontends.plugins import Extensions, load_plugin
+from tilewright.lowering.pipelines.emitters import emitter_named, emitter_names
 from tilewright.lowering.pipelines.syntax import (
     PassTable,
     format_value,
@@ -115,12 +115,12 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
         metavar="PIPELINE",
         help="for example 'builtin.module(cse,lower{target=avx2})'",
     )
-    parser.add_argument("--emit", metavar="|".join(EMITTERS), help="print source code instead of IR")
+    parser.add_argument("--emit", metavar="|".join(emitter_names()), help="print source code instead of IR")
     parser.add_argument(
         "--load-plugin",
         action="append",
         metavar="FILE.py",
-        help="add the passes and dialects of a Python file",
+        help="add what a Python file defines",
     )
     for switch, description in _SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=description)
@@ -143,12 +143,12 @@ def _make_parser(passes: PassTable) -> argparse.ArgumentParser:
 
 
 def parse_arguments(argv: Sequence[str]) -> Arguments:
-    extensions = Extensions()
     # Plugins come first, since they decide which flags exist.
     for argument, following in zip(argv, [*argv[1:], ""], strict=False):
         flag, separator, path = argument.partition("=")
         if flag in ("-load-plugin", "--load-plugin"):
-            extensions.load_file(path if separator else following)
+            load_plugin(path if separator else following)
+    extensions = Extensions()
     table, flagged_passes, rest = extensions.passes, [], []
     for argument in argv:
         flag, _, options = argument.partition("=")
@@ -168,9 +168,8 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
     pipeline = values.pop("pass_pipeline")
     if pipeline is not None and flagged_passes:
         raise Error(f"--pass-pipeline cannot be combined with a pass flag such as --{flagged_passes[0][0]}")
-    emit = values["emit"]
-    if emit is not None and emit not in EMITTERS:
-        raise Error(f"--emit={emit} is not supported; the choices are: {', '.join(EMITTERS)}")
+    if values["emit"] is not None:
+        emitter_named(values["emit"])
     passes = parse_pipeline(pipeline or "", table) + [
         parse_pass(*flagged, table) for flagged in flagged_passes
     ]

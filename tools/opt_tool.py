@@ -16,8 +16,8 @@ from tilewright.errors import Error
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pipelines.manager import contract_of, expand_passes, run_pass
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines import emitters
+from tilewright.lowering.pipelines.manager import contract_of, expand_passes, language_after, run_pass
 from tilewright.lowering.pipelines.syntax import format_pipeline
 from tilewright.models import Interface, is_archive
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
@@ -120,7 +120,7 @@ class _Run:
             self._run(module, context, _blaming)
         with self._timed("Output"):
             emit = self._arguments.emit
-            return self._print(module) if emit is None else EMITTERS[emit]()(module).source
+            return self._print(module) if emit is None else emitters.emit(module, emit).source
 
     def _run(
         self, module: ModuleOp, context: Context, around: Callable[[ModulePass], AbstractContextManager[None]]
@@ -146,7 +146,7 @@ class _Run:
         try:
             checker = Checker(module, inputs_for(module, self._arguments.inputs, self._model))
             self._run(module, context, checker.watching)
-            notes = checker.finish(self._arguments.emit)
+            notes = checker.finish(self._arguments.emit, language_after(self._arguments.passes))
         except Fault as fault:
             raise with_reproducer(fault, self._arguments.plugins) from None
         for note in notes:

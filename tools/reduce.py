@@ -10,7 +10,7 @@ from tilewright.checking.reproducer import archive_of, lit_test
 from tilewright.diagnostics import PassContext, Sink
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.emitters import emitter_named
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.models import is_archive
 from tilewright.tools.data_files import inputs_for
@@ -20,15 +20,13 @@ from tilewright.tools.source_files import read_source
 
 
 def reduce(options: argparse.Namespace) -> None:
-    if options.emit is not None and options.emit not in EMITTERS:
-        raise Error(f"--emit={options.emit} is not supported; the choices are: {', '.join(EMITTERS)}")
+    if options.emit is not None:
+        emitter_named(options.emit)
     if not options.budget > 0:
         raise Error(f"expected a positive number of seconds as --budget, found {options.budget}")
     archive = options.file if is_archive(options.file) else None
     protect_inputs(options.output, source=archive, inputs=options.inputs, plugins=options.load_plugin)
     extensions = Extensions()
-    for plugin in options.load_plugin:
-        extensions.load_file(plugin)
     passes = parse_pipeline(options.pass_pipeline, extensions.passes)
     source = read_source(options.file)
     module = source.parse(extensions.context())

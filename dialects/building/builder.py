@@ -5,10 +5,11 @@ from functools import cache
 from typing import Self, TypeVar, cast
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import FloatAttr, LocationAttr, StringAttr, i1, i64
+from xdsl.dialects.builtin import FloatAttr, LocationAttr, StringAttr, f32, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tilewright.dialects import tix, vec
+from tilewright.dialects.common.custom import CustomFunction
 from tilewright.dialects.common.nodes import create, link
 from tilewright.dialects.common.scalar import (
     OP_NAMES,
@@ -19,6 +20,7 @@ from tilewright.dialects.common.scalar import (
     index,
     integer_attribute,
     is_float,
+    is_half,
     type_name,
     wrap,
 )
@@ -127,9 +129,15 @@ class Builder:
         if lanes := max([vec.lanes_of(argument.type) or 0 for argument in arguments]):
             arguments = tuple([self.splat(argument, lanes) for argument in arguments])
             result = vec.vector_type(result, lanes)
+        return self._function_op(function, arguments, result)
+
+    def _function_op(self, function: str, arguments: Sequence[SSAValue], result: Attribute) -> SSAValue:
+        if isinstance(function, CustomFunction):
+            op = create(function.op_type, arguments, [result], dict(function.properties))
+            op.attributes.update(function.attributes)
+            return self.insert(op).result
         op_type, properties = _op_for(function)
-        (value,) = self.insert(create(op_type, arguments, [result], properties.copy())).results
-        return value
+        return self.insert(create(op_type, arguments, [result], properties.copy())).results[0]
 
     def logical_not(self, condition: SSAValue) -> SSAValue:
         return self.apply("xori", condition, self.constant(1, i1))
@@ -169,6 +177,9 @@ def result_element(function: str, arguments: Sequence[SSAValue], to: Attribute |
     """The element type that `function` gives for these arguments."""
     if to is not None:
         return element_type(to)
+    if isinstance(function, CustomFunction):
+        # Only `widen` applies a function of halves without naming its result.
+        return f32 if is_half(function.result) else function.result
     if function.startswith(("cmp", "is")):
         return i1
     return element_type(arguments[1 if function == "select" else 0].type)

@@ -125,7 +125,7 @@ def effects_of(root: Operation, known: dict[Operation, Effects] | None = None) -
 
 def is_elementwise(op: Operation) -> bool:
     """Such an op has no effects."""
-    return op.name in _WITHOUT_EFFECTS or isinstance(op, NamesFunction)
+    return op.name in _WITHOUT_EFFECTS or (isinstance(op, NamesFunction) and op.function_name() is not None)
 
 
 def _is_carried_buffer(value: SSAValue) -> bool:

@@ -1,7 +1,8 @@
 """Element types and elementwise functions, shared by every dialect.
 
 A function is named without its dialect ("addf", "exp", "sigmoid"), and a comparison carries its
-predicate ("cmpf.ogt"). Passes match on these names, so one rule serves scalars, vectors and blocks.
+predicate ("cmpf.ogt"). That of a user's op starts with "@".
+Passes match on these names, so one rule serves scalars, vectors and blocks.
 """
 
 from functools import lru_cache
@@ -94,7 +95,7 @@ _FUNCTIONS = {op_name: function for function, op_name in OP_NAMES.items()}
 class NamesFunction:
     """Mixin for an op that applies whichever elementwise function it names."""
 
-    def function_name(self) -> str:
+    def function_name(self) -> str | None:
         raise NotImplementedError
 
 

@@ -4,7 +4,7 @@ Each is a verified property of our own ops, which their custom syntax prints amo
 ops cannot take new properties, so there it is an attribute that `verify_schedule` holds to the same rule.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, cast
 
@@ -13,9 +13,12 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import AttrConstraint, IRDLOperation, opt_prop_def
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common.limits import MAX_SIZE
+
 _T = TypeVar("_T")
 
 DEFAULT_WARPS = 4
+_MOST_PINNED_LANES = 2**16
 
 
 @dataclass(frozen=True)
@@ -176,10 +179,15 @@ CHOSEN = _Choices("chosen")
 CANDIDATES = _Offers("candidates")
 """For each knob of a kernel, the default and then the other values that its pass offers."""
 
+PINNED = _Offers("pinned")
+"""What the author of a kernel has chosen for it: its `order`, `tile`, `lanes`, `terms` and `warps`."""
+UNFUSED = _Mark("unfused")
+"""Nothing is fused into a kernel, nor it into another."""
+
 _LOOPS = ("tix.for", "tix.reduce", "tix.scan", "scf.for")
 _HOLDERS = {WARPS: ("tix.kernel",), GROUP: ("tix.kernel", "tile.kernel"), STAGES: _LOOPS, UNROLL: _LOOPS}
-_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, CHAIN, STACK, SCRATCH, HOISTED, ADOPTED)
-_ALL: tuple[Setting[Any], ...] = (*_HOLDERS, *_MARKS, SLOT, NUMBER, CHOSEN, CANDIDATES)
+_MARKS = (APPROXIMATE, NARROW, PEELED, SPLIT, CHAIN, UNFUSED, STACK, SCRATCH, HOISTED, ADOPTED)
+_ALL: tuple[Setting[Any], ...] = (*_HOLDERS, *_MARKS, SLOT, NUMBER, CHOSEN, CANDIDATES, PINNED)
 _NAMES = frozenset(setting.name for setting in _ALL)
 
 
@@ -201,6 +209,31 @@ def add_attributes(op: Operation, entries: Mapping[str, Attribute]) -> None:
 def copy_attributes(old: Operation, new: Operation) -> None:
     """Hands the settings and notes of `old` to the op that stands for it."""
     add_attributes(new, attributes_of(old))
+
+
+def verify_pin(pinned: Mapping[str, Sequence[int]], rank: int) -> None:
+    counts = {"order": rank, "tile": rank, "lanes": rank, "terms": 1, "warps": 1}
+    for key, values in pinned.items():
+        found = f"as the pinned {key}, found {list(values)}"
+        if key not in counts:
+            raise VerifyException(f"cannot pin '{key}': choose among {', '.join(counts)}")
+        if len(values) != counts[key]:
+            raise VerifyException(f"expected {counts[key]} numbers {found}")
+        most = {"warps": 32, "tile": MAX_SIZE}.get(key, _MOST_PINNED_LANES)
+        if key == "order" and sorted(values) != list(range(rank)):
+            raise VerifyException(f"expected each axis once {found}")
+        if key != "order" and not all(
+            1 <= n <= most and (key == "tile" or n.bit_count() == 1) for n in values
+        ):
+            raise VerifyException(
+                f"expected {'sizes' if key == 'tile' else 'powers of two'} from 1 to {most} {found}"
+            )
+    if any(
+        size % lanes for size, lanes in zip(pinned.get("tile", ()), pinned.get("lanes", ()), strict=False)
+    ):
+        raise VerifyException(
+            f"expected the pinned lanes {list(pinned['lanes'])} to divide the tile {list(pinned['tile'])}"
+        )
 
 
 def verify_schedule(op: Operation) -> None:

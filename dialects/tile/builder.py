@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from tilewright.dialects import tile
 from tilewright.dialects.building.builder import Builder, result_element
+from tilewright.dialects.common.custom import CustomFunction
 from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, depth_of
@@ -26,10 +27,12 @@ class TileBuilder(Builder):
     def apply(self, function: str, *arguments: SSAValue, to: Attribute | None = None) -> SSAValue:
         if box := next((value.type for value in arguments if isinstance(value.type, BoxType)), None):
             type_ = like(box, result_element(function, arguments, to))
-            return self.insert(tile.ApplyOp(function, arguments, type_)).result
-        if not (dims := joint_dims(arguments)):
+        elif dims := joint_dims(arguments):
+            type_ = block_type(result_element(function, arguments, to), dims)
+        else:
             return super().apply(function, *arguments, to=to)
-        type_ = block_type(result_element(function, arguments, to), dims)
+        if isinstance(function, CustomFunction):
+            return self._function_op(function, arguments, type_)
         return self.insert(tile.ApplyOp(function, arguments, type_)).result
 
     def broadcast(self, value: SSAValue, dims: Sequence[str]) -> SSAValue:

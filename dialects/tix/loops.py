@@ -124,6 +124,7 @@ class KernelOp(Loop):
 
     For a GPU, `attributes {warps = 8, group = 16}` sets those of its `tile.kernel`. A loop inside it may have
     `unroll`, how many iterations to lay out in a row, and `stages`, how many have their loads in flight.
+    `pinned = {tile = array<i64: 8, 64>}` and `unfused` hold [an author's schedule](builder.md#schedules).
 
         %y = tix.kernel (%i < %n) outs(%out = %e : tensor<?xf32>) {
           %v = tix.load %x[%i] : tensor<?xf32>
@@ -142,6 +143,8 @@ class KernelOp(Loop):
     group, _group = schedules.GROUP, schedules.GROUP.define()
     is_split, _split = schedules.SPLIT, schedules.SPLIT.define()
     _chain = schedules.CHAIN.define()
+    _pinned = schedules.PINNED.define()
+    _unfused = schedules.UNFUSED.define()
     _number = schedules.NUMBER.define()
     _chosen = schedules.CHOSEN.define()
     _candidates = schedules.CANDIDATES.define()
@@ -161,6 +164,11 @@ class KernelOp(Loop):
         self._verify_domain(types)
         require_types("results", self.result_types, types)
         require(enclosing_kernel(self) is None, "expected tix.for for a loop nested in a kernel")
+        if pinned := schedules.PINNED.of(self):
+            schedules.verify_pin(pinned, len(self.extents))
+            is_plain = not any(op.name in ("tix.scatter", "tix.scan") for op in self.walk())
+            has_lanes = any(isinstance(op, Loop) and op.lanes is not None for op in self.walk())
+            require(is_plain and not has_lanes, "cannot pin a kernel that scatters, scans or has lanes")
 
     def print(self, printer: Printer) -> None:
         def print_out(pair: tuple[SSAValue, SSAValue]) -> None:

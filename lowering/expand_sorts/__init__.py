@@ -183,7 +183,9 @@ class _Expansion:
         return kernel, build.at_end(kernel.block)
 
     def _sorted_runs(self, tensors: Sequence[SSAValue], runs: Expr, run: int) -> list[SSAValue]:
-        kernel, build = self._kernel(self.host.prologue.before(self.op), [runs, Expr.of(run)], self._outs(runs * run))
+        kernel, build = self._kernel(
+            self.host.prologue.before(self.op), [runs, Expr.of(run)], self._outs(runs * run)
+        )
         *row, number, offset = kernel.axes
         start = IndexWriter(self.analysis, build)(self.analysis.expr(number) * run)
 

@@ -15,13 +15,14 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.boundary import outer_name
 from tilewright.dialects.common.buffers import is_buffer, tensor_type
 from tilewright.dialects.common.control import Control
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.dialects.upstream.views import is_on_memrefs
 from tilewright.lowering.linalg_to_tix.admission import admit
-from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel
+from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel, unsupported
 from tilewright.lowering.linalg_to_tix.control import convert_control, stays_on_host
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.rank_zero import unwrap_scalars
@@ -160,7 +161,7 @@ class _BlockConversion:
         elif op.name == "scf.if":
             self._convert_branches(op)
         elif op.regions and any(map(is_buffer, op.result_types)) and not op.name.startswith("tensor."):
-            raise error_at(op, f"'{op.name}' on tensors is not supported")
+            raise unsupported(op, "on tensors")
         elif any(map(is_buffer, op.result_types)):
             replace(op, [convert_tensor_op(host, op)])
         else:
@@ -168,7 +169,7 @@ class _BlockConversion:
 
     def _convert_scalar(self, op: Operation) -> None:
         host = self.host
-        on_host = not any(value in host.boxes for value in op.operands)
+        on_host = not isinstance(op, CustomOp) and not any(value in host.boxes for value in op.operands)
         if op.name == "tensor.dim":
             replace(op, [host.write(dimension(host, op))])
         elif op.name == "tensor.extract" and (element := self._known_element(op)) is not None:

@@ -12,12 +12,15 @@ from tilewright.dialects.common.scalar import function_of, words
 from tilewright.dialects.common.structure import KERNELS, OUR_DIALECTS
 from tilewright.dialects.common.type_checks import require_lowerable
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.lowering.linalg_to_tix.body import unsupported
 from tilewright.passes.analysis.walks import ancestors
+from tilewright.passes.edits.custom_ops import IMPURE, decompose_all
 
 _SCALAR_OPS = words("arith.constant cf.assert scf.for scf.if scf.while scf.condition scf.yield")
 
 
 def admit(function: FuncOp) -> None:
+    decompose_all(function, lambda op: function_of(op) is not None, IMPURE)
     _refuse_what_has_no_lowering(function)
     _zero_negative_extents(function)
 
@@ -44,6 +47,6 @@ def _refuse_what_has_no_lowering(function: FuncOp) -> None:
         if op.name == "scf.while" and any(outer.name in KERNELS for outer in ancestors(op)):
             raise error_at(op, "'scf.while' is not supported inside a kernel")
         if op.name not in _SCALAR_OPS and function_of(op) is None:
-            raise error_at(op, f"'{op.name}' is not supported beside kernels that are already lowered")
+            raise unsupported(op, "beside kernels that are already lowered")
         if not op.name.startswith("scf.") and any(map(is_buffer, op.result_types)):
             raise error_at(op, f"'{op.name}' on buffers is not supported: compute their elements in a kernel")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Self, cast
 
-from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, StringAttr, i1
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, StringAttr, UnregisteredOp, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 
@@ -13,6 +13,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import is_buffer, shape_of, tensor_type
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
     ELEMENT_TYPES,
     constant_of,
@@ -23,10 +24,14 @@ from tilewright.dialects.common.scalar import (
     integer_of,
     is_float,
 )
+from tilewright.dialects.common.structure import OUR_DIALECTS
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexWriter, is_host
+from tilewright.dialects.upstream import DIALECT_NAMES
+from tilewright.errors import Error
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.passes.analysis.walks import backward_slice, defining_block
+from tilewright.passes.edits.custom_ops import IMPURE, decomposed
 from tilewright.passes.edits.host_code import blocks_around
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import ValueMap, clone, erase
@@ -156,6 +161,8 @@ class Body:
 
     def apply_like(self, op: Operation, arguments: Sequence[SSAValue]) -> SSAValue:
         """Applies the function of an elementwise op to scalars."""
+        if isinstance(op, CustomOp) and function_of(op) is None:
+            return decomposed(op, arguments, self.build, IMPURE)
         return self.build.apply(cast(str, function_of(op)), *arguments, to=op.results[0].type)
 
     def _convert(self, op: Operation) -> Sequence[SSAValue]:
@@ -165,7 +172,7 @@ class Body:
                 raise error_at(op, f"'{op.name}' gives {type_}, which is not supported inside a loop body")
         if op.results and (constant := constant_of(op.results[0])) is not None:
             return [self.build.constant(constant, op.results[0].type)]
-        if function_of(op):
+        if function_of(op) or isinstance(op, CustomOp):
             return [self.apply_like(op, operands)]
         match op.name:
             case "linalg.index":
@@ -189,7 +196,14 @@ class Body:
                 inner.conditional = True
                 inner.build.end_scf(inner.run(op.regions[0].block, loop.body.block.args))
                 return loop.results
-        raise error_at(op, f"'{op.name}' is not supported inside a loop body")
+        raise unsupported(op, "inside a loop body")
+
+
+def unsupported(op: Operation, where: str) -> Error:
+    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    is_known = name.partition(".")[0] in DIALECT_NAMES or name.startswith(OUR_DIALECTS)
+    advice = "" if is_known else ": lower it first, or derive it from tilewright.extend.Elementwise"
+    return error_at(op, f"'{name}' is not supported {where}{advice}")
 
 
 def _run_region(blocks: Iterable[Block]) -> Compute:

@@ -10,12 +10,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import element_type, function_of, is_float
 from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.dialects.upstream.tensor import kept_axes
-from tilewright.lowering.linalg_to_tix.body import Body, make_kernel, update
+from tilewright.lowering.linalg_to_tix.body import Body, make_kernel, unsupported, update
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.scatter import convert_gather, convert_scatter
 from tilewright.lowering.linalg_to_tix.whole import convert_pack, convert_softmax, convert_unpack
@@ -344,7 +345,7 @@ _CONVERSIONS: dict[str, Callable[..., SSAValue]] = {
 
 def convert_tensor_op(host: Host, op: Operation) -> SSAValue:
     """The `tix` tensor for an op that gives one tensor."""
-    conversion = _elementwise if function_of(op) else _CONVERSIONS.get(op.name)
+    conversion = _elementwise if function_of(op) or isinstance(op, CustomOp) else _CONVERSIONS.get(op.name)
     if conversion is None:
-        raise error_at(op, f"'{op.name}' on tensors is not supported")
+        raise unsupported(op, "on tensors")
     return conversion(host, op)

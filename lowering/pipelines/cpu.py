@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.tix_to_vec import TixToVec
 from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.cse import CSE
@@ -28,8 +29,9 @@ from tilewright.passes.vec.legalize_simd import LegalizeSimd
 from tilewright.passes.vec.place_buffers import PlaceBuffers
 
 
-def passes(target: str, simdlen: int | None) -> tuple[ModulePass, ...]:
+def passes(options: Lower) -> tuple[ModulePass, ...]:
     """Takes fused `tix` on tensors to the `vec` IR that the C++ emitter prints."""
+    target, simdlen = options.target, options.simdlen
     return (
         ShareMoments(),
         CSE(),

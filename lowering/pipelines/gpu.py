@@ -4,7 +4,9 @@ from typing import Literal
 
 from xdsl.passes import ModulePass
 
+from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.tix_to_tile import TixToTile
+from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.merge_loops import MergeLoops
 from tilewright.passes.common.online_reductions import OnlineReductions
@@ -29,6 +31,14 @@ from tilewright.passes.tile.overlap_launches import OverlapLaunches
 from tilewright.passes.tile.tile_to_pointers import TileToPointers
 from tilewright.passes.tile.tma.canonicalize import CanonicalizeTMA
 from tilewright.passes.tile.tma.form import FormTMA
+
+
+def passes(options: Lower) -> tuple[ModulePass, ...]:
+    return (
+        *schedule(options.target, options.deterministic),
+        Bufferize(),
+        *lowering(options.target, options.tma),
+    )
 
 
 def schedule(target: str = "cuda", deterministic: bool = False) -> tuple[ModulePass, ...]:

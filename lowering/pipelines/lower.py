@@ -1,5 +1,6 @@
 """The named pipeline that takes a program all the way to emittable IR."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,14 +10,17 @@ from xdsl.passes import ModulePass
 
 from tilewright.lowering.expand_sorts import ExpandSorts
 from tilewright.lowering.linalg_to_tix import LinalgToTix
+from tilewright.lowering.pipelines.emitters import emitter_named
 from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.lowering.pipelines.registry import all_passes
+from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.passes.analysis.targeted import TargetedPass
-from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.canonicalize import Canonicalize
 from tilewright.passes.common.choose_library import ChooseLibrary
 from tilewright.passes.common.collapse_axes import CollapseAxes
 from tilewright.passes.common.cse import CSE
 from tilewright.passes.common.decompose import Decompose
+from tilewright.passes.common.expand_custom_ops import ExpandCustomOps
 from tilewright.passes.common.form_scans import FormScans
 from tilewright.passes.common.fuse import Fuse
 from tilewright.passes.common.fuse_chains import FuseChains
@@ -35,9 +39,8 @@ from tilewright.passes.common.widen import Widen
 from tilewright.passes.gpu.relax_precision import RelaxPrecision
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.gpu import Gpu
-from tilewright.targets.names import is_known
+from tilewright.targets.names import is_known, target_named
 from tilewright.targets.target import Target
-from tilewright.targets.tpu import Tpu
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,9 @@ class Lower(TargetedPass):
     `--dump-pass-pipeline` lists them.
 
     Options:
-    - `target`: `cpu` (this machine's), `scalar`, `avx2` or `avx512`; `cuda` (any card), `gpu` (this
-      machine's) or a card such as `sm_80`; or `pallas`. Facts may follow: `sm_90:multiprocessors=114`.
+    - `target`: `cpu` (this machine's), `scalar`, `avx2`, `avx512` or `neon`; `cuda` (any card), `gpu`
+      (this machine's) or a card such as `sm_80`; `pallas`; or one of a plugin.
+      Facts may follow: `sm_90:multiprocessors=114`.
     - `simdlen`: as for `legalize-simd`.
     - `layouts`: as `strides` for `set-layouts`.
     - `tma`: for a GPU, where accesses use tensor descriptors: `auto`, `always` or `never`.
@@ -68,21 +72,22 @@ class Lower(TargetedPass):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.choices is not None and self._is_for(Tpu):
-            raise ValueError("the target pallas has nothing to tune")
+        if self.choices is not None and not self._is_for(Cpu, Gpu):
+            raise ValueError(f"the target {self.target} has nothing to tune")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         run_passes(op, self.expand(), verify_each=False, context=ctx)
 
     def expand(self) -> tuple[ModulePass, ...]:
+        passes = tuple(_parsed(target_named(self.target).adjust(list(self._untuned()))))
         if self.choices is None:
-            return self._untuned()
+            return passes
         from tilewright.lowering.pipelines.tuning import with_tuning
 
-        return with_tuning(self._untuned(), self._is_for(Gpu), self.choices)
+        return with_tuning(passes, self._is_for(Gpu), self.choices)
 
-    def _is_for(self, kind: type[Target]) -> bool:
-        return is_known(self.target, kind)
+    def _is_for(self, *kinds: type[Target]) -> bool:
+        return any(is_known(self.target, kind) for kind in kinds)
 
     def _untuned(self) -> tuple[ModulePass, ...]:
         # Tuning names each kernel, and layers are alike only where their layouts are.
@@ -100,11 +105,12 @@ class Lower(TargetedPass):
             Widen(),
             Decompose(),
             SimplifyMath(),
-            *([] if self._is_for(Tpu) else [FuseChains(self.target)]),
+            *([FuseChains(self.target)] if self._is_for(Cpu, Gpu) else []),
             *([RelaxPrecision()] if self._is_for(Gpu) else []),
             Fuse(),
             SimplifyIndices(),
             Canonicalize(),
+            ExpandCustomOps(self.target, self.simdlen),
             Hoist(),
             CSE(),
             CollapseAxes(),
@@ -114,30 +120,11 @@ class Lower(TargetedPass):
             CollapseAxes(),
             SimplifyIndices(),
             CSE(),
-            *self._for_target(),
+            *_parsed(emitter_named(target_named(self.target).language).passes(self)),
         )
 
-    def _for_target(self) -> tuple[ModulePass, ...]:
-        if self._is_for(Cpu):
-            return self._for_cpu()
-        return self._for_gpu() if self._is_for(Gpu) else self._for_pallas()
 
-    # Each side is imported only when it is used, since defining ops and passes takes time.
-    def _for_gpu(self) -> tuple[ModulePass, ...]:
-        from tilewright.lowering.pipelines import gpu as gpu_pipeline
-
-        return (
-            *gpu_pipeline.schedule(self.target, self.deterministic),
-            Bufferize(),
-            *gpu_pipeline.lowering(self.target, self.tma),
-        )
-
-    def _for_pallas(self) -> tuple[ModulePass, ...]:
-        from tilewright.lowering.pipelines import pallas as pallas_pipeline
-
-        return pallas_pipeline.passes(self.target)
-
-    def _for_cpu(self) -> tuple[ModulePass, ...]:
-        from tilewright.lowering.pipelines import cpu as cpu_pipeline
-
-        return cpu_pipeline.passes(self.target, self.simdlen)
+def _parsed(steps: Iterable[ModulePass | str]) -> list[ModulePass]:
+    return [
+        x for step in steps for x in (parse_pipeline(step, all_passes()) if isinstance(step, str) else [step])
+    ]

@@ -11,11 +11,13 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import sink_of
 from tilewright.emitted import Emitted
 from tilewright.errors import Error
-from tilewright.lowering.pipelines.registry import EMITTERS, emitter_prerequisites
+from tilewright.lowering.pipelines import emitters
+from tilewright.lowering.pipelines.registry import all_passes
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.passes.analysis.stages import Contract, stages_in
 from tilewright.passes.analysis.verify import verify
 from tilewright.passes.analysis.walks import functions
+from tilewright.targets.names import target_named
 
 
 class InvalidIR(Error):
@@ -37,14 +39,24 @@ def expand_passes(passes: Iterable[ModulePass], emit: str | None = None) -> list
     for pass_ in _without_pipelines(passes):
         contract = contract_of(pass_)
         planned += [*_missing(contract.prerequisites if contract else (), planned), pass_]
-    return planned if emit is None else [*planned, *_missing(emitter_prerequisites(emit), planned)]
+    return (
+        planned
+        if emit is None
+        else [*planned, *_missing(emitters.emitter_named(emit).prerequisites, planned)]
+    )
 
 
 def emit_prepared(module: ModuleOp, language: str) -> Emitted:
     """Emits `module`, which stays as it is: the emitter's prerequisites run on a copy."""
     if passes := expand_passes([], language):
         run_passes(module := module.clone(), passes, verify_each=False)
-    return EMITTERS[language]()(module)
+    return emitters.emit(module, language)
+
+
+def language_after(passes: Sequence[ModulePass]) -> str | None:
+    """The emitter that a pipeline leads to, if it ends in `lower`."""
+    is_lowered = bool(passes) and passes[-1].name == "lower"
+    return target_named(getattr(passes[-1], "target")).language if is_lowered else None  # noqa: B009
 
 
 def _without_pipelines(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
@@ -75,7 +87,7 @@ def _step_for(prerequisite: str, earlier: Sequence[ModulePass]) -> ModulePass:
     """A pass that has to run again keeps its options, such as its target."""
     if same := [step for step in earlier if _meets(step, prerequisite)]:
         return copy(same[-1])
-    return parse_pipeline(prerequisite.partition("|")[0])[0]
+    return parse_pipeline(prerequisite.partition("|")[0], all_passes())[0]
 
 
 def _why_idle(pass_: ModulePass, module: ModuleOp) -> str | None:

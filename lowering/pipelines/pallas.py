@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.tix_to_tile import TixToTile
 from tilewright.passes.common.bufferize import Bufferize
 from tilewright.passes.common.cse import CSE
@@ -11,7 +12,8 @@ from tilewright.passes.tpu.legalize import LegalizeTPU
 from tilewright.passes.tpu.schedule import ScheduleTPU
 
 
-def passes(target: str) -> tuple[ModulePass, ...]:
+def passes(options: Lower) -> tuple[ModulePass, ...]:
+    target = options.target
     return (
         ScheduleTPU(target),
         Bufferize(),

@@ -1,13 +1,13 @@
-"""Every pass and emitter by name. Each is imported on first use, which keeps start-up short."""
+"""Every pass by name. Each is imported on first use, which keeps start-up short."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.emitted import Emitted
+from tilewright import plugged
 
 
 def _lazy(path: str) -> Callable[[], Any]:
@@ -35,6 +35,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "simplify-indices": _lazy("passes.common.simplify_indices:SimplifyIndices"),
     "simplify-math": _lazy("passes.common.simplify_math:SimplifyMath"),
     "canonicalize": _lazy("passes.common.canonicalize:Canonicalize"),
+    "expand-custom-ops": _lazy("passes.common.expand_custom_ops:ExpandCustomOps"),
     "cse": _lazy("passes.common.cse:CSE"),
     "hoist": _lazy("passes.common.hoist:Hoist"),
     "collapse-axes": _lazy("passes.common.collapse_axes:CollapseAxes"),
@@ -89,13 +90,8 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "plan-memory": _lazy("passes.common.plan_memory:PlanMemory"),
 }
 
-EMITTERS: dict[str, Callable[[], Callable[[ModuleOp], Emitted]]] = {
-    "cpp": _lazy("lowering.emit.cpp:emit_cpp"),
-    "triton": _lazy("lowering.emit.triton:emit_triton"),
-    "pallas": _lazy("lowering.emit.pallas:emit_pallas"),
-}
 
-
-def emitter_prerequisites(language: str) -> tuple[str, ...]:
-    """The passes that its package lists in `PREREQUISITES`, which are as those of a `Contract`."""
-    return getattr(import_module(f"tilewright.lowering.emit.{language}"), "PREREQUISITES", ())
+def all_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    """With those of plugins. A package that takes one of our names must not break every use of ours."""
+    theirs = (name for name in plugged.names("passes") if name not in PASSES)
+    return PASSES | {name: partial(plugged.find, "passes", name, ModulePass, True) for name in theirs}

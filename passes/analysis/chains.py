@@ -14,7 +14,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import definition, is_half
-from tilewright.dialects.common.schedules import CHAIN
+from tilewright.dialects.common.schedules import CHAIN, PINNED
 from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import factors_of
@@ -28,8 +28,8 @@ WIDEST = 256
 
 
 def plain_kernels(function: FuncOp) -> list[tix.KernelOp]:
-    """Those that are no chains, whose shape is still open."""
-    return [kernel for kernel in kernels(function) if not CHAIN.of(kernel)]
+    """Those that are neither chains nor pinned, whose shape is still open."""
+    return [kernel for kernel in kernels(function) if not CHAIN.of(kernel) and not PINNED.is_on(kernel)]
 
 
 def plain_reductions(function: FuncOp) -> list[tix.ReduceOp]:

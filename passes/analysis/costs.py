@@ -3,6 +3,7 @@
 from xdsl.ir import Operation
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
     CASTS,
     COMPOSITES,
@@ -25,7 +26,8 @@ _MERGES_PER_PREFIX = 4
 def price(op: Operation, analysis: IndexAnalysis) -> int:
     """The cost of running `op` once. Index arithmetic is free, since it mostly leaves the inner loops."""
     if function := function_of(op):
-        return 0 if op.operands[-1].type == index else _PRICES.get(function, 1)
+        name = "exp" if isinstance(op, CustomOp) else function
+        return 0 if op.operands[-1].type == index else _PRICES.get(name, 1)
     inner = sum(price(child, analysis) for region in op.regions for b in region.blocks for child in b.ops)
     if isinstance(op, tix.ForOp | tix.ReduceOp | tix.ScanOp):
         return inner * iterations(op, analysis)

@@ -11,6 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.nodes import walk
+from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import TYPICAL_SIZE, IndexAnalysis
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
@@ -62,6 +63,11 @@ def has_reduction(op: Operation) -> bool:
 
 
 def is_scheduled(root: tix.Loop) -> bool:
+    """By a pass, or by its author."""
+    return PINNED.is_on(root) or has_lanes(root)
+
+
+def has_lanes(root: tix.Loop) -> bool:
     return any(loop.lanes is not None for loop in (root, *nested_ops(root, tix.Loop)))
 
 
@@ -70,8 +76,7 @@ def unscheduled_functions(module: ModuleOp) -> list[FuncOp]:
     return [
         function
         for function in functions(module)
-        if any(kernel.results for kernel in kernels(function))
-        and not any(map(is_scheduled, kernels(function)))
+        if any(kernel.results for kernel in kernels(function)) and not any(map(has_lanes, kernels(function)))
     ]
 
 

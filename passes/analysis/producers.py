@@ -9,6 +9,7 @@ from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import is_float
+from tilewright.dialects.common.schedules import PINNED, UNFUSED
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.costs import price
@@ -48,9 +49,14 @@ class Producer:
         )
 
 
+def is_held(kernel: tix.KernelOp) -> bool:
+    """Whether its author wants it to stay a kernel."""
+    return PINNED.is_on(kernel) or UNFUSED.of(kernel)
+
+
 def as_producer(kernel: tix.KernelOp, analysis: IndexAnalysis) -> Producer | None:
     found = stored_along(kernel, kernel, None, analysis)
-    if found is None or (effects := effects_of(kernel)).unknown:
+    if found is None or is_held(kernel) or (effects := effects_of(kernel)).unknown:
         return None
     sequential = any(op.name == "scf.for" for op in walk(kernel))
     return Producer(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
 
-from tilewright.passes.analysis.nests import is_scheduled
+from tilewright.passes.analysis.nests import has_lanes
 from tilewright.passes.analysis.walks import functions, host_ops, kernels
 
 
@@ -70,4 +70,4 @@ def _stage_of_kernels(function: FuncOp) -> Stage:
         return Stage(0)
     if not any(kernel.results for kernel in own):
         return Stage.BUFFERS
-    return Stage.SCHEDULED if any(map(is_scheduled, own)) else Stage.TENSORS
+    return Stage.SCHEDULED if any(map(has_lanes, own)) else Stage.TENSORS

@@ -34,7 +34,7 @@ def choose_cpu(target: str, simdlen: int | None, report: Callable[[str], None] |
     cpu = target_of_kind(target, Cpu)
     if simdlen is None:
         return cpu
-    available = {isa.bits: isa for isa in ISAS.values() if isa.bits and cpu.isa.runs(isa)}
+    available = {isa.bits: isa for isa in (*ISAS.values(), cpu.isa) if isa.bits and cpu.isa.runs(isa)}
     if simdlen > 1 and simdlen not in available and report is not None:
         widths = " and ".join(map(str, available)) or "none"
         report(f"SIMD is off: {cpu.isa.name} has no {simdlen}-bit vectors (it has {widths})")

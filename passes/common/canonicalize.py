@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.folding import fold_scalars
+from tilewright.passes.edits.patterns import plugged_patterns
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Canonicalize(ModulePass):
     - A math function of a constant stays, since a target's own may differ from ours in the last bit.
     - `sitofp(extui(x))` => `uitofp(x)`, and likewise for `extsi`.
     - `select` and `scf.if` on a constant => one side. A load from `tix.empty` => 0.
-    - An op of [your own dialect](embedding.md#canonicalization-patterns) => what its patterns make of it.
+    - An op that [a pattern of your own](extending.md#patterns) matches => what that makes of it.
     """
 
     name = "canonicalize"
@@ -29,4 +30,4 @@ class Canonicalize(ModulePass):
     changes_rounding = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        fold_scalars(op)
+        fold_scalars(op, plugged_patterns())

@@ -1,15 +1,18 @@
 """Tasks and lanes for CPUs."""
 
+import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import byte_width, function_of, is_float
+from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.collisions import independent_axes, lanes_differ
@@ -38,6 +41,7 @@ from tilewright.passes.cpu.strip_prefetch import prefetch_strip
 from tilewright.passes.edits.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
 from tilewright.passes.edits.decisions import Explain, explainer
 from tilewright.passes.edits.loops import keep_axes, reindex, reorder_axes
+from tilewright.passes.edits.pins import follow_pin
 from tilewright.passes.edits.rewriting import builder_for, move
 
 _ENOUGH_TASKS = 64
@@ -49,6 +53,7 @@ _TILE_ROWS_PER_TASK = 16
 _ENOUGH_STRIPS = 4
 _NARROWEST_STRIP = 64
 _WORTH_STAGING = 12
+_MOST_PINNED = 1024
 _LONGEST_SUM = 512
 """How many terms one float accumulator may take in a row before rounding errors start to add up."""
 
@@ -63,6 +68,7 @@ class ScheduleCpu(CpuPass):
     - Several registers' worth of lanes unroll a loop and give a reduction several accumulators.
     - `kernel(i < 1000000)` => `kernel(c) { for j in chunk c }`: a kernel's own axes are its tasks.
     - A loop that has lanes keeps them, and so do the loops around it.
+    - What is `pinned` is followed, and the rest chosen.
     - A long float sum => a sum of short sums, which changes rounding, for the better.
     - A running float product takes no lanes along itself: its factors could overflow in groups.
     - A scan down many columns => strips of them, walked row by row with the carries in a buffer.
@@ -95,7 +101,9 @@ class _Scheduler:
 
     def run(self) -> None:
         for kernel in kernels(self.function):
-            if has_scatter(kernel):
+            if PINNED.is_on(kernel):
+                self._follow_pin(kernel)
+            elif has_scatter(kernel):
                 self._keep_collisions_in_one_task(kernel)
             elif not is_scheduled(kernel):
                 scan_in_strips(kernel, self.analysis, self.builder)
@@ -104,6 +112,26 @@ class _Scheduler:
                 self.explain(kernel, "not vectorised: SIMD is off for this target")
             if any(count > 1 for count in kernel.lane_counts) or not inner_loops(kernel):
                 self._form_tasks(kernel)
+
+    def _follow_pin(self, kernel: tix.KernelOp) -> None:
+        points, lanes, _ = follow_pin(kernel, self.analysis, self.builder, in_blocks=False)
+        if points.axes and points.axes[-1] not in lanes:
+            is_free = all(count == 1 for count in lanes.values()) and self.bits > 0
+            here = is_free and (not inner_loops(points) or self._prefers_outer_lanes(points))
+            lanes[points.axes[-1]] = self._lane_count(points) if here and self._takes_lanes(points) else 1
+        for loop in (kernel, *nested_ops(kernel, tix.Loop)):
+            if loop is points or any(axis in lanes for axis in loop.axes):
+                loop.set_lanes([lanes.get(axis, 1) for axis in loop.axes])
+            laned = [axis for axis in loop.axes if lanes.get(axis, 1) > 1]
+            if obstacle := next(filter(None, (obstacle_to_lanes(axis, loop) for axis in laned)), None):
+                raise error_at(kernel, f"cannot pin these lanes on a CPU: {obstacle}")
+        if (count := math.prod(points.lane_counts)) > 1 and math.prod(lanes.values()) > count:
+            raise error_at(kernel, "cannot pin both lanes and terms on a CPU")
+        if max(count, *lanes.values(), 1) > _MOST_PINNED:
+            raise error_at(kernel, f"cannot pin more than {_MOST_PINNED} lanes on a CPU")
+        for reduce in nested_ops(kernel, tix.ReduceOp):
+            if reduce.lanes is not None:
+                self._shorten_sums(reduce)
 
     def _keep_collisions_in_one_task(self, kernel: tix.KernelOp) -> None:
         """Moves the axes along which a scatter may collide into a loop, in their order."""

@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import RewritePattern
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -167,15 +168,15 @@ PATTERNS = (
 _PATTERN_SET = PatternSet(PATTERNS, plugins=True)
 
 
-def fold_scalars(module: ModuleOp) -> None:
+def fold_scalars(module: ModuleOp, more: Sequence[RewritePattern] = ()) -> None:
     for function in functions(module):
         if not any(inner.name.startswith(("vec.", "tile.")) for inner in host_ops(function.body.block)):
-            fold_within(function, [function])
+            fold_within(function, [function], more)
 
 
-def fold_within(function: FuncOp, parts: Sequence[Operation]) -> None:
+def fold_within(function: FuncOp, parts: Sequence[Operation], more: Sequence[RewritePattern] = ()) -> None:
     for part in parts:
-        _PATTERN_SET.apply(function, part)
+        _PATTERN_SET.apply(function, part, more)
     remove_dead_code(function.body.block)
     _gather_constants(function)
 

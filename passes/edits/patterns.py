@@ -7,6 +7,7 @@ that, and gives new ops no location.
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from inspect import unwrap
 
 from xdsl.dialects.builtin import UnknownLoc
 from xdsl.dialects.func import FuncOp
@@ -14,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import HasCanonicalizationPatternsTrait
 
+from tilewright import plugged
 from tilewright.diagnostics import error_at
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, OP_NAMES, function_of
@@ -77,6 +79,14 @@ class ScalarPattern(Pattern):
         return None if value is None else [value]
 
 
+class Canonicalization(RewritePattern):
+    """The base of a user's pattern that `canonicalize` tries on every op, once it is registered."""
+
+
+def plugged_patterns() -> list[RewritePattern]:
+    return [plugged.find("patterns", name, Canonicalization, True)() for name in plugged.names("patterns")]
+
+
 class PatternSet:
     """Patterns in the order in which they are tried. With `plugins`, a plugin's op brings its own."""
 
@@ -87,14 +97,16 @@ class PatternSet:
             for root in pattern.roots:
                 self._by_root[root].append(pattern)
 
-    def apply(self, function: FuncOp, within: Operation | None = None) -> None:
+    def apply(
+        self, function: FuncOp, within: Operation | None = None, more: Sequence[RewritePattern] = ()
+    ) -> None:
         """One sweep, which meets an op after its operands and regions. What a `Pattern` builds is final."""
         rewriter = _Rewriter(function)
         for op in _inner_first(within or function, []):
-            if op.name in self._by_root:
+            if op.name in self._by_root and not more:
                 self._rewrite(op, rewriter)
-            elif self._plugins and _plugin_patterns(op):
-                self._settle(op, rewriter)
+            elif more or (self._plugins and _plugin_patterns(op)):
+                self._settle(op, rewriter, more)
 
     def _rewrite(self, op: Operation, rewriter: _Rewriter) -> None:
         for pattern in self._by_root.get(op.name, ()):
@@ -102,12 +114,15 @@ class PatternSet:
                 return
             pattern.match_and_rewrite(op, rewriter)
 
-    def _settle(self, root: Operation, rewriter: _Rewriter) -> None:
+    def _settle(self, root: Operation, rewriter: _Rewriter, more: Sequence[RewritePattern]) -> None:
         """Rewrites an op of a plugin, and then the ops that this makes, until nothing matches."""
         pending, count = [root], 0
         while pending:
             self._rewrite(op := pending.pop(), rewriter)
-            if op.parent is not None and (made := _apply_first(_plugin_patterns(op), op)) is not None:
+            if (
+                op.parent is not None
+                and (made := _apply_first([*_plugin_patterns(op), *more], op)) is not None
+            ):
                 if count == _PLUGIN_REWRITES:
                     raise error_at(op, f"the patterns of '{root.name}' still match after {count} rewrites")
                 count += 1
@@ -140,7 +155,10 @@ def _apply_first(patterns: Iterable[RewritePattern], op: Operation) -> list[Oper
         inserted: list[Operation] = []
         rewriter = PatternRewriter(op)
         rewriter.operation_insertion_handler.append(inserted.append)
-        pattern.match_and_rewrite(op, rewriter)
+        with plugged.blaming(
+            f"the pattern {type(pattern).__name__} failed", unwrap(pattern.match_and_rewrite)
+        ):
+            pattern.match_and_rewrite(op, rewriter)
         if rewriter.has_done_action:
             made = [inner for outer in inserted for inner in outer.walk(region_first=True)]
             for inner in made:

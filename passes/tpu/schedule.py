@@ -11,16 +11,19 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.scalar import byte_width
+from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.analysis import TYPICAL_SIZE, IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.dots import dot_operands
 from tilewright.passes.analysis.lanes import power_above
-from tilewright.passes.analysis.nests import accesses, extents_by_axis, inner_loops, is_scheduled
+from tilewright.passes.analysis.nests import accesses, extents_by_axis, has_lanes, inner_loops
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
+from tilewright.passes.edits.pins import follow_pin
 from tilewright.passes.edits.resolve_scatters import resolve_scatters
+from tilewright.passes.edits.rewriting import builder_for
 from tilewright.targets.names import target_of_kind
 from tilewright.targets.tpu import LANES, SUBLANES, Tpu
 
@@ -61,14 +64,21 @@ class ScheduleTPU(TargetedPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             resolve_scatters(function)
-            if pending := [kernel for kernel in kernels(function) if not is_scheduled(kernel)]:
+            if pending := [kernel for kernel in kernels(function) if not has_lanes(kernel)]:
                 analysis = IndexAnalysis.for_function(function.body.block)
                 for kernel in pending:
-                    _Scheduler(kernel, target_of_kind(self.target, Tpu), analysis).run()
+                    pinned = (
+                        follow_pin(kernel, analysis, builder_for(function), True).lanes
+                        if PINNED.is_on(kernel)
+                        else {}
+                    )
+                    _Scheduler(kernel, target_of_kind(self.target, Tpu), analysis, pinned).run()
 
 
 class _Scheduler:
-    def __init__(self, kernel: tix.KernelOp, tpu: Tpu, analysis: IndexAnalysis) -> None:
+    def __init__(
+        self, kernel: tix.KernelOp, tpu: Tpu, analysis: IndexAnalysis, pinned: dict[SSAValue, int]
+    ) -> None:
         self.kernel = kernel
         self.most_lanes = tpu.memory_bytes // _BYTES_PER_LANE
         self.resident_bytes = tpu.memory_bytes // _RESIDENT_SHARE
@@ -76,10 +86,10 @@ class _Scheduler:
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
         self.extents = extents_by_axis(self.loops, analysis)
-        self.lanes = dict.fromkeys(self.extents, 1)
+        self.lanes = dict.fromkeys(self.extents, 1) | pinned
         self.settled = {
             axis for axis in self.extents if axis in self.dependence.uniform or self._size(axis) == 1
-        }
+        } | set(pinned)
         self.moving = {access: self._innermost_first(access) for access in accesses(kernel)}
         self.products: dict[tix.Loop, SSAValue] = {}
         """For each sum that becomes a dot, its axis with lanes. No block has it with both of the others."""

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, OpResult, SSAValue
 
 from tilewright.dialects import vec
 from tilewright.dialects.building.builder import Builder, result_element
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import (
     DIVISIONS,
@@ -34,6 +35,7 @@ from tilewright.passes.vec.native import (
     has_vector_form,
     signature,
     signature_of,
+    vector_text,
 )
 from tilewright.targets.cpu import Isa
 
@@ -82,7 +84,8 @@ def expand_functions(function: FuncOp, isa: Isa) -> None:
             continue
         wanted = signature_of(op)
         assert wanted is not None
-        if isa.bits and name in TRANSCENDENTALS and not vec.lanes_of(result.type):
+        has_own_lanes = name in TRANSCENDENTALS or (isinstance(op, CustomOp) and vector_text(op, isa))
+        if isa.bits and has_own_lanes and not vec.lanes_of(result.type):
             replace(op, [_in_one_lane(name, op.operands, isa, builder.before(op))])
             continue
         expander = _Expander(builder.before(op), isa, vec.lanes_of(result.type))

@@ -47,7 +47,7 @@ class LegalizeSimd(CpuPass):
     changes_rounding = True
 
     target: str = "cpu"
-    """`cpu` (the best ISA of this host), `scalar`, `avx2` or `avx512`, with any facts as for `lower`."""
+    """`cpu` (the best ISA of this host), or another CPU target of `lower`."""
     simdlen: int | None = None
     """The register width in bits. 1 or less turns SIMD off, as does a width that the target lacks."""
 

@@ -7,9 +7,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
 
 from tilewright.diagnostics import error_at
+from tilewright.dialects.common.custom import CustomOp, Text, text_of
 from tilewright.dialects.common.nodes import operands_of, remembered
 from tilewright.dialects.common.scalar import bit_width, function_of, type_name
-from tilewright.targets.cpu import ISAS, Isa
+from tilewright.targets.cpu import ISAS, Cpu, Isa
+from tilewright.targets.names import is_known, isa_named
 
 ISA_ATTRIBUTE = "vec.isa"
 
@@ -42,10 +44,14 @@ def recorded_isa(module: ModuleOp) -> Isa | None:
     name = module.attributes.get(ISA_ATTRIBUTE)
     if name is None:
         return None
-    if not isinstance(name, StringAttr) or name.data not in ISAS:
+    if (
+        not isinstance(name, StringAttr)
+        or not is_known(name.data, Cpu)
+        or isa_named(name.data).name != name.data
+    ):
         *others, last = (f'"{known}"' for known in ISAS)
         raise error_at(module, f"expected {', '.join(others)} or {last} as {ISA_ATTRIBUTE}, found {name}")
-    return ISAS[name.data]
+    return isa_named(name.data)
 
 
 @remembered
@@ -80,7 +86,7 @@ def signature_of(op: Operation) -> Signature | None:
 @cache
 def has_scalar_form(wanted: Signature) -> bool:
     function, source, result = wanted
-    if function in ("select", "bitcast"):
+    if function in ("select", "bitcast") or function.startswith("@"):
         return True
     if "i1" in (source, result):
         return function in _MASK_FUNCTIONS or (function.startswith("cmp") and source != "i1")
@@ -89,6 +95,8 @@ def has_scalar_form(wanted: Signature) -> bool:
 
 def has_vector_form(wanted: Signature, isa: Isa) -> bool:
     function, source, result = wanted
+    if function.startswith("@"):
+        return True
     if source == "i1":
         return function in _MASK_FUNCTIONS or function == "bitcast"
     if function in ("select", "bitcast") or function.startswith("cmpf"):
@@ -106,6 +114,11 @@ def has_vector_form(wanted: Signature, isa: Isa) -> bool:
     if function == "muli":
         return source != "i8"
     return function in (*_MASK_FUNCTIONS, "addi", "subi", "maxsi", "minsi", "maxui", "minui", "absi")
+
+
+def vector_text(op: CustomOp, isa: Isa) -> Text | None:
+    """Only where each operand and the result fill a register."""
+    return text_of(op, isa.name) if isa.bits and len(set(map(bits_in, op.dtypes))) == 1 else None
 
 
 def _has_cast(wanted: Signature, isa: Isa) -> bool:

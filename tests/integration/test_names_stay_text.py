@@ -10,7 +10,7 @@ from support import assert_close, run_pipeline
 
 from tilewright import Error, ir
 from tilewright.lowering.emit.cpp.header import c_header
-from tilewright.lowering.pipelines.registry import EMITTERS
+from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.program import file_of
 from tilewright.runtime import cpu
 
@@ -46,7 +46,7 @@ SOURCE = "\n".join(map(checked_lookup, NAMES))
 
 
 def emitted_for(target, language):
-    return EMITTERS[language]()(run_pipeline(SOURCE, f"lower{{target={target}}}"))
+    return EMITTERS[language].emit(run_pipeline(SOURCE, f"lower{{target={target}}}"))
 
 
 def load(emitted, entry):
@@ -98,7 +98,7 @@ def test_the_c_header_compiles_and_holds_the_same_text(tmp_path):
 @pytest.mark.parametrize("target", ["scalar", "cuda"])
 def test_lowered_ir_reads_back_with_the_same_text(target):
     module = run_pipeline(checked_lookup(AWKWARD) + checked_lookup(""), f"lower{{target={target}}}")
-    emit = EMITTERS["cpp" if target == "scalar" else "triton"]()
+    emit = EMITTERS["cpp" if target == "scalar" else "triton"].emit
     assert emit(ir.parse(ir.to_text(module, locations=True))) == emit(module)
 
 

@@ -10,8 +10,8 @@ from support.vec_programs import assert_no_warnings, legalized
 
 import tilewright
 from tilewright.lowering.emit.cpp import emit_cpp
+from tilewright.lowering.emit.cpp.isas.x86_registers import Register
 from tilewright.lowering.emit.cpp.old_compilers import missing_intrinsics
-from tilewright.lowering.emit.cpp.registers import Register
 from tilewright.runtime.toolchain import build
 
 

@@ -5,7 +5,7 @@ import os
 import stat
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Literal
 
@@ -17,7 +17,8 @@ from tilewright import ir
 from tilewright.diagnostics import error_at, sink_of
 from tilewright.errors import Error
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pipelines.registry import EMITTERS, PASSES
+from tilewright.lowering.pipelines.emitters import EMITTERS
+from tilewright.lowering.pipelines.registry import PASSES
 from tilewright.lowering.pipelines.syntax import format_pipeline, parse_pipeline
 from tilewright.tools.opt_tool import main
 
@@ -233,7 +234,7 @@ def test_ir_dumps_and_timing_go_to_standard_error(opt):
 
 
 def test_emit_prints_the_emitters_text(opt, monkeypatch):
-    monkeypatch.setitem(EMITTERS, "pallas", lambda: lambda module: SimpleNamespace(source="// größe\n"))
+    monkeypatch.setitem(EMITTERS, "pallas", replace(EMITTERS["pallas"], emit=lambda module: "// größe\n"))
     assert opt("--emit=pallas").out == "// größe\n"
 
 

@@ -12,9 +12,9 @@ from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.scalar import function_of
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
+from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes
-from tilewright.lowering.pipelines.registry import EMITTERS
 
 EMITTER_OF = {"avx2": "cpp", "avx512": "cpp", "cuda": "triton"}
 SOME = ("softmax_loc", "cross_entropy", "rotary_embedding", "jax_conv_pool_nhwc", "dyn_matmul_relu")
@@ -22,7 +22,7 @@ RESUMED = () if "TILEWRIGHT_RESUME_ALL" in os.environ else SOME
 
 
 def emit(module, target):
-    return EMITTERS[EMITTER_OF[target]]()(module).source
+    return EMITTERS[EMITTER_OF[target]].emit(module).source
 
 
 def count(module, name):

@@ -10,7 +10,7 @@ from tilewright.checking.checker import Fault, check_passes
 from tilewright.dialects import tix
 from tilewright.dialects.building import merges
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pipelines import registry
+from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.lowering.tix_to_vec import memory
 from tilewright.passes.analysis.walks import inputs_of
@@ -232,12 +232,12 @@ def test_tail_one_lane_short(monkeypatch):
 
 
 def test_wrong_intrinsic(monkeypatch):
-    emit = registry.EMITTERS["cpp"]()
+    emit = EMITTERS["cpp"].emit
 
     def misprint(module):
         emitted = emit(module)
         return replace(emitted, source=emitted.source.replace("_mm256_mul_ps", "_mm256_add_ps"))
 
-    monkeypatch.setitem(registry.EMITTERS, "cpp", lambda: misprint)
+    monkeypatch.setitem(EMITTERS, "cpp", replace(EMITTERS["cpp"], emit=misprint))
     text = kernel("%y = arith.mulf %v, %v : f32")
     assert_blamed(text, AVX2, "--emit=cpp", "tix.store", r"the emitted C\+\+, run .* at \[0\]")

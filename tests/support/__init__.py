@@ -108,5 +108,5 @@ def has_isa(isa):
 
 
 def needs_isa(isa):
-    """A mark that skips a test unless this CPU runs "scalar", "avx2" or "avx512" code."""
+    """A mark that skips a test unless this CPU runs code for the ISA."""
     return pytest.mark.skipif(not has_isa(isa), reason=f"this CPU lacks {isa}")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from support import needs_isa, run_pipeline
+from support import needs_isa, qemu, run_pipeline
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES
 from tilewright.lowering.emit.cpp import emit_cpp
 from tilewright.runtime.cpu import CpuExecutable
@@ -21,11 +21,12 @@ DTYPES = {
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64, "index": np.int64,
     "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64,
 }  # fmt: skip
-ISAS = ("scalar", "avx2", "avx512")
+ISAS = ("scalar", "avx2", "avx512", "neon")
 BACK_ENDS = [
     pytest.param(("scalar", False), id="scalar"),
     *(pytest.param((isa, False), id=isa, marks=needs_isa(isa)) for isa in ISAS[1:]),
     *(pytest.param((isa, True), id=f"{isa}-emulated") for isa in ISAS[1:]),
+    pytest.param(("neon", "qemu"), id="neon-qemu", marks=qemu.needs_qemu),
 ]
 
 
@@ -169,6 +170,8 @@ def compiled(text, back_end):
     """Skips the rest of `lower`, which would fold many cases away."""
     isa, emulate = back_end
     emitted = emit_cpp(legalized(text, isa))
+    if emulate == "qemu":
+        return qemu.load(emitted, emitted.entries[0])
     return tilewright.Program(emitted.source, isa, CpuExecutable(emitted, emitted.entries[0], emulate), None)
 
 
@@ -176,7 +179,13 @@ def assert_no_warnings(source, compiler, isa, *flags):
     command = shutil.which(compiler) or shutil.which(f"{compiler}-19")
     if command is None:
         pytest.skip(f"{compiler} is not installed")
-    if isa != "scalar" and platform.machine() != "x86_64":
+    if isa == "neon" and platform.machine() != "aarch64":
+        if not qemu.IS_INSTALLED:
+            pytest.skip(qemu.LACK)
+        command, flags = (
+            (qemu.COMPILER, flags) if compiler == "g++" else (command, [*flags, "--target=aarch64-linux-gnu"])
+        )
+    elif isa.startswith("avx") and platform.machine() != "x86_64":
         pytest.skip("this host's compilers have no x86 intrinsics")
     flags = [
         "-std=c++17",

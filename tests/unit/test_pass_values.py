@@ -26,6 +26,7 @@ CHECKED_ELSEWHERE = {
     "inline": "test_layers.py",
     **dict.fromkeys(["symbol-dce", "hold-as-bits", "memrefs-to-tensors"], "test_mlir_opt_output.py"),
     **dict.fromkeys(["choose-library", "plan-memory"], "test_library.py"),
+    "expand-custom-ops": "test_custom_ops.py",
     "legalize-simd": "test_simd_values.py",
     "apply-tuning": "test_tuning.py",
     "stabilize-scatters": "test_determinism.py",

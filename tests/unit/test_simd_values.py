@@ -7,13 +7,15 @@ from importlib.resources import files
 import pytest
 from support import needs_isa
 from support import vec_cases as cases
+from support.qemu import needs_qemu
 from support.vec_programs import ISAS, assert_no_warnings, compiled, differences, legalized
 
 from tilewright.dialects.common.scalar import TRANSCENDENTALS
 from tilewright.lowering.emit.cpp import emit_cpp
 from tilewright.passes.vec.native import VECTOR_MATH
 from tilewright.reference.interpreter import interpret
-from tilewright.runtime.toolchain import EMULATION_HEADERS, find_compiler
+from tilewright.runtime.toolchain import find_compiler
+from tilewright.targets import cpu
 
 # 0 lanes means scalars. Between them the lengths are below, at and above that of each kind of register.
 SCALAR = [
@@ -63,6 +65,13 @@ def test_compiled_code_matches_the_interpreter_and_the_emulation(make, lanes, is
     assert all(map(comes_from_the_c_library, unequal)), unequal
 
 
+@needs_qemu
+@programs(["neon"])
+def test_code_under_qemu_matches_the_interpreter(make, lanes, isa):
+    program, text, _ = cases.reference(make, lanes)
+    cases.check(make, lanes, compiled(text, (isa, "qemu"))(*program.arguments))
+
+
 def comes_from_the_c_library(label):
     """The hardware calls libmvec for these, and the emulation libm."""
     function, element = label.split()[:2]
@@ -78,7 +87,7 @@ def test_no_case_draws_a_warning(compiler, isa):
         for make, lanes in (SCALAR if isa == "scalar" else SIMD)
     ]
     headers = "".join(
-        f"#include <{name}.h>\n" for name in ["immintrin"] * (isa != "scalar") + ["stdint", "stdlib"]
+        f"#include <{name}>\n" for name in (cpu.ISAS[isa].header, "stdint.h", "stdlib.h") if name
     )
     wrapped = (
         f"namespace n{n} {{\n{x.replace('tw_cases', f'tw_cases{n}')}}}\n" for n, x in enumerate(sources)
@@ -88,7 +97,7 @@ def test_no_case_draws_a_warning(compiler, isa):
 
 def test_the_emulation_has_every_intrinsic_that_the_emitter_names():
     """The cases above reach the names that are put together from parts."""
-    command = [*find_compiler().command, "-E", "-dD", "-x", "c++", str(EMULATION_HEADERS / "immintrin.h")]
+    command = [*find_compiler().command, "-E", "-dD", "-x", "c++", f"{cpu.AVX2.emulation}/immintrin.h"]
     defined = set(
         re.findall(r"\w+", subprocess.run(command, capture_output=True, text=True, check=True).stdout)
     )

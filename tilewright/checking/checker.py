@@ -16,9 +16,11 @@ from tilewright.diagnostics import location_of
 from tilewright.dtypes import Array
 from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error, Location
-from tilewright.frontends.plugins import failure_in, failure_of
+from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
+from tilewright.lowering.pipelines.emitters import emitter_named
 from tilewright.lowering.pipelines.manager import InvalidIR, emit_prepared, expand_passes, run_pass
+from tilewright.plugged import failure_in
 from tilewright.reference.values import Unsupported
 
 Kind = Literal["wrong results", "invalid IR", "crash"]
@@ -64,6 +66,7 @@ class Checker:
         self._obstacles: dict[str, Error] = {}
         self._passes = self._changes = 0
         self._notes: list[str] = []
+        self._gaps: list[Error] = []
         self._adopt_subjects([])
 
     @contextmanager
@@ -86,8 +89,11 @@ class Checker:
                 self._compare(name, pass_)
             self._adopt_subjects([pass_])
 
-    def finish(self, language: str | None = None) -> list[str]:
-        """Runs the emitted code, if the module has come that far, and says what was and was not checked."""
+    def finish(self, language: str | None = None, lowered_for: str | None = None) -> list[str]:
+        """Runs the emitted code, if the module has come that far, and says what was checked.
+
+        It is an error if some pass was not. `lowered_for` is the emitter to take if the IR does not tell.
+        """
         if not self._subjects:
             if not self._obstacles:
                 raise Error("cannot check the passes: the module defines no function")
@@ -96,7 +102,7 @@ class Checker:
         for name, obstacle in self._obstacles.items():
             passes = self._unchecked.get(name)
             what = "is not checked" if passes is None else f"is not checked after {_named(passes[:1])}"
-            self._notes.append(f"'{name}' {what}: {obstacle.message}")
+            self._gaps.append(Error(f"'{name}' {what}: {obstacle.message}", obstacle.location))
         subjects = self._subjects.values()
         samples, variants = sum(s.sample_count for s in subjects), max(s.most_variants for s in subjects)
         inputs = (
@@ -106,10 +112,14 @@ class Checker:
         )
         summary = f"{self._changes} of {self._passes} passes changed the IR, and kept its results on {inputs}"
         summary += f", in up to {variants} variants of each launch" if variants > 1 else ""
-        return [*self._notes, summary, self._check_emitted_code(language)]
+        notes = [*self._notes, summary, self._check_emitted_code(language, lowered_for)]
+        if self._gaps:
+            gaps = "; ".join(gap.message for gap in self._gaps)
+            raise Error(f"cannot check every pass: {gaps}. The rest showed no fault", self._gaps[0].location)
+        return notes
 
     def _adopt_subjects(self, last_pass: Sequence[ModulePass]) -> None:
-        """A function in a user's dialect can run only once that is lowered."""
+        """A function in a user's dialect that has no meaning can run only once that is lowered."""
         functions = functions_of(self._snapshot)
         for name in self._names:
             obstacle = self._obstacles.get(name)
@@ -128,9 +138,8 @@ class Checker:
             else:
                 if obstacle is not None:
                     del self._obstacles[name]
-                    self._notes.append(
-                        f"'{name}' is checked only after {_named(last_pass)}: {obstacle.message}"
-                    )
+                    gap = f"'{name}' is checked only after {_named(last_pass)}: {obstacle.message}"
+                    self._gaps.append(Error(gap, obstacle.location))
 
     def _compare(self, name: str, pass_: ModulePass) -> None:
         subject, passes = self._subjects[name], [*self._unchecked[name], pass_]
@@ -154,11 +163,14 @@ class Checker:
             self._notes.append(f"the passes {names} are checked only as a whole: {obstacle.message}")
         self._unchecked[name] = []
 
-    def _check_emitted_code(self, requested: str | None) -> str:
-        language = requested or emitted_code.language_of(self._module)
+    def _check_emitted_code(self, requested: str | None, lowered_for: str | None) -> str:
+        language = requested or emitted_code.language_of(self._module, lowered_for)
         if language is None:
             return "no emitted code was run, since the pipeline stops short of an emitter"
-        title = emitted_code.LANGUAGES[language]
+        title = emitted_code.LANGUAGES.get(language, language)
+        if emitter_named(language).load is None:
+            self._gaps.append(Error(f"the emitter '{language}' has no `load` to run its code with"))
+            return ""
         if (package := emitted_code.missing_package(language)) is not None:
             return f"the emitted {title} was not run, since {package} is not installed"
         try:
@@ -194,13 +206,14 @@ def check_passes(
     inputs: Sequence[Array] | None = None,
     context: Context | None = None,
     language: str | None = None,
+    lowered_for: str | None = None,
 ) -> list[str]:
     """Transforms `module` in place under a `Checker`, and gives its notes."""
     checker = Checker(module, inputs)
     for pass_ in expand_passes(passes):
         with checker.watching(pass_):
             run_pass(module, pass_, verifies=True, context=context)
-    return checker.finish(language)
+    return checker.finish(language, lowered_for)
 
 
 def _declare(passes: Sequence[ModulePass], liberty: str) -> bool:

@@ -11,14 +11,15 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.dtypes import DTYPES, Array
 from tilewright.element_types import HELD_AS
 from tilewright.emitted import Emitted
+from tilewright.lowering.pipelines import emitters
 from tilewright.passes.vec.native import recorded_isa
-from tilewright.program import file_of, synchronize
-from tilewright.runtime import gpu
+from tilewright.program import synchronize
 from tilewright.runtime.arrays import NUMPY, TorchKind
-from tilewright.runtime.cpu import CpuExecutable
-from tilewright.runtime.dispatch import Dispatcher, Executable, FunctionExecutable
+from tilewright.runtime.dispatch import Dispatcher
 from tilewright.runtime.donation import sparing
-from tilewright.targets.host import host_isas
+from tilewright.runtime.loading import Running
+from tilewright.targets.host import cpu_features
+from tilewright.targets.names import isa_named
 
 LANGUAGES = {"cpp": "C++", "triton": "Triton", "pallas": "Pallas"}
 _PACKAGES = {"triton": "triton", "pallas": "jax"}
@@ -36,8 +37,10 @@ class Venue(NamedTuple):
         return f"on this machine's {self.hardware}"
 
 
-def language_of(module: ModuleOp) -> str | None:
-    """The emitter that the module is lowered for."""
+def language_of(module: ModuleOp, lowered_for: str | None = None) -> str | None:
+    """The emitter that the module is lowered for. The IR tells that only for ours."""
+    if lowered_for is not None and lowered_for not in LANGUAGES:
+        return lowered_for
     dialects = {op.name.partition(".")[0] for op in module.walk()}
     if recorded_isa(module) is not None:
         return "cpp"
@@ -54,22 +57,15 @@ def venue_of(emitted: Emitted) -> Venue:
         return Venue("GPU", find_spec("torch") is None or not import_module("torch").cuda.is_available())
     if emitted.language == "pallas":
         return Venue("TPU", import_module("jax").default_backend() != "tpu")
-    return Venue("CPU" if emitted.isa == "scalar" else f"{emitted.isa} CPU", emitted.isa not in host_isas())
+    if emitted.isa in (None, "scalar"):
+        return Venue("CPU" if emitted.isa else f"{emitted.language} runtime", False)
+    return Venue(f"{emitted.isa} CPU", not cpu_features().issuperset(isa_named(emitted.isa or "").features))
 
 
 def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequence[Array]], list[Array]]:
     """One function of the emitted code, on NumPy arrays that it leaves as they are."""
     entry = next(entry for entry in emitted.entries if entry.name == name)
-    executable: Executable
-    if emitted.language == "cpp":
-        executable = CpuExecutable(emitted, entry, venue.is_emulated)
-    elif emitted.language == "triton":
-        executable = gpu.load(emitted, entry, file_of(emitted), venue.is_emulated, "flag")
-    else:
-        from tilewright.runtime.pallas import PallasFunction
-
-        function = PallasFunction(emitted, entry, file_of(emitted), venue.is_emulated)
-        executable = FunctionExecutable(entry, function.on_host)
+    executable = emitters.load(emitted, entry, Running(venue.is_emulated, "flag"))
     dispatcher, device = Dispatcher(executable), TorchKind("cuda") if executable.device == "cuda" else None
 
     def run(arguments: Sequence[Array]) -> list[Array]:

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.custom import HasMeaning
 from tilewright.dialects.common.scalar import TRANSCENDENTALS, function_of, words
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.dtypes import Array, DType
@@ -94,7 +95,8 @@ class _Noise:
                 data = self._disturb(function, inputs, result.data, self._any_rounding or _is_in_merge(op))
             return [Value(data, result.poison)]
 
-        return disturbing if function in _INEXACT | {"fptosi", "fptoui"} or _accumulates(op) else handler
+        is_open = isinstance(op, HasMeaning) or _accumulates(op)
+        return disturbing if is_open or function in _INEXACT | {"fptosi", "fptoui"} else handler
 
     def _errors(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         return np.asarray(self._random.uniform(-1, 1, shape) * (_HALF_ULPS if dtype.itemsize == 2 else _ULPS))

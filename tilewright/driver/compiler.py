@@ -19,8 +19,8 @@ from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import adopt_module, decode_text, parse_module, read_binary
 from tilewright.lowering.emit.interface import check_signature, entry_of
+from tilewright.lowering.pipelines import emitters
 from tilewright.lowering.pipelines.manager import expand_passes, run_passes
-from tilewright.lowering.pipelines.registry import EMITTERS
 from tilewright.passes.vec.native import recorded_isa
 from tilewright.runtime.dispatch import FunctionExecutable
 from tilewright.targets.cpu import Cpu
@@ -72,6 +72,7 @@ def lower_and_emit(request: Request) -> Translation:
     fixed |= any(isinstance(op, tix.Invocation) for op in function.body.block.ops)
     sink = Sink()
     emitted = _lower(module, request, sink)
+    fixed |= emitted.language not in emitters.EMITTERS
     return Translation(emitted, name, fixed, tuple(sink.remarks))
 
 
@@ -86,7 +87,7 @@ def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | Non
 def _lower(module: ModuleOp, request: Request, sink: Sink) -> Emitted:
     pipeline = _pipeline(module, request, request.choices or None)
     run_passes(module, [pipeline], verify_each=False, context=PassContext(sink))
-    return EMITTERS[target_named(request.target).language]()(module)
+    return emitters.emit(module, target_named(request.target).language)
 
 
 def list_tunable(request: Request) -> list[TunableKernel]:
@@ -111,6 +112,8 @@ def _lowering_target(module: ModuleOp, name: str) -> str:
 
 def _check_compilable(function: FuncOp, target: str) -> None:
     facts = target_named(target)
+    if facts.language not in emitters.EMITTERS:
+        return
     foreign = {"tile": "a GPU"} if isinstance(facts, Cpu) else {"vec": "a CPU"}
     foreign |= {} if isinstance(facts, Tpu) else {"pallas": "Pallas"}
     for op in function.walk():

@@ -8,9 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
+from tilewright import plugged
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Location
 from tilewright.runtime import cache
+from tilewright.targets.cpu import Cpu
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import is_known, target_named
 from tilewright.targets.tpu import Tpu
@@ -43,11 +45,22 @@ class Request:
     def is_for_tpu(self) -> bool:
         return is_known(self.target, Tpu)
 
+    @property
+    def is_for_cpu_or_gpu(self) -> bool:
+        return self.is_for_gpu or is_known(self.target, Cpu)
+
     def key(self) -> str:
         facts = target_named(self.target).name
         options = (type(self.source), self.filename, self.target, self.entry, self.simdlen, self.layouts)
         lowering = (self.tma, self.choices, self.deterministic, self.has_library)
-        return cache.key_of(_compiler_fingerprint(), facts, ascii(options), ascii(lowering), self.source)
+        return cache.key_of(
+            _compiler_fingerprint(),
+            *plugged.fingerprint(),
+            facts,
+            ascii(options),
+            ascii(lowering),
+            self.source,
+        )
 
 
 @dataclass(frozen=True)

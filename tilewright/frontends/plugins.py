@@ -1,23 +1,39 @@
-"""Users' passes and dialects: from Python, from entry points and from files."""
+"""Adds what users define, from Python and from files."""
 
+import os
 import sys
-import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from importlib.machinery import SourceFileLoader
-from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.context import Context
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
-from tilewright.errors import Error, Location
-from tilewright.frontends.reader import make_context
+from tilewright import plugged
+from tilewright.errors import Error
+from tilewright.frontends.reader import BUILT_IN_DIALECTS, make_context
 from tilewright.frontends.text import read_text
-from tilewright.lowering.pipelines.registry import PASSES
+from tilewright.lowering.pipelines.emitters import EMITTERS, Emitter
+from tilewright.lowering.pipelines.registry import PASSES, all_passes
+from tilewright.passes.edits.patterns import Canonicalization
+from tilewright.targets.names import BUILT_IN_TARGETS
+from tilewright.targets.target import Target
+
+T = TypeVar("T")
+
+_BUILT_IN = {
+    "passes": ("a pass", PASSES),
+    "dialects": ("a dialect", BUILT_IN_DIALECTS),
+    "targets": ("a target", (*BUILT_IN_TARGETS, "interpreter")),
+    "emitters": ("an emitter", EMITTERS),
+    "patterns": ("a pattern", ()),
+}
+_KINDS = "ModulePass, Canonicalization, Dialect, Target or Emitter"
+_SOURCE_SUFFIXES = (".h", ".hpp", ".inc", ".c", ".cpp")
 
 
 class _PluginLoader(SourceFileLoader):
@@ -28,93 +44,95 @@ class _PluginLoader(SourceFileLoader):
 
 
 class Extensions:
-    """Our passes and dialects, those that installed packages declare, and any that are added."""
+    """The passes and dialects of this process, and more for one use."""
 
     def __init__(self, passes: Iterable[type[ModulePass]] = (), dialects: Iterable[Dialect] = ()) -> None:
-        self.passes = dict(PASSES)
-        self._dialects: dict[str, Callable[[], Dialect]] = {}
-        installed = entry_points()
-        # A package that takes one of our names must not break every use of ours.
-        for point in installed.select(group="tilewright.passes"):
-            self.passes.setdefault(point.name, _loader(point, _is_pass, "a ModulePass"))
-        for point in installed.select(group="tilewright.dialects"):
-            self._dialects[point.name] = _loader(point, lambda found: isinstance(found, Dialect), "a Dialect")
+        self.passes, self._dialects = all_passes(), list(dialects)
         for pass_class in passes:
-            self.add_pass(pass_class)
-        for dialect in dialects:
-            self.add_dialect(dialect)
-
-    def add_pass(self, pass_class: type[ModulePass]) -> None:
-        if not _is_pass(pass_class):
-            raise Error(f"expected a ModulePass class with a name, found {pass_class!r}")
-        if pass_class.name in PASSES:
-            raise Error(f"Tilewright already has a pass called '{pass_class.name}'")
-        self.passes[pass_class.name] = lambda: pass_class
-
-    def add_dialect(self, dialect: Dialect) -> None:
-        if dialect.name in make_context().registered_dialect_names:
-            raise Error(f"Tilewright already has a dialect called '{dialect.name}'")
-        self._dialects[dialect.name] = lambda: dialect
-
-    def load_file(self, path: str) -> None:
-        """Runs a Python file, and adds the passes that it defines and the dialects that it holds."""
-        name = f"tilewright_plugin_{len(sys.modules)}"
-        spec = spec_from_file_location(name, path)
-        if spec is None or spec.loader is None or not Path(path).is_file():
-            raise Error(f"cannot load the plugin '{path}': expected a Python file")
-        if isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _PluginLoader(name, spec.loader.path)
-        # Dataclasses look their module up by name.
-        module = sys.modules[name] = module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except Exception as error:
-            raise failure_in(error, f"cannot load the plugin '{path}'", spec.origin) from None
-        found = list(vars(module).values())
-        passes = [value for value in found if _is_pass(value) and value.__module__ == name]
-        ours = set(make_context().registered_dialect_names)
-        dialects = [value for value in found if isinstance(value, Dialect) and value.name not in ours]
-        if not passes and not dialects:
-            raise Error(f"the plugin '{path}' defines no ModulePass and no Dialect")
-        for pass_class in passes:
-            self.add_pass(pass_class)
-        for dialect in dialects:
-            self.add_dialect(dialect)
+            if not _is_pass(pass_class):
+                raise Error(f"expected a ModulePass class with a name, found {pass_class!r}")
+            self.passes[_new_key(pass_class)[1]] = _giving(pass_class)
+        for dialect in self._dialects:
+            _new_key(dialect)
 
     def context(self) -> Context:
-        context = make_context()
-        for name in sorted(self._dialects.keys() - context.registered_dialect_names):
-            context.register_dialect(name, self._dialects[name])
-        return context
+        return make_context({dialect.name: _giving(dialect) for dialect in self._dialects})
 
 
-def failure_in(error: Exception, what: str, file: str | None) -> Error:
-    """An exception from a user's code, located at its last line in `file`."""
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
-    return Error(
-        f"{what}: {type(error).__name__}: {error}", Location(file, line, 1) if file and line else None
-    )
+def register(*things: type[ModulePass] | type[Canonicalization] | Dialect | Target | Emitter) -> None:
+    """Adds them to this process. One takes the place of an earlier one of its name."""
+    # They may be closures over anything, so no other process can share what they compile.
+    plugged.add({_new_key(thing): thing for thing in things}, os.urandom(16).hex())
+
+
+def load_plugin(path: "str | os.PathLike[str]") -> None:
+    """Runs a Python file, and registers the classes that it defines and the other kinds that it holds."""
+    name, path = f"tilewright_plugin_{len(sys.modules)}", os.fspath(path)
+    spec = spec_from_file_location(name, path)
+    if spec is None or spec.loader is None or not Path(path).is_file():
+        raise Error(f"cannot load the plugin '{path}': expected a Python file")
+    if isinstance(spec.loader, SourceFileLoader):
+        spec.loader = _PluginLoader(name, spec.loader.path)
+    # Dataclasses look their module up by name.
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise plugged.failure_in(error, f"cannot load the plugin '{path}'", spec.origin) from None
+    things = [value for value in vars(module).values() if _is_from(value, name)]
+    if not things:
+        raise Error(f"the plugin '{path}' defines no {_KINDS}")
+    beside = [file for file in Path(path).resolve().parent.glob("*") if file.suffix in _SOURCE_SUFFIXES]
+    version = ascii(Path(path).read_bytes()) + plugged.stamps([*beside, *_users_modules()])
+    plugged.add({_new_key(thing): thing for thing in things}, version)
 
 
 def failure_of(pass_: ModulePass, error: Exception) -> Error:
     """An exception from a pass, located in the file that defines the pass."""
     file = getattr(sys.modules.get(type(pass_).__module__), "__file__", None)
-    return failure_in(error, f"pass '{pass_.name}' failed", file)
+    return plugged.failure_in(error, f"pass '{pass_.name}' failed", file)
+
+
+def _users_modules() -> list[str]:
+    """The files of the loaded modules that no installer keeps."""
+    others = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] != "tilewright")
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in others)
+    kept = (os.path.dirname(os.__file__), os.path.join(sys.prefix, "lib"), os.path.join(sys.prefix, "bin"))
+    return [file for file in files if isinstance(file, str) and not file.startswith(kept)]
+
+
+def _giving(thing: T) -> Any:
+    return lambda: thing
 
 
 def _is_pass(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, ModulePass) and hasattr(value, "name")
 
 
-def _loader(point: EntryPoint, is_valid: Callable[[object], bool], kind: str) -> Callable[[], Any]:
-    def load() -> Any:
-        try:
-            found = point.load()
-        except Exception as error:
-            raise failure_in(error, f"cannot load '{point.name}' from {point.value}", None) from None
-        if not is_valid(found):
-            raise Error(f"expected the entry point {point.value} to be {kind}")
-        return found
+def _key(thing: Any) -> tuple[str, str] | None:
+    if isinstance(thing, type) and issubclass(thing, Canonicalization):
+        return "patterns", thing.__qualname__
+    if _is_pass(thing):
+        return "passes", thing.name
+    groups: dict[Any, str] = {Dialect: "dialects", Target: "targets", Emitter: "emitters"}
+    return next(((group, thing.name) for kind, group in groups.items() if isinstance(thing, kind)), None)
 
-    return load
+
+def _new_key(thing: object) -> tuple[str, str]:
+    if (key := _key(thing)) is None:
+        raise Error(f"expected a {_KINDS}, found {thing!r}")
+    noun, ours = _BUILT_IN[key[0]]
+    if key[1] in ours:
+        raise Error(f"Tilewright already has {noun} called '{key[1]}'")
+    return key
+
+
+def _is_from(value: object, module: str) -> bool:
+    """A plugin also holds what it imports, such as our own dialects."""
+    if _key(value) is None:
+        return False
+    if isinstance(value, type):
+        return value.__module__ == module
+    if isinstance(value, Dialect):
+        return value.name not in BUILT_IN_DIALECTS
+    return value not in (*BUILT_IN_TARGETS.values(), *EMITTERS.values())

@@ -1,6 +1,7 @@
 """Reads MLIR text, or a module made with stock xDSL, into IR that the passes can trust."""
 
 import re
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 
@@ -12,6 +13,7 @@ from xdsl.irdl import IRDLOperation
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import ParseError, VerifyException
 
+from tilewright import plugged
 from tilewright.diagnostics import error_at
 from tilewright.dialects import upstream
 from tilewright.dialects.common.limits import MAX_DEPTH, MAX_OPS
@@ -30,6 +32,7 @@ __all__ = [
 ]  # fmt: skip
 
 OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
+BUILT_IN_DIALECTS = (*upstream.DIALECT_NAMES, *OWN_DIALECTS)
 
 _BYTECODE_MAGIC = decode_text(b"ML\xefR", "")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//[^\n]*+)')
@@ -53,13 +56,15 @@ _ADVICE = {
 }
 
 
-def make_context() -> Context:
-    """A new context that loads the mended upstream dialects and our own on first use."""
+def make_context(more: Mapping[str, Callable[[], Dialect]] | None = None) -> Context:
+    """A new context that loads on first use the mended upstream dialects, our own and those of plugins."""
+    loaders = {name: partial(plugged.find, "dialects", name, Dialect) for name in plugged.names("dialects")}
+    ours = {name: partial(upstream.load_dialect, name) for name in upstream.DIALECT_NAMES}
+    ours |= {name: partial(load_own_dialect, name) for name in OWN_DIALECTS}
     context = Context()
-    for name in upstream.DIALECT_NAMES:
-        context.register_dialect(name, partial(upstream.load_dialect, name))
-    for name in OWN_DIALECTS:
-        context.register_dialect(name, partial(load_own_dialect, name))
+    every: dict[str, Callable[[], Dialect]] = {**loaders, **(more or {}), **ours}
+    for name, load in every.items():
+        context.register_dialect(name, load)
     return context
 
 

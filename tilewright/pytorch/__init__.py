@@ -8,6 +8,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
 from tilewright.pytorch.attention_calls import write_out_attention
+from tilewright.pytorch.custom_ops import lowering
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.direct_call import direct_call, needs_other_modes
 from tilewright.pytorch.direct_training import DirectTraining
@@ -18,6 +19,8 @@ from tilewright.pytorch.partition import partition
 from tilewright.pytorch.pinned_sizes import with_pinned_version
 from tilewright.pytorch.saving import SavableGraph, is_ahead_of_time
 from tilewright.pytorch.untraced_calls import CallGuard
+
+__all__ = ["backend", "lowering"]
 
 
 def backend(

@@ -6,10 +6,11 @@ from os import PathLike
 from typing import Any, Literal
 
 from tilewright import Error
+from tilewright.targets.cpu import Cpu
+from tilewright.targets.names import target_names
 
 _CHOICES = {
     "products": ("auto", "vendor", "own"),
-    "cpu": ("cpu", "scalar", "avx2", "avx512", "interpreter"),
     "on_failure": ("trap", "flag"),
     "random": ("own", "eager"),
 }
@@ -38,6 +39,7 @@ def read_options(given: Mapping[str, Any], mode: str) -> Options:
     for name, value in given.items():
         if name not in known:
             raise Error(f"unknown option {name!r}: expected one of {', '.join(known)}")
-        if value not in _CHOICES.get(name, [value]):
-            raise Error(f"expected one of {', '.join(_CHOICES[name])} as {name!r}, found {value!r}")
+        choices = [*target_names(Cpu), "interpreter"] if name == "cpu" else _CHOICES.get(name, [value])
+        if value not in choices:
+            raise Error(f"expected one of {', '.join(choices)} as {name!r}, found {value!r}")
     return Options(**given, mode=mode)

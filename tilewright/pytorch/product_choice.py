@@ -110,7 +110,9 @@ def _gain_on_cpu(product: _Product, cpu: Cpu) -> float:
         return product.passes
     is_f32, peak = left.dtype == torch.float32, _peak(cpu, left.dtype)
     # MKL keeps its AVX-512 kernels for Intel's processors.
-    host = this_cpu().narrowed(AVX2) if is_f32 and not is_intel() and this_cpu().isa.bits else this_cpu()
+    host = (
+        this_cpu().narrowed(AVX2) if is_f32 and not is_intel() and this_cpu().isa.runs(AVX2) else this_cpu()
+    )
     share = (
         _OURS_IN_TILES if peak >= TILE_PRODUCTS else _OURS if product.has_static_weights else _OURS_DYNAMIC
     )

@@ -16,9 +16,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from tilewright.diagnostics import error_at, location_of
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import function_of
+from tilewright.dialects.common.structure import OUR_DIALECTS
+from tilewright.dialects.upstream import DIALECT_NAMES
 from tilewright.dtypes import Array
 from tilewright.errors import Error
+from tilewright.reference.custom_ops import run_meaning
 from tilewright.reference.functions import implementation
 from tilewright.reference.memory import Buffer
 from tilewright.reference.values import (
@@ -114,11 +118,13 @@ class Machine:
         # A table may serve a whole dialect with one handler, under "dialect.*".
         if (handler := self._handlers.get(op.name)) is not None:
             return handler
-        if (function := function_of(op)) is not None:
+        if (function := function_of(op)) is not None and not isinstance(op, CustomOp):
             return _elementwise(op, function)
         if (handler := self._handlers.get(op.name.partition(".")[0] + ".*")) is not None:
             return handler
-        raise Unsupported(f"the interpreter does not support {op.name}")
+        if op.name.partition(".")[0] in DIALECT_NAMES or op.name.startswith(OUR_DIALECTS):
+            raise Unsupported(f"the interpreter does not support {op.name}")
+        return lambda machine, op, operands: run_meaning(op, operands, machine.active)
 
     def active_lanes(self, rank: int) -> Array | None:
         """`active`, lined up with a value whose type has `rank` axes."""

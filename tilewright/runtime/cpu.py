@@ -31,8 +31,8 @@ from tilewright.runtime.dispatch import Dispatcher, Launch
 from tilewright.runtime.library import Library
 from tilewright.runtime.toolchain import build
 from tilewright.runtime.torch_threads import follow_torch
-from tilewright.targets.cpu import ISAS
 from tilewright.targets.host import cpu_features
+from tilewright.targets.names import isa_named
 
 _OMP_PAUSE_SOFT = 1
 _NO_ROOM_FOR_RESULTS = -2
@@ -56,7 +56,7 @@ class CpuExecutable:
         self, emitted: Emitted, entry: Entry, emulate: bool = False, library: Library | None = None
     ) -> None:
         isa = emitted.isa or "scalar"
-        missing = [feature for feature in ISAS[isa].features if feature not in cpu_features()]
+        missing = [feature for feature in isa_named(isa).features if feature not in cpu_features()]
         if missing and not emulate:
             raise Error(
                 f"this CPU cannot run {isa} code, since it lacks {', '.join(missing)}: "
@@ -64,7 +64,7 @@ class CpuExecutable:
             )
         self.entry, self._emitted = entry, emitted
         self._routines = RoutineTable(library, emitted.library_calls) if emitted.library_calls else None
-        path = build(emitted.source, isa, emulate, also=fast_calls.build)
+        path = build(emitted.source, isa, emulate, fast_calls.build, emitted.libraries)
         try:
             self._loaded = ctypes.CDLL(str(path))
             self._function = self._loaded[entry.symbol]

@@ -14,14 +14,12 @@ from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.runtime import cache, forks
-from tilewright.targets.cpu import ISAS
-
-EMULATION_HEADERS = Path(__file__).parent / "emulation"
+from tilewright.targets.cpu import Isa
+from tilewright.targets.names import isa_named
 
 # No fast-math and no contraction: the passes decide every rounding.
 _FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-math-errno")
 _DEFAULT_COMPILERS = ("g++", "clang++", "c++")
-_INTRINSICS = b"#include <immintrin.h>\n"
 _OPENMP_PROBE = b"""#include <omp.h>
 int threads() {
   int count = 0;
@@ -72,41 +70,50 @@ def find_compiler() -> Compiler:
     return Compiler((os.path.abspath(program), *words[1:]), cache.key_of(*facts))
 
 
-def build(source: str, isa: str, emulate: bool = False, also: Callable[[], None] = lambda: None) -> Path:
+def build(
+    source: str,
+    isa: str,
+    emulate: bool = False,
+    also: Callable[[], None] = lambda: None,
+    libraries: Sequence[str] = (),
+) -> Path:
     """A shared object made from `source`. With `emulate`, intrinsics come from a lane-by-lane header.
 
     `also` is called too: in another thread, if the compiler has to run.
     """
     compiler, text = find_compiler(), source.encode("utf-8", "surrogatepass")
-    flags, setting = _settings(compiler, isa, emulate)
-    name = f"{cache.key_of(setting, text)}.so"
+    flags, setting = _settings(compiler, facts := isa_named(isa), emulate)
+    linking = list[str]()
+    for path in map(Path(".").absolute().joinpath, libraries):
+        linking += ["-Wl,--no-as-needed", str(path), "-Xlinker", "-rpath", "-Xlinker", str(path.parent)]
+    name = f"{cache.key_of(setting, *linking, text)}.so"
     if (found := cache.read_sealed(name)) is not None:
         path = found[0]
         also()
     else:
         with meanwhile(also):
-            path = cache.write_sealed(name, _link(compiler, flags, setting, text))
+            path = cache.write_sealed(name, _link(compiler, flags, setting, facts, text, linking))
     if "-fopenmp" not in flags:
         warnings.warn(f"'{compiler}' has no OpenMP, so kernels run on one thread", stacklevel=2)
     return path
 
 
-def _settings(compiler: Compiler, isa: str, emulate: bool) -> tuple[list[str], str]:
+def _settings(compiler: Compiler, isa: Isa, emulate: bool) -> tuple[list[str], str]:
     """The flags, and a key for all that the output depends on besides the source."""
     flags, headers = [*_FLAGS, *(["-fopenmp"] if _has_openmp(compiler) else [])], []
-    if emulate and isa != "scalar":
-        flags += ["-I", str(EMULATION_HEADERS)]
-        headers = [path.read_bytes() for path in sorted(EMULATION_HEADERS.rglob("*.h"))]
+    if emulate and isa.bits:
+        flags += ["-I", isa.emulation]
+        headers = [path.read_bytes() for path in sorted(Path(isa.emulation).rglob("*.h"))]
     else:
-        flags += ISAS[isa].flags
+        flags += isa.flags
     return flags, cache.key_of(compiler.identity, *flags, *headers)
 
 
 def prepare(isa: str, emulate: bool) -> None:
     """Does the part of `build` that needs no source."""
-    if ISAS[isa].bits:
+    if (facts := isa_named(isa)).bits:
         compiler = find_compiler()
-        _precompiled_intrinsics(compiler, *_settings(compiler, isa, emulate))
+        _precompiled_intrinsics(compiler, *_settings(compiler, facts, emulate), facts)
 
 
 @contextmanager
@@ -130,8 +137,11 @@ def meanwhile(work: Callable[[], None]) -> Iterator[None]:
         raise errors[0]
 
 
-def _link(compiler: Compiler, flags: Sequence[str], setting: str, text: bytes) -> bytes:
-    precompiled = _precompiled_intrinsics(compiler, flags, setting) if _INTRINSICS in text else None
+def _link(
+    compiler: Compiler, flags: Sequence[str], setting: str, isa: Isa, text: bytes, linking: Sequence[str]
+) -> bytes:
+    precompiled = _precompiled_intrinsics(compiler, flags, setting, isa) if _include(isa) in text else None
+    flags = [*flags, *linking]
     if precompiled is not None:
         with suppress(_BuildError):
             # g++ and clang++ both take `<header>.gch` in place of a header named by `-include`.
@@ -167,11 +177,15 @@ def _refuse_if_too_old(compiler: Compiler) -> None:
 _unable_to_precompile: set[str] = set()
 
 
-def _precompiled_intrinsics(compiler: Compiler, flags: Sequence[str], setting: str) -> Path | None:
-    """Parsing immintrin.h takes ten times as long as building a small kernel, so it is done once."""
+def _include(isa: Isa) -> bytes:
+    return f"#include <{isa.header}>\n".encode()
+
+
+def _precompiled_intrinsics(compiler: Compiler, flags: Sequence[str], setting: str, isa: Isa) -> Path | None:
+    """Parsing their header takes ten times as long as building a small kernel, so it is done once."""
     if setting in _unable_to_precompile:
         return None
-    header = cache.file_holding(f"// {setting}\n".encode() + _INTRINSICS, ".h")
+    header = cache.file_holding(f"// {setting}\n".encode() + _include(isa), ".h")
     name = f"{header.name}.gch"
     with cache.exclusively(name):
         if (found := next(cache.find(name), None)) is not None:

@@ -6,7 +6,7 @@ import platform
 import sys
 
 from tilewright.errors import Error
-from tilewright.targets.cpu import CPUS, ISAS, MATRIX_UNITS, Cpu, caches_within
+from tilewright.targets.cpu import CPUS, ISAS, Cpu, caches_within
 from tilewright.targets.gpu import CARDS, OLDEST, Gpu
 
 _CACHES = "/sys/devices/system/cpu/cpu0/cache"
@@ -18,7 +18,9 @@ _GPU_FACTS = {"shared_bytes": 97, "multiprocessors": 16, "l2_bytes": 38}
 
 @functools.cache
 def cpu_features() -> frozenset[str]:
-    """The x86 features that both the CPU and the operating system support."""
+    """The features that both the CPU and the operating system support."""
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return frozenset(["asimd", *_cpu_line("Features").split()])
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return frozenset()
     try:
@@ -60,11 +62,7 @@ def this_cpu() -> Cpu:
     """Its cores are left out, since a process may run on any number of them."""
     usual = CPUS[best_isa()]
     sizes = _data_caches()
-    units = {
-        fact: max((rate for feature, rate in rates.items() if feature in cpu_features()), default=0)
-        for fact, rates in MATRIX_UNITS.items()
-        if usual.name == "avx512"
-    }
+    units = {fact: rate for fact, feature, rate in usual.isa.matrix_units if feature in cpu_features()}
     caches = caches_within(usual.isa, sizes.get(1, usual.l1_bytes), sizes.get(2, usual.l2_bytes))
     return usual.with_facts(caches | units)
 

@@ -3,30 +3,42 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from tilewright import plugged
 from tilewright.errors import Error
 from tilewright.targets import host
-from tilewright.targets.cpu import CPUS, Cpu
-from tilewright.targets.gpu import ANY_GPU, CARDS, Gpu
+from tilewright.targets.cpu import CPUS, Cpu, Isa
+from tilewright.targets.gpu import ANY_GPU, CARDS
 from tilewright.targets.target import Target
 from tilewright.targets.tpu import ANY_TPU
 
 T = TypeVar("T", bound=Target)
 
-_NAMED: dict[str, Target] = {**CPUS, ANY_GPU.name: ANY_GPU, **CARDS, ANY_TPU.name: ANY_TPU}
-_OF_HOST: dict[str, tuple[type[Target], Callable[[], Target]]] = {
-    "cpu": (Cpu, host.this_cpu),
-    "gpu": (Gpu, host.this_gpu),
-}
-_KINDS = {name: kind for name, (kind, _) in _OF_HOST.items()} | {n: type(t) for n, t in _NAMED.items()}
+_OF_HOST: dict[str, Callable[[], Target]] = {"cpu": host.this_cpu, "gpu": host.this_gpu}
+BUILT_IN_TARGETS: dict[str, Target] = {
+    "cpu": CPUS["scalar"], "gpu": ANY_GPU, **CPUS, ANY_GPU.name: ANY_GPU, **CARDS, ANY_TPU.name: ANY_TPU,
+}  # fmt: skip
+"""Those that are read from this machine have one of their kind here."""
+
+
+def _find(name: str) -> Target | None:
+    if name in BUILT_IN_TARGETS:
+        return BUILT_IN_TARGETS[name]
+    return plugged.find("targets", name, Target) if name in plugged.names("targets") else None
 
 
 def target_names(kind: type[Target] = Target) -> list[str]:
-    return [name for name in _KINDS if issubclass(_KINDS[name], kind)]
+    names = dict.fromkeys([*BUILT_IN_TARGETS, *plugged.names("targets")])
+    return [name for name in names if kind is Target or is_known(name, kind)]
 
 
 def is_known(text: object, kind: type[Target] = Target) -> bool:
     """Whether `text` starts with a name of this kind. It reads no device."""
-    return isinstance(text, str) and text.partition(":")[0] in target_names(kind)
+    return isinstance(text, str) and isinstance(_find(text.partition(":")[0]), kind)
+
+
+def isa_named(name: str) -> Isa:
+    """Each ISA has a target of its name."""
+    return target_of_kind(name, Cpu).isa
 
 
 def target_of_kind(text: str, kind: type[T]) -> T:
@@ -36,11 +48,11 @@ def target_of_kind(text: str, kind: type[T]) -> T:
         raise Error(f"unknown {label} '{text}'; expected one of {', '.join(target_names(kind))}")
     name, *given = text.split(":")
     if name in _OF_HOST:
-        name, *given = *_OF_HOST[name][1]().name.split(":"), *given
+        name, *given = *_OF_HOST[name]().name.split(":"), *given
     pairs = (part.partition("=") for part in given)
-    target = _NAMED[name].with_facts({key: _number(value) for key, _, value in pairs})
+    target = _find(name)
     assert isinstance(target, kind)
-    return target
+    return target.with_facts({key: _number(value) for key, _, value in pairs})
 
 
 def target_named(text: str) -> Target:

@@ -1,6 +1,6 @@
 """What all targets have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -20,10 +20,14 @@ class Target:
 
     name: str
     """Gives all of its facts back on any machine, so it stands for them in pipelines and in the cache."""
-    kind: ClassVar[str]
+    kind: ClassVar[str] = "other"
     """As messages call it."""
     language: ClassVar[str]
     """Its emitter."""
+
+    def adjust(self, passes: list[Any]) -> Sequence[Any]:
+        """What `lower` runs in place of the usual `passes`. A step is a pass, or text that names some."""
+        return passes
 
     def with_facts(self, facts: Mapping[str, object]) -> Self:
         """For a target of the table. The new name lists the facts that differ, in the order of the fields."""

@@ -44,7 +44,7 @@ class Tuner:
             raise Error(f"expected a number of seconds to tune for, found {budget!r}")
         if not isinstance(path, str | os.PathLike):
             raise Error(f"expected the path of a tuning record as `tuning`, found {path!r}")
-        if request.is_for_tpu or request.target == "interpreter":
+        if not request.is_for_cpu_or_gpu:
             raise Error(f"the target '{request.target}' has nothing to tune")
         self.budget, self._searches, self._request, self._emulate = float(budget), searches, request, emulate
         self.timer = devices.timer_for(request.target, emulate) if budget else None

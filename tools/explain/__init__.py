@@ -20,8 +20,6 @@ from tilewright.tools.source_files import read_source
 def explain(options: argparse.Namespace) -> None:
     protect_inputs(options.output, source=options.file, inputs=options.inputs, plugins=options.load_plugin)
     extensions = Extensions()
-    for plugin in options.load_plugin:
-        extensions.load_file(plugin)
     passes = _passes(options, extensions)
     source = read_source(options.file)
     module = source.parse(extensions.context())

@@ -2,6 +2,4 @@
 
 from tilewright.lowering.emit.cpp.program import emit_cpp
 
-__all__ = ["PREREQUISITES", "emit_cpp"]
-
-PREREQUISITES = ("place-buffers",)
+__all__ = ["emit_cpp"]

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects import vec
 from tilewright.dialects.common.nodes import operands_of
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.common.syntax import values_of
-from tilewright.lowering.emit.cpp.isas import TABLES
+from tilewright.lowering.emit.cpp.isas import table_of
 from tilewright.lowering.emit.cpp.isas.table import Intrinsics
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.per_lane import per_lane
-from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, Operand, Vector, vector_of
+from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, Lanes, Operand, vector_of
 from tilewright.lowering.emit.cpp.scalars import scalar_function
 from tilewright.lowering.emit.cpp.transpose import transpose_helper
 from tilewright.passes.vec.expand import uniform_constant
@@ -53,9 +54,9 @@ class Expressions:
         self.operand = operand
 
     @cached_property
-    def table(self) -> Intrinsics:
+    def table(self) -> Intrinsics[Any]:
         """Code without SIMD has none, and never asks."""
-        return TABLES[self.isa.name](self.library)
+        return table_of(self.isa)(self.library)
 
     def of(self, op: Operation) -> str:
         if (wanted := signature_of(op)) is not None:
@@ -137,8 +138,12 @@ class Expressions:
         source = op.mask and op.mask.owner
         return source.count if isinstance(source, vec.MaskOp) and self.table.stores_by_count else None
 
-    def _vector(self, value: SSAValue) -> Vector:
-        return vector_of(value.type, self.isa)
+    def vector(self, type_: Attribute) -> Lanes:
+        vector: Lanes = self.table.vector_type(*vector_of(type_, self.isa))
+        return vector
+
+    def _vector(self, value: SSAValue) -> Lanes:
+        return self.vector(value.type)
 
     def _text(self, value: SSAValue) -> str:
         return self.operand(value).text

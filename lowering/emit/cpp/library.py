@@ -72,10 +72,10 @@ class Library:
         )
         return self.call(name, *arguments)
 
-    def matrix_units(self) -> str:
-        """That header goes in whole, since it has conditions for the preprocessor."""
-        header = files(__package__).joinpath("matrix_units.h")
-        return header.read_text(encoding="utf-8").rstrip() if self.has_matrix_units else ""
+    def matrix_units(self, header: str) -> str:
+        """These headers go in whole, since they have conditions for the preprocessor."""
+        headers = ("matrix_units.h", header) if self.has_matrix_units else ()
+        return "\n".join(files(__package__).joinpath(x).read_text(encoding="utf-8") for x in headers).rstrip()
 
     def text(self) -> str:
         if not self._used:

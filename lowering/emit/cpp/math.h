@@ -73,7 +73,7 @@ TW_INLINE F expm1(F x) {
   const F limited = at_least(at_most(x, 89.0f), -20.0f);
   const F n = nearest(limited, 1.442695f, 126.0f, biased), power = shifted_left<23>(biased);
   const F half = mul_add(expm1_near_zero(minus_ln2_times(n, limited)), power, sub(power, splat(0.5f)));
-  return choose(compare<_CMP_LT_OQ>(magnitude(x), splat(0x1p-25f)), x, add(half, half));
+  return choose(is_less(magnitude(x), splat(0x1p-25f)), x, add(half, half));
 }
 
 TW_INLINE F tanh(F x) {
@@ -119,8 +119,8 @@ TW_INLINE F log10(F x) {
 // The correction makes up for the rounding of 1 + x.
 TW_INLINE F log1p(F x) {
   const F sum = add(x, splat(1.0f)), lost = sub(x, sub(sum, splat(1.0f)));
-  const F correction = keep(compare<_CMP_NEQ_OQ>(lost, splat(0.0f)), divide(lost, sum));
-  return choose(compare<_CMP_EQ_OQ>(x, splat(0.0f)), x, add(log(sum), correction));
+  const F correction = keep(is_less_or_greater(lost, splat(0.0f)), divide(lost, sum));
+  return choose(is_equal(x, splat(0.0f)), x, add(log(sum), correction));
 }
 
 // sin(t - n pi), where that angle is within a quarter turn of zero.
@@ -144,7 +144,7 @@ TW_INLINE F sin(F x) {
   F biased;
   const F t = magnitude(x), n = nearest(t, 0.31830987f, 0.0f, biased);
   const F result = bit_xor(sin_past_half_turns(t, n), bit_xor(shifted_left<31>(biased), sign_of(x)));
-  const uint64_t huge = lanes_on(compare<_CMP_GT_OQ>(t, splat(0x1p17f)));
+  const uint64_t huge = lanes_on(is_less(splat(0x1p17f), t));
   if (__builtin_expect(huge == 0, 1)) return result;
   return redo_lanes(result, x, huge, [](float angle) { return __builtin_sinf(angle); });
 }
@@ -154,7 +154,7 @@ TW_INLINE F cos(F x) {
   const F t = magnitude(x), turns = mul_add(t, splat(0.31830987f), splat(0.5f));
   const F n = sub(nearest(turns, 1.0f, 0.0f, biased), splat(0.5f));
   const F result = bit_xor(sin_past_half_turns(t, n), shifted_left<31>(biased));
-  const uint64_t huge = lanes_on(compare<_CMP_GT_OQ>(t, splat(0x1p17f)));
+  const uint64_t huge = lanes_on(is_less(splat(0x1p17f), t));
   if (__builtin_expect(huge == 0, 1)) return result;
   return redo_lanes(result, x, huge, [](float angle) { return __builtin_cosf(angle); });
 }
@@ -174,7 +174,7 @@ TW_INLINE F log_in_two_words(F x, F& low) {
   tail = mul_add(cube, horner(square, -2.483527e-09f, 0.012500124f, 0.0022285294f, 0.00046642055f), tail);
   const F whole = mul(e, splat(0x1.62e4p-1f)), sum = add(whole, head);
   tail = mul_add(e, splat(1.4286068e-06f), add(tail, add(sub(whole, sum), head)));
-  tail = keep(compare<_CMP_ORD_Q>(tail, tail), tail);
+  tail = keep(is_equal(tail, tail), tail);
   const F high = add(sum, tail);
   low = add(sub(sum, high), tail);
   return high;
@@ -184,18 +184,18 @@ TW_INLINE F powf(F x, F y) {
   F low, biased;
   const F one = splat(1.0f), zero = splat(0.0f), infinity = splat(__builtin_inff()), size = magnitude(x);
   const F high = log_in_two_words(size, low), product = mul(y, high);
-  const F rest = keep(compare<_CMP_LT_OQ>(magnitude(product), splat(89.0f * 1.25f)),
+  const F rest = keep(is_less(magnitude(product), splat(89.0f * 1.25f)),
                       mul_add(y, low, mul_sub(y, high, product)));
   const F limited = scalable(product, -128.0f, 89.0f), n = nearest(limited, 1.442695f, 254.0f, biased);
   F result = scale(add(expm1_near_zero(add(minus_ln2_times(n, limited), rest)), one), n, biased);
-  result = choose(compare<_CMP_EQ_OQ>(size, one), one, result);
+  result = choose(is_equal(size, one), one, result);
   // A negative base needs a whole exponent, unless it is infinite. An odd one keeps the sign.
-  const M fractional = compare<_CMP_NEQ_UQ>(whole_part(y), y);
-  const F halved = mul(keep(compare<_CMP_EQ_OQ>(whole_part(y), y), y), splat(0.5f));
-  result = bit_xor(result, keep(compare<_CMP_NEQ_OQ>(whole_part(halved), halved), sign_of(x)));
-  const F suspect = keep(fractional, keep(compare<_CMP_LT_OQ>(size, infinity), x));
-  result = choose(compare<_CMP_LT_OQ>(suspect, zero), splat(__builtin_nanf("")), result);
-  return choose(compare<_CMP_EQ_OQ>(y, zero), one, result);
+  const M fractional = is_unequal(whole_part(y), y);
+  const F halved = mul(keep(is_equal(whole_part(y), y), y), splat(0.5f));
+  result = bit_xor(result, keep(is_less_or_greater(whole_part(halved), halved), sign_of(x)));
+  const F suspect = keep(fractional, keep(is_less(size, infinity), x));
+  result = choose(is_less(suspect, zero), splat(__builtin_nanf("")), result);
+  return choose(is_equal(y, zero), one, result);
 }
 
 template <class... Doubles> TW_INLINE D horner_f64(D x, double c0, Doubles... higher) {

@@ -118,9 +118,9 @@ def _cast(wanted: Signature, operand: str, isa: Isa, library: Library) -> str:
     if function == "bitcast" and bits_in(source) > 16 and source != result:
         return f"{library.use('bit_cast')}<{result_type}, {type_}>({operand})"
     if (function, source) == ("extf", "f16"):
-        return call("_cvtsh_ss", operand) if isa.bits else library.call("f16_to_f32", operand)
+        return call("_cvtsh_ss", operand) if "f16c" in isa.features else library.call("f16_to_f32", operand)
     if (function, result) == ("truncf", "f16"):
-        if isa.bits:
+        if "f16c" in isa.features:
             halves = f"_mm_cvtps_ph(_mm_set1_ps({operand}), _MM_FROUND_TO_NEAREST_INT)"
             return f"uint16_t(_mm_cvtsi128_si32({halves}))"
         return library.call("f32_to_f16", operand)

@@ -12,6 +12,7 @@ from xdsl.traits import IsTerminator
 from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import integer_of
 from tilewright.dialects.common.schedules import UNROLL
@@ -19,11 +20,12 @@ from tilewright.dialects.index.analysis import origin_of
 from tilewright.emitted import Failure
 from tilewright.lowering.emit.cpp.code import Code, Variable
 from tilewright.lowering.emit.cpp.constants import constant_data
+from tilewright.lowering.emit.cpp.custom_ops import CustomFunctions
 from tilewright.lowering.emit.cpp.expressions import Expressions, is_absorbed
 from tilewright.lowering.emit.cpp.legality import is_legal
 from tilewright.lowering.emit.cpp.library import Library
 from tilewright.lowering.emit.cpp.memory import Memory
-from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call, vector_of
+from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call
 from tilewright.lowering.emit.cpp.scalars import literal, scalar_function
 from tilewright.lowering.emit.interface import FailureTable, LibraryTable, line_suffix
 from tilewright.passes.analysis.walks import terminator
@@ -43,6 +45,7 @@ class Unit:
     isa: Isa
     library: Library
     observer: str
+    custom: CustomFunctions
     failures: FailureTable = field(default_factory=FailureTable)
     codes: dict[Operation, int] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)
@@ -72,7 +75,7 @@ class Statements:
         if is_buffer(type_):
             return MEMORY_TYPES[machine_type(type_)] + "*"
         return (
-            vector_of(type_, self.unit.isa).ctype
+            self._expressions.vector(type_).ctype
             if vec.lanes_of(type_)
             else SCALAR_TYPES[machine_type(type_)]
         )
@@ -84,7 +87,7 @@ class Statements:
         spelled = Operand(literal(constant, machine_type(value.type)), value.type, constant)
         if vec.lanes_of(value.type):
             return spelled._replace(
-                text=self._expressions.table.splat(spelled, vector_of(value.type, self.unit.isa))
+                text=self._expressions.table.splat(spelled, self._expressions.vector(value.type))
             )
         return spelled
 
@@ -138,6 +141,9 @@ class Statements:
                 self._define(op.results[0], self._axis_fact(op))
             case tix.LoadOp():
                 self._define(op.result, self._element(op))
+            case CustomOp():
+                name = self.unit.custom.name_for(op, self.ctype)
+                self._define(op.result, call(name, *map(self.operand, op.operands)))
             case _ if op.name == "cf.assert":
                 if op not in self.unit.codes:
                     self.unit.codes[op] = self.unit.failures.code_for(op)

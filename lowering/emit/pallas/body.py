@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import tile
 from tilewright.dialects.building.merges import combiner_of
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
     CASTS,
     bit_width,
@@ -94,6 +95,8 @@ class BodyPrinter:
     def print_op(self, op: Operation) -> None:
         if (function := function_of(op)) is not None:
             operands = [self.operand(value, dims_of(op.results[0].type)) for value in op.operands]
+            if isinstance(op, CustomOp):
+                return self.define(op, self.source.spell(op, "pallas", [x.code for x in operands]))
             if (code := spell(function, operands, self.element(op.results[0]))) is None:
                 raise unsupported(op)
             if function in NOT_ON_TPU:

@@ -1,11 +1,13 @@
 """One emitted file of Python. It imports and defines only what its functions use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from tilewright.diagnostics import error_at
+from tilewright.dialects.common.custom import CustomOp, text_of
 from tilewright.lowering.emit.interface import FailureTable
-from tilewright.lowering.emit.python.code import Function
+from tilewright.lowering.emit.python.code import Code, Function
 
 
 class Source:
@@ -22,6 +24,17 @@ class Source:
 
     def add(self, function: Function) -> None:
         self._definitions.append("\n".join(function.lines))
+
+    def spell(self, op: CustomOp, language: str, operands: Sequence[Code]) -> Code:
+        """The text of a user's op."""
+        text = text_of(op, language, [x.text if x.text.isidentifier() else f"({x.text})" for x in operands])
+        if text is None:
+            raise error_at(
+                op, f"'{op.name}' has no text for {language}: run `expand-custom-ops` on tix first"
+            )
+        if (preamble := text.preamble.strip()) and preamble not in self._definitions:
+            self._definitions.insert(0, preamble)
+        return Code(f"({text.expression})")
 
     def notes(self) -> list[str]:
         """Comments that follow the imports."""

@@ -9,10 +9,7 @@ from tilewright.lowering.emit.triton.launcher import LauncherPrinter
 from tilewright.lowering.emit.triton.needs import host_reads_of, needs_of
 from tilewright.lowering.emit.triton.source import TritonSource
 
-__all__ = ["PREREQUISITES", "emit_triton"]
-
-PREREQUISITES = ("infer-masks", "tile-to-pointers")
-"""Pointers are what is left for the accesses that no pass has given another form."""
+__all__ = ["emit_triton"]
 
 
 def emit_triton(module: ModuleOp) -> Emitted:

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile
 from tilewright.dialects.building.merges import combiner_of
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
     CASTS,
     bit_width,
@@ -196,9 +197,12 @@ class _Printer:
     def _print_function(self, op: Operation, function: str) -> None:
         type_ = op.results[0].type
         operands = [self.operand(value, dims_of(type_)) for value in op.operands]
-        if (code := spell(function, operands, type_, APPROXIMATE.of(op))) is None:
+        if isinstance(op, CustomOp):
+            self.define(op, self.source.spell(op, "triton", [x.code for x in operands]))
+        elif (code := spell(function, operands, type_, APPROXIMATE.of(op))) is not None:
+            self.define(op, code)
+        else:
             raise unsupported(op)
-        self.define(op, code)
 
     def _print_broadcast(self, op: tile.BroadcastOp) -> None:
         dims, value = dims_of(op.result.type), self.operand(op.value, dims_of(op.result.type))

@@ -15,6 +15,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, is_only_widened
+from tilewright.dialects.common.schedules import PINNED, UNFUSED
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import (
@@ -24,7 +25,7 @@ from tilewright.passes.analysis.nests import (
     unscheduled_functions,
     work_of,
 )
-from tilewright.passes.analysis.producers import Producer, as_producer
+from tilewright.passes.analysis.producers import Producer, as_producer, is_held
 from tilewright.passes.analysis.sites import Site, axis_position, covers, evaluations, locate
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
@@ -74,6 +75,7 @@ class Fuse(ModulePass):
     - An op keeps one value. A `tix.narrow` that one reader needs rounded => `truncf` for all, and a float
       sum, whose order is open, is not repeated in several kernels.
     - Nothing crosses a host loop, a branch or a host read. No read of a carried tensor moves into its update.
+    - A `pinned` kernel takes only producers without loops, and an `unfused` one none. Both stay kernels.
     - A kernel stops growing at about 512 arithmetic ops.
     """
 
@@ -105,6 +107,7 @@ class _Fusion:
         move(run.kernels, builder.before(run.end))
         self.order = KernelOrder(run.kernels)
         self.sizes = KernelSizes(run.kernels)
+        self.has_unfused = any(map(UNFUSED.of, run.kernels))
         self.updater = run.kernels[-1].block if run.overwritten else None
         # Use lists change order when IR is printed and parsed; these numbers do not.
         self.serials = itertools.count()
@@ -121,17 +124,21 @@ class _Fusion:
         self.products = Products(producers, self.analysis)
         for producer in producers:
             self._note_if_row_value(producer)
-        scans = [p for kernel in original if (p := as_scan_producer(kernel, self.analysis)) is not None]
+        scans = [
+            p for k in original if not is_held(k) and (p := as_scan_producer(k, self.analysis)) is not None
+        ]
         movable = {producer.kernel for producer in (*producers, *scans)}
         for kernel in original:
-            self.require(kernel in movable, why.NO_FORMULA)
+            self.require(kernel in movable, why.HELD if is_held(kernel) else why.NO_FORMULA)
             self.refusals.settle(kernel)
         for producer in sorted([*producers, *scans], key=lambda p: self.order.of(p.kernel), reverse=True):
             fits = producer.is_view or self.sizes.may_inline(producer.kernel, self._readers(producer))
             if self.require(fits, why.TOO_LARGE) and self.require(
                 self._reads_in_time(producer), why.OVERWRITTEN
             ):
-                if isinstance(producer, ScanProducer):
+                if any(map(PINNED.is_on, self._readers(producer))):
+                    self._absorb_beside_pins(producer)
+                elif isinstance(producer, ScanProducer):
                     self._absorb_scan(producer)
                 else:
                     self._absorb(producer)
@@ -159,8 +166,10 @@ class _Fusion:
         return product(self.analysis.sizes(tensor))
 
     def _is_load(self, op: Operation) -> bool:
-        """Whether it is a load in a kernel of this run."""
-        return isinstance(op, tix.LoadOp) and self.order.of(op) < math.inf
+        """Whether it is a load in a kernel of this run that may take producers."""
+        if not isinstance(op, tix.LoadOp) or self.order.of(op) == math.inf:
+            return False
+        return not self.has_unfused or not UNFUSED.of(cast(tix.KernelOp, tix.enclosing_kernel(op)))
 
     def _loads_of(self, tensors: Sequence[SSAValue]) -> list[tix.LoadOp]:
         loads = [
@@ -199,6 +208,13 @@ class _Fusion:
             if self._inline_and_store(producer, sites):
                 return
         if per_row:
+            self._inline_everywhere(producer, self._sites(loads), escapes)
+
+    def _absorb_beside_pins(self, producer: Producer) -> None:
+        """The loops of a pinned reader must stay as they are."""
+        loads = self._loads_of(results := producer.kernel.results)
+        if loads and self.require(not inner_loops(producer.kernel), why.PINNED_READER):
+            escapes = sum(1 for result in results for _ in result.uses) > len(loads)
             self._inline_everywhere(producer, self._sites(loads), escapes)
 
     def _absorb_scan(self, producer: ScanProducer) -> None:
@@ -311,6 +327,7 @@ class _Fusion:
         if (
             joined := fit
             and self.updater not in blocks
+            and not (is_held(early.kernel) or is_held(late.kernel))
             and join(early, late, self.order, self.analysis, self.builder)
         ):
             self.sizes.note_joined(*blocks)

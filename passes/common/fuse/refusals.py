@@ -6,6 +6,8 @@ from tilewright.dialects import tix
 from tilewright.passes.edits.decisions import Explain
 
 NO_FORMULA = "it scatters, or fills its result only in part or in several steps"
+HELD = "its author has pinned its schedule, or marked it as unfused"
+PINNED_READER = "it has loops, and the schedule of a reader is pinned"
 TOO_LARGE = "its reader would grow too large to compile quickly"
 OVERWRITTEN = "it reads a tensor that its reader updates in place"
 SCAN_DIRECTION = "its first reader does not take each element once, in a loop that can run along the scan"

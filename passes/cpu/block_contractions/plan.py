@@ -136,7 +136,10 @@ class _Planner:
             for lanes in vec.MATMUL_COLUMNS:
                 yield self.unit.rows, lanes, self.unit.rows * (lanes + 16) / self.unit.products
             return
-        for tile_rows, registers in _TILES[self.cpu.isa.registers]:
+        isa = self.cpu.isa
+        for tile_rows, registers in _TILES[max(count for count in _TILES if count <= isa.registers)]:
+            if isa.loads_ahead and tile_rows * registers + tile_rows + registers > isa.registers:
+                continue
             # Two multiply-adds and two loads issue per cycle, and a sum waits four cycles on itself.
             step = max(tile_rows * registers / 2, (tile_rows + registers) / 1.8, 4)
             # The lanes stream from the second cache, and many rows run short of address registers.

@@ -46,8 +46,14 @@ _GATHER = 2**30
 
 
 class Guess:
-    def __init__(self, kernel: tix.KernelOp, gpu: Gpu, analysis: IndexAnalysis) -> None:
-        self.kernel = kernel
+    def __init__(
+        self,
+        kernel: tix.KernelOp,
+        gpu: Gpu,
+        analysis: IndexAnalysis,
+        pinned: dict[SSAValue, int] | None = None,
+    ) -> None:
+        self.kernel, self.pinned = kernel, pinned
         self.gpu = gpu
         self.enough_programs = _ENOUGH_WAVES * wave(gpu)
         self.l1_share = min(_MOST_IN_L1, gpu.l1_bytes)
@@ -56,7 +62,7 @@ class Guess:
         self.dependence = AxisDependence(kernel)
         self.loops = [kernel, *nested_ops(kernel, tix.Loop)]
         self.extents = extents_by_axis(self.loops, analysis)
-        self.lanes = dict.fromkeys(self.extents, 1)
+        self.lanes = dict.fromkeys(self.extents, 1) | (pinned or {})
         self.traffic: Counter[SSAValue] = Counter()
         """For each axis, the bytes of the accesses that move least along it."""
         widths: Counter[int] = Counter()
@@ -68,6 +74,7 @@ class Guess:
         # Lanes that take different sides of a branch run both, which is too dear when the sides hold loops.
         branches = (op.cond for op in nested_ops(kernel, scf.IfOp) if inner_loops(op))
         self.uniform = self.dependence.uniform | (self.dependence.of(branches) - set(self.traffic))
+        self.uniform |= set(pinned or ())
         self.width = min((w for w in widths if 8 * widths[w] >= widths.total()), default=4)
         self.vector = VECTOR_BYTES // self.width
         nested = self.extents.keys() - set(kernel.axes)
@@ -120,7 +127,7 @@ class Guess:
     def run(self) -> None:
         kernel = self.kernel
         along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel])
-        if along_rows or not self._by_traffic(kernel):
+        if along_rows or self.pinned or not self._by_traffic(kernel):
             per_thread = self._schedule_rows()
         elif all(self._is_short(loop, _UNROLLED) or loop in self.windows for loop in inner_loops(kernel)):
             per_thread = self._schedule_pointwise()
@@ -133,7 +140,7 @@ class Guess:
             min(DEFAULT_WARPS, lanes // (WARP_THREADS * self.vector)), lanes // (WARP_THREADS * per_thread)
         )
         kernel.warps = max(1, min(MOST_WARPS, warps))
-        if along_rows:
+        if along_rows and self.pinned is None:
             self._order_for_reuse()
 
     def _order_for_reuse(self) -> None:
@@ -237,8 +244,9 @@ class Guess:
         return plain and aligned and busy and fits and any(len(loop.results) > 1 for loop in loops)
 
     def _schedule_rows(self) -> int:
+        taken = math.prod((self.pinned or {}).values())
         for loop in inner_loops(self.kernel):
-            self._schedule_nest(loop, min(REGISTER_ROW, self.most_lanes), _ROW_STEP)
+            self._schedule_nest(loop, min(REGISTER_ROW, self.most_lanes) // taken, max(1, _ROW_STEP // taken))
         self._fill(self.kernel, _ROW_TILE)
         self._spread(_SMALLEST_TILE)
         # A long row that is read again stays in the cache only if few are in flight, each with many warps.

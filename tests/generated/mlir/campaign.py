@@ -28,7 +28,7 @@ class Campaign:
     patience: int = 600
 
     def is_emulated(self, target):
-        return target not in ("scalar", "mlir-runner") and (self.emulate or not has_hardware(target))
+        return target not in ("scalar", "mlir-runner", "qemu") and (self.emulate or not has_hardware(target))
 
     def label(self, target):
         return target + " (emulated)" * self.is_emulated(target)

@@ -4,7 +4,7 @@ import functools
 import shutil
 from unittest import mock
 
-from support import assert_close, has_isa, run_pipeline
+from support import assert_close, has_isa, qemu, run_pipeline
 
 import tilewright
 from generated.mlir import mlir_runner
@@ -17,13 +17,13 @@ from tilewright.reference.interpreter import interpret
 from tilewright.runtime.arrays import NUMPY
 
 CPU_TARGETS = ("scalar", "avx2", "avx512")
-TARGETS = (*CPU_TARGETS, "cuda", "pallas", "mlir-runner")
+TARGETS = (*CPU_TARGETS, "neon", "qemu", "cuda", "pallas", "mlir-runner")
 
 
 def has_hardware(target):
     if target == "cuda":
         return shutil.which("nvidia-smi") is not None
-    return target == "mlir-runner" or has_isa(target)
+    return target in ("mlir-runner", "qemu") or has_isa(target)
 
 
 @functools.lru_cache(maxsize=1)
@@ -66,8 +66,10 @@ def _runs(trial, target, emulate, expected):
     if target == "mlir-runner":
         yield mlir_runner.run_upstream(trial.text, trial.arguments, expected)
         return
-    source = _source(trial, target)
-    if target == "cuda":
+    source = _source(trial, "neon" if target == "qemu" else target)
+    if target == "qemu":
+        yield qemu.compile(source, entry=trial.entry)(*_arguments(trial, "end"))
+    elif target == "cuda":
         from support.triton_support import compile_for
 
         yield compile_for("emulated" if emulate else "gpu", source, entry=trial.entry)(

@@ -26,12 +26,17 @@ def passes_for(target, early, late):
 
     Otherwise it replaces `lower`, whose optional passes on tensors then run only if they are in `early`.
     """
-    first, *rest = Lower(target).expand()
-    named = {step.name: step for step in rest}
-    front = [first, *(named[name] for name in early if name in named)]
+    passes = Lower(target).expand()
+    names = [step.name for step in passes]
+    start, end = (
+        names.index("form-scans"),
+        names.index("split-reductions" if "split-reductions" in names else "merge-loops"),
+    )
+    named = {step.name: step for step in passes[start:]}
+    front = [*passes[:start], *(named[name] for name in early if name in named)]
     if not late:
         return front
-    back = rest[next(k for k, step in enumerate(rest) if step.name not in _ON_TENSORS) :]
+    back = list(passes[end + 1 :])
     on_tix = next(k for k, step in enumerate(back) if step.name.startswith("tix-to-"))
     for place, name in sorted(late, reverse=True):
         back.insert(place * on_tix // PLACES, named[name])

@@ -29,7 +29,7 @@
 
 // RUN: opt-tool %s --lower=target=avx2 --emit=cpp | filecheck %s --check-prefix=CPP
 // RUN: opt-tool %s --lower=target=cuda --emit=triton | filecheck %s --check-prefix=TRITON
-// CPP: _mm_mul_ps({{.*}} // model.py:7
+// CPP: _mul_ps({{.*}} // model.py:7
 // TRITON: * {{.*}} # model.py:7
 
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {

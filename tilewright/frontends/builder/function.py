@@ -24,6 +24,7 @@ from tilewright.element_types import HELD_AS
 from tilewright.errors import Location
 from tilewright.frontends.builder.calls import Calls, Out
 from tilewright.frontends.builder.control import Control, Tensors, undone_on_error
+from tilewright.frontends.builder.schedules import Schedule, pin, pinned_by
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import (
     Operand,
@@ -161,13 +162,17 @@ class Function:
         body, place = site.inside_kernel("checking a position"), value_of(site, position.to("index"), "index")
         return Scalar(site, body.checked(place, expression_of(site, size)))
 
-    def compute(self, shape: Sequence[Size], body: Callable[..., Scalar]) -> Tensor:
+    def compute(
+        self, shape: Sequence[Size], body: Callable[..., Scalar], schedule: Schedule | None = None
+    ) -> Tensor:
         """The tensor whose element at `(i, j, ...)` is `body(i, j, ...)`."""
-        return self.compute_all(shape, lambda *at: [body(*at)])[0]
+        return self.compute_all(shape, lambda *at: [body(*at)], schedule)[0]
 
-    def compute_all(self, shape: Sequence[Size], body: Callable[..., Sequence[Scalar]]) -> list[Tensor]:
+    def compute_all(
+        self, shape: Sequence[Size], body: Callable[..., Sequence[Scalar]], schedule: Schedule | None = None
+    ) -> list[Tensor]:
         """Several tensors of one shape, from a body that gives an element of each."""
-        return self._kernel("compute", shape, None, lambda at: self._values(body(*at)))
+        return self._kernel("compute", shape, None, lambda at: self._values(body(*at)), schedule)
 
     def reduce(self, how: str, extents: Sequence[Size], body: Callable[..., Scalar]) -> Scalar:
         """The "sum", "prod", "max" or "min" of `body` over a box. `how` may also name an op, as "maxui"."""
@@ -423,8 +428,10 @@ class Function:
         shape: Sequence[Size],
         scanned: int | None,
         body: Callable[[list[Scalar]], Sequence[SSAValue]],
+        schedule: Schedule | None = None,
     ) -> list[Tensor]:
         site = self._site
+        pinned = {} if schedule is None else pinned_by(schedule, site, len(shape))
         host, sizes = site.outside_kernels(what), [expression_of(site, size) for size in shape]
         for size in sizes:
             host.require_nonnegative(size, f"{what} has a negative size")
@@ -448,6 +455,8 @@ class Function:
                 site.builder().insert(tix.StoreOp(value, out, indices))
         kernel = build.insert(tix.KernelOp(draft.extents, [host.empty(type_, sizes) for type_ in types]))
         _hand_over(draft.body, kernel.body)
+        if schedule is not None:
+            pin(kernel, pinned, schedule.fuse, looped)
         erase(draft)
         return [Tensor(site, result) for result in kernel.results]
 

@@ -6,10 +6,11 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import cast
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.building import fp8
+from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES, PREDICATES, bit_width, type_name
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
@@ -161,12 +162,19 @@ def _first_scalar(operands: Sequence[Operand]) -> Scalar:
     raise Error("expected at least one Scalar among the operands: make one with Function.scalar")
 
 
-def apply(function: str, *operands: Operand, to: str | None = None) -> Scalar:
+def apply(
+    function: str | type[CustomOp], *operands: Operand, to: str | None = None, **properties: Attribute
+) -> Scalar:
     """Applies an op of `arith` or `math` by its bare name, such as "exp", "maxui" or "cmpf.uno".
 
     Also "sigmoid", "silu", "gelu", "gelu_tanh", "relu", "softplus" and "narrow". A cast needs `to`.
+    Or applies an op of your own by its class, with its `properties`.
     """
     like = _first_scalar(operands)
+    if not isinstance(function, str):
+        return _apply_custom(function, like, operands, to, properties)
+    if properties:
+        raise like._site.error(f"{function!r} takes no argument `{next(iter(properties))}`")
     site, (name, _, predicate) = like._site, function.partition(".")
     if name not in OP_NAMES or predicate not in PREDICATES.get(name, ("",)):
         raise site.error(f"unknown function {function!r}")
@@ -186,6 +194,28 @@ def apply(function: str, *operands: Operand, to: str | None = None) -> Scalar:
         types = ", ".join(type_name(value.type) for value in values)
         raise site.error(f"{function!r} does not take ({types}){f' to {to}' if to else ''}") from None
     return Scalar(site, result)
+
+
+def _apply_custom(
+    op_type: type[CustomOp],
+    like: Scalar,
+    operands: Sequence[Operand],
+    to: str | None,
+    properties: dict[str, Attribute],
+) -> Scalar:
+    site = like._site
+    if not (isinstance(op_type, type) and issubclass(op_type, CustomOp)):
+        raise site.error(f"expected the name of a function or an Elementwise class, found {op_type!r}")
+    site.inside_kernel(op_type.name)
+    values = [value_of(site, x, x.dtype if isinstance(x, Scalar) else like.dtype) for x in operands]
+    result = site.element_type(to or like.dtype)
+    op = site.builder().insert(op_type.create(operands=values, result_types=[result], properties=properties))
+    try:
+        op.verify()
+    except VerifyException as error:
+        erase(op)
+        raise site.error(f"'{op_type.name}' op {str(error).strip().splitlines()[-1].strip('| ')}") from None
+    return Scalar(site, op.result)
 
 
 def _on_expressions(symbol: str, site: Site, left: Expr, right: Expr) -> Expr | None:

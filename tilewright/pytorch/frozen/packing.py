@@ -21,7 +21,6 @@ from tilewright.targets.cpu import Cpu
 from tilewright.targets.names import target_of_kind
 
 aten = torch.ops.aten
-_STRIP_WIDTHS = {"avx512": 64, "avx2": 16}
 _FULLEST = 0.7
 _SAME_IN_ANY_LAYOUT = (
     aten.max_pool2d_with_indices.default,
@@ -37,7 +36,8 @@ def pack_weights(graph: Graph, constants: Constants, options: Options) -> list[N
     if options.cpu == "interpreter":
         return []
     cpu = target_of_kind(options.cpu, Cpu)
-    width, packed = _STRIP_WIDTHS.get(cpu.isa.name, 0), []
+    # A row of the usual register tile takes an eighth of the registers.
+    width, packed = cpu.isa.bits // 32 * cpu.isa.registers // 8, []
     for node in list(graph.nodes) if width else ():
         is_convolution = node.target is aten.convolution.default
         if not (is_convolution or node.target in (*MATRIX_PRODUCTS, aten._int_mm.default)):

@@ -1,7 +1,15 @@
 """One table of intrinsics for each ISA."""
 
-from tilewright.lowering.emit.cpp.isas.avx2 import Avx2
-from tilewright.lowering.emit.cpp.isas.avx512 import Avx512
-from tilewright.lowering.emit.cpp.isas.table import Intrinsics
+from pkgutil import resolve_name
+from typing import Any
 
-TABLES: dict[str, type[Intrinsics]] = {"avx2": Avx2, "avx512": Avx512}
+from tilewright.lowering.emit.cpp.isas.table import Intrinsics
+from tilewright.targets.cpu import Isa
+
+
+def table_of(isa: Isa) -> type[Intrinsics[Any]]:
+    """For an ISA with vectors."""
+    table: type[Intrinsics[Any]] = (
+        resolve_name(isa.intrinsics) if isinstance(isa.intrinsics, str) else isa.intrinsics
+    )
+    return table

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tilewright.lowering.emit.cpp.isas.picks import Picks, grouped, immediate, is_run
 from tilewright.lowering.emit.cpp.isas.x86 import X86, is_positive_zero
-from tilewright.lowering.emit.cpp.registers import Operand, Register, Vector, call
+from tilewright.lowering.emit.cpp.isas.x86_registers import Register, Vector
+from tilewright.lowering.emit.cpp.registers import Operand, call
 
 # On a tie or a NaN, min and max return their second operand.
 _SEQUENCES = {
@@ -22,7 +23,7 @@ _LANE_TYPES = {"i32": "int", "i64": "long long"}
 
 
 class Avx2(X86):
-    helpers = ("layer_avx2.h", "math.h")
+    helpers = ("layer_x86.h", "layer_avx2.h", "math.h")
     abi_letter = "d"
     # Masked stores are microcoded on AMD processors, and lack narrow lanes.
     stores_by_count = True

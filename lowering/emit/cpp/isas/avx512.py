@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tilewright.lowering.emit.cpp.isas.picks import Picks, grouped, immediate, is_run, matches
 from tilewright.lowering.emit.cpp.isas.x86 import X86, is_positive_zero
-from tilewright.lowering.emit.cpp.registers import Operand, Vector, call
+from tilewright.lowering.emit.cpp.isas.x86_registers import Vector
+from tilewright.lowering.emit.cpp.registers import Operand, call
 from tilewright.passes.vec.native import Signature
 
 # `range` orders zeros but skips a NaN, so those lanes are filled in under a mask.
@@ -21,7 +22,7 @@ _SEQUENCES = {
 
 
 class Avx512(X86):
-    helpers = ("layer_avx512.h", "math.h")
+    helpers = ("layer_x86.h", "layer_avx512.h", "math.h")
     abi_letter = "e"
     rounding = "roundscale"
     sequences = _SEQUENCES

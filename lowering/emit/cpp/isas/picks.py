@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from tilewright.lowering.emit.cpp.registers import Lanes
+
 Picks = Sequence[int]
 
 
@@ -27,3 +29,16 @@ def grouped(picks: Picks, size: int) -> list[int] | None:
 
 def immediate(fields: Picks, width: int) -> str:
     return hex(sum(max(field, 0) % (1 << width) << width * place for place, field in enumerate(fields)))
+
+
+def byte_origins(source: Lanes, picks: Picks) -> list[int]:
+    """Of each byte of a shuffle's result, as if each operand filled a whole register."""
+    # The lanes of a mask in a vector register change width with their number; their bytes are alike.
+    step, size = source.lane_bits // 8, source._replace(lanes=len(picks)).lane_bits // 8
+    return [
+        -1
+        if pick < 0
+        else pick // source.lanes * source.isa.bits // 8 + pick % source.lanes * step + byte % step
+        for pick in picks
+        for byte in range(size)
+    ]

@@ -5,10 +5,11 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from tilewright.lowering.emit.cpp.isas.picks import Picks, grouped, immediate, matches
+from tilewright.lowering.emit.cpp.isas.picks import Picks, byte_origins, grouped, immediate, matches
 from tilewright.lowering.emit.cpp.isas.table import Intrinsics
+from tilewright.lowering.emit.cpp.isas.x86_registers import Register, Vector
 from tilewright.lowering.emit.cpp.isas.x86_transpose import in_registers
-from tilewright.lowering.emit.cpp.registers import SCALAR_TYPES, Operand, Register, Vector, call
+from tilewright.lowering.emit.cpp.registers import SCALAR_TYPES, Operand, call
 from tilewright.passes.vec.native import VECTOR_MATH, Signature
 
 # In templates, p is the prefix, s the suffix, u the unsigned suffix and w the whole-register suffix.
@@ -39,8 +40,8 @@ def is_positive_zero(operand: Operand) -> bool:
     return operand.constant == 0 and math.copysign(1, operand.constant) > 0
 
 
-class X86(Intrinsics):
-    include = "immintrin.h"
+class X86(Intrinsics[Vector]):
+    vector_type = Vector
     rounding: ClassVar[str]
     sequences: ClassVar[Mapping[str, str]]
     """Templates for the bodies of helpers, by function, or by function and element as in `muli_i64`."""
@@ -132,15 +133,8 @@ class X86(Intrinsics):
     # Shuffles
 
     def shuffle(self, operands: Sequence[str], source: Vector, picks: Picks) -> str:
-        result, width = source._replace(lanes=len(picks)), source.isa.bits // 8
-        # The lanes of a mask in a vector register change width with their number; their bytes are alike.
-        step, size = source.lane_bits // 8, result.lane_bits // 8
-        origins = [
-            -1 if pick < 0 else pick // source.lanes * width + pick % source.lanes * step + byte % step
-            for pick in picks
-            for byte in range(size)
-        ]
-        return self.move(operands, source, origins, result.register)
+        result = source._replace(lanes=len(picks))
+        return self.move(operands, source, byte_origins(source, picks), result.register)
 
     def move(self, operands: Sequence[str], source: Vector, origins: Picks, result: Register) -> str:
         """`origins` counts bytes as if each operand filled a whole register."""

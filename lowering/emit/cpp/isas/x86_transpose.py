@@ -4,7 +4,9 @@ Rows are loaded 128 bits at a time into the block of the register where they bel
 the shuffle port, and what remains is a transpose inside each 128-bit block, by unpacks alone.
 """
 
-from tilewright.lowering.emit.cpp.registers import Register, call
+from tilewright.lowering.emit.cpp.isas.table import zipped_rows
+from tilewright.lowering.emit.cpp.isas.x86_registers import Register
+from tilewright.lowering.emit.cpp.registers import call
 
 _INSERTS = {256: "_mm256_inserti128_si256", 512: "_mm512_inserti32x4"}
 
@@ -24,14 +26,8 @@ def in_registers(size: int, lane_bits: int) -> list[str]:
                 lines.append(f"{name} = {Register(128, 'si').converted(loaded, register)};")
     for column in range(0, size, per_block):
         rows = [f"r[{column + slot}]" for slot in range(per_block)]
-        spare = [f"t[{slot}]" for slot in range(per_block)]
-        half = per_block // 2
-        # Interleaving row n with row n + half, once per bit of the row number, is a transpose.
-        for _ in range(half.bit_length()):
-            for slot in range(per_block):
-                unpack = f"{register.prefix}_unpack{'hi' if slot % 2 else 'lo'}_epi{lane_bits}"
-                lines.append(f"{spare[slot]} = {call(unpack, rows[slot // 2], rows[slot // 2 + half])};")
-            rows, spare = spare, rows
+        unpacks = (f"{register.prefix}_unpack{side}_epi{lane_bits}" for side in ("lo", "hi"))
+        rows = zipped_rows(rows, tuple(unpacks), lines)
         for slot, name in enumerate(rows):
             pointer = f"({register.ctype}*)(target + {column + slot} * target_stride)"
             lines.append(call(f"{register.prefix}_storeu_{register.whole}", pointer, name) + ";")

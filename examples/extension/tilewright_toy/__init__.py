@@ -1,0 +1,1 @@
+"""A dialect, patterns and a target that plug into Tilewright."""

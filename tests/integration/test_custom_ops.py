@@ -1,0 +1,206 @@
+"""Ops of a user's dialect inside kernels, on every target."""
+
+import subprocess
+
+import ml_dtypes
+import numpy as np
+import pytest
+from xdsl.dialects.builtin import FloatAttr, f32
+from xdsl.ir import Dialect
+from xdsl.irdl import irdl_op_definition, prop_def, traits_def
+from xdsl.traits import Pure
+
+import tilewright
+from tilewright import Error, extend, ir
+from tilewright.builder import Function, apply
+from tilewright.runtime.toolchain import find_compiler
+
+PURE = traits_def(Pure())
+
+
+@irdl_op_definition
+class Lerp(extend.Elementwise):
+    """Text for each language."""
+
+    name = "my.lerp"
+    weight = prop_def(FloatAttr)
+    traits = PURE
+
+    def meaning(self, a, b):
+        return a + (b - a) * np.array(self.weight.value.data, a.dtype)
+
+    def text(self, language, a, b):
+        suffix = {"cpp": "f", "triton": "", "pallas": ""}.get(language)
+        return None if suffix is None else f"{a} + ({b} - {a}) * {self.weight.value.data}{suffix}"
+
+
+@irdl_op_definition
+class Sign(extend.Elementwise):
+    """Text whose result is narrower than its operand, and a decomposition for the other targets."""
+
+    name = "my.sign"
+    traits = PURE
+
+    def meaning(self, x):
+        return (x > 0).astype(int) - (x < 0)
+
+    def text(self, language, x):
+        return f"({x} > 0) - ({x} < 0)" if language == "cpp" else None
+
+    def decompose(self, f, x):
+        return (x > 0).to("i8", unsigned=True) - (x < 0).to("i8", unsigned=True)
+
+
+@irdl_op_definition
+class Digit(extend.Elementwise):
+    """It can fail, and so is not pure."""
+
+    name = "my.digit"
+
+    def meaning(self, x):
+        if ((x < 0) | (x > 9)).any():
+            raise Error("no digit")
+        return np.float32(np.arange(10) ** 2)[x]
+
+    def decompose(self, f, x):
+        f.require((x >= 0) & (x <= 9), "no digit")
+        return (x * x).to("f32")
+
+
+def op_with(traits=PURE, **members):
+    return irdl_op_definition(
+        type("Op", (extend.Elementwise,), {"name": "other.op", "traits": traits, **members})
+    )
+
+
+@pytest.fixture(autouse=True)
+def _registered():
+    extend.register(Dialect("my", [Lerp, Sign, Digit]))
+
+
+def program():
+    f = Function()
+    x, n = f.tensor("f32", [None, 37]), f.tensor("i32", [37])
+    weights = [FloatAttr(w, f32) for w in (0.25, 0.5)]
+    y = f.compute(x.shape, lambda i, j: apply(Lerp, x[i, j], apply(Digit, n[j], to="f32"), weight=weights[0]))
+    z = f.compute(
+        x.shape,
+        lambda i, j: (
+            apply(Lerp, y[i, j], -2.0, weight=weights[1]) + apply(Lerp, y[i, j], -2.0, weight=weights[0])
+        ),
+    )
+    sums = f.compute(x.shape[:1], lambda i: f.reduce("sum", [37], lambda k: z[i, k]))
+    return f.finish(f.compute(x.shape, lambda i, j: apply(Sign, z[i, j], to="i8")), sums)
+
+
+X = np.arange(-111, 111, dtype=np.float32).reshape(6, 37)
+N = np.arange(37, dtype=np.int32) % 10
+
+
+def check(compiled):
+    y = X + (N * N - X) / 4
+    z = 2 * y + (-2 - y) * 0.75
+    signs, sums = compiled(X, N)
+    np.testing.assert_array_equal(signs, np.sign(z))
+    np.testing.assert_array_equal(sums, z.sum(1))
+    with pytest.raises(Error, match="no digit"):
+        compiled(X, N + 1)
+
+
+@pytest.mark.parametrize("target", ["interpreter", "cpu", "scalar", "avx2", "neon", "cuda", "pallas"])
+def test_values(target):
+    pytest.importorskip({"cuda": "triton", "pallas": "jax"}.get(target, "numpy"))
+    check(tilewright.compile(program(), target, emulate=target != "cpu"))
+
+
+def test_on_a_gpu():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    compiled = tilewright.compile(program(), "cuda", on_failure="flag")
+
+    def run(*arrays):
+        results = compiled(*(torch.from_numpy(x).cuda() for x in arrays))
+        tilewright.synchronize()
+        return [x.cpu().numpy() for x in results]
+
+    check(run)
+
+
+@pytest.mark.parametrize("target", ["avx2", "cuda"])
+def test_every_stage_parses_back_and_is_checked(target):
+    pytest.importorskip("triton")
+    module, passes = program(), ir.PassManager(f"lower{{target={target}}}")
+    passes.run(module, after_pass=lambda _, stage: ir.parse(ir.to_text(stage)))
+    assert "my.lerp" in ir.to_text(module)
+    assert "gave the same results" in passes.check(program(), [X, N])[-1]
+
+
+def one_op(op, dtype="f32"):
+    extend.register(Dialect("other", [op]))
+    type_ = f"tensor<19x{dtype}>"
+    text = f"func.func @f(%x: {type_}) -> {type_} {{\n"
+    text += f"%y = other.op %x : ({type_}) -> {type_}\nreturn %y : {type_}\n}}"
+    return ir.parse(text, "in.mlir")
+
+
+def test_halves_are_computed_in_f32():
+    op = op_with(
+        text=lambda self, language, x: (
+            f"{x} * 3" if self.dtypes == ["f32", "f32"] and language == "cpp" else None
+        )
+    )
+    x = np.arange(19).astype(ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(tilewright.compile(one_op(op, "bf16"))(x), x * 3)
+
+
+def test_a_function_of_a_shared_library(tmp_path):
+    (source := tmp_path / "twice.cpp").write_text('extern "C" float add(float x) { return x + x; }')
+    library = tmp_path / "lib twice.so"
+    subprocess.run([*find_compiler().command, "-shared", "-fPIC", source, "-o", library], check=True)
+    text = extend.Text("add(a0)", 'extern "C" float add(float);', (library,))
+    op = op_with(text=lambda self, language, x: text if language == "cpp" else None)
+    np.testing.assert_array_equal(tilewright.compile(one_op(op))(X[0, :19]), 2 * X[0, :19])
+
+
+def test_an_op_that_changes_is_not_taken_from_the_cache():
+    for factor in (2, 3):
+        op = op_with(decompose=lambda self, f, x, factor=factor: x * factor)
+        np.testing.assert_array_equal(tilewright.compile(one_op(op))(X[0, :19]), factor * X[0, :19])
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"decompose": lambda self, f, x: x + 1}, "pass 'expand-custom-ops' changed the results"),
+        (
+            {"text": lambda self, language, x: f"{x} + 1" if language == "cpp" else None},
+            r"C\+\+.* differs from the IR",
+        ),
+    ],
+)
+def test_a_wrong_lowering_is_blamed(members, message):
+    with pytest.raises(Error, match=message):
+        ir.PassManager("lower").check(one_op(op_with(meaning=lambda self, x: x * 2, **members)))
+
+
+def test_without_a_meaning_the_check_does_not_succeed():
+    message = "in.mlir:2:.* checked only after pass 'expand-custom-ops': 'other.op' has no meaning"
+    with pytest.raises(Error, match=message):
+        ir.PassManager("lower").check(one_op(op_with(decompose=lambda self, f, x: x + 1)))
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({}, "in.mlir:2:.*'other.op' has no decomposition, and no text for cpp"),
+        ({"traits": traits_def(), "text": lambda *_: "0"}, "in.mlir:2:.* is not declared Pure"),
+        ({"decompose": lambda self, f, x: x > 0}, "in.mlir:2:.* to give f32, found i1"),
+        ({"decompose": lambda self, f, x: apply(type(self), x)}, "in.mlir:2:.* does not end"),
+        ({"decompose": lambda self, f, x: 1 / 0}, "test_custom_ops.py:.* ZeroDivisionError"),
+        ({"text": lambda self, language, x: {}[language]}, "test_custom_ops.py:.* KeyError"),
+    ],
+)
+def test_mistakes_are_located(members, message):
+    with pytest.raises(Error, match=message):
+        tilewright.compile(one_op(op_with(**members)))
