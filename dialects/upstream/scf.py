@@ -83,6 +83,20 @@ class WhileOp(scf.WhileOp):
         verify_body(self.before_region, self.operand_types, "scf.condition", [i1, *self.result_types])
         verify_body(self.after_region, self.result_types, "scf.yield", self.operand_types)
 
+    def print(self, printer: Printer) -> None:
+        """xDSL would put the location after the type, where no parser takes it."""
+        printer.print_string(" ")
+        with printer.in_parens():
+            pairs = zip(self.before_region.block.args, self.arguments, strict=True)
+            printer.print_list(pairs, lambda pair: self._print_pair(printer, pair))
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+        printer.print_string(" ")
+        printer.print_region(self.before_region, print_entry_block_args=False)
+        printer.print_string(" do ")
+        printer.print_region(self.after_region)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         """As in MLIR, a loop that carries nothing needs no parentheses."""

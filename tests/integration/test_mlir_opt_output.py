@@ -46,7 +46,7 @@ def test_values_and_no_loop_left(case):
     for generic in (False, True):
         m.mlir_opt(print_module(ir.parse(text), generic))
     without_untiling, module = ir.parse(m.mlir_opt(text, "--mlir-print-op-generic")), ir.parse(text)
-    ir.PassManager("memrefs-to-tensors,linalg-to-tix").run(without_untiling)
+    ir.PassManager("symbol-dce,memrefs-to-tensors,linalg-to-tix").run(without_untiling)
     for source, target in ((text, "interpreter"), (without_untiling, "interpreter"), (text, "cpu")):
         np.testing.assert_allclose(
             tilewright.compile(source, target)(*arguments), expected, rtol=1e-4, atol=2e-5

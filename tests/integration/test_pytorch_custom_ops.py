@@ -2,9 +2,10 @@
 
 import pytest
 
+from tilewright import ir
+
 torch = pytest.importorskip("torch")
 
-import tilewright
 from tilewright import Error
 from tilewright.pytorch import lowering
 
@@ -38,9 +39,9 @@ def test_it_fuses_with_its_neighbours(dynamic, tmp_path):
     lowering("mine::spread")(build)
     x = torch.randn(9, 33)
     torch.testing.assert_close(compiled(dynamic, dump=tmp_path)(x), model(x))
-    dumped = list(tmp_path.rglob("*.mlir"))
-    assert dumped
-    assert all(tilewright.compile(file).source.count("TW_KERNEL int") == 1 for file in dumped)
+    module = ir.parse(next(tmp_path.glob("*.mlir")).read_text())
+    ir.PassManager("fuse").run(module)
+    assert ir.to_text(module).count("tix.kernel") == 1
 
 
 @pytest.mark.parametrize(

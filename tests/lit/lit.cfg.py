@@ -35,7 +35,7 @@ config.substitutions += [
     (
         "%roundtrip",
         "opt-tool %s --split-input-file --mlir-print-op-generic"
-        " | opt-tool --split-input-file | opt-tool --split-input-file",
+        " | opt-tool --split-input-file --mlir-print-debuginfo | opt-tool --split-input-file",
     ),
     ("%corpus", shlex.quote(str(here.parent / "corpus"))),
 ]

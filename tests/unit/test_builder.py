@@ -166,3 +166,32 @@ def test_threads_build_and_compile_at_once():
 
     with ThreadPoolExecutor(6) as pool:
         assert [result[8] for result in pool.map(scaled, range(2, 8))] == [2, 3, 4, 5, 6, 7]
+
+
+@TARGETS
+def test_sort_and_fold(target):
+    f = Function()
+    x = f.tensor("i32", [2, None])
+    places = f.compute(x.shape, lambda i, j: j.to("i32"))
+    _, order = f.sort([x, places], 1, lambda a, b: a[0] > b[0], count=3)
+    digits = f.compute([2], lambda i: f.fold(3, [f.scalar(0, "i32")], lambda k, n: [n * 10 + order[i, k]])[0])
+    program = tilewright.compile(f.finish(digits), target, emulate=True)
+    assert program(np.int32([[1, 5, 1, 5, 3], [0, 0, 0, 0, 9]])).tolist() == [134, 401]
+
+
+@TARGETS
+def test_loops_and_branches(target):
+    f = Function()
+    start = f.tensor("i32", [])
+
+    def next_of(n):
+        return f.branch(
+            f.compute([], lambda: n[()] % 2 == 0),
+            lambda: [f.compute([], lambda: n[()] // 2)],
+            lambda: [f.compute([], lambda: n[()] * 3 + 1)],
+        )
+
+    (third,) = f.loop(3, [start], lambda step, n: next_of(n))
+    (small,) = f.loop_while(lambda n: f.compute([], lambda: n[()] > 5), [start], next_of)
+    program = tilewright.compile(f.finish(third, small), target, emulate=True)
+    assert tuple(map(int, program(7))) == (34, 5)

@@ -24,7 +24,8 @@ LIT = Path(__file__).parents[1] / "lit"
 CHECKED_ELSEWHERE = {
     "lower": "test_corpus.py",
     "inline": "test_layers.py",
-    **dict.fromkeys(["symbol-dce", "hold-as-bits", "memrefs-to-tensors"], "test_mlir_opt_output.py"),
+    **dict.fromkeys(["symbol-dce", "memrefs-to-tensors"], "test_mlir_opt_output.py"),
+    "hold-as-bits": "test_upstream_types.py",
     **dict.fromkeys(["choose-library", "plan-memory"], "test_library.py"),
     "expand-custom-ops": "test_custom_ops.py",
     "legalize-simd": "test_simd_values.py",

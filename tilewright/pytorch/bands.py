@@ -15,8 +15,8 @@ from torch.fx import Graph, Node, map_arg
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import ROW_REDUCTIONS, chains_of, is_elementwise
-from tilewright.pytorch.graph_edits import CASTS, Writer, erase_unused, shape_text
-from tilewright.pytorch.neighbours import MATRIX_PRODUCTS
+from tilewright.pytorch.graph_edits import Writer, erase_unused, shape_text
+from tilewright.pytorch.neighbours import CASTS, MATRIX_PRODUCTS
 from tilewright.pytorch.nodes import fake, is_view, is_write
 from tilewright.pytorch.symbols import typical
 

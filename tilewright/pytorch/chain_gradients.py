@@ -11,13 +11,13 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise
 from tilewright.pytorch.graph_edits import (
-    CASTS,
     RESHAPES,
     Writer,
     has_shape_of,
     shape_text,
     transposed,
 )
+from tilewright.pytorch.neighbours import CASTS
 from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.ops.random import RANDOM_BITS
 from tilewright.pytorch.symbols import typical

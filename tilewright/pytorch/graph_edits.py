@@ -10,7 +10,6 @@ from torch.utils._pytree import tree_leaves
 from tilewright.pytorch.nodes import fake, is_write
 
 aten = torch.ops.aten
-CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
 RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.expand.default, aten.alias.default)
 _INHERITED = ("stack_trace", "partitioner_tag", "original_aten")
 

@@ -11,6 +11,7 @@ from tilewright.pytorch.symbols import typical
 aten = torch.ops.aten
 MATRIX_PRODUCTS = (aten.mm.default, aten.addmm.default)
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
+CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
 _MOVES = (aten._to_copy.default, aten.cat.default, aten._unsafe_view.default, aten.clone.default)
 _LONGEST = 32
 
@@ -20,8 +21,7 @@ def bytes_of(example: Any) -> int:
 
 
 def is_pointwise(node: Node) -> bool:
-    is_cast = node.target in (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
-    return is_cast or torch.Tag.pointwise in getattr(node.target, "tags", ())
+    return node.target in CASTS or torch.Tag.pointwise in getattr(node.target, "tags", ())
 
 
 def sources_of(nodes: list[Node]) -> list[Node]:

@@ -10,7 +10,8 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node, map_arg
 
 from tilewright.pytorch.chains import Chain, is_elementwise
-from tilewright.pytorch.graph_edits import CASTS, RESHAPES, has_shape_of, transposed
+from tilewright.pytorch.graph_edits import RESHAPES, has_shape_of, transposed
+from tilewright.pytorch.neighbours import CASTS
 from tilewright.pytorch.nodes import fake
 
 aten, prims = torch.ops.aten, torch.ops.prims

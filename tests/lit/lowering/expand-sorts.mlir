@@ -1,4 +1,5 @@
 // RUN: opt-tool %s --expand-sorts | filecheck %s
+// RUN: %roundtrip | opt-tool --expand-sorts | filecheck %s
 
 // CHECK-LABEL: @short_rows_by_counting
 // CHECK-NOT: tix.sort

@@ -29,8 +29,11 @@
 
 // RUN: opt-tool %s --lower=target=avx2 --emit=cpp | filecheck %s --check-prefix=CPP
 // RUN: opt-tool %s --lower=target=cuda --emit=triton | filecheck %s --check-prefix=TRITON
-// CPP: _mul_ps({{.*}} // model.py:7
-// TRITON: * {{.*}} # model.py:7
+// CPP: // printing.mlir:{{[0-9]+}}
+// CPP: // model.py:7
+// CPP-NOT: // printing.mlir
+// CPP: _mul_ps
+// TRITON: tl.load({{.*}} # model.py:7
 
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %weights = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>

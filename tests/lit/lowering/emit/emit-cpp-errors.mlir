@@ -39,6 +39,6 @@ module attributes {vec.isa = "scalar"} {
 
 // -----
 
-// expected-error @+1 {{expected "scalar", "avx2" or "avx512" as vec.isa, found "neon"}}
-module attributes {vec.isa = "neon"} {
+// expected-error @+1 {{expected "scalar", "avx2", "avx512" or "neon" as vec.isa, found "sve"}}
+module attributes {vec.isa = "sve"} {
 }

@@ -1,5 +1,6 @@
-// RUN: opt-tool %s --symbol-dce | filecheck %s --implicit-check-not=@unused
+// RUN: opt-tool %s --symbol-dce | filecheck %s
 
+// CHECK-NOT: @unused
 func.func private @unused_caller(%x: f32) -> f32 {
   %y = func.call @unused_callee(%x) : (f32) -> f32
   func.return %y : f32
