@@ -18,7 +18,7 @@ from tilewright.targets.names import target_named
 class ExpandCustomOps(TargetedPass):
     """Decomposes each [op of your own](extending.md#ops) that has no text for the target.
 
-    An op that has neither is an error.
+    An op that has neither is an error. It changes rounding, as far as the op's author does.
 
     Options:
     - `target`, `simdlen`: as for `lower`.

@@ -10,7 +10,7 @@ from generated.mlir import mlir_runner
 from generated.mlir.check import check
 from generated.mlir.programs import SMALL, trial_for
 from generated.mlir.trial import Trial
-from tilewright.element_types import DTYPE_NAMES
+from tilewright.element_types import DTYPE_NAMES, HELD_AS
 
 TARGETS = ("avx512", "avx2", "scalar", "avx512", "avx2")
 
@@ -36,7 +36,7 @@ def test_the_interpreter_against_upstream(seed):
 def test_the_sample_has_every_type_and_kind_of_op():
     trials = [trial_for(seed) for seed in range(70)]
     text = "".join(trial.text for trial in trials)
-    assert set(re.findall(r"x([a-z]+\d*)>", text)) >= set(DTYPE_NAMES)
+    assert set(re.findall(r"x([a-z]+\d*)>", text)) >= set(DTYPE_NAMES) - set(HELD_AS)
     ops = ["collapse_shape", "expand_shape", "extract_slice", "concat", "pad", "transpose", "%wrapped"]
     assert [op for op in [*ops, '"reduction"', "%product", "%better", " + d", "<?x"] if op not in text] == []
     sizes = {size for trial in trials for argument in trial.arguments for size in argument.shape}

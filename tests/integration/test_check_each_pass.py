@@ -114,7 +114,7 @@ def test_checking_nothing_is_no_success(check):
     status, message = check(hopeless, "--cse")
     assert status == 1 and "in.mlir:4:3: error: cannot check the passes: found no valid inputs" in message
     status, message = check(hopeless + NEGATE.replace("@f", "@g"), "--cse")
-    assert status == 0 and "note: 'f' is not checked: found no valid inputs" in message
+    assert status == 1 and "cannot check every pass: 'f' is not checked: found no valid inputs" in message
 
 
 def test_every_public_function_is_checked(check):

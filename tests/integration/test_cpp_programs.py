@@ -178,7 +178,7 @@ def test_constant_buffers(element, dtype, values):
 @pytest.mark.parametrize("isa", ISAS)
 def test_printing_and_legalizing_again_emits_the_same_bytes(isa):
     module = legalized(ROWS + LOOKUP, isa)
-    again = run_pipeline(print_module(module), f"legalize-simd{{target={isa}}}")
+    again = run_pipeline(print_module(module, debuginfo=True), f"legalize-simd{{target={isa}}}")
     assert emit_cpp(again).source == emit_cpp(module).source
 
 

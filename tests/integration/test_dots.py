@@ -120,7 +120,7 @@ def test_each_stage_keeps_the_values_and_resumes_from_text(name):
     for step in Lower("cuda").expand():
         run_passes(module, [step], verify_each=True)
         if step.name in ("schedule-dots", "tix-to-tile", "fit-blocks", "infer-masks", "narrow-indices"):
-            module = run_pipeline(print_module(module))
+            module = run_pipeline(print_module(module, debuginfo=True))
             assert_close(interpret(module, arguments), expected)
     assert emit_triton(module).source == lowered(text).source
 

@@ -70,7 +70,7 @@ class CountKernels(ModulePass):
 
 
 def test_passes_go_in_at_any_point():
-    counts, seen, module = [], [], ir.parse(SOFTMAX.read_text())
+    counts, seen, module = [], [], ir.parse(SOFTMAX.read_text(), SOFTMAX.name)
     passes = ir.PassManager("lower{target=scalar}")
     passes.insert_before("fuse", CountKernels(counts))
     passes.insert_after("fuse", CountKernels(counts))
@@ -116,7 +116,7 @@ def test_a_plugin_file_brings_passes_and_dialects(toy, capsys):
     ("text", "message"),
     [
         (None, "expected a Python file"),
-        ("x = 1", "defines no ModulePass and no Dialect"),
+        ("x = 1", "defines no ModulePass,"),
         ("\nimport not_a_module", "bad.py:2:1: error: cannot load the plugin"),
         ("def f(:", "bad.py:1:1: error: cannot load the plugin"),
         (PLUGIN.replace("lower-toy", "cse"), "already has a pass called 'cse'"),

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 jax = pytest.importorskip("jax")
+if jax.default_backend() == "gpu":
+    pytest.importorskip("jax_triton")
 import jax.numpy as jnp
 from support.stablehlo import assert_alike
 

@@ -196,7 +196,7 @@ def test_loops_too_deep_for_jax():
         ("memref<4xf32, strided<[140737488355329]>>", r"expected strides from 0 to 2\^47"),
         ("memref<4xf32, strided<[-1]>>", r"expected strides from 0 to 2\^47"),
         ("tensor<4x4xf32, strided<[1]>>", "expected 2 strides and no offset"),
-        ("memref<4xf32, strided<[1], offset: 3>>", "expected 1 strides and no offset"),
+        ("tensor<4xf32, strided<[1], offset: 3>>", "expected 1 strides and no offset"),
         ("memref<4xf32, affine_map<(i) -> (3 - i)>>", "expected the default layout or a strided one"),
     ],
     ids=lambda value: value[:24],

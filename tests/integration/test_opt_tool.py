@@ -197,7 +197,7 @@ def test_ways_to_name_passes(opt, arguments):
         (["--nothing"], "unrecognized arguments: --nothing (see opt-tool --help)"),
         (["--tag", "-p", "tag"], "--pass-pipeline cannot be combined with a pass flag such as --tag"),
         (["--tag=fast}"], "expected an option, found '}'"),
-        (["--emit=ptx"], "--emit=ptx is not supported; the choices are: cpp, triton, pallas"),
+        (["--emit=ptx"], "cannot emit 'ptx': choose one of cpp, triton, pallas"),
         (["missing.mlir"], "cannot read 'missing.mlir': No such file"),
         (["-o", "no/out.mlir"], "cannot write 'no/out.mlir': No such file"),
     ],

@@ -174,7 +174,7 @@ def test_dynamic_integers_and_assumed_conditions():
 
 
 def test_an_op_without_a_lowering_runs_in_eager_but_cannot_be_exported(tmp_path, capsys):
-    model, x = module_of(lambda self, x: torch.sort(x * 2).values + 1), torch.randn(100)
+    model, x = module_of(lambda self, x: torch.sort(x * 2).values + 1), torch.randn(100).double()
     torch.export.save(export(model, (x,)), archive := tmp_path / "sorts.pt2")
     torch.testing.assert_close(tilewright.compile(archive)(x), model(x))
     assert cli.main(["export", str(archive), "-o", str(tmp_path)]) == 1

@@ -150,7 +150,7 @@ def test_inputs_that_alone_show_the_fault_stay_with_the_test(reduce, tmp_path, m
         (["-p", "cse"], "there is nothing to reduce"),
         (["-p", "fuze"], "fuse"),
         (["--budget", "nan"], "a positive number of seconds"),
-        (["--emit", "cobol"], "the choices are"),
+        (["--emit", "cobol"], "choose one of"),
     ],
 )
 def test_errors_leave_the_output_alone(tmp_path, capsys, words, saying):

@@ -1,5 +1,6 @@
 """`tilewright.compile`, from source to results."""
 
+import re
 import subprocess
 import sys
 import tomllib
@@ -54,7 +55,7 @@ def test_text_files_and_modules(target, tmp_path):
     module = parse_module(binary())
     before = print_module(module)
     programs = [tilewright.compile(source, target) for source in (binary(), path, module)]
-    assert len({program.source for program in programs}) == 1
+    assert len({re.sub(r"  // \S+:\d+", "", program.source) for program in programs}) == 1
     assert ("linalg.map" if target == "interpreter" else 'extern "C"') in programs[0].source
     for program in programs:
         assert_close(program(X, X), X * 2)

@@ -95,8 +95,8 @@ def test_awkward_paths(capfdbinary, name):
         (CLEAN.replace('"parallel"', "“parallel”").encode(), "4:74", "U+201C LEFT DOUBLE QUOTATION MARK"),
         (
             CLEAN.replace("arith.muli", "stablehlo.multiply").encode(),
-            "7:17",
-            "--stablehlo-legalize-to-linalg",
+            "4:10",
+            "StableHLO cannot share a file with linalg",
         ),
         (CLEAN.replace("linalg.generic", "tm_tensor.scan").encode(), "4:10", "lower it to linalg and scf"),
         (CLEAN.replace("tensor<3xi32>", "!torch.vtensor<[3],si32>").encode(), "3:25", '"linalg-on-tensors"'),

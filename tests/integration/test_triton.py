@@ -203,9 +203,9 @@ def test_resuming_from_printed_ir_emits_the_same_text(text):
     expected, module = lowered(text).source, run_pipeline(text)
     for step in Lower("cuda").expand():
         run_passes(module, [step], verify_each=False)
-        module = run_pipeline(print_module(module))
+        module = run_pipeline(print_module(module, debuginfo=True))
     assert emit_triton(module).source == expected
-    assert lowered(print_module(module)).source == expected
+    assert lowered(print_module(module, debuginfo=True)).source == expected
 
 
 @pytest.mark.parametrize(

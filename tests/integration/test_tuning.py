@@ -140,7 +140,7 @@ def test_the_command_stops_at_its_budget_shows_progress_and_resumes(tmp_path, mo
     assert cli.main([*command, f"--budget={LONG}"]) == 0
     pipeline = capsys.readouterr().out.split("'")[-2]
     assert pipeline == "lower{target=cuda choices=0:warps=4}"
-    ir.PassManager(pipeline).run(module := ir.parse(path.read_text()))
+    ir.PassManager(pipeline).run(module := ir.parse(path.read_text(), path.name))
     assert ir.emit(module, "triton") == tilewright.compile(path, **EMULATED, tuning=record).source
 
     timed.clear()

@@ -50,6 +50,8 @@ def _request(entry, arguments):
             sizes.append(int(x))
         else:
             sizes += [n for n, fixed in zip(np.shape(x), spec.shape, strict=True) if fixed is None]
+            steps = [math.prod(np.shape(x)[axis + 1 :]) for axis in range(np.ndim(x))]
+            sizes += [n for n, fixed in zip(steps, spec.strides or steps, strict=True) if fixed is None]
             arrays.append(np.asarray(x).tobytes())
     parts = [_words(len(sizes), *sizes, len(arrays)), *(_words(len(x)) + x for x in arrays)]
     shapes = [spec.shape or () for spec in entry.results]

@@ -92,4 +92,4 @@ def test_each_property_that_an_op_defines_has_been_judged():
     defined = {
         name for op in ops if issubclass(op, IRDLOperation) for name in op.get_irdl_definition().properties
     }
-    assert defined - attributes.HARMLESS == attributes.HONOURED | attributes.ONLY.keys()
+    assert defined - attributes.HARMLESS == {*attributes.HONOURED, *attributes.ONLY, *attributes._OF_GLOBALS}

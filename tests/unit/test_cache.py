@@ -12,6 +12,7 @@ from support.answering import answer_of, answering
 from tilewright import Error
 from tilewright.runtime import cache, toolchain
 from tilewright.runtime.toolchain import build, find_compiler
+from tilewright.targets.cpu import ISAS
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +55,7 @@ def test_a_hit_runs_no_compiler(wrap_compiler):
 
 def test_the_key_covers_text_compiler_flags_and_emulation_headers(wrap_compiler, monkeypatch, tmp_path):
     paths = [build(answering(1), "scalar"), build(answering(2), "scalar")]
-    monkeypatch.setattr(toolchain, "EMULATION_HEADERS", tmp_path)
+    monkeypatch.setattr(toolchain, "isa_named", lambda name: ISAS[name]._replace(emulation=str(tmp_path)))
     for number in (3, 4):
         (tmp_path / "value.h").write_text(f"#define VALUE {number}\n")
         paths.append(build(answering("VALUE", "#include <value.h>\n"), "avx2", emulate=True))

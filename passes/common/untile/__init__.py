@@ -33,6 +33,7 @@ class Untile(ModulePass):
 
     - `for i step 32 { insert_slice(f(extract_slice(x, i)), y, i) }` => `f(x)`, for several fused ops, ragged
       last tiles, halos and tiled reductions too. Inner loops go first, and `scf.forall` => `scf.for`.
+      For a tiled sum that changes rounding.
     - A read of a slice that was just written => what was written.
     - Any other loop stays, such as one whose trip reads another's tile.
     """

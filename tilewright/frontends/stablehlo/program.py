@@ -94,6 +94,8 @@ class Program:
     def __init__(self, record: dict[str, Any], start: Location) -> None:
         if "refusal" in record:
             message, position = record["refusal"]
+            if other := re.match(r"Dialect `(\w+)' not found", message):
+                message = f"StableHLO cannot share a file with {other[1]}"
             raise Error(message, _location(position, start, start.file))
         ops = [Op(function, start, start.file) for function in record["functions"]]
         for op in ops:

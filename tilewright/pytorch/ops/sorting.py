@@ -15,7 +15,8 @@ from tilewright.pytorch.symbols import typical
 from tilewright.pytorch.values import Context, Index, Value, replaced
 
 _SHORT_ROW, _MOST_SELECTED = 64, 256
-_LONGEST_ROWS = {"cpu": 2**18, "cuda": 2**18}
+_LONGEST_ROW, _MOST_ON_GPU = 2**18, 2**16
+_SORTED_FOR_EACH_SELECTED = 12
 _LONGEST_TREE = 32
 """Up to here, comparing with every element of a row costs less than gathering a few."""
 _SEARCH_STEPS = 31
@@ -26,7 +27,11 @@ def _is_faster(x: Any, dim: int, wanted: Any = None) -> bool:
     length = typical(x.shape[dim]) if x.dim() else 1
     if length <= _SHORT_ROW or x.itemsize > 4:
         return length <= _SHORT_ROW and (not x.dim() or isinstance(x.shape[dim], int))
-    return length <= _LONGEST_ROWS[x.device.type] or (isinstance(wanted, int) and wanted <= _MOST_SELECTED)
+    if x.is_cuda:
+        # Beyond this we no longer wait for launches alone, and radix sorts are up to 20 times as fast.
+        ordered = min(length, wanted * _SORTED_FOR_EACH_SELECTED) if isinstance(wanted, int) else length
+        return typical(x.numel()) // length * ordered <= _MOST_ON_GPU
+    return length <= _LONGEST_ROW or (isinstance(wanted, int) and wanted <= _MOST_SELECTED)
 
 
 def _key(x: Scalar) -> Scalar:
