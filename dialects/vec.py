@@ -372,7 +372,7 @@ class MatmulOp(OwnOp):
     `left[offset + i * stride + s * g + k] * right[offset + s * stride + j * g + k]`, for `i < rows` and
     `j < columns`, which is 32 or 64. The order of the sum is open, and subnormal floats may count as 0.
 
-    `legalize-simd` sets `unit` to `tiles` for AMX, or to `dots` for AVX512-BF16 and VNNI. A processor that
+    `legalize-simd` sets `unit` to `tiles` for AMX, or to `dots` for any other. A processor that
     lacks the unit takes the next best path.
 
         vec.matmul %rows x 64 x %steps %a[%c0 by %c8], %b[%c0 by %c128] to %c[%c0 by %c64]
