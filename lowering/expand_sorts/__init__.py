@@ -15,6 +15,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.scalar import index
+from tilewright.dialects.common.schedules import UNFUSED
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.lowering.expand_sorts.items import Item, items_of
@@ -186,6 +187,8 @@ class _Expansion:
         kernel, build = self._kernel(
             self.host.prologue.before(self.op), [runs, Expr.of(run)], self._outs(runs * run)
         )
+        # Each item is read once for each other one, so it must be stored, however cheap it looks.
+        UNFUSED.set(kernel, run > _LANES)
         *row, number, offset = kernel.axes
         start = IndexWriter(self.analysis, build)(self.analysis.expr(number) * run)
 
