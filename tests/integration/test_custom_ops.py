@@ -5,9 +5,11 @@ import subprocess
 import ml_dtypes
 import numpy as np
 import pytest
+from support import corpus_cases
 from xdsl.dialects.builtin import FloatAttr, f32
 from xdsl.ir import Dialect
 from xdsl.irdl import irdl_op_definition, prop_def, traits_def
+from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
 import tilewright
@@ -204,3 +206,34 @@ def test_without_a_meaning_the_check_does_not_succeed():
 def test_mistakes_are_located(members, message):
     with pytest.raises(Error, match=message):
         tilewright.compile(one_op(op_with(**members)))
+
+
+@irdl_op_definition
+class Minus(extend.Elementwise):
+    name = "swapped.minus"
+    traits = PURE
+
+    def text(self, language, a, b):
+        return f"{a} - {b}" if language in ("cpp", "triton") else None
+
+
+@irdl_op_definition
+class Exp(extend.Elementwise):
+    name = "swapped.exp"
+    traits = PURE
+
+    def decompose(self, f, x):
+        return apply("exp", x)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize("case", [c for c in corpus_cases() if "arith.subf" in c.text][::8], ids=str)
+def test_in_the_place_of_upstream_ops(case, target):
+    pytest.importorskip("triton")
+    extend.register(Dialect("swapped", [Minus, Exp]))
+    module = ir.parse(case.text)
+    for op in list(module.walk()):
+        ours = {"arith.subf": Minus, "math.exp": Exp}.get(op.name)
+        if ours and op.parent_op().name == "linalg.generic":
+            Rewriter.replace_op(op, ours(*op.operands))
+    case.check(tilewright.compile(module, target, case.entry, emulate=target == "cuda"))
