@@ -8,8 +8,8 @@ run: $(VENV)/.runs
 	$(BIN)/python examples/softmax.py
 
 test: $(VENV)/.tests
-	$(BIN)/lit --succinct --verbose tests/lit
 	tests/check_wheel.sh
+	$(BIN)/lit --succinct --verbose tests/lit
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 fuzz: $(VENV)/.tests

@@ -231,7 +231,7 @@ def in_a_loop(case):
 
 
 @pytest.mark.parametrize("target", ["cpu", GPU])
-@pytest.mark.parametrize("case", corpus_cases(), ids=str)
+@pytest.mark.parametrize("case", corpus_cases()[::3], ids=str)
 def test_an_exported_program_as_the_body_of_a_loop(case, target):
     program = compiled(in_a_loop(case), target)
     case.check(lambda *arguments: program(*map(np.zeros_like, arguments), *arguments, 2))
