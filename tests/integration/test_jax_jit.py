@@ -2,14 +2,15 @@
 
 import functools
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 jax = pytest.importorskip("jax")
-if jax.default_backend() == "gpu":
-    pytest.importorskip("jax_triton")
+if jax.default_backend() == "gpu" and find_spec("jax_triton") is None:
+    pytest.skip("jax-triton is not installed", allow_module_level=True)
 import jax.numpy as jnp
 from support.stablehlo import assert_alike
 
