@@ -4,6 +4,7 @@ ATTENTION_SEEDS in the environment asks for more drawn programs.
 """
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -27,7 +28,8 @@ SEEDS = range(int(os.environ.get("ATTENTION_SEEDS", "6")))
 
 def chains_in(folder):
     """For each program that was dumped. Each must lower for a GPU too, where there is none to run it."""
-    texts = [path.read_text() for path in sorted(folder.glob("*part*.mlir"))]
+    paths = sorted(folder.glob("*part*.mlir"), key=lambda path: list(map(int, re.findall(r"\d+", path.name))))
+    texts = [path.read_text() for path in paths]
     for text in texts:
         run_pipeline(text, "lower{target=cuda}")
     return [print_module(run_pipeline(text, "fuse-chains")).count("{chain}") for text in texts]

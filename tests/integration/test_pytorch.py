@@ -267,8 +267,8 @@ def test_products_and_convolutions_either_way(products, device, tmp_path):
 
 
 @needs_gpu
-@pytest.mark.parametrize(("depth", "is_ours"), [(64, True), (63, False), (2048, False)])
-def test_a_short_aligned_product_takes_its_epilogue_on_a_gpu(depth, is_ours, tmp_path):
+@pytest.mark.parametrize(("depth", "is_ours"), [(64, True), (63, False), (2048, True)])
+def test_a_lone_aligned_product_takes_its_epilogue_on_a_gpu(depth, is_ours, tmp_path):
     def function(x, w):
         return F.linear(x, w).relu()
 
