@@ -22,6 +22,10 @@ HELD_AS = {
 """The types that arguments and results may have, and whose bits our dialects hold in an integer."""
 
 
+def held_as(element: str) -> str:
+    return HELD_AS.get(element, element)
+
+
 def needs_ml_dtypes(element: str) -> bool:
     return element.startswith(("bf", "f8"))
 

@@ -22,6 +22,13 @@ def shape_of(type_: Attribute) -> Shape:
     return tuple(None if size == DYNAMIC_INDEX else size for size in type_.get_shape())
 
 
+def shapes_agree(first: Shape, second: Shape) -> bool:
+    """A dynamic size agrees with any."""
+    return len(first) == len(second) and all(
+        None in (a, b) or a == b for a, b in zip(first, second, strict=True)
+    )
+
+
 @remembered
 def layout_of(type_: Attribute) -> Shape | None:
     """The strides in elements, or `None` for the dense row-major layout."""

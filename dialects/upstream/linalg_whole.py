@@ -29,7 +29,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from tilewright.dialects.common import syntax
-from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.buffers import shape_of, shapes_agree
 from tilewright.dialects.common.syntax import require, require_types, values_of
 from tilewright.dialects.upstream.mending import element_type
 from tilewright.dialects.upstream.tensor import verify_dynamic_count, verify_same_elements
@@ -59,14 +59,10 @@ class SoftmaxOp(_Filling):
         super().verify_()
         shape, other, axis = shape_of(self.source.type), shape_of(self.dest.type), self.dimension.value.data
         require(0 <= axis < len(shape), f"expected a dimension below {len(shape)}, found {axis}")
-        require(_agree(shape, other), f"expected one shape, found {self.source.type} and {self.dest.type}")
+        require(
+            shapes_agree(shape, other), f"expected one shape, found {self.source.type} and {self.dest.type}"
+        )
         require("f" in str(element_type(self.source.type)), f"expected floats, found {self.source.type}")
-
-
-def _agree(first: tuple[int | None, ...], second: tuple[int | None, ...]) -> bool:
-    return len(first) == len(second) and all(
-        None in (a, b) or a == b for a, b in zip(first, second, strict=True)
-    )
 
 
 class Relayout(_Filling):
@@ -116,7 +112,7 @@ class Relayout(_Filling):
         pairs = [(plain[axis], sizes.get(axis, 1)) for axis in self.order]
         counts = [None if size is None or tile is None else -(-size // tile) for size, tile in pairs]
         require(
-            _agree((*counts, *sizes.values()), packed),
+            shapes_agree((*counts, *sizes.values()), packed),
             f"cannot relate {self.source.type} to {self.dest.type} by its tiles",
         )
         if self.padding is not None:

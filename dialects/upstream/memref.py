@@ -32,7 +32,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 
-from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.buffers import shape_of, shapes_agree
 from tilewright.dialects.common.syntax import require, values_of
 from tilewright.dialects.upstream.mending import element_type
 from tilewright.dialects.upstream.tensor import (
@@ -81,8 +81,7 @@ class SubviewOp(SliceOp):
 def _verify_alike(op: IRDLOperation) -> None:
     first, second = (*op.operands, *op.results)[:2]
     verify_same_elements(first, second)
-    a, b = shape_of(first.type), shape_of(second.type)
-    fits = len(a) == len(b) and all(None in pair or pair[0] == pair[1] for pair in zip(a, b, strict=True))
+    fits = shapes_agree(shape_of(first.type), shape_of(second.type))
     require(fits, f"expected one shape, found {first.type} and {second.type}")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.dtypes import DTYPES, Array
-from tilewright.element_types import HELD_AS
+from tilewright.element_types import held_as
 from tilewright.emitted import Emitted
 from tilewright.lowering.pipelines import emitters
 from tilewright.passes.vec.native import recorded_isa
@@ -79,9 +79,6 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
         if device is not None:
             synchronize()
         arrays = map(np.asarray if device is None else device.to_numpy, results)
-        return [
-            x.view(DTYPES[HELD_AS.get(spec.dtype, spec.dtype)])
-            for spec, x in zip(entry.results, arrays, strict=True)
-        ]
+        return [x.view(DTYPES[held_as(spec.dtype)]) for spec, x in zip(entry.results, arrays, strict=True)]
 
     return run

@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation
 
-from tilewright.dialects.common.buffers import is_buffer, shape_of
+from tilewright.dialects.common.buffers import is_buffer, shape_of, shapes_agree
 from tilewright.dialects.common.custom import CustomOp, HasMeaning
 from tilewright.dialects.common.scalar import function_of, is_supported
 from tilewright.dtypes import Array
@@ -48,12 +48,6 @@ def run_meaning(op: Operation, operands: list[Value], active: Array | None) -> l
 
 def _typed(given: Any, type_: Attribute, op: Operation) -> Array:
     array = np.asarray(given).astype(dtype_of(type_)) if is_supported(type_) else np.asarray(given)
-    if is_buffer(type_) and not isinstance(op, CustomOp):
-        shape = shape_of(type_)
-        if len(shape) != array.ndim or any(
-            n not in (None, k) for n, k in zip(shape, array.shape, strict=True)
-        ):
-            raise Error(
-                f"expected the meaning of '{op.name}' to give a {type_}, found the shape {array.shape}"
-            )
+    if is_buffer(type_) and not isinstance(op, CustomOp) and not shapes_agree(shape_of(type_), array.shape):
+        raise Error(f"expected the meaning of '{op.name}' to give a {type_}, found the shape {array.shape}")
     return array

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from tilewright.dialects.common.buffers import shape_of
+from tilewright.dialects.common.buffers import shape_of, shapes_agree
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dialects.upstream.tensor import SLICE_PARTS, kept_axes
 from tilewright.dialects.upstream.views import value_of_global
@@ -29,10 +29,7 @@ def _alloc(machine: Machine, op: Operation, operands: list[Value]) -> list[Datum
 
 
 def _fitting(op: Operation, view: Buffer) -> list[Datum]:
-    if any(
-        fixed not in (None, size)
-        for fixed, size in zip(shape_of(op.results[0].type), view.shape, strict=True)
-    ):
+    if not shapes_agree(shape_of(op.results[0].type), view.shape):
         raise Error(f"a buffer of shape {view.shape} does not fit {op.results[0].type}")
     return [view]
 

@@ -20,7 +20,7 @@ from tilewright.dialects.common.scalar import index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
 from tilewright.dialects.upstream.dense import numpy_to_dense
-from tilewright.element_types import HELD_AS
+from tilewright.element_types import held_as
 from tilewright.errors import Location
 from tilewright.frontends.builder.calls import Calls, Out
 from tilewright.frontends.builder.control import Control, Tensors, undone_on_error
@@ -101,9 +101,7 @@ class Function:
         if donated is not None and (strides or donated < 0 or donated in self._donations.values()):
             raise site.error("expected a donated argument to be row-major, and to name a result of its own")
         static = [size if isinstance(size, int) else None for size in shape]
-        type_ = tensor_type(
-            site.element_type(HELD_AS.get(dtype, dtype)), static, tuple(strides) if strides else None
-        )
+        type_ = tensor_type(site.element_type(held_as(dtype)), static, tuple(strides) if strides else None)
         argument = self._add_argument(type_, name)
         self._dtypes[argument.index] = dtype
         if donated is not None:
@@ -356,7 +354,7 @@ class Function:
         """
         site, values = self._site, list[SSAValue]()
         site.outside_kernels("finish")
-        if dtypes is not None and [HELD_AS.get(x, x) for x in dtypes] != [x.dtype for x in results]:
+        if dtypes is not None and [held_as(x) for x in dtypes] != [x.dtype for x in results]:
             raise site.error(f"results of {[x.dtype for x in results]} do not hold {list(dtypes)}")
         for number, place in self._donations.items():
             argument = site.entry.args[number]
@@ -415,12 +413,8 @@ class Function:
         """Builds inside `loop`, and takes it out again if that fails."""
         site = self._site
         name_axes(loop)
-        try:
-            with site.within(outer.inside(loop.block, extents)):
-                yield [Scalar(site, site.analysis.expr(axis)) for axis in loop.axes]
-        except BaseException:
-            erase(loop)
-            raise
+        with undone_on_error(loop), site.within(outer.inside(loop.block, extents)):
+            yield [Scalar(site, site.analysis.expr(axis)) for axis in loop.axes]
 
     def _kernel(
         self,

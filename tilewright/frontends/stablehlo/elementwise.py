@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from tilewright.dialects.common.scalar import words
-from tilewright.element_types import HELD_AS
+from tilewright.element_types import held_as
 from tilewright.frontends.builder.values import Scalar, apply, ordinal, where
 from tilewright.frontends.stablehlo.program import Op
 
@@ -28,10 +28,6 @@ _FUNCTIONS = {
     "shift_left": "shli", "shift_right_logical": "shrui", "shift_right_arithmetic": "shrsi",
 }  # fmt: skip
 _MANTISSAS = {"f16": 10, "bf16": 7, "f32": 23, "f64": 52}
-
-
-def held_as(element: str) -> str:
-    return HELD_AS.get(element, element)
 
 
 def width_of(element: str) -> int:

@@ -12,9 +12,10 @@ from xdsl.utils.exceptions import ParseError
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.dialects.upstream.parser import ModuleParser
 from tilewright.dtypes import DTYPES, Array
+from tilewright.element_types import held_as
 from tilewright.frontends.builder.function import Update
 from tilewright.frontends.builder.values import Scalar, Size, apply
-from tilewright.frontends.stablehlo.elementwise import convert, held_as, is_unsigned, width_of
+from tilewright.frontends.stablehlo.elementwise import convert, is_unsigned, width_of
 from tilewright.frontends.stablehlo.program import Op
 from tilewright.frontends.stablehlo.translator import Rule, Translator
 from tilewright.frontends.stablehlo.values import (

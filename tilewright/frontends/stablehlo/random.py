@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from tilewright.element_types import held_as
 from tilewright.frontends.builder.values import Scalar, Size, apply, where
-from tilewright.frontends.stablehlo.elementwise import held_as, is_float, width_of
+from tilewright.frontends.stablehlo.elementwise import is_float, width_of
 from tilewright.frontends.stablehlo.program import Op
 from tilewright.frontends.stablehlo.translator import Rule, Translator
 from tilewright.frontends.stablehlo.values import Index, Value, linear, replaced, size_of

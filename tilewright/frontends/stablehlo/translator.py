@@ -11,11 +11,10 @@ from xdsl.utils.exceptions import VerifyException
 from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.common.type_checks import verify_type
-from tilewright.element_types import DTYPE_NAMES
+from tilewright.element_types import DTYPE_NAMES, held_as
 from tilewright.frontends.builder.function import Function
 from tilewright.frontends.builder.values import Scalar, Size, Tensor
 from tilewright.frontends.stablehlo import elementwise
-from tilewright.frontends.stablehlo.elementwise import held_as
 from tilewright.frontends.stablehlo.program import Block, Op, Program, Type
 from tilewright.frontends.stablehlo.values import Index, Value, array_of, is_empty, known_of
 
