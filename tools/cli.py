@@ -1,7 +1,6 @@
 """The `tilewright` command."""
 
 import argparse
-import io
 import os
 import sys
 import warnings
@@ -19,9 +18,9 @@ from tilewright.errors import Error
 from tilewright.program import TMA_MODES, Program
 from tilewright.runtime.arguments import format_shape
 from tilewright.runtime.arrays import TorchKind
+from tilewright.runtime.npz_files import archive_of, as_stored, read_inputs
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import BUILT_IN_TARGETS, is_known, target_names
-from tilewright.tools.data_files import read_inputs
 from tilewright.tools.debugging_commands import add_debugging_commands
 from tilewright.tools.interrupts import dying_on_interrupt
 from tilewright.tools.output import write_output
@@ -162,16 +161,11 @@ def _run(options: argparse.Namespace) -> None:
         plugins=options.load_plugin,
     )
     _, results = _first_call(_compile(options, options.tuning)[1], options)
-    # The .npy format has no bf16 or fp8.
-    stored = [
-        result.astype(np.float32) if result.dtype.name.startswith(("bf", "float8")) else result
-        for result in results
-    ]
     if options.output is not None:
-        _write_results(options.output, stored)
+        write_output(options.output, archive_of("res", results))
         return
-    for number, (result, shown) in enumerate(zip(results, stored, strict=True)):
-        print(f"res{number}: {result.dtype.name}{format_shape(result.shape)}\n{shown}")
+    for number, result in enumerate(results):
+        print(f"res{number}: {result.dtype.name}{format_shape(result.shape)}\n{as_stored(result)}")
 
 
 def _call(program: Program, arguments: Arrays, on_gpu: bool) -> Arrays:
@@ -229,13 +223,6 @@ def _random_array(generator: np.random.Generator, spec: ValueSpec, size: int, bo
         return np.asarray(values).astype(numpy_dtype(spec.dtype))
     except (MemoryError, ValueError):
         raise Error(f"cannot allocate an input of shape {format_shape(shape)}") from None
-
-
-def _write_results(path: str, results: Arrays) -> None:
-    archive = io.BytesIO()
-    named: dict[str, Any] = {f"res{number}": result for number, result in enumerate(results)}
-    np.savez(archive, **named)
-    write_output(path, archive.getvalue())
 
 
 if __name__ == "__main__":

@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 from tilewright.checking.reducer import op_count, reduce_case
-from tilewright.checking.reproducer import archive_of, lit_test
+from tilewright.checking.reproducer import lit_test
 from tilewright.diagnostics import PassContext, Sink
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
 from tilewright.lowering.pipelines.emitters import emitter_named
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.models import is_archive
+from tilewright.runtime.npz_files import archive_of
 from tilewright.tools.data_files import inputs_for
 from tilewright.tools.output import write_output
 from tilewright.tools.protection import protect_inputs
@@ -44,7 +45,7 @@ def reduce(options: argparse.Namespace) -> None:
     data = Path("reduced.npz" if is_stream else f"{options.output.removesuffix('.mlir')}.npz")
     if case.arguments is not None:
         data = _unused_name(data)
-        write_output(str(data), archive_of(case.arguments))
+        write_output(str(data), archive_of("arg", case.arguments))
         _report(f"generated inputs do not show the fault, so keep '{data}' beside the test")
     text = lit_test(case, message, options.load_plugin, data.name, locations=False)
     write_output(options.output, text.encode(errors="backslashreplace"))

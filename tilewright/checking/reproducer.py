@@ -1,21 +1,17 @@
 """Writes a fault as a lit test that fails until the fault is mended."""
 
-import io
 import os
 import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from tilewright.checking.checker import Case, Fault
-from tilewright.dtypes import Array
 from tilewright.entry_points import functions_of, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.pipelines.syntax import format_pipeline
+from tilewright.runtime.npz_files import archive_of
 
 
 def flags_for(case: Case, plugins: Sequence[str]) -> list[str]:
@@ -40,17 +36,6 @@ def lit_test(case: Case, message: str, plugins: Sequence[str], data_name: str, l
     return header + print_module(module, debuginfo=locations)
 
 
-def archive_of(arguments: Sequence[Array]) -> bytes:
-    """An .npz file as `--inputs` takes it. That format has no bfloat16."""
-    archive = io.BytesIO()
-    named: dict[str, Any] = {
-        f"arg{number}": array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-        for number, array in enumerate(arguments)
-    }
-    np.savez(archive, **named)
-    return archive.getvalue()
-
-
 def with_reproducer(fault: Fault, plugins: Sequence[str] = ()) -> Error:
     """Saves the fault in a new temporary folder, and gives an error that also says where."""
     case = fault.case
@@ -61,7 +46,7 @@ def with_reproducer(fault: Fault, plugins: Sequence[str] = ()) -> Error:
         path.write_text(text, encoding="utf-8", errors="backslashreplace")
         flags = [shlex.quote(str(path)), *flags_for(case, plugins)]
         if case.arguments is not None:
-            data.write_bytes(archive_of(case.arguments))
+            data.write_bytes(archive_of("arg", case.arguments))
             flags.append(f"--inputs={shlex.quote(str(data))}")
     except OSError as error:
         return Error(f"{fault.message}\n  no reproducer was written: {error.strerror}", fault.location)

@@ -15,10 +15,12 @@ from tilewright.element_types import DTYPE_NAMES, needs_ml_dtypes, numpy_dtype
 from tilewright.runtime.layouts import row_major
 from tilewright.targets.cpu import CACHE_LINE
 
+BEYOND_NUMPY = {name: element for element, name in DTYPE_NAMES.items() if needs_ml_dtypes(element)}
+"""The element types that only `ml_dtypes` has, by the name of their dtype."""
+
 _SMALLEST_ALIGNED_BYTES = 1 << 14
 _LARGEST_REUSED_BYTES = 32 << 20
 """From this size on, glibc asks the system for new memory at each allocation."""
-_BEYOND_NUMPY = {name: element for element, name in DTYPE_NAMES.items() if needs_ml_dtypes(element)}
 _HUGE_PAGE = 2 << 20
 _MADV_HUGEPAGE = 14
 _READS_ANYWHERE = platform.machine().lower() in ("x86_64", "amd64", "aarch64", "arm64")
@@ -252,13 +254,13 @@ class TorchKind:
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
         host = array.detach().cpu()
-        if (element := _BEYOND_NUMPY.get(self.dtype_name(host))) is None:
+        if (element := BEYOND_NUMPY.get(self.dtype_name(host))) is None:
             return cast(NDArray[Any], host.numpy())
         bits: NDArray[Any] = self.viewed(host, f"i{8 * host.itemsize}").numpy()
         return bits.view(numpy_dtype(element))
 
     def from_numpy(self, array: NDArray[Any]) -> Any:
-        if (element := _BEYOND_NUMPY.get(array.dtype.name)) is None:
+        if (element := BEYOND_NUMPY.get(array.dtype.name)) is None:
             return self.torch.from_numpy(array).to(self._device)
         return self.viewed(self.torch.from_numpy(array.view(f"i{array.itemsize}")), element).to(self._device)
 
