@@ -35,7 +35,8 @@ def host_values(module: ModuleOp, arguments: Sequence[Array]) -> dict[SSAValue, 
     kernels, values = set(ordered), {}
 
     def skip(machine: Machine, op: Operation, operands: list[Datum]) -> Sequence[Datum]:
-        values.update(machine.values if op is ordered[-1] else {})
+        if ordered and op is ordered[-1]:
+            values.update(machine.values)
         return operands[len(operands) - len(op.results) :]
 
     evaluate(
