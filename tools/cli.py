@@ -1,7 +1,6 @@
 """The `tilewright` command."""
 
 import argparse
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -22,8 +21,8 @@ from tilewright.runtime.npz_files import archive_of, as_stored, read_inputs
 from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import BUILT_IN_TARGETS, is_known, target_names
 from tilewright.tools.debugging_commands import add_debugging_commands
-from tilewright.tools.interrupts import dying_on_interrupt
-from tilewright.tools.output import write_output
+from tilewright.tools.interrupts import INTERRUPTED, dying_on_interrupt
+from tilewright.tools.output import discard_stdout, write_output
 from tilewright.tools.protection import protect_inputs
 
 Arrays = list[NDArray[Any]]
@@ -103,10 +102,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         print(error if error.location else f"tilewright: error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output once more on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
     except Exception as error:
         print(f"tilewright: internal error: {type(error).__name__}: {error}", file=sys.stderr)
     else:

@@ -21,7 +21,7 @@ from tilewright.models import Interface
 from tilewright.passes.common.choose_library import ChooseLibrary, require_no_library
 from tilewright.passes.common.inline import Inline
 from tilewright.targets.names import target_named
-from tilewright.tools.output import write_output
+from tilewright.tools.output import is_stream, write_output
 from tilewright.tools.protection import SIGNATURE, protect_inputs, protect_unless_generated
 from tilewright.tools.source_files import Source, read_source
 
@@ -29,14 +29,16 @@ _SUFFIXES = (".cpp", ".cc", ".h", ".py", ".safetensors")
 
 
 def export(options: argparse.Namespace) -> None:
-    default = "kernel" if options.file == "-" else Path(options.file).stem
-    named = Path(options.output or ".")
-    suffix = emitters.emitter_named(target_named(options.target).language).suffix
+    target, named = target_named(options.target), Path(options.output or ".")
     if named.is_dir() or options.output.endswith("/"):
-        stem = named / default
+        stem = named / ("kernel" if options.file == "-" else Path(options.file).stem)
+    elif named.suffix in (*_SUFFIXES, emitters.emitter_named(target.language).suffix):
+        stem = named.with_suffix("")
+    elif is_stream(options.output):
+        raise Error(f"cannot export to '{options.output}': give -o a folder, or the name of the files")
     else:
-        stem = named.with_suffix("") if named.suffix in (*_SUFFIXES, suffix) else named
-    source = read_source(options.file, frozen_for=target_named(options.target).name)
+        stem = named
+    source = read_source(options.file, frozen_for=target.name)
     files = _files(_emit(source, options, stem.name), source.model)
     for path in (f"{stem}{suffix}" for suffix in files):
         protect_inputs(path, source=options.file, plugins=options.load_plugin)

@@ -5,6 +5,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+INTERRUPTED = 128 + signal.SIGINT
+"""The exit status after it, as a shell would give."""
+
 
 @contextmanager
 def dying_on_interrupt() -> Iterator[None]:

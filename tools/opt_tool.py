@@ -1,6 +1,5 @@
 """opt-tool: reads MLIR, runs passes on it, and prints the IR or emits source code."""
 
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -21,14 +20,14 @@ from tilewright.lowering.pipelines.manager import contract_of, expand_passes, la
 from tilewright.lowering.pipelines.syntax import format_pipeline
 from tilewright.models import Interface, is_archive
 from tilewright.tools.diagnostics import Diagnostic, check_expectations
+from tilewright.tools.interrupts import INTERRUPTED
 from tilewright.tools.ir_dumps import Dumps
 from tilewright.tools.opt_arguments import Arguments, parse_arguments
-from tilewright.tools.output import write_output
+from tilewright.tools.output import discard_stdout, write_output
 from tilewright.tools.protection import protect_inputs
 from tilewright.tools.source_files import read_source
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----[ \t]*(?:\n|\Z)", re.MULTILINE)
-_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,11 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         _report(Diagnostic("error", error.message, error.location))
         return 1
     except BrokenPipeError:
-        # The reader has seen enough. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
         return 1
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
 
 
 def _report(diagnostic: Diagnostic) -> None:

@@ -1,11 +1,16 @@
 """Writes a tool's result to standard output or, all at once, to a file."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
 from tilewright.errors import Error
+from tilewright.runtime.files import replace_file
+
+
+def is_stream(path: str) -> bool:
+    """Whether it is standard output, a device or a pipe, which is written to and never replaced."""
+    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def write_output(path: str, data: bytes) -> None:
@@ -14,24 +19,16 @@ def write_output(path: str, data: bytes) -> None:
         if path == "-":
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
-        elif os.path.exists(path) and not os.path.isfile(path):
-            # A device or a pipe, such as /dev/null, must not be replaced.
+        elif is_stream(path):
             Path(path).write_bytes(data)
         else:
-            _replace(Path(os.path.realpath(path)), data)
+            replace_file(Path(os.path.realpath(path)), data)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise Error(f"cannot write '{path}': {error.strerror}") from None
 
 
-def _replace(target: Path, data: bytes) -> None:
-    temporary = target.with_name(f".tilewright-{os.urandom(8).hex()}.tmp")
-    try:
-        with temporary.open("xb") as stream:
-            stream.write(data)
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+def discard_stdout() -> None:
+    """For when its reader has gone: Python would complain as it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

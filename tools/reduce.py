@@ -15,7 +15,7 @@ from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.models import is_archive
 from tilewright.runtime.npz_files import archive_of
 from tilewright.tools.data_files import inputs_for
-from tilewright.tools.output import write_output
+from tilewright.tools.output import is_stream, write_output
 from tilewright.tools.protection import protect_inputs
 from tilewright.tools.source_files import read_source
 
@@ -39,10 +39,7 @@ def reduce(options: argparse.Namespace) -> None:
     case, message, ending = reduce_case(
         module, passes, inputs, options.emit, quiet_context, _report, options.budget
     )
-    is_stream = options.output == "-" or (
-        os.path.exists(options.output) and not os.path.isfile(options.output)
-    )
-    data = Path("reduced.npz" if is_stream else f"{options.output.removesuffix('.mlir')}.npz")
+    data = Path("reduced.npz" if is_stream(options.output) else f"{options.output.removesuffix('.mlir')}.npz")
     if case.arguments is not None:
         data = _unused_name(data)
         write_output(str(data), archive_of("arg", case.arguments))

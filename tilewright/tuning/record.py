@@ -6,7 +6,6 @@
 import json
 import math
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from typing import Any
 
 from tilewright.errors import Error, Location
 from tilewright.frontends.text import decode_text, undecoded_byte
+from tilewright.runtime.files import replace_file
 from tilewright.runtime.forks import file_lock
 
 FORMAT, VERSION = "tilewright-tuning", 1
@@ -166,14 +166,4 @@ def _is_range(pair: object) -> bool:
 def _replace(target: Path, data: bytes) -> None:
     if target.exists() and not target.is_file():
         raise Error(f"cannot write the tuning record '{target}': it is not a regular file")
-    partial = target.with_name(f".tilewright-{os.urandom(8).hex()}.tmp")
-    try:
-        with partial.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    replace_file(target, data, durably=True)
