@@ -1,23 +1,26 @@
 """`tilewright tune`: searches a program's configurations, and says what the record then holds for it."""
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from tilewright.driver.translation import spell_choices
 from tilewright.errors import Error
 from tilewright.models import as_model
 from tilewright.program import Loader, request_for
-from tilewright.runtime.arrays import TorchKind
 from tilewright.runtime.dispatch import Dispatcher
 from tilewright.tools.data_files import with_weights
+from tilewright.tools.run import compile_program, first_call, has_dynamic_sizes, on_device
 from tilewright.tuning.record import Entry
 from tilewright.tuning.tuner import TunedExecutable, Tuner
 
 
-def tune(options: argparse.Namespace, source: bytes | Path, arguments: Sequence[Any]) -> None:
+def tune(options: argparse.Namespace) -> None:
+    source, untuned = compile_program(options, None)
+    if options.inputs is None and has_dynamic_sizes(untuned.entry):
+        raise Error(f"'{untuned.entry.name}' has dynamic sizes, so give arguments to tune for with --inputs")
+    arguments, _ = first_call(untuned, options)
     if options.tuning is None and not isinstance(source, Path):
         raise Error("name the record with --tuning, since the program comes from standard input")
     path = options.tuning or cast(Path, source).with_suffix(".tuning")
@@ -28,8 +31,7 @@ def tune(options: argparse.Namespace, source: bytes | Path, arguments: Sequence[
     tuner = Tuner(path, options.budget, request, options.emulate, "all" if options.again else "unfinished")
     executable = TunedExecutable(request, Loader(options.emulate, "flag"), tuner)
     if executable.device == "cuda":
-        pairs = zip(executable.entry.arguments, arguments, strict=True)
-        arguments = [x if spec.shape is None else TorchKind("cuda").from_numpy(x) for spec, x in pairs]
+        arguments = on_device(executable.entry, arguments)
     Dispatcher(executable)(*arguments)
 
     print(f"{path}, for {tuner.device}:")
