@@ -15,11 +15,10 @@ from tilewright.lowering.pipelines import emitters
 from tilewright.passes.vec.native import recorded_isa
 from tilewright.program import synchronize
 from tilewright.runtime.arrays import NUMPY, TorchKind
+from tilewright.runtime.cpu import missing_features
 from tilewright.runtime.dispatch import Dispatcher
 from tilewright.runtime.donation import sparing
 from tilewright.runtime.loading import Running
-from tilewright.targets.host import cpu_features
-from tilewright.targets.names import isa_named
 
 LANGUAGES = {"cpp": "C++", "triton": "Triton", "pallas": "Pallas"}
 _PACKAGES = {"triton": "triton", "pallas": "jax"}
@@ -57,9 +56,10 @@ def venue_of(emitted: Emitted) -> Venue:
         return Venue("GPU", find_spec("torch") is None or not import_module("torch").cuda.is_available())
     if emitted.language == "pallas":
         return Venue("TPU", import_module("jax").default_backend() != "tpu")
-    if emitted.isa in (None, "scalar"):
-        return Venue("CPU" if emitted.isa else f"{emitted.language} runtime", False)
-    return Venue(f"{emitted.isa} CPU", not cpu_features().issuperset(isa_named(emitted.isa or "").features))
+    if emitted.isa is None:
+        return Venue(f"{emitted.language} runtime", False)
+    hardware = "CPU" if emitted.isa == "scalar" else f"{emitted.isa} CPU"
+    return Venue(hardware, bool(missing_features(emitted.isa)))
 
 
 def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequence[Array]], list[Array]]:

@@ -21,6 +21,7 @@ from tilewright.errors import Error, Location
 from tilewright.reference.interpreter import evaluate
 from tilewright.reference.machine import Probe, Variant
 from tilewright.reference.values import Unsupported, Value
+from tilewright.runtime.layouts import span_of
 
 _LONG_AXIS = 1024
 _PATIENT = Variant(most_trips=200)
@@ -177,10 +178,7 @@ def _laid_out(arguments: Sequence[Array], function: FuncOp) -> list[Array]:
     for number, (array, layout) in enumerate(zip(arguments, _layouts(function), strict=False)):
         if layout is None or len(layout) != array.ndim or not array.size:
             continue
-        strides, span = (
-            list(layout),
-            1 + sum((n - 1) * abs(s or 0) for n, s in zip(array.shape, layout, strict=True)),
-        )
+        strides, span = list(layout), span_of(array.shape, [abs(stride or 0) for stride in layout])
         for axis in (axis for axis in reversed(range(array.ndim)) if layout[axis] is None):
             strides[axis], span = span, span * array.shape[axis]
         steps = [cast(int, stride) * array.itemsize for stride in strides]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.element_types import DTYPE_NAMES, needs_ml_dtypes, numpy_dtype
-from tilewright.runtime.layouts import row_major
+from tilewright.runtime.layouts import row_major, span_of
 from tilewright.targets.cpu import CACHE_LINE
 
 BEYOND_NUMPY = {name: element for element, name in DTYPE_NAMES.items() if needs_ml_dtypes(element)}
@@ -148,10 +148,8 @@ class NumPyKind:
     def copy(self, array: NDArray[Any], element: str, strides: Sequence[int]) -> NDArray[Any]:
         dtype = numpy_dtype(element)
         steps = [stride * dtype.itemsize for stride in strides]
-        last = sum(max(size - 1, 0) * step for size, step in zip(array.shape, steps, strict=True))
-        result: NDArray[Any] = np.ndarray(
-            array.shape, dtype, np.empty(last + dtype.itemsize, np.uint8), 0, steps
-        )
+        memory = np.empty(max(1, span_of(array.shape, strides)) * dtype.itemsize, np.uint8)
+        result: NDArray[Any] = np.ndarray(array.shape, dtype, memory, 0, steps)
         result[...] = array
         return result
 

@@ -49,6 +49,11 @@ class Plan(NamedTuple):
     error_for: Callable[[int], Error]
 
 
+def missing_features(isa: str) -> list[str]:
+    """What this CPU lacks to run code for that ISA."""
+    return [feature for feature in isa_named(isa).features if feature not in cpu_features()]
+
+
 class CpuExecutable:
     device = "cpu"
 
@@ -56,8 +61,7 @@ class CpuExecutable:
         self, emitted: Emitted, entry: Entry, emulate: bool = False, library: Library | None = None
     ) -> None:
         isa = emitted.isa or "scalar"
-        missing = [feature for feature in isa_named(isa).features if feature not in cpu_features()]
-        if missing and not emulate:
+        if not emulate and (missing := missing_features(isa)):
             raise Error(
                 f"this CPU cannot run {isa} code, since it lacks {', '.join(missing)}: "
                 "choose the target 'cpu', or ask for emulation"

@@ -14,7 +14,7 @@ from tilewright.emitted import ALLOCATE, FREE, LibraryCall, Operand
 from tilewright.errors import Error
 from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.callbacks import address_of, callback
-from tilewright.runtime.layouts import row_major
+from tilewright.runtime.layouts import row_major, span_of
 from tilewright.runtime.library import Library, function_for, python_routine
 from tilewright.runtime.toolchain import build
 
@@ -117,8 +117,7 @@ def _array_in(
         return kind.allocator(tuple(shape), operand.spec.dtype)()
     dtype = numpy_dtype(operand.spec.dtype)
     steps = [stride * dtype.itemsize for stride in strides]
-    reach = sum((size - 1) * step for size, step in zip(shape, steps, strict=True)) + dtype.itemsize
-    memory = _Memory(buffer.data, reach)
+    memory = _Memory(buffer.data, span_of(shape, strides) * dtype.itemsize)
     array = kind.from_numpy(np.ndarray(shape, dtype, np.asarray(memory), 0, steps))
     if owner is not None and owner.release:
         # A routine in C++ gave it. From now on it lasts as long as the array, which Python may keep.

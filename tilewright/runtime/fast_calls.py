@@ -12,7 +12,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.runtime import cache
-from tilewright.runtime.toolchain import compile_file, find_compiler
+from tilewright.runtime.toolchain import build_extension, find_compiler
 
 _SOURCE = Path(__file__).with_suffix(".cpp")
 _NAME = "tilewright_fast_calls"
@@ -34,15 +34,11 @@ def build() -> None:
     import sysconfig
 
     folders = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), np.get_include()]
-    flags = ["-std=c++17", "-O1", "-fPIC", "-shared", *(f"-I{folder}" for folder in folders)]
     if not Path(folders[0], "Python.h").exists():
         return
-    compiler = find_compiler()
-    with cache.exclusively(_cache_name()):
-        if compiler.identity in _unable_to_build or cache.read_sealed(_cache_name()):
-            return
+    if (compiler := find_compiler()).identity not in _unable_to_build:
         try:
-            cache.write_sealed(_cache_name(), compile_file(compiler, flags, _SOURCE))
+            build_extension(compiler, _cache_name(), _SOURCE, [f"-I{folder}" for folder in folders])
         except Error:
             _unable_to_build.add(compiler.identity)
 

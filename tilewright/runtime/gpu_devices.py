@@ -4,9 +4,7 @@ from typing import Any
 
 from tilewright.emitted import Emitted
 from tilewright.errors import Error
-
-OLDEST = 75
-"""A compute capability, as in sm_75."""
+from tilewright.targets.gpu import OLDEST
 
 
 def refuse_rocm(is_rocm: bool) -> None:

@@ -332,9 +332,7 @@ def _kernel_argument(value: _Tensor | _Descriptor | int) -> Any:
         return _tensor(value, tl.int64)
     dtype = value.array.dtype
     pointer = tl.pointer_type(tl.int1 if dtype == np.bool_ else getattr(tl, dtype.name))
-    return tl.tensor(
-        interpreter.TensorHandle(np.array([value.array.ctypes.data], np.uint64), pointer), pointer
-    )
+    return _tensor(value.data_ptr(), pointer)
 
 
 class _Jit:

@@ -15,6 +15,11 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(strides)
 
 
+def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from an array's first to its last, gaps included. No stride may be negative."""
+    return 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+
+
 def fits(shape: Sequence[int], strides: Sequence[int], layout: Sequence[int | None] | None) -> bool:
     """Whether code compiled for `layout` reads such an array rightly."""
     axes = zip(shape, strides, row_major(shape) if layout is None else layout, strict=True)

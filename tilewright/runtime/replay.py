@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from tilewright.emitted import Entry
 from tilewright.errors import Error
 from tilewright.runtime import cuda_graphs
-from tilewright.runtime.layouts import row_major
+from tilewright.runtime.layouts import row_major, span_of
 from tilewright.runtime.library import Library, Routine
 
 _FEWEST_LAUNCHES = 4
@@ -66,8 +66,7 @@ def _memory_limit(torch: Any, device: int) -> int:
 
 
 def _reach(tensor: Any) -> int:
-    steps = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return int((steps + 1) * tensor.itemsize) if tensor.numel() else 0
+    return int(span_of(tensor.shape, tensor.stride()) * tensor.itemsize)
 
 
 class Replay:

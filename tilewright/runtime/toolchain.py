@@ -19,6 +19,7 @@ from tilewright.targets.names import isa_named
 
 # No fast-math and no contraction: the passes decide every rounding.
 _FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-math-errno")
+_EXTENSION_FLAGS = ("-std=c++17", "-O1", "-fPIC", "-shared")
 _DEFAULT_COMPILERS = ("g++", "clang++", "c++")
 _OPENMP_PROBE = b"""#include <omp.h>
 int threads() {
@@ -96,6 +97,14 @@ def build(
     if "-fopenmp" not in flags:
         warnings.warn(f"'{compiler}' has no OpenMP, so kernels run on one thread", stacklevel=2)
     return path
+
+
+def build_extension(compiler: Compiler, name: str, source: Path, flags: Sequence[str]) -> Path:
+    """One of the runtime's own C++ files, as the shared object `name` in the cache."""
+    with cache.exclusively(name):
+        if (found := cache.read_sealed(name)) is not None:
+            return found[0]
+        return cache.write_sealed(name, compile_file(compiler, [*_EXTENSION_FLAGS, *flags], source))
 
 
 def _settings(compiler: Compiler, isa: Isa, emulate: bool) -> tuple[list[str], str]:

@@ -13,7 +13,7 @@ from tilewright.element_types import numpy_dtype
 from tilewright.emitted import Emitted, Entry
 from tilewright.runtime import cache
 from tilewright.runtime.cpu import CpuExecutable
-from tilewright.runtime.toolchain import compile_file, find_compiler
+from tilewright.runtime.toolchain import build_extension, find_compiler
 
 _SOURCE = Path(__file__).with_suffix(".cpp")
 _TARGET = "tilewright_call"
@@ -23,15 +23,8 @@ _TARGET = "tilewright_call"
 def _register() -> None:
     jax, compiler = import_module("jax"), find_compiler()
     name = f"{cache.key_of(_SOURCE.read_bytes(), import_module('jaxlib').__version__, compiler.identity)}.so"
-    with cache.exclusively(name):
-        if cache.read_sealed(name) is None:
-            flags = ["-std=c++17", "-O1", "-fPIC", "-shared", "-w", f"-I{jax.ffi.include_dir()}"]
-            cache.write_sealed(name, compile_file(compiler, flags, _SOURCE))
-        found = cache.read_sealed(name)
-    assert found is not None
-    jax.ffi.register_ffi_target(
-        _TARGET, jax.ffi.pycapsule(ctypes.CDLL(str(found[0]))[_TARGET]), platform="cpu"
-    )
+    path = build_extension(compiler, name, _SOURCE, ["-w", f"-I{jax.ffi.include_dir()}"])
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(ctypes.CDLL(str(path))[_TARGET]), platform="cpu")
 
 
 def traceable(emitted: Emitted, entry: Entry) -> Callable[..., Sequence[Any]]:
