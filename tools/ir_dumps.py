@@ -13,21 +13,13 @@ from tilewright.tools.opt_arguments import Arguments
 
 class Dumps:
     def __init__(self, arguments: Arguments, passes: list[ModulePass]) -> None:
-        self._on_change, self._on_failure = (
-            arguments.mlir_print_ir_after_change,
-            arguments.mlir_print_ir_after_failure,
-        )
+        self._on_change = arguments.mlir_print_ir_after_change
+        self._on_failure = arguments.mlir_print_ir_after_failure
         only_filters = not arguments.mlir_print_ir_after and (self._on_change or self._on_failure)
-        self._before = _places(
-            arguments, passes, arguments.mlir_print_ir_before, arguments.mlir_print_ir_before_all, 0
-        )
-        self._after = _places(
-            arguments,
-            passes,
-            arguments.mlir_print_ir_after,
-            arguments.mlir_print_ir_after_all or only_filters,
-            -1,
-        )
+        before_all = arguments.mlir_print_ir_before_all
+        after_all = arguments.mlir_print_ir_after_all or only_filters
+        self._before = _places(arguments, passes, arguments.mlir_print_ir_before, before_all, end=0)
+        self._after = _places(arguments, passes, arguments.mlir_print_ir_after, after_all, end=-1)
 
     def __bool__(self) -> bool:
         return bool(self._before or self._after)
@@ -51,7 +43,7 @@ class Dumps:
 def _places(
     arguments: Arguments, passes: list[ModulePass], names: list[str], everywhere: bool, end: int
 ) -> set[int]:
-    """A named pipeline stands for the pass at one `end` of it."""
+    """Where in `passes` to print. A named pipeline stands for its pass at `end`: 0 or -1."""
     places = {place for place, pass_ in enumerate(passes) if everywhere or pass_.name in names}
     for number, named in enumerate(arguments.passes):
         if named.name in names and hasattr(named, "expand"):

@@ -103,7 +103,7 @@ def test_nowhere_to_write(root, monkeypatch):
     root.write_text("a file is in the way")
     monkeypatch.setattr("tempfile.tempdir", str(root))
     with pytest.warns(UserWarning), pytest.raises(Error, match="cannot write to the cache or to a temporary"):
-        cache.write("entry", b"")
+        cache.write_large("entry", b"")
 
 
 def test_threads_and_processes_share_an_entry(root):

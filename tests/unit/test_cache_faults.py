@@ -180,11 +180,11 @@ with cache.exclusively("entry"):
 @pytest.mark.parametrize("damage", [b"", b"data data", b"dat!"])
 def test_a_damaged_file_without_a_seal_is_not_found(damage):
     """A compiler trusts a precompiled header, and might make wrong code from a damaged one."""
-    path = cache.write("header.gch", b"data")
+    path = cache.write_large("header.gch", b"data")
     path.write_bytes(damage)
-    assert not list(cache.find("header.gch"))
-    assert cache.write("header.gch", b"data").read_bytes() == b"data"
-    assert list(cache.find("header.gch")) == [path]
+    assert not list(cache.find_large("header.gch"))
+    assert cache.write_large("header.gch", b"data").read_bytes() == b"data"
+    assert list(cache.find_large("header.gch")) == [path]
 
 
 def test_the_cache_may_be_deleted_while_it_is_in_use(root):
@@ -194,7 +194,7 @@ def test_the_cache_may_be_deleted_while_it_is_in_use(root):
 
 
 def test_entries_are_private_under_any_umask(root):
-    finish(start("os.umask(0)\ncache.write('entry', b'data')"))
+    finish(start("os.umask(0)\ncache.write_large('entry', b'data')"))
     assert {path.stat().st_mode & 0o077 for path in [root, *root.rglob("*")]} == {0}
 
 

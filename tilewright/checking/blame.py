@@ -53,8 +53,8 @@ def locate_fault(
         elif not new.holds(old.values[value], value.op):
             lost, pending = value.op, list(_sources(value))[::-1]
     writer = next((op for value in returned for op in _writers(value)), None)
-    owner = returned[0].owner if returned and isinstance(returned[0], OpResult) else end
-    return location_of(lost or writer or (owner if isinstance(owner, Operation) else end))
+    owner = returned[0].op if returned and isinstance(returned[0], OpResult) else end
+    return location_of(lost or writer or owner)
 
 
 def _touched(before: FuncOp, after: FuncOp, returned: Sequence[SSAValue]) -> list[Operation]:

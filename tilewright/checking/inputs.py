@@ -87,6 +87,8 @@ def _turns_for(sizes: Sizes) -> int:
 
 
 class _Maker:
+    """Draws arguments of given sizes, and tames them until `run` accepts them."""
+
     def __init__(self, function: FuncOp, run: Run) -> None:
         self._dtypes = [
             DTYPES[HELD_AS[name]] if (name := outer_name(x.type)) else dtype_of(x.type) for x in function.args

@@ -138,17 +138,18 @@ class _Reducer:
         self._shrink()
         # One pass on the IR that reaches it makes the better test, unless that IR is larger.
         whole = self.case, self.message
-        earlier = len(self.case.passes) - (not self._failure.is_emitter)
-        if earlier > 0 and self._attempt(
-            replace(
-                self.case, module=self._after(self.case.passes[:earlier]), passes=self.case.passes[earlier:]
-            )
-        ):
+        earlier = self._before_culprit(self.case)
+        ahead, rest = self.case.passes[:earlier], self.case.passes[earlier:]
+        if earlier > 0 and self._attempt(replace(self.case, module=self._after(ahead), passes=rest)):
             try:
                 self._shrink()
             finally:
                 if op_count(self.case.module) > op_count(whole[0].module) + earlier:
                     self.case, self.message = whole
+
+    def _before_culprit(self, case: Case) -> int:
+        """How many passes run ahead of the one that fails, or of the emitter."""
+        return len(case.passes) if self._failure.is_emitter else len(case.passes) - 1
 
     def _after(self, passes: Sequence[ModulePass]) -> ModuleOp:
         module = self.case.module.clone()
@@ -165,7 +166,7 @@ class _Reducer:
             if must_shrink and _weight(module) >= _weight(self.case.module):
                 return False
             case = replace(case, module=module)
-            unchecked = len(case.passes) - (not self._failure.is_emitter)
+            unchecked = self._before_culprit(case)
             # The last pass alone is checked at first, since most attempts end there.
             for skipped in dict.fromkeys((unchecked, 0)):
                 with time_limit(self._progress.try_seconds):
@@ -201,11 +202,11 @@ class _Reducer:
 
     def _drop_passes(self) -> None:
         """Tries long runs of passes first, as delta debugging does."""
-        kept = not self._failure.is_emitter
-        length = len(self.case.passes) - kept
+        length = self._before_culprit(self.case)
         while length > 0:
             start = 0
-            while start + length <= len(passes := self.case.passes) - kept:
+            while start + length <= self._before_culprit(self.case):
+                passes = self.case.passes
                 if not self._attempt(replace(self.case, passes=passes[:start] + passes[start + length :])):
                     start += length
             length //= 2
@@ -216,9 +217,8 @@ class _Reducer:
             tried = 0
             while (function := functions_of(self.case.module).get(name)) and len(function.body.blocks) == 1:
                 for edit in list(family(function))[tried:]:
-                    if (case := self._edited(name, edit)) is not None and self._attempt(
-                        case, must_shrink=True
-                    ):
+                    case = self._edited(name, edit)
+                    if case is not None and self._attempt(case, must_shrink=True):
                         break
                     tried += 1
                 else:

@@ -24,7 +24,8 @@ from tilewright.reference.values import Unsupported, Value
 from tilewright.runtime.layouts import span_of
 
 _LONG_AXIS = 1024
-_PATIENT = Variant(most_trips=200)
+_FEW_TRIPS = Variant(most_trips=200)
+"""Generated inputs that make a loop run longer count as not valid."""
 _ROUNDING_ADVICE = "; if the pass is meant to round differently, give its class `changes_rounding = True`"
 
 
@@ -46,7 +47,7 @@ class _Sample:
 
 
 class Subject:
-    """The functions that it is given must be in modules that no longer change."""
+    """Follows a function from pass to pass. Each version must be in a module that no longer changes."""
 
     def __init__(self, function: FuncOp, inputs: Sequence[Array] | None) -> None:
         self.function = self._original = function
@@ -72,7 +73,7 @@ class Subject:
         arguments = _laid_out(arguments, function)
         return _Sample(arguments, _run(self.function, arguments))
 
-    def advance(self, after: FuncOp, any_rounding: bool, hides_nans: bool = False) -> Mismatch | None:
+    def advance(self, after: FuncOp, any_rounding: bool, hides_nans: bool) -> Mismatch | None:
         """Compares `after` with the last good function, and takes it in its place if they agree."""
         if len(after.args) == len(self.function.args) and _layouts(after) != _layouts(self.function):
             self._samples = [self._sample(sample.arguments, after) for sample in self._samples]
@@ -149,7 +150,7 @@ def _with_open_nans(result: Value) -> Value:
 
 
 def _defined_results(function: FuncOp, arguments: Sequence[Array]) -> list[Array]:
-    return [result.data for result in _run(function, _laid_out(arguments, function), _PATIENT)]
+    return [result.data for result in _run(function, _laid_out(arguments, function), _FEW_TRIPS)]
 
 
 def _variants(function: FuncOp) -> list[tuple[Variant, str]]:

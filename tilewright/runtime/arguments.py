@@ -20,6 +20,7 @@ class Handed(list[Any]):
 
 
 def in_place_of(given: Sequence[Any], values: Iterable[Any]) -> list[Any]:
+    """`values`, to pass on instead of `given`. Handed arguments stay so, and their old list is emptied."""
     if not isinstance(given, Handed):
         return list(values)
     handed = Handed(values)

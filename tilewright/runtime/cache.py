@@ -165,14 +165,14 @@ def read_sealed(name: str) -> tuple[Path, bytes] | None:
     return None
 
 
-def write(name: str, data: bytes) -> Path:
-    """For a large file that must hold `data` alone, as a precompiled header must. Its checksum lies apart."""
+def write_large(name: str, data: bytes) -> Path:
+    """For a file that must hold `data` alone, as a precompiled header must. Its checksum lies apart."""
     write_sealed(f"{name}.checksum", _checksum(data))
     return _write(name, data)
 
 
-def find(name: str) -> Iterator[Path]:
-    """The files that `write` made, unless they are damaged."""
+def find_large(name: str) -> Iterator[Path]:
+    """The files that `write_large` made, unless they are damaged."""
     if (recorded := read_sealed(f"{name}.checksum")) is not None:
         for path in _find(name):
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Loads `callbacks.cpp`."""
+"""Loads `callbacks.cpp`, through which emitted C++ calls Python routines and observers."""
 
 import ctypes
 import functools

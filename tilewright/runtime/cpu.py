@@ -80,7 +80,8 @@ class CpuExecutable:
             _stop_threads_before_fork(callbacks.address_of(pause))
 
     def bind(self, kind: ArrayKind, arguments: Sequence[Any]) -> Launch:
-        launch, in_place = self._bind(kind, arguments), sorted((r, a) for a, r in self.entry.donations)
+        launch = self._bind(kind, arguments)
+        in_place = sorted((result, argument) for argument, result in self.entry.donations)
 
         def with_donated(values: Sequence[Any]) -> list[Any]:
             homes = [(result, values[argument]) for result, argument in in_place]
@@ -123,6 +124,7 @@ class CpuExecutable:
         return launch if routines is not None or isinstance(kind, TorchKind) else native
 
     def _table(self, frees_arguments: bool) -> bytes:
+        """The last word of `sizes`, if the entry calls a library."""
         return b"" if self._routines is None else struct.pack("P", self._routines.address(frees_arguments))
 
     def _launch(
@@ -139,15 +141,12 @@ class CpuExecutable:
         if serve is None and not is_profiled:
             status = self._function(buffers, plan.sizes)
         else:
-            known, table = (
-                values if isinstance(values, Handed) else list(values),
-                self._table(type(values) is Handed),
-            )
+            known = values if isinstance(values, Handed) else list(values)
             known += results
-            sizes, handler = (
-                plan.sizes[: len(plan.sizes) - len(table)] + table,
-                serve and functools.partial(serve, known),
-            )
+            # The plan ends in the table that frees no argument, which gives way to this call's.
+            table = self._table(frees_arguments=known is values)
+            sizes = plan.sizes[: len(plan.sizes) - len(table)] + table
+            handler = serve and functools.partial(serve, known)
             with observing(self._emitted, self._loaded) if is_profiled else nullcontext() as observer:
                 status = callbacks.run(plan.entry_address, buffers, sizes, handler, observer)
         if status:

@@ -24,6 +24,8 @@ _Release = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 
 class _Owner(ctypes.Structure):
+    """What keeps a buffer's memory alive, and the function that lets go of it."""
+
     _fields_ = (("object", ctypes.c_void_p), ("release", ctypes.c_void_p))
 
 
@@ -32,6 +34,8 @@ class _Buffer(ctypes.Structure):
 
 
 class _Memory:
+    """Raw bytes, in the form in which NumPy can view them."""
+
     def __init__(self, address: int, size: int) -> None:
         self.__array_interface__ = {
             "version": 3,
@@ -60,7 +64,7 @@ class RoutineTable:
         return ctypes.addressof(self._tables[frees_arguments])
 
     def server(self, kind: ArrayKind) -> Callable[[list[Any], int, int, int], None]:
-        """Its first parameter holds the entry's arguments and then its new results."""
+        """What runs a Python routine. Its list holds the entry's arguments and then its new results."""
         routine_for = functools.cache(lambda number: python_routine(self._library, self._calls[number], kind))
 
         def serve(known: list[Any], number: int, buffers: int, sizes: int) -> None:

@@ -13,11 +13,11 @@ from tilewright.runtime import fast_calls
 from tilewright.runtime.arguments import Handed
 from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.dispatch import Executable, FunctionExecutable, Launch
+from tilewright.runtime.emitted_python import error_for, execute, kernel_names, takes_flags
 from tilewright.runtime.gpu_devices import check_torch_device, refuse_rocm
 from tilewright.runtime.gpu_failures import Flags, OnFailure, raise_if_trapped, synchronize, used_devices
 from tilewright.runtime.library import Library, Routine, function_for, python_routine
 from tilewright.runtime.replay import Launches, Replay
-from tilewright.runtime.triton_files import error_for, execute, kernel_names, takes_flags
 
 _FEWEST_COMPILED_TOGETHER = 3
 
@@ -56,7 +56,10 @@ def require(package: str) -> Any:
 
 
 def allocation_error(error: Exception, launcher: Callable[..., Any]) -> Error | None:
-    """A launcher calls nothing in C that can fail but `torch.empty`, which has many kinds of exception."""
+    """Our error for `error`, if the launcher itself raised that.
+
+    It calls nothing in C that can fail but `torch.empty`, which has many kinds of exception.
+    """
     trace = error.__traceback__
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
@@ -138,14 +141,8 @@ class _Program:
         device = self._torch.device("cuda", index)
         run: Callable[..., Any] = functools.partial(self._launch, device)
         if self._can_replay:
-            run = Replay(
-                run,
-                self.entry,
-                self._library if self._emitted.library_calls else None,
-                self._launches,
-                self._torch,
-                index,
-            )
+            library = self._library if self._emitted.library_calls else None
+            run = Replay(run, self.entry, library, self._launches, self._torch, index)
         return functools.partial(self._run, run, index)
 
     def _launch(self, device: Any, values: Sequence[Any], results: Sequence[Any] | None = None) -> Any:

@@ -24,7 +24,7 @@ from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import forks
-from tilewright.runtime.triton_files import check_grid, error_for, execute, takes_flags
+from tilewright.runtime.emitted_python import check_grid, error_for, execute, takes_flags
 
 _LOCK = forks.Lock()
 _BUILDER = interpreter.interpreter_builder

@@ -15,7 +15,7 @@ import numpy as np
 from tilewright.dtypes import DTYPES, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
-from tilewright.runtime import cache, triton_files
+from tilewright.runtime import cache, emitted_python
 from tilewright.runtime.gpu_devices import check_jax_device
 from tilewright.runtime.jax_calls import JaxFunction, is_jax_array, require
 from tilewright.runtime.layouts import row_major
@@ -95,7 +95,7 @@ class _Kernel:
         self._entry_points: dict[str, Any] = {}
 
     def __getitem__(self, grid: tuple[int]) -> Callable[..., None]:
-        triton_files.check_grid(grid)
+        emitted_python.check_grid(grid)
         return lambda *arguments, **named: self._launch(grid, arguments, named)
 
     def _launch(self, grid: tuple[int], arguments: Sequence[Any], named: dict[str, Any]) -> None:
@@ -145,8 +145,8 @@ class _TracedLauncher:
         triton_call = _import_jax_triton().triton_call
         if (device := require("jax", "jax").devices()[0]).platform == "gpu":
             check_jax_device(emitted, device)
-        scope = triton_files.execute(emitted, path, {"torch": _TORCH})
-        for name in triton_files.kernel_names(scope, entry):
+        scope = emitted_python.execute(emitted, path, {"torch": _TORCH})
+        for name in emitted_python.kernel_names(scope, entry):
             scope[name] = _Kernel(name, scope, triton_call)
         # A source that is already lowered may hold kernels with descriptors, each beside one with pointers.
         scope["has_tma"] = lambda device: False
@@ -157,12 +157,12 @@ class _TracedLauncher:
 
     def __call__(self, *arguments: Any) -> tuple[list[Any], Any]:
         flags = _Buffer.holding(np.zeros(len(self._failures), np.int8))
-        options = {"failed": flags} if triton_files.takes_flags(self._launcher) else {}
+        options = {"failed": flags} if emitted_python.takes_flags(self._launcher) else {}
         buffers = [_Buffer.holding(value) if is_jax_array(value) else value for value in arguments]
         try:
             results = self._launcher(*buffers, **options)
         except self._check_failed as failure:
-            raise triton_files.error_for(self._failures[failure.check]) from None
+            raise emitted_python.error_for(self._failures[failure.check]) from None
         return [result.array() for result in results], flags.array() if options else None
 
 

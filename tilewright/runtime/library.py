@@ -74,10 +74,8 @@ def function_for(library: Library | None, call: LibraryCall) -> Callable[..., An
 
 
 def _checked(call: LibraryCall, number: int, kind: ArrayKind, result: Any, shape: Sequence[int]) -> Any:
-    dtype, result = (
-        DTYPE_NAMES[call.outs[number].spec.dtype],
-        np.asarray(result) if np.isscalar(result) else result,
-    )
+    dtype = DTYPE_NAMES[call.outs[number].spec.dtype]
+    result = np.asarray(result) if np.isscalar(result) else result
     if not kind.holds(result):
         found = f"a {type(result).__name__} of another kind or on another device than the arguments"
     elif result.shape != shape or kind.dtype_name(result) != dtype:

@@ -9,8 +9,8 @@ import numpy as np
 
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
+from tilewright.runtime.emitted_python import error_for, execute
 from tilewright.runtime.jax_calls import JaxFunction, require
-from tilewright.runtime.triton_files import error_for, execute
 
 
 class PallasFunction(JaxFunction):

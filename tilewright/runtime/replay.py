@@ -22,10 +22,12 @@ _FEWEST_LAUNCHES = 4
 _WORK_PER_LAUNCH = 24 << 20
 """A GPU writes and reads so many bytes in about the time that Python takes for a launch."""
 _BYTES_PER_LAUNCH, _MOST_COPIED_BYTES = 1 << 20, 64 << 20
+"""Bounds on what a replay copies in and out: for each launch that it saves, and in all."""
 _GRAPHS_PER_PLAN, _GRAPHS = 64, 1024
 _CALLS_PER_RECORDING = 32
 """Once a plan has recorded all its graphs, it earns another recording with this many calls."""
 _SHARE_OF_CARD = 32
+"""By default, graphs keep at most the memory of the card divided by this."""
 _VARIABLE = "TILEWRIGHT_GRAPH_MB"
 _log = logging.getLogger("tilewright")
 
@@ -100,13 +102,9 @@ class Replay:
     def __call__(self, values: Sequence[Any]) -> Sequence[Any]:
         if self._is_off or self._torch._C._cuda_isCurrentStreamCapturing():
             return self._direct(values)
-        return (
-            self._replay(values)
-            if self._calls > 1
-            else self._measure(values)
-            if self._calls
-            else self._first(values)
-        )
+        if self._calls > 1:
+            return self._replay(values)
+        return self._measure(values) if self._calls else self._first(values)
 
     def _first(self, values: Sequence[Any]) -> Sequence[Any]:
         results = self._direct(values)

@@ -83,9 +83,9 @@ def build(
     `also` is called too: in another thread, if the compiler has to run.
     """
     compiler, text = find_compiler(), source.encode("utf-8", "surrogatepass")
-    flags, setting = _settings(compiler, facts := isa_named(isa), emulate)
-    linking = list[str]()
-    for path in map(Path(".").absolute().joinpath, libraries):
+    facts, linking = isa_named(isa), list[str]()
+    flags, setting = _settings(compiler, facts, emulate)
+    for path in (Path(library).absolute() for library in libraries):
         linking += ["-Wl,--no-as-needed", str(path), "-Xlinker", "-rpath", "-Xlinker", str(path.parent)]
     name = f"{cache.key_of(setting, *linking, text)}.so"
     if (found := cache.read_sealed(name)) is not None:
@@ -127,7 +127,7 @@ def prepare(isa: str, emulate: bool) -> None:
 
 @contextmanager
 def meanwhile(work: Callable[[], None]) -> Iterator[None]:
-    """A `ThreadPoolExecutor` would refuse the work once the main thread has ended."""
+    """Does `work` in a thread. A `ThreadPoolExecutor` would refuse it once the main thread has ended."""
     errors: list[Exception] = []
 
     def run() -> None:
@@ -197,10 +197,10 @@ def _precompiled_intrinsics(compiler: Compiler, flags: Sequence[str], setting: s
     header = cache.file_holding(f"// {setting}\n".encode() + _include(isa), ".h")
     name = f"{header.name}.gch"
     with cache.exclusively(name):
-        if (found := next(cache.find(name), None)) is not None:
+        if (found := next(cache.find_large(name), None)) is not None:
             return found
         try:
-            return cache.write(name, compile_file(compiler, [*flags, "-x", "c++-header"], header))
+            return cache.write_large(name, compile_file(compiler, [*flags, "-x", "c++-header"], header))
         except Error:
             _unable_to_precompile.add(setting)
             return None

@@ -13,8 +13,8 @@ import triton
 
 from tilewright.emitted import LibraryCall
 from tilewright.runtime.arrays import ArrayKind
+from tilewright.runtime.emitted_python import check_grid
 from tilewright.runtime.replay import Launches
-from tilewright.runtime.triton_files import check_grid
 
 
 class CachedKernel:
@@ -47,26 +47,17 @@ class CachedKernel:
             traits.append(values[place] & 15 == 0 or (values[place] == 1 and "one"))
         if (known := self._compiled.get(key := tuple(traits))) is None:
             self._compile(key, grid, arguments, named)
-        elif getattr(hook := triton.knobs.runtime.launch_enter_hook, "calls", hook):
-            known[0][grid[0], 1, 1](*arguments, *known[1])
+            return
+        kernel, sizes = known
+        if getattr(hook := triton.knobs.runtime.launch_enter_hook, "calls", hook):
+            kernel[grid[0], 1, 1](*arguments, *sizes)  # A profiler has hooks, which only this way calls.
         else:
-            kernel, stream = known[0], self._bindings._cuda_getCurrentRawStream(device)
-            kernel.run(
-                grid[0],
-                1,
-                1,
-                stream,
-                kernel.function,
-                kernel.packed_metadata,
-                None,
-                None,
-                None,
-                *values,
-                *known[1],
-            )
+            stream = self._bindings._cuda_getCurrentRawStream(device)
+            function, metadata = kernel.function, kernel.packed_metadata
+            kernel.run(grid[0], 1, 1, stream, function, metadata, None, None, None, *values, *sizes)
 
     def _compile(self, key: tuple[Any, ...], grid: tuple[int], arguments: Sequence[Any], named: Any) -> None:
-        """And launches."""
+        """Launches through Triton's own dispatch, and keeps the kernel that it has compiled."""
         if key in self._too_large:
             # The launcher catches this, and takes its kernel without descriptors.
             raise copy.copy(self._too_large[key])

@@ -27,6 +27,7 @@ from tilewright.passes.common.inline import Inline
 from tilewright.passes.common.share_layers import ShareLayers
 
 _KERNELS = ("tix.kernel", "vec.parallel", "tile.kernel", "tile.try_descriptors")
+_UNLOWERED = ("linalg.", "tensor.")
 
 
 class Stage(NamedTuple):
@@ -108,7 +109,7 @@ def _note_stage(history: History, names: dict[Location | None, str]) -> None:
     if (
         history.origins is None
         and kernels
-        and not any(op.name[:7] in ("linalg.", "tensor.") for op in function.walk())
+        and not any(op.name.startswith(_UNLOWERED) for op in function.walk())
     ):
         history.origins = _mark_origins(kernels, names)
     if any(isinstance(kernel, tix.KernelOp) for kernel in kernels):

@@ -58,13 +58,9 @@ def describe_kernels(history: History, inputs: Sequence[Array] | None) -> Kernel
     plain = history.last_tix
     if plain is None or len(kernels_of(choose_entry(plain, None))) != len(ops):
         plain = module
-    pairs = zip(
-        _origins(ops, history.origins or []),
-        _feeders(plain),
-        map(_is_copy, kernels_of(choose_entry(plain, None))),
-        strict=True,
-    )
-    result = Kernels([Kernel(*pair) for pair in pairs], _slow_lanes(ops))
+    copies = map(_is_copy, kernels_of(choose_entry(plain, None)))
+    facts = zip(_origins(ops, history.origins or []), _feeders(plain), copies, strict=True)
+    result = Kernels([Kernel(*fact) for fact in facts], _slow_lanes(ops))
     emitted = _emit(module, ops, result)
     if any(isinstance(op, Control) for op in choose_entry(module, None).body.block.ops):
         result.notes.append(

@@ -57,8 +57,9 @@ def accesses(kernel: Operation, role: str) -> Iterator[tuple[Operation, SSAValue
     written = set()
     for op in kernel.walk():
         buffer = _outer_buffer(getattr(op, role, None), kernel)
-        if buffer is not None and not op.name.endswith(".prefetch"):
-            yield from [(op, buffer)] if role == "target" or buffer not in written else ()
+        is_own = role == "source" and buffer in written
+        if buffer is not None and not is_own and not op.name.endswith(".prefetch"):
+            yield op, buffer
         written.add(_outer_buffer(getattr(op, "target", None), kernel))
 
 

@@ -1,4 +1,4 @@
-"""Loads an emitted Triton file, for a GPU or for emulation."""
+"""Loads an emitted file of Triton or Pallas, and knows the conventions of its launchers."""
 
 import builtins
 from collections.abc import Callable, Mapping
