@@ -20,7 +20,7 @@ from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import accesses, extents_of, is_scheduled
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns
-from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, kernels, ops_in
+from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, kernels, nested_ops, ops_in
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.duplicates import structure_of
 from tilewright.passes.edits.rewriting import ValueMap, builder_for
@@ -46,19 +46,20 @@ class CacheRows(ModulePass):
         for function in functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in kernels(function):
-                effects = effects_of(kernel)
-                if (
-                    kernel.results
-                    or is_scheduled(kernel)
-                    or effects.unknown
-                    or effects.reads & effects.writes
-                ):
+                if not _can_cache(kernel):
                     continue
                 for _ in range(_MAX_ROWS):
                     copies = _costliest_repeat(kernel, analysis)
                     if not copies or not _cache(kernel, copies, analysis, builder):
                         break
                     remove_dead_code(kernel.block)
+
+
+def _can_cache(kernel: tix.KernelOp) -> bool:
+    """Equal loads must give equal values. A kernel's effects leave out the buffers that it allocates."""
+    effects = effects_of(kernel)
+    may_change = effects.unknown or effects.reads & effects.writes or nested_ops(kernel, tix.AllocOp)
+    return not (kernel.results or is_scheduled(kernel) or may_change)
 
 
 def _costliest_repeat(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[tuple[tix.Loop, SSAValue]]:

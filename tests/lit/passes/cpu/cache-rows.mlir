@@ -85,3 +85,30 @@ func.func @keeps_recomputing_what_is_cheap(%x: memref<4x40xf32>) -> memref<4x40x
   }
   return %y : memref<4x40xf32>
 }
+
+// The two loads of %row look alike, but it is rewritten between them.
+// CHECK-LABEL: @keeps_rereading_a_buffer_of_the_kernel(
+// CHECK-COUNT-2: math.exp
+func.func @keeps_rereading_a_buffer_of_the_kernel(%x: memref<4x40xf32>) -> memref<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %y = tix.alloc() : memref<4x40xf32>
+  tix.kernel (%i < %c4) {
+    %row = tix.alloc() : memref<40xf32>
+    tix.for (%j < %c40) {
+      %e = tix.load %x[%i, %j] : memref<4x40xf32>
+      tix.store %e, %row[%j] : memref<40xf32>
+    }
+    tix.for (%j < %c40) {
+      %e = tix.load %row[%j] : memref<40xf32>
+      %t = math.exp %e : f32
+      tix.store %t, %row[%j] : memref<40xf32>
+    }
+    tix.for (%j < %c40) {
+      %e = tix.load %row[%j] : memref<40xf32>
+      %t = math.exp %e : f32
+      tix.store %t, %y[%i, %j] : memref<4x40xf32>
+    }
+  }
+  return %y : memref<4x40xf32>
+}
