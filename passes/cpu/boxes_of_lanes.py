@@ -10,14 +10,16 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.common.scalar import byte_width, function_of, index, is_float
+from tilewright.dialects.common.scalar import byte_width, function_of, index
 from tilewright.dialects.index.algebra import Atom, Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.costs import price
+from tilewright.passes.analysis.lanes import power_above
 from tilewright.passes.analysis.nests import accesses, extents_of
 from tilewright.passes.analysis.sampling import Sample, Values, distinct, guards_of
 from tilewright.passes.analysis.shuffles import in_registers, plan_loads, plan_stores
 from tilewright.passes.analysis.strides import strides_along
+from tilewright.passes.cpu.lanes import register_lanes
 from tilewright.passes.edits.rows import conjuncts
 from tilewright.targets.cpu import CACHE_LINE, Isa
 
@@ -38,11 +40,7 @@ class Boxes:
         self._accesses = accesses(kernel)
         self._offsets = [analysis.offset(x.buffer, x.indices) for x in self._accesses]
         self._guards = [guards_of(x, analysis) for x in self._accesses]
-        values = [x for op in walk(kernel) for x in op.results if is_float(x.type)]
-        widths = [max(4, byte_width(x.type)) for x in values] or [
-            byte_width(x.buffer.type) for x in self._accesses
-        ]
-        self.register = isa.bits // 8 // max(widths)
+        self.register = register_lanes(kernel, isa.bits)
         self._ops = sum(price(op, analysis) for op in kernel.block.ops) - sum(map(_is_load, self._accesses))
         self.comparisons = [
             condition for op in walk(kernel) if op.name == "scf.if" for condition in conjuncts(op.operands[0])
@@ -115,7 +113,7 @@ class Boxes:
         box = [1] * len(self._extents)
         for axis in order:
             wanted, extent = -(-length // math.prod(box)), self._extents[axis] or math.inf
-            power = 1 << (wanted - 1).bit_length()
+            power = power_above(wanted)
             box[axis] = int(extent) if extent < 2 * power and wanted > 1 else power
             if box[axis] != extent:
                 break
@@ -195,16 +193,13 @@ class Boxes:
         else:
             network, targets = plan_stores(picks.tolist(), lanes)
             count = len(targets)
-        shuffles, lines = (
-            len(network.steps) - len(network.runs),
-            np.unique(picks[picks >= 0] * width // CACHE_LINE),
-        )
+        shuffles = len(network.steps) - len(network.runs)
+        lines = np.unique(picks[picks >= 0] * width // CACHE_LINE)
         cycles = count * _CYCLES["load" if is_load else "store"] + len(lines) * _CYCLES["line"]
         cycles += distinct(lines - np.arange(len(lines))) * _CYCLES["stream"]
         # Without mask registers, a shuffle of two registers is two permutations and a blend.
-        return count + shuffles, cycles + shuffles * _CYCLES["shuffle"] * (
-            1 if self._isa.has_mask_registers else 2
-        )
+        steps = 1 if self._isa.has_mask_registers else 2
+        return count + shuffles, cycles + shuffles * _CYCLES["shuffle"] * steps
 
 
 def _is_load(op: Operation) -> bool:

@@ -17,10 +17,11 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import ancestors, functions, is_inside, nested_ops
+from tilewright.passes.cpu.lanes import nest_lanes
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import reindex
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, erase, move, take_branch
-from tilewright.passes.edits.rows import conjuncts, nest_last_axis
+from tilewright.passes.edits.rows import conjuncts
 
 _LARGEST_BODY = 400
 """A body of more ops than this is not worth four copies."""
@@ -50,11 +51,8 @@ class PeelBorders(CpuPass):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for loop in nested_ops(function, tix.ForOp):
                 if _is_candidate(loop) and _Row(loop, analysis).limits:
-                    *outer, lanes = loop.lane_counts
-                    row = nest_last_axis(loop, analysis, builder)
-                    loop.set_lanes(outer)
-                    row.set_lanes([lanes])
-                    _Row(row, analysis).peel(min(lanes, register), builder.before(row))
+                    row = nest_lanes(loop, analysis, builder)
+                    _Row(row, analysis).peel(min(row.lane_counts[0], register), builder.before(row))
 
 
 def _is_candidate(loop: tix.ForOp) -> bool:

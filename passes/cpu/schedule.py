@@ -11,14 +11,13 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.common.scalar import byte_width, function_of, is_float
+from tilewright.dialects.common.scalar import function_of
 from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.collisions import independent_axes, lanes_differ
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import (
-    accesses,
     extents_of,
     has_scatter,
     inner_loops,
@@ -35,16 +34,16 @@ from tilewright.passes.analysis.strides import (
 )
 from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops, ops_in
-from tilewright.passes.cpu.lanes import obstacle_to_lanes
+from tilewright.passes.cpu.lanes import obstacle_to_lanes, register_lanes
 from tilewright.passes.cpu.scan_strips import scan_in_strips
 from tilewright.passes.cpu.strip_prefetch import prefetch_strip
+from tilewright.passes.cpu.tasks import axes_for_tasks, cut_into_tasks
 from tilewright.passes.edits.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
 from tilewright.passes.edits.decisions import Explain, explainer
 from tilewright.passes.edits.loops import keep_axes, reindex, reorder_axes
 from tilewright.passes.edits.pins import follow_pin
 from tilewright.passes.edits.rewriting import builder_for, move
 
-_ENOUGH_TASKS = 64
 _TASK_POINTS = 4096
 _SHORT_ROW = 4
 _SHORT_STREAM = 256
@@ -147,7 +146,7 @@ class _Scheduler:
             keep_axes(kernel, tasks[:-1], analysis, self.builder)
             if product(extents_of(kernel, analysis)).range[0] < _ENOUGH_STRIPS:
                 share = max(_NARROWEST_STRIP, iterations(row, analysis) // _ENOUGH_STRIPS)
-                self._cut_into_tasks(kernel, row, share // _NARROWEST_STRIP * _NARROWEST_STRIP)
+                cut_into_tasks(kernel, row, share - share % _NARROWEST_STRIP, analysis, self.builder)
             if len(kernel.axes) == len(tasks):  # The row was cut.
                 prefetch_strip(row, inner_loops(kernel)[0].axes[-1], analysis, self.builder)
         kernel.set_lanes([1] * len(kernel.extents))
@@ -245,11 +244,7 @@ class _Scheduler:
         return None
 
     def _lane_count(self, loop: tix.Loop) -> int:
-        analysis = self.analysis
-        values = [r for op in walk(loop.block) for r in op.results if is_float(r.type)]
-        widths = [max(4, byte_width(value.type)) for value in values]
-        widest = max(widths or [byte_width(access.buffer.type) for access in accesses(loop)] or [4])
-        register = self.bits // 8 // widest
+        analysis, register = self.analysis, register_lanes(loop, self.bits)
         cost = sum(price(op, analysis) for op in loop.block.ops if not isinstance(op, tix.Loop))
         accumulators = sum(
             len(op.results) for op in (loop, *inner_loops(loop)) if isinstance(op, tix.ReduceOp)
@@ -302,15 +297,14 @@ class _Scheduler:
         loop.set_lanes(counts[first_laned:])
 
         extents = extents_of(kernel, analysis)
-        enough = [k for k in range(len(extents) + 1) if product(extents[:k]).range[0] >= _ENOUGH_TASKS]
-        if enough:
-            keep_axes(kernel, range(enough[0]), analysis, self.builder)
+        if (count := axes_for_tasks(extents)) is not None:
+            keep_axes(kernel, range(count), analysis, self.builder)
         else:
             lanes = loop.lane_counts[0]
             size = _TILE_ROWS_PER_TASK if len(loop.extents) > 1 else _TASK_POINTS // max(1, work)
             size = max(lanes, size // lanes * lanes)
             row = analysis.expr(loop.extents[0])
-            self._cut_into_tasks(kernel, loop, size)
+            cut_into_tasks(kernel, loop, size, analysis, self.builder)
             if extents and len(loop.extents) == 1 and row.constant is None:
                 rows = analysis.floordiv(Expr.of(size), analysis.maximum(row, Expr.of(1)))
                 self._group_rows(kernel, len(extents) - 1, analysis.maximum(rows, Expr.of(1)))
@@ -327,14 +321,3 @@ class _Scheduler:
         reindex(kernel, extents, lambda _, axes: [*axes[:position], *axes[position + 1 :]], self.builder)
         analysis.forget(kernel)
         restrict_to_chunk(rows, {0: size}, [kernel.axes[position]], analysis, self.builder)
-
-    def _cut_into_tasks(self, kernel: tix.KernelOp, loop: tix.Loop, size: int) -> None:
-        analysis = self.analysis
-        if analysis.expr(loop.extents[0]).range[1] <= size:
-            return
-        (count,) = map(
-            IndexWriter(analysis, self.builder.before(kernel)), chunk_counts(loop, {0: size}, analysis)
-        )
-        reindex(kernel, [*kernel.extents, count], lambda _, axes: axes[:-1], self.builder)
-        analysis.forget(kernel)
-        restrict_to_chunk(loop, {0: size}, kernel.axes[-1:], analysis, self.builder)

@@ -17,10 +17,11 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import backward_slice, functions, is_inside, kernels, nested_ops, ops_in
+from tilewright.passes.cpu.lanes import nest_lanes
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import reindex
 from tilewright.passes.edits.rewriting import builder_for, clone, erase, replace, take_branch
-from tilewright.passes.edits.rows import conjuncts, nest_last_axis
+from tilewright.passes.edits.rows import conjuncts
 from tilewright.passes.edits.tidying import tidy
 
 _MOST_PARTS = 8
@@ -50,11 +51,7 @@ class SplitRanges(ModulePass):
             for loop in nested_ops(function, tix.ForOp):
                 if _is_candidate(loop, analysis) and _first_turn(loop, analysis) is not None:
                     changed.add(tix.enclosing_kernel(loop))
-                    *outer, lanes = loop.lane_counts
-                    row = nest_last_axis(loop, analysis, builder)
-                    loop.set_lanes(outer)
-                    row.set_lanes([lanes])
-                    _split_up(row, analysis, builder)
+                    _split_up(nest_lanes(loop, analysis, builder), analysis, builder)
             tidy(function, [kernel for kernel in kernels(function) if kernel in changed])
 
 
@@ -97,11 +94,13 @@ def _deciding_expression(op: Operation, analysis: IndexAnalysis) -> Expr | None:
 
 def _first_turn(loop: tix.Loop, analysis: IndexAnalysis) -> _Turn | None:
     axis = analysis.expr(loop.axes[-1]).atom
+    if axis is None:
+        return None
     steering: list[SSAValue] = [guard.cond for guard in ops_in(loop.block, scf.IfOp)]
     steering += [position for load in ops_in(loop.block, tix.LoadOp) for position in load.indices]
-    for op in backward_slice(steering, loop.block) if axis is not None else ():
+    for op in backward_slice(steering, loop.block):
         value = _deciding_expression(op, analysis)
-        parts = None if value is None or axis is None else value.split(axis)
+        parts = None if value is None else value.split(axis)
         if parts is None or not parts[0].constant or max(map(abs, parts[1].range)) >= 2**62:
             continue
         sources = [atom.source for atom in parts[1].variables if isinstance(atom.source, SSAValue)]

@@ -25,6 +25,7 @@ from tilewright.passes.analysis.strides import SHUFFLED_STRIDES, strides_along
 from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import functions, kernels
 from tilewright.passes.cpu.boxes_of_lanes import Box, Boxes
+from tilewright.passes.cpu.tasks import axes_for_tasks
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.exact_casts import skip_exact_roundings
 from tilewright.passes.edits.loops import keep_axes, name_axes, reindex, reorder_axes
@@ -37,7 +38,6 @@ _FEWEST_POINTS = 32
 _MOST_STEPS, _MOST_OPS = 16, 800
 _WIDEST_STRIDE = 32
 _LONGEST_ROW = 256
-_ENOUGH_TASKS = 64
 
 
 @dataclass(frozen=True)
@@ -239,8 +239,7 @@ class _Boxing:
 
     def _form_tasks(self, counts: Sequence[Expr]) -> None:
         kernel = self.kernel
-        enough = (k for k in range(len(counts)) if product(counts[:k]).range[0] >= _ENOUGH_TASKS)
-        if (first := next(enough, None)) is not None:
+        if (first := axes_for_tasks(counts)) is not None and first < len(counts):
             keep_axes(kernel, range(first), self.analysis, self.build)
             (boxes,) = inner_loops(kernel)
             boxes.set_lanes([1] * len(boxes.axes))

@@ -10,13 +10,13 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import sink_of
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import has_scatter, inner_loops
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, nested_ops
-from tilewright.passes.edits.chunks import restrict_to_chunk
+from tilewright.passes.cpu.tasks import cut_into_tasks
 from tilewright.passes.edits.knobs import choose, number_of, report_unused
-from tilewright.passes.edits.loops import keep_axes, reindex
+from tilewright.passes.edits.loops import keep_axes
 from tilewright.passes.edits.rewriting import builder_for, erase
 
 _FEWEST_LANES, _MOST_LANES = 4, 128
@@ -86,8 +86,5 @@ def _tune_tasks(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder)
     (loop,) = inner_loops(kernel)
     loop.set_lanes([1] * len(loop.axes))
     if threads:
-        count = IndexWriter(analysis, builder.before(kernel))(analysis.ceildiv(steps, size))
-        reindex(kernel, [*kernel.extents, count], lambda _, axes: axes[:-1], builder)
-        analysis.forget(kernel)
-        restrict_to_chunk(loop, {0: size}, kernel.axes[-1:], analysis, builder)
+        cut_into_tasks(kernel, loop, size, analysis, builder)
     kernel.set_lanes([1] * len(kernel.axes))
