@@ -15,7 +15,14 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import byte_width, element_type, index
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.costs import price
-from tilewright.passes.analysis.nests import accesses, extents_of, inner_loops, is_scheduled, iterations
+from tilewright.passes.analysis.nests import (
+    accesses,
+    extents_of,
+    has_scatter,
+    inner_loops,
+    is_scheduled,
+    iterations,
+)
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import is_contiguous, strides_along
 from tilewright.passes.analysis.targeted import CpuPass
@@ -69,13 +76,10 @@ def _can_batch(kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
     loops, effects = inner_loops(kernel), effects_of(kernel)
     if kernel.results or not kernel.axes or is_scheduled(kernel) or effects.may_fail or effects.unknown:
         return False
-    if any(op.regions and op not in loops for op in kernel.block.ops) or not ops_in(
-        kernel.block, tix.ReduceOp
-    ):
+    has_other_regions = any(op.regions and op not in loops for op in kernel.block.ops)
+    if has_other_regions or not ops_in(kernel.block, tix.ReduceOp):
         return False
-    if any(isinstance(x, tix.ScatterOp) for x in accesses(kernel)) or any(
-        isinstance(x, tix.ScanOp) for x in loops
-    ):
+    if has_scatter(kernel) or any(isinstance(loop, tix.ScanOp) for loop in loops):
         return False
     # A value that is not stored is read again in each pass that needs it.
     if any(load.source in effects.writes for load in ops_in(kernel.block, tix.LoadOp)):
@@ -110,7 +114,7 @@ def _batch_size(kernel: tix.KernelOp, cpu: Cpu, analysis: IndexAnalysis) -> int:
     }
     fitting = cpu.l1_bytes // 2 // max(1, sum(row.values())) if len(loops) > 1 else _MOST_ROWS
     most = min(_MOST_ROWS, fitting, analysis.estimate(analysis.expr(kernel.extents[-1])) // 2)
-    return 1 << most.bit_length() >> 1
+    return 1 << most.bit_length() >> 1  # Rounded down to a power of two, or 0.
 
 
 class _Batching:
@@ -128,10 +132,8 @@ class _Batching:
             if isinstance(op, tix.Loop | tix.StoreOp) or not self.reduced.isdisjoint(op.operands):
                 staged.append(op)
                 self.reduced.update(op.results)
-        extent, (count,) = (
-            analysis.expr(kernel.extents[-1]),
-            chunk_counts(kernel, {last: self.rows}, analysis),
-        )
+        extent = analysis.expr(kernel.extents[-1])
+        (count,) = chunk_counts(kernel, {last: self.rows}, analysis)
         number = kernel.block.insert_arg(index, len(kernel.block.args))
         inside, write = self.build.at_end(kernel.block), IndexWriter(analysis, self.build)
         first, length = inside.apply("muli", number, inside.constant(self.rows)), inside.constant(self.rows)

@@ -20,6 +20,7 @@ from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.chains import chains, is_local, tile_of
 from tilewright.passes.analysis.contractions import factors_of
 from tilewright.passes.analysis.lanes import power_above
+from tilewright.passes.analysis.nests import extents_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, ops_in, terminator
@@ -74,7 +75,7 @@ class _Distribution:
     ):
         self.kernel, self.tile, self.cpu, self.analysis, self.task = kernel, tile, cpu, analysis, task
         self.dependence, (self.row, self.column) = AxisDependence(kernel), tile.axes
-        self.rows, self.columns = map(analysis.expr, tile.extents)
+        self.rows, self.columns = extents_of(tile, analysis)
         self.register = max(1, cpu.isa.bits // 32)
         self.height = max(self.register, power_above(int(self.rows.range[1])))
         self.blocks = [block for op in walk(tile) for block in blocks_of(op)]
@@ -258,10 +259,8 @@ class _Distribution:
         element = self._broadcast(shared, (axis, product.axes[0]), (count, depth), build)
         outside, (group,) = self._loop(build, analysis.ceildiv(count, height), lanes=1)
         inside, (row,) = self._loop(outside, Expr.of(self.height), lanes=self.register * registers)
-        write, points = (
-            IndexWriter(analysis, inside),
-            [analysis.expr(group) * height + n for n in range(height)],
-        )
+        write = IndexWriter(analysis, inside)
+        points = [analysis.expr(group) * height + n for n in range(height)]
         is_even = analysis.mod(count, height) == 0
         read = [write(point if is_even else analysis.minimum(point, count - 1)) for point in points]
         steps = inside.serial_loop(write(0), write(depth), write(1), [inside.constant(0, f32)] * height)

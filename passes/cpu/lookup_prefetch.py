@@ -67,11 +67,11 @@ def _trace(value: SSAValue, varying: set[SSAValue], steps: list[Operation], may_
     if op in steps and may_load:
         return True
     is_load = isinstance(op, tix.LoadOp)
-    if not (
-        may_load if is_load or isinstance(op, tix.CheckOp) else (function_of(op) or "?").startswith(_HARMLESS)
-    ):
+    is_harmless = (function_of(op) or "").startswith(_HARMLESS)
+    if not (may_load if is_load or isinstance(op, tix.CheckOp) else is_harmless):
         return False
     if not all(_trace(operand, varying, steps, may_load and not is_load) for operand in op.operands):
         return False
-    steps += [op] * (op not in steps)
+    if op not in steps:
+        steps.append(op)
     return True

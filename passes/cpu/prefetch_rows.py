@@ -15,7 +15,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import inner_loops, iterations, work_of
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.strides import Access, dependents, stride_along, strides_along
+from tilewright.passes.analysis.strides import dependents, stride_along, strides_along
 from tilewright.passes.analysis.walks import functions, is_inside, kernels, nested_ops
 from tilewright.passes.cpu.lookup_prefetch import prefetch_lookups
 from tilewright.passes.edits.rewriting import builder_for
@@ -74,7 +74,7 @@ class _Pass:
     """The innermost loop."""
     length: int
     cost: int
-    rows: dict[Access, tuple[Expr, Expr]]
+    rows: dict[tix.Access, tuple[Expr, Expr]]
     """For each access that runs along a row, where that row starts and how far into it the access is."""
 
 

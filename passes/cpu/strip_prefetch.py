@@ -11,7 +11,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.strides import dependents, stride_along, strides_along
 from tilewright.passes.analysis.walks import defining_block
 
-ROWS_AHEAD = 4
+_ROWS_AHEAD = 4
 
 
 def prefetch_strip(row: tix.Loop, down: SSAValue, analysis: IndexAnalysis, builder: Builder) -> None:
@@ -26,5 +26,5 @@ def prefetch_strip(row: tix.Loop, down: SSAValue, analysis: IndexAnalysis, build
         on_buffer = isinstance(access.buffer.type, MemRefType)
         if on_buffer and along == 1 and step is not None and step != 0 and access.parent is row.block:
             build = builder.before(access)
-            place = IndexWriter(analysis, build)(offset + step * ROWS_AHEAD)
+            place = IndexWriter(analysis, build)(offset + step * _ROWS_AHEAD)
             build.insert(tix.PrefetchOp(access.buffer, place))

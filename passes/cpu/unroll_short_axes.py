@@ -103,15 +103,18 @@ def _has_guards_on_row(kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
     return any(row & fact.variables for access in accesses(kernel) for fact in guards_of(access, analysis))
 
 
+def _fills_tiles(length: int | None) -> bool:
+    """Whether whole tiles of 16 leave less than an eighth of it."""
+    return length is None or length % 16 * 8 < length
+
+
 def _is_awkward(kernel: tix.KernelOp, register: int, analysis: IndexAnalysis) -> bool:
     """Whether lanes along the last axis, or square tiles, leave much to gain."""
     extents = [extent.constant for extent in extents_of(kernel, analysis)]
     length, steps = extents[-1], _steps_along(kernel, -1, analysis)
     if len(extents) == 1 or not steps <= {-1, 0, 1}:
         across = [n for k, n in enumerate(extents[:-1]) if 1 in _steps_along(kernel, k, analysis)]
-        has_tiles = any(n is None or n % 16 * 8 < n for n in across) and (
-            length is None or length % 16 * 8 < length
-        )
+        has_tiles = any(map(_fills_tiles, across)) and _fills_tiles(length)
         return not has_tiles and not steps <= {-1, 0, 1}
     if length is None or length > _LONGEST_ROW:
         return False

@@ -1,1 +1,1 @@
-"""`legalize-simd` and its parts."""
+"""Passes on `vec`: `place-buffers`, and `legalize-simd` with its parts."""

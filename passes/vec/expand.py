@@ -55,8 +55,6 @@ _ON_BITS = {
 }
 _OPPOSITES = {"ne": "eq", "sle": "sgt", "sge": "slt"}
 _CHOICES = {"maxsi": "cmpi.sgt", "minsi": "cmpi.slt", "maxui": "cmpi.ugt", "minui": "cmpi.ult"}
-
-
 _ADDRESS_ARITHMETIC = ("addi", "subi", "muli")
 
 
@@ -165,7 +163,8 @@ class _Expander:
 
     def _on_masks(self, function: str, operands: list[SSAValue], result: Attribute) -> SSAValue:
         if function in ("extui", "uitofp", "extsi", "sitofp"):
-            return self.apply("select", operands[0], self.constant(1 if "u" in function else -1, result), 0)
+            true = 1 if function in ("extui", "uitofp") else -1
+            return self.apply("select", operands[0], self.constant(true, result), 0)
         if function == "select":
             mask, chosen, other = operands
             return self.apply("xori", other, self.apply("andi", mask, self.apply("xori", chosen, other)))

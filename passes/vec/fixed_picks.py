@@ -54,13 +54,11 @@ class _Expansion:
         def register(number: int) -> SSAValue:
             if number not in made:
                 step = network.steps[number]
-                made[number] = (
-                    given(step)
-                    if isinstance(step, Run)
-                    else self.build.insert(
-                        vec.ShuffleOp(list(map(register, step.registers)), step.picks)
-                    ).result
-                )
+                if isinstance(step, Run):
+                    made[number] = given(step)
+                else:
+                    shuffle = vec.ShuffleOp(list(map(register, step.registers)), step.picks)
+                    made[number] = self.build.insert(shuffle).result
             return made[number]
 
         return register
@@ -75,10 +73,8 @@ class _Expansion:
 
         lanes = min(self.count, self.width)
         network = plan_loads(in_registers(self.picks, lanes), self.width)
-        register, zero = (
-            self._registers(network, load),
-            self.build.constant(0, vec.vector_type(self.element, self.width)),
-        )
+        register = self._registers(network, load)
+        zero = self.build.constant(0, vec.vector_type(self.element, self.width))
         pieces = [zero if number < 0 else register(number) for number in network.outputs]
         share = self.count // lanes
         return [

@@ -66,9 +66,7 @@ def pick_lanes(builder: Builder, sources: Pieces, picks: Sequence[int], lanes: i
         chunk = [*picks[start : start + lanes], *[-1] * (lanes - len(picks))]
         origins = tuple(None if pick < 0 else (sources[pick // width], pick % width) for pick in chunk)
         if origins not in made:
-            made[origins] = (
-                _merge(builder, origins) if any(origins) else _merge(builder, [(sources[0], 0)] * lanes)
-            )
+            made[origins] = _merge(builder, origins if any(origins) else [(sources[0], 0)] * lanes)
         pieces.append(made[origins])
     return pieces
 

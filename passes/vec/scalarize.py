@@ -57,10 +57,8 @@ class Scalarizer(PieceRewriter):
                 return lambda lane: builder.constant(lane < count, i1)
             return lambda lane: builder.apply("cmpi.sgt", op.count, builder.constant(lane))
         if isinstance(op, vec.ShuffleOp):
-            joined, picks = (
-                [lane for vector in op.vectors for lane in self._lanes[vector]],
-                values_of(op.picks),
-            )
+            joined = [lane for vector in op.vectors for lane in self._lanes[vector]]
+            picks = values_of(op.picks)
             return lambda lane: joined[picks[lane]]
         function = function_of(op)
         assert function is not None

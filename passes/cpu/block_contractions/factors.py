@@ -42,11 +42,9 @@ class Factor:
         self.batch = tuple(sorted(axes_of([self.value], kernel, analysis) & set(contraction.batch)))
         loads = [op for op in nested_ops(self.reduce, tix.LoadOp) if any(o.is_ancestor(op) for o in self.ops)]
         self.loads = loads
-        own, *deep = (
-            [strides[load] for load in loads]
-            for axis in (kernel.axes[self.own[-1]], *self.reduce.axes)
-            if (strides := strides_along(axis, kernel, analysis)) is not None
-        )
+        axes = (kernel.axes[self.own[-1]], *self.reduce.axes)
+        by_axis = (strides_along(axis, kernel, analysis) for axis in axes)
+        own, *deep = ([strides[load] for load in loads] for strides in by_axis)
         self.is_plain = loads == [self.value.owner] and self._is_one_run([strides[0] for strides in deep])
         """Whether it is just a load, of neighbouring elements from one step of the sum to the next."""
         own_length, depth_length = (
@@ -132,7 +130,7 @@ class Factor:
 
     def evaluate(self) -> Array:
         """All the elements of a constant factor."""
-        from tilewright.reference.interpreter import interpret
+        from tilewright.reference.interpreter import interpret  # Slow to import, and seldom needed.
 
         shape = [cast(int, extent.constant) for extent in self.extents]
         type_ = memref_type(self.value.type, shape)

@@ -95,10 +95,8 @@ class Panel:
         )
         is_last = analysis.floordiv(done, analysis.maximum(terms, Expr.of(1)))
         strips = -(-self.own.cut.capacity // self.multiple)
-        ahead, each = (
-            (depth.points + is_last * terms * (strips - 1)) * self.multiple,
-            -(-self.multiple // shares),
-        )
+        ahead = (depth.points + is_last * terms * (strips - 1)) * self.multiple
+        each = -(-self.multiple // shares)
         for further in range(0, each, line):
             self._prefetch(
                 build, Expr.of(0), first, ahead + (share * depth.cut.capacity + step) * each + further

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
@@ -11,6 +11,8 @@ from tilewright.dialects import vec
 from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.lanes import power_above
+from tilewright.passes.analysis.nests import extents_of
 from tilewright.passes.cpu.block_contractions.boxes import Cut, cut, round_up
 from tilewright.passes.cpu.block_contractions.factors import Factor
 from tilewright.passes.cpu.block_contractions.units import Unit
@@ -28,7 +30,9 @@ _MOST_UNKNOWN_ROWS = 192
 """Blocks of a size known only at run time stay small enough to give middling products several tasks."""
 _MOST_COLUMNS = (16, 32, 64, 128, 192, 256, 384, 512)
 _WAKING_THREADS = 6000
+"""In cycles."""
 _WORTH_TRYING = 1.5
+"""Tuning is offered the plans whose estimate is within this factor of the best."""
 _UNIT_ROW_BYTES = 2048
 _TRANSPOSED_RUN = 16
 _CYCLES_PER_ELEMENT = {"strips": 0.05, "read": 0.35, "copy": 0.3, "transpose": 1.0, "gather": 1.6}
@@ -47,7 +51,7 @@ class Plan:
     @property
     def knobs(self) -> dict[str, int]:
         """Blocks are evened out, so they go by the power of two above their size."""
-        rows, columns = (1 << (side.capacity - 1).bit_length() for side in (self.rows, self.columns))
+        rows, columns = (power_above(side.capacity) for side in (self.rows, self.columns))
         return {
             "tile_rows": self.tile_rows,
             "block_rows": rows,
@@ -61,7 +65,7 @@ def depth_cut(factor: Factor, cpu: Cpu, unit: Unit | None, analysis: IndexAnalys
     """It depends on the reduced extents and the target alone, and so does the rounding of the sums."""
     row_bytes = _UNIT_ROW_BYTES if unit else 1536 if cpu.isa.registers > 16 else 1024
     most, multiple = row_bytes // byte_width(factor.value.type), 16 * (unit.group if unit else 1)
-    return cut(list(map(analysis.expr, factor.reduce.extents)), most, multiple, analysis)
+    return cut(extents_of(factor.reduce, analysis), most, multiple, analysis)
 
 
 def choose_plan(
@@ -99,7 +103,7 @@ class _Planner:
         self.cpu, self.bits, self.unit = cpu, cpu.isa.bits, unit
         self.analysis = analysis
         self.width = byte_width(left.value.type)
-        self.extents = list(map(analysis.expr, left.kernel.extents))
+        self.extents = extents_of(left.kernel, analysis)
         self.depth = depth_cut(left, cpu, unit, analysis)
         others = [n for k, n in enumerate(self.extents) if k not in (*left.own, *right.own)]
         self.batch = self._estimate(others)
@@ -109,7 +113,7 @@ class _Planner:
         turned = "transpose" if self._estimate([self.extents[left.own[-1]]]) >= _TRANSPOSED_RUN else "gather"
         self.finish = _CYCLES_PER_ELEMENT[turned if transposed else "copy"]
 
-    def _estimate(self, factors: list[Expr] | tuple[Expr, ...]) -> int:
+    def _estimate(self, factors: Sequence[Expr]) -> int:
         return math.prod(max(1, self.analysis.estimate(factor)) for factor in factors)
 
     def _fetch(self, factor: Factor, broadcast: bool) -> float:
@@ -123,7 +127,7 @@ class _Planner:
             )
         return _CYCLES_PER_ELEMENT["transpose" if factor.depth_run >= _TRANSPOSED_RUN else "gather"]
 
-    def _cuts(self, factor: Factor, limits: list[int], multiple: int) -> list[Cut]:
+    def _cuts(self, factor: Factor, limits: Sequence[int], multiple: int) -> list[Cut]:
         extents = [self.extents[k] for k in factor.own]
         if product(extents).constant is None:
             limits = [limit for limit in limits if limit <= _MOST_UNKNOWN_ROWS]
@@ -153,10 +157,8 @@ class _Planner:
                 self.cpu.l2_bytes // 2 // (self.depth.capacity * self.width * (1 + (lanes == self.strip)))
             )
             limits = [most for most in _MOST_COLUMNS if most <= max(widest, lanes, _MOST_COLUMNS[0])]
-            rows, columns = (
-                self._cuts(self.left, list(_MOST_ROWS), tile_rows),
-                self._cuts(self.right, limits, lanes),
-            )
+            rows = self._cuts(self.left, _MOST_ROWS, tile_rows)
+            columns = self._cuts(self.right, limits, lanes)
             for pair in itertools.product(rows, columns):
                 plan = Plan(self.transposed, tile_rows, lanes, *pair, self.unit)
                 yield self._cost(plan, step), plan

@@ -69,10 +69,8 @@ def interleaved(panel: Panel, read: Reader, unit: Unit, build: Builder, task: Bu
         inside.insert(tix.StoreOp(value, buffer, list(place)))
 
     def read_back(build: Builder, term: Expr, own: Expr) -> SSAValue:
-        (strip, lane), (step, part) = (
-            analysis.divmod(own, Expr.of(lanes)),
-            analysis.divmod(term, Expr.of(group)),
-        )
+        strip, lane = analysis.divmod(own, Expr.of(lanes))
+        step, part = analysis.divmod(term, Expr.of(group))
         place = map(IndexWriter(analysis, build), [strip, step, lane, part])
         return build.insert(tix.LoadOp(buffer, list(place))).result
 
