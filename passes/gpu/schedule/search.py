@@ -8,13 +8,14 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.common.schedules import STAGES
+from tilewright.dialects.common.schedules import DEFAULT_WARPS, STAGES
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.passes.analysis.lanes import lanes_for, power_above
 from tilewright.passes.analysis.nests import accesses, extents_of, inner_loops
 from tilewright.passes.gpu.schedule.blocking import MOST_UNROLLED, Blocking, Dim
 from tilewright.passes.gpu.schedule.body import Body
-from tilewright.passes.gpu.schedule.cost import Counter, Counts, cycles, least_cycles
+from tilewright.passes.gpu.schedule.cost import Counts, cycles, least_cycles
+from tilewright.passes.gpu.schedule.counting import count_work
 from tilewright.targets.gpu import MOST_WARPS, WARP_THREADS, Gpu
 
 _NEAR_THE_FLOOR = 1.06
@@ -22,7 +23,7 @@ _LAUNCH_CYCLES = 3000
 _WORTH_A_CHANGE = 0.97
 _STARTS, _STEPS = 3, 5
 _MOST_ACCESSES, _MOST_AXES = 32, 8
-_TILE, _WARPS = 2048, 4
+_TILE = 2048
 
 
 def can_search(kernel: tix.KernelOp, analysis: IndexAnalysis) -> bool:
@@ -83,9 +84,7 @@ class Search:
 
     def cost(self, blocking: Blocking) -> float:
         if blocking not in self.counts:
-            self.counts[blocking] = Counter(
-                self._body(blocking), blocking, self._gpu, self._analysis
-            ).counts()
+            self.counts[blocking] = count_work(self._body(blocking), blocking, self._gpu, self._analysis)
         return cycles(self.counts[blocking], self._gpu)
 
     def _body(self, blocking: Blocking) -> Body:
@@ -109,7 +108,7 @@ class Search:
         inner.append(tuple(size & -size for size in sizes))
         found = [guess]
         for first, rest in itertools.product(range(len(axes)), dict.fromkeys(inner)):
-            shape = guess._replace(outer=(*guess.outer[:first], tuple(axes[first:])), warps=_WARPS)
+            shape = guess._replace(outer=(*guess.outer[:first], tuple(axes[first:])), warps=DEFAULT_WARPS)
             extents, room = self._body(shape).sizes, max(1, _TILE // math.prod(rest))
             for other, width in [(first, 1), *itertools.product(range(first), (4, 32))]:
                 lanes = [1] * (first + 1)
@@ -141,17 +140,23 @@ class Search:
         tile = 1
         for loop in inner_loops(self._kernel):
             dims = [body.position[axis] for axis in loop.axes]
-            tile = max(tile, math.prod(blocking.lanes[dim] for dim in dims))
+            own = [blocking.lanes[dim] for dim in dims]
+            guessed = [self.guess.lanes[dim - outer + len(self.guess.outer)] for dim in dims]
+            tile = max(tile, math.prod(own))
             # Merging the lanes of several axes in turn takes up to 5 times what the counts suggest.
-            laned = [sum(x.lanes[d - outer + len(x.outer)] > 1 for d in dims) for x in (blocking, self.guess)]
-            if isinstance(loop, tix.ReduceOp) and laned[0] > max(1, laned[1]):
+            if isinstance(loop, tix.ReduceOp) and _laned(own) > max(1, _laned(guessed)):
                 return False
             # Only the loops that the guess has unrolled in part may take many steps.
-            steps = [
-                math.prod(-(-body.sizes[d] // x.lanes[d - outer + len(x.outer)]) for d in dims)
-                for x in (blocking, self.guess)
-            ]
-            if steps[0] > MOST_UNROLLED >= steps[1]:
+            sizes = [body.sizes[dim] for dim in dims]
+            if _steps(sizes, own) > MOST_UNROLLED >= _steps(sizes, guessed):
                 return False
         tile *= math.prod(blocking.lanes[:outer])
         return (blocking.warps * WARP_THREADS <= tile or blocking.warps == 1) and tile <= self._most_lanes
+
+
+def _laned(lanes: list[int]) -> int:
+    return sum(count > 1 for count in lanes)
+
+
+def _steps(sizes: list[int], lanes: list[int]) -> int:
+    return math.prod(-(-size // count) for size, count in zip(sizes, lanes, strict=True))
