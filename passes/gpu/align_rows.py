@@ -10,9 +10,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import contractions_in
-from tilewright.passes.analysis.nests import (
-    unscheduled_functions,
-)
+from tilewright.passes.analysis.nests import unscheduled_functions
 from tilewright.passes.analysis.occupancy import REGISTER_ROW
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops

@@ -48,11 +48,9 @@ class Tile:
         return product.batch * -(-product.rows // self.rows) * -(-product.columns // self.columns)
 
     def halved(self) -> "Tile":
-        return (
-            replace(self, rows=self.rows // 2)
-            if self.rows > self.columns
-            else replace(self, columns=self.columns // 2)
-        )
+        if self.rows > self.columns:
+            return replace(self, rows=self.rows // 2)
+        return replace(self, columns=self.columns // 2)
 
 
 def choose_tile(product: Product, gpu: Gpu) -> tuple[Tile, int]:
@@ -91,7 +89,8 @@ def pipeline_for(
     factors, most = (tile.rows + tile.columns) * width, _FMA_STAGES if width == 4 else _MOST_STAGES
     stages = max(2, min(most, _IN_FLIGHT_BYTES // (factors * lanes)))
     while stages > 1 and ((stages - 1) * loaded + factors) * lanes > staged_bytes(gpu):
-        lanes, stages = (
-            (lanes // 2, stages) if stages <= _ENOUGH_STAGES and lanes > least else (lanes, stages - 1)
-        )
+        if stages <= _ENOUGH_STAGES and lanes > least:
+            lanes //= 2
+        else:
+            stages -= 1
     return lanes, stages

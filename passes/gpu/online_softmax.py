@@ -81,10 +81,8 @@ def _sums_to_join(
 
 
 def _factored(total: tix.ReduceOp, results: frozenset[SSAValue], builder: Builder) -> Factored | None:
-    sources, end = (
-        Sources(parent_block(total).parent_op() or total, [*total.axes, *results]),
-        terminator(total.block),
-    )
+    sources = Sources(parent_block(total).parent_op() or total, [*total.axes, *results])
+    end = terminator(total.block)
     factoring = Factoring(
         builder.before(end),
         lambda x: not results.isdisjoint(sources(x)),

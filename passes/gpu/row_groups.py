@@ -11,21 +11,21 @@ from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.nests import inner_loops
-from tilewright.passes.analysis.strides import Access, strides_along
+from tilewright.passes.analysis.strides import strides_along
 from tilewright.passes.edits.loops import name_axes, reindex
 from tilewright.passes.edits.recompute import Recompute
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block
 from tilewright.targets.gpu import VECTOR_BYTES
 
 
-def streams(loop: tix.Loop, analysis: IndexAnalysis) -> list[Access]:
+def streams(loop: tix.Loop, analysis: IndexAnalysis) -> list[tix.Access]:
     """The accesses that step to the next element with each iteration of an innermost loop of one axis."""
     if len(loop.axes) != 1 or inner_loops(loop):
         return []
     return [access for access, stride in strides_along(loop.axes[0], loop, analysis).items() if stride == 1]
 
 
-def group_size(accesses: Sequence[Access]) -> int:
+def group_size(accesses: Sequence[tix.Access]) -> int:
     return VECTOR_BYTES // min(byte_width(access.buffer.type) for access in accesses)
 
 

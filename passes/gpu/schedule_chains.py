@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.scalar import byte_width
-from tilewright.dialects.common.schedules import STAGES
+from tilewright.dialects.common.schedules import DEFAULT_WARPS, STAGES
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.chain_tiles import ChainSizes, lanes_of, stages_for
@@ -19,8 +19,6 @@ from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import GpuPass
 from tilewright.passes.analysis.walks import functions, nested_ops, ops_in
 from tilewright.targets.gpu import Gpu
-
-_WARPS = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def _schedule(kernel: tix.KernelOp, tile: tix.ForOp, gpu: Gpu, analysis: IndexAn
     height, width = (int(extent.range[1]) for extent in extents_of(tile, analysis))
     rows, dependence = lanes_of(height), AxisDependence(kernel)
     kernel.set_lanes([1] * len(kernel.axes))
-    kernel.warps = _WARPS
+    kernel.warps = DEFAULT_WARPS
     tile.set_lanes([rows, lanes_of(width) if width > 1 else 1])
     for loop in nested_ops(tile, tix.Loop):
         own = (x.buffer for x in accesses(loop) if is_local(x.buffer) and x.indices[0] is loop.axes[0])

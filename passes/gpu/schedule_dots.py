@@ -212,10 +212,8 @@ class _Scheduler:
         partials = new_tensor(reduce.results[0], sizes, write)
         kernel = self.build.insert(tix.KernelOp([write(size) for size in sizes], [partials]))
         name_axes(kernel)
-        inside, mapping = (
-            self.build.at_end(kernel.block),
-            ValueMap(zip(old.axes, kernel.axes[1:], strict=True)),
-        )
+        inside = self.build.at_end(kernel.block)
+        mapping = ValueMap(zip(old.axes, kernel.axes[1:], strict=True))
         start = analysis.expr(kernel.axes[0]) * length
         steps = length if analysis.mod(depth, length) == 0 else analysis.minimum(length, depth - start)
         offset, extent = map(IndexWriter(analysis, inside), (start, steps))

@@ -1,7 +1,6 @@
 """One way to cut a kernel into programs, and the edits that give a kernel that form."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
@@ -76,9 +75,5 @@ def _separate_last_block(kernel: tix.KernelOp, count: int, builder: Builder) -> 
         side.end_scf()
     for op in reversed(body):
         erase(op)
-
-    def same(_: Builder, axes: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        return axes
-
-    reindex(kernel, [build.constant(count // lanes + 1)], same, builder)
+    reindex(kernel, [build.constant(count // lanes + 1)], lambda _, axes: axes, builder)
     kernel.set_lanes([1])

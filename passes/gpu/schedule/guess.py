@@ -17,7 +17,6 @@ from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.lanes import lanes_for, power_above, widest_lane
 from tilewright.passes.analysis.nests import accesses, extents_by_axis, has_scatter, inner_loops
 from tilewright.passes.analysis.occupancy import BLOCK_BYTES, REGISTER_ROW, staged_bytes, wave
-from tilewright.passes.analysis.strides import Access
 from tilewright.passes.analysis.walks import ancestors, nested_ops
 from tilewright.passes.edits.loops import keep_axes
 from tilewright.passes.gpu.schedule.blocking import MOST_UNROLLED
@@ -36,7 +35,7 @@ _COLUMN_UNROLL = 8
 _TRANSPOSE_EDGE = 64
 _VECTORS_PER_THREAD = 2
 _REUSE_LANES = 4
-_UNROLLED = 16
+_SHORT_LOOP = 16
 _COLUMN_SCAN_VECTORS = 8
 _MOST_IN_L1, _MOST_IN_L2 = 2**17, 2**22
 """The bytes of a table that stay cached beside the streams, if the cache is large enough."""
@@ -82,12 +81,12 @@ class Guess:
             kernel, self.dependence, lambda axes: bool(axes & nested)
         )
 
-    def _footprint(self, access: Access) -> int:
+    def _footprint(self, access: tix.Access) -> int:
         """The bytes that an access reaches, not counting repeats."""
         sizes = (self._size(axis, _UNKNOWN_ROW) for axis in self.dependence.of(access.indices))
         return math.prod(sizes) * byte_width(access.buffer.type)
 
-    def _nearest_axis(self, access: Access) -> SSAValue | None:
+    def _nearest_axis(self, access: tix.Access) -> SSAValue | None:
         analysis = self.analysis
         offset = analysis.offset(access.buffer, access.indices)
         moving = self.dependence.of(access.indices) - self.dependence.uniform
@@ -129,7 +128,7 @@ class Guess:
         along_rows = self._traffic(self.loops[1:]) > self._traffic([kernel])
         if along_rows or self.pinned or not self._by_traffic(kernel):
             per_thread = self._schedule_rows()
-        elif all(self._is_short(loop, _UNROLLED) or loop in self.windows for loop in inner_loops(kernel)):
+        elif all(self._is_short(loop) or loop in self.windows for loop in inner_loops(kernel)):
             per_thread = self._schedule_pointwise()
         else:
             per_thread = self._schedule_columns()
@@ -153,8 +152,8 @@ class Guess:
             keep_axes(kernel, order, self.analysis, Builder.ahead_of(kernel))
             kernel.set_lanes([self.lanes[axes[position]] for position in order])
 
-    def _is_short(self, loop: tix.Loop, most: int) -> bool:
-        return not inner_loops(loop) and math.prod(map(self._size, loop.axes)) <= most
+    def _is_short(self, loop: tix.Loop) -> bool:
+        return not inner_loops(loop) and math.prod(map(self._size, loop.axes)) <= _SHORT_LOOP
 
     def _fill(self, loop: tix.Loop, budget: int) -> None:
         """Hands lanes to the axes that have none, until the widest block has `budget` of them."""
@@ -172,6 +171,7 @@ class Guess:
                 self.lanes[axis] //= 2
 
     def _schedule_pointwise(self) -> int:
+        """Gives the lanes that one thread should hold, as the schedules for rows and for columns do."""
         first, *others = self._by_traffic(self.kernel)
         budget = _POINTWISE_VECTORS * self.vector
         if others and 4 * self.traffic[others[0]] >= self.traffic[first] > 0:
