@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, i1
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tile
@@ -13,7 +13,8 @@ from tilewright.dialects.tile.builder import TileBuilder
 from tilewright.dialects.tile.types import joint_dims
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops, ops_in, terminator
-from tilewright.passes.edits.rewriting import erase, move, replace
+from tilewright.passes.edits.rewriting import erase, move
+from tilewright.passes.edits.slots import carry
 
 
 @dataclass(frozen=True)
@@ -54,23 +55,13 @@ def _defer(block: Block, builder: TileBuilder) -> None:
 def _carry(loop: scf.ForOp, checks: list[tile.AssertOp], builder: TileBuilder) -> None:
     block, outside = loop.body.block, builder.before(loop)
     end, true = terminator(block), outside.constant(1, i1)
-    initial: list[SSAValue] = []
-    for check in checks:
-        initial.append(outside.broadcast(true, joint_dims(check.operands)))
-        so_far, build = block.insert_arg(initial[-1].type, len(block.args)), builder.before(check)
-        holds = (
-            check.condition
-            if check.mask is None
-            else build.apply("select", check.mask, check.condition, true)
-        )
+    carrying = carry(loop, [outside.broadcast(true, joint_dims(check.operands)) for check in checks])
+    after, count = builder.after(carrying), len(checks)
+    for check, so_far, passed in zip(checks, block.args[-count:], carrying.results[-count:], strict=True):
+        build, holds = builder.before(check), check.condition
+        if check.mask is not None:
+            holds = build.apply("select", check.mask, holds, true)
         end.operands = [*end.operands, build.apply("andi", so_far, holds)]
-    carrying = scf.ForOp(
-        loop.lb, loop.ub, loop.step, [*loop.iter_args, *initial], loop.detach_region(loop.body)
-    )
-    outside.insert(carrying).attributes.update(loop.attributes)
-    count = len(loop.results)
-    for check, passed in zip(checks, carrying.results[count:], strict=True):
-        outside.location = check.location
-        outside.insert(tile.AssertOp(passed, check.message))
+        after.location = check.location
+        after.insert(tile.AssertOp(passed, check.message))
         erase(check)
-    replace(loop, carrying.results[:count])

@@ -22,8 +22,8 @@ from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, move
 from tilewright.passes.tile.configurations import with_configurations
 from tilewright.targets.gpu import MOST_WARPS
 
-_SHORTEST = 8
-_LONGEST_ROW = 8192
+_LENGTHS = [2**power for power in range(3, 14)]
+"""Of the blocks along a row."""
 _LANES_PER_WARP = 512
 _NARROW_DOT = 32
 
@@ -64,10 +64,10 @@ def _fit(kernel: tile.KernelOp) -> None:
     partner = next((step for step in reversed(steps) if step != widest), None)
     if partner is None or constant_of(extent) is not None or is_inside(extent, kernel):
         return
-    area, rest = base.sizes[widest] * base.sizes[partner], math.prod(base.sizes.values())
-    lengths = [size for size in (_SHORTEST << shift for shift in range(11)) if size <= area]
-    if widest not in steps and area == rest:
-        lengths += [size for size in (2 * area, 4 * area) if size <= _LONGEST_ROW]
+    area, whole = base.sizes[widest] * base.sizes[partner], math.prod(base.sizes.values())
+    lengths = [size for size in _LENGTHS if size <= area]
+    if widest not in steps and area == whole:
+        lengths += [size for size in (2 * area, 4 * area) if size <= _LENGTHS[-1]]
     elif base.sizes[widest] in lengths:
         lengths = lengths[: lengths.index(base.sizes[widest]) + 1]
     choices = [

@@ -48,7 +48,8 @@ class JoinLaunches(GpuPass):
             runs: list[list[tile.KernelOp]] = [[]]
             for inner in function.body.block.ops:
                 if isinstance(inner, tile.KernelOp) and 0 < _programs(inner) <= _MOST_WAVES * one_wave:
-                    runs += [] if _can_join(runs[-1], inner, one_wave) else [[]]
+                    if not _can_join(runs[-1], inner, one_wave):
+                        runs.append([])
                     runs[-1].append(inner)
                 elif not (is_elementwise(inner) or isinstance(inner, tix.AllocOp)):
                     runs.append([])

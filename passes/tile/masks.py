@@ -152,11 +152,8 @@ class _Masker:
 
     def _rewrite_pad(self, op: tile.PadOp, build: TileBuilder) -> None:
         conditions = _NONE.union(*(self.own_mask[lanes] for lanes in op.ranges))
-        mask = (
-            None
-            if self._fill_load(op.value, op.identity, conditions, build)
-            else self._mask(conditions, build)
-        )
+        is_filled = self._fill_load(op.value, op.identity, conditions, build)
+        mask = None if is_filled else self._mask(conditions, build)
         padded = op.value if mask is None else build.apply("select", mask, op.value, op.identity)
         if (whole := build.broadcast(padded, dims_of(op.result.type))) is not op.value:
             self.needs[whole] = self._needed([op.value, op.identity]) - conditions
@@ -184,10 +181,8 @@ class _Masker:
         fill = build.constant(number, element_type(load.result.type))
         filled = type(load)(load.source, load.indices, load.result.type, load.mask, fill, load.evict)
         build.before(load).insert(filled).result.name_hint = load.result.name_hint
-        self.own_mask[filled.result], self.needs[filled.result] = (
-            self.own_mask[load.result],
-            self.needs[load.result],
-        )
+        self.own_mask[filled.result] = self.own_mask[load.result]
+        self.needs[filled.result] = self.needs[load.result]
         replace(load, filled.results)
         return True
 

@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 from tilewright.dialects import tile
 from tilewright.dialects.common.scalar import element_type, function_of, index, integer_of, signed_range
 from tilewright.dialects.tile.builder import TileAnalysis, TileBuilder, functions_with_kernels
-from tilewright.dialects.tile.types import block_type, dims_of
+from tilewright.dialects.tile.types import dims_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import defining_block
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -114,7 +114,7 @@ class _Narrower:
 
     def _retype(self, argument: BlockArgument) -> None:
         uses = list(argument.uses)
-        narrow = Rewriter.replace_value_with_new_type(argument, block_type(i32, ()))
+        narrow = Rewriter.replace_value_with_new_type(argument, i32)
         wide = self._widen(narrow, argument, self.builder.at_start(defining_block(narrow)))
         for use in uses:
             use.operation.operands[use.index] = wide
@@ -148,5 +148,6 @@ class _Narrower:
             self._replace(op, build.apply(signed, *(self._narrow(value, build) for value in operands)))
         elif signed != function:
             twin = build.apply(signed, *operands)
-            self.ranges.update({twin: self.ranges[op.results[0]]} if _is_wide(twin) else {})
+            if _is_wide(twin):
+                self.ranges[twin] = self.ranges[op.results[0]]
             replace(op, [twin])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ModuleOp, i32, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
@@ -14,18 +14,24 @@ from tilewright.dialects import pallas, tile
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common import syntax
 from tilewright.dialects.common.buffers import is_buffer, shape_of
-from tilewright.dialects.common.scalar import bit_width, element_type, function_of, index, integer_of
+from tilewright.dialects.common.scalar import (
+    bit_width,
+    element_type,
+    function_of,
+    index,
+    integer_of,
+    signed_range,
+)
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, depth_of
 from tilewright.dialects.pallas import UNIT
 from tilewright.dialects.tile.builder import functions_with_kernels
-from tilewright.dialects.tile.types import MAX_LANES, dims_of
+from tilewright.dialects.tile.types import MAX_LANES, Configuration, dims_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import inputs_of, is_inside, terminator
 from tilewright.passes.tpu.tile_positions import PositionAnalysis, block_size_of, grid_position, loop_of
 from tilewright.targets.tpu import LANES, SUBLANES
 
-_NARROW_RANGE = (-(2**31), 2**31 - 1)
 _SIZE_LIMITS = (30, 29, 28)
 """The powers of two that may be asked of the sizes that a kernel uses, for it to compute in 32 bits."""
 
@@ -93,16 +99,19 @@ def _misaligned(ref: pallas.RefOp, kernel: tile.KernelOp) -> list[tuple[str, int
     for axis, least in zip(ref.layout[-2:], _alignments(len(ref.layout), ref.source.type), strict=True):
         if axis != UNIT and (block := ref.axes[axis].block) is not None:
             sizes = (configuration.sizes[block] for configuration in kernel.configurations)
-            found += [(block, least)] * any(size < least and size != shape[axis] for size in sizes)
+            if any(size < least and size != shape[axis] for size in sizes):
+                found.append((block, least))
     return found
 
 
 def _grow(kernel: tile.KernelOp, block: str, least: int) -> None:
     """Does nothing if a block would then have too many lanes."""
-    rows = [({**c.sizes, block: max(c.sizes[block], least)}, c.warps) for c in kernel.configurations]
+    grown = [
+        Configuration({**c.sizes, block: max(c.sizes[block], least)}, c.warps) for c in kernel.configurations
+    ]
     shapes = {dims_of(result.type) for op in kernel.walk() for result in op.results}
-    if all(math.prod(sizes[dim] for dim in dims) <= MAX_LANES for sizes, _ in rows for dims in shapes):
-        kernel.configs = ArrayAttr(syntax.integers([*sizes.values(), warps]) for sizes, warps in rows)
+    if all(math.prod(c.sizes[dim] for dim in dims) <= MAX_LANES for c in grown for dims in shapes):
+        kernel.set_configurations(grown)
 
 
 def _may_grow(kernel: tile.KernelOp, block: str, analysis: PositionAnalysis) -> bool:
@@ -202,14 +211,15 @@ def _narrow(kernel: tile.KernelOp, host: IndexAnalysis, build: Builder) -> None:
     if any(is_buffer(value.type) for value in captured):
         return
     ops = list(kernel.body.walk())
+    # These two read all 64 bits.
+    if any(function_of(op) in ("uitofp", "bitcast") and _is_long(op.operands[0]) for op in ops):
+        return
     values = [*captured, *(result for op in ops for result in op.results)]
     values += [a for op in (kernel, *ops) for region in op.regions for b in region.blocks for a in b.args]
-    # These two read all 64 bits.
-    unsigned = [op.operands[0] for op in ops if function_of(op) in ("uitofp", "bitcast")]
     for power in _SIZE_LIMITS:
-        bounds, (least, most) = _Bounds(kernel, host, 2**power), _NARROW_RANGE
+        bounds, (least, most) = _Bounds(kernel, host, 2**power), signed_range(i32)
         ranges = (bounds.expr(value).range for value in values if _is_long(value))
-        if not any(map(_is_long, unsigned)) and all(least <= low and high <= most for low, high in ranges):
+        if all(least <= low and high <= most for low, high in ranges):
             kernel.is_narrow = True
             for value in captured:
                 _require_within(value, power, host, build)

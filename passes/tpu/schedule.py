@@ -67,11 +67,9 @@ class ScheduleTPU(TargetedPass):
             if pending := [kernel for kernel in kernels(function) if not has_lanes(kernel)]:
                 analysis = IndexAnalysis.for_function(function.body.block)
                 for kernel in pending:
-                    pinned = (
-                        follow_pin(kernel, analysis, builder_for(function), True).lanes
-                        if PINNED.is_on(kernel)
-                        else {}
-                    )
+                    pinned = {}
+                    if PINNED.is_on(kernel):
+                        pinned = follow_pin(kernel, analysis, builder_for(function), in_blocks=True).lanes
                     _Scheduler(kernel, target_of_kind(self.target, Tpu), analysis, pinned).run()
 
 
@@ -99,10 +97,8 @@ class _Scheduler:
         return max(1, int(most)) if most <= 2**31 else unknown
 
     def _innermost_first(self, access: tix.Access) -> list[SSAValue]:
-        offset, moving = (
-            self.analysis.offset(access.buffer, access.indices),
-            self.dependence.of(access.indices),
-        )
+        offset = self.analysis.offset(access.buffer, access.indices)
+        moving = self.dependence.of(access.indices)
 
         def distance(axis: SSAValue) -> int:
             atom = self.analysis.expr(axis).atom
@@ -135,7 +131,7 @@ class _Scheduler:
             a: self._size(a, unknown if votes[0][a] or a in self.kernel.axes else SUBLANES) for a in chosen
         }
         for axis in chosen:
-            while self.lanes[axis] < lengths[axis] and self._doubles(axis):
+            while self.lanes[axis] < lengths[axis] and self._try_doubling(axis):
                 pass
         for axis in chosen:
             # The alignment was only reserved: `legalize-tpu` knows where it is really needed.
@@ -182,7 +178,7 @@ class _Scheduler:
         sizes = (self.lanes[a] if a in self.kernel.axes else self._size(a) for a in self.moving[access])
         return math.prod(sizes) * byte_width(access.buffer.type)
 
-    def _doubles(self, axis: SSAValue) -> bool:
+    def _try_doubling(self, axis: SSAValue) -> bool:
         self.lanes[axis] *= 2
         held = (self._resident(access) for access, axes in self.moving.items() if axis in axes)
         crowded = axis in self.kernel.axes and max(held, default=0) > self.resident_bytes

@@ -70,13 +70,15 @@ class FormTMA(GpuPass):
             return
         for function, kernels in functions_with_kernels(op):
             analysis = TileAnalysis(function)
-            for kernel in (k for k in kernels if not isinstance(k.parent_op(), tile.TryDescriptorsOp)):
+            for kernel in filter(_accesses, kernels):
+                if isinstance(kernel.parent_op(), tile.TryDescriptorsOp):
+                    continue
                 large = products.work_of(kernel, analysis).range[1] >= products.LEAST_WORK
-                if _accesses(kernel) and (large or self.mode == "always"):
+                if large or self.mode == "always":
                     if wide := products.widened(kernel, gpu, analysis) if large else None:
                         TileBuilder.ahead_of(kernel).place(wide)
                     chosen.setdefault(function, []).append((kernel, wide))
-                elif _accesses(kernel):
+                else:
                     sink.explain(kernel, _NOT_LARGE)
         for function, pairs in chosen.items():
             own = [kernel for pair in pairs for kernel in pair if kernel is not None]

@@ -13,6 +13,7 @@ from tilewright.dialects.index.algebra import Atom, Expr, Monomial
 from tilewright.dialects.index.analysis import IndexAnalysis, is_host
 from tilewright.dialects.tile.boxes import UNIT, Extent
 from tilewright.dialects.tile.types import dims_of
+from tilewright.passes.edits.rows import conjuncts
 
 Access = tile.LoadOp | tile.StoreOp
 _ZERO = Expr.of(0)
@@ -101,15 +102,9 @@ def _geometry_at(offset: Expr, access: Access, analysis: IndexAnalysis) -> Geome
 
 
 def _conditions(mask: SSAValue | None, analysis: IndexAnalysis) -> Iterator[_Condition]:
-    pending, seen = [] if mask is None else [mask], set()
-    while pending:
-        if (value := pending.pop()) in seen:
-            continue
-        seen.add(value)
+    for value in () if mask is None else reversed(conjuncts(mask)):
         function, arguments = definition(value)
-        if function == "andi":
-            pending += arguments
-        elif function == "xori" and integer_of(arguments[1]):
+        if function == "xori" and integer_of(arguments[1]):
             yield _Condition(value, analysis.comparison(arguments[0], holds=False))
         else:
             yield _Condition(value, analysis.comparison(value))

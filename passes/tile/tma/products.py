@@ -59,6 +59,7 @@ def _depth(dot: tile.DotOp, analysis: IndexAnalysis) -> Expr:
 
 
 def load_further_ahead(kernel: tile.KernelOp, gpu: Gpu) -> None:
+    """A chain that has two stages to fit any card gets three, if this one has half as much room again."""
     if 2 * gpu.descriptor_bytes >= 3 * gpu.shared_bytes:
         for loop in nested_ops(kernel, scf.ForOp):
             if integer_of(loop.step) == 1 and STAGES.of(loop) == 2:
