@@ -36,14 +36,17 @@ def expand_passes(passes: Iterable[ModulePass], emit: str | None = None) -> list
     Those of the emitter `emit` come last.
     """
     planned: list[ModulePass] = []
-    for pass_ in _without_pipelines(passes):
-        contract = contract_of(pass_)
-        planned += [*_missing(contract.prerequisites if contract else (), planned), pass_]
-    return (
-        planned
-        if emit is None
-        else [*planned, *_missing(emitters.emitter_named(emit).prerequisites, planned)]
-    )
+
+    def plan(steps: Iterable[ModulePass]) -> None:
+        for step in _without_pipelines(steps):
+            if (contract := contract_of(step)) is not None:
+                plan(_missing(contract.prerequisites, planned))
+            planned.append(step)
+
+    plan(passes)
+    if emit is not None:
+        plan(_missing(emitters.emitter_named(emit).prerequisites, planned))
+    return planned
 
 
 def emit_prepared(module: ModuleOp, language: str) -> Emitted:

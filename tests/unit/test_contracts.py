@@ -53,6 +53,12 @@ def test_only_missing_prerequisites_are_inserted():
     assert names("lower{target=avx2}").count("widen") == 1
 
 
+@pytest.mark.parametrize("name", CLASSES)
+def test_inserted_passes_get_their_own_prerequisites(name):
+    planned = ir.PassManager(name)
+    assert str(ir.PassManager(str(planned))) == str(planned)
+
+
 def test_either_schedule_will_do_for_tiles():
     assert "schedule-gpu" not in names("lower{target=pallas}")
     assert names("lower{target=pallas}").count("bufferize") == 1
