@@ -37,12 +37,15 @@ def fill(template: str, operands: Sequence[Code], **fields: object) -> Code:
     if "{" not in template and len(operands) == 2:
         return infix(operands[0], template, operands[1])
 
-    def operand(match: re.Match[str]) -> str:
-        code = operands[int(match[1])]
-        alone = template[: match.start()].endswith(("(", ", ")) and template[match.end() :][:1] in ("(,)")
-        return code.text if alone and template[match.end() :] else code.within()
+    def filled(field: re.Match[str]) -> str:
+        if not field[1].isdigit():
+            return str(fields[field[1]])
+        code, before, after = operands[int(field[1])], template[: field.start()], template[field.end() :]
+        is_whole_argument = before.endswith(("(", ", ")) and after.startswith((",", ")"))
+        return code.text if is_whole_argument else code.within()
 
-    text = re.sub(r"\{(\d)\}", operand, template).format(**fields)
+    text = re.sub(r"\{(\w+)\}", filled, template)
+    # An operator outside all parentheses shows as a space or a sign.
     outermost = template
     while (shorter := re.sub(r"\([^()]*\)", "", outermost)) != outermost:
         outermost = shorter
