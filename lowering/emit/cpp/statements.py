@@ -13,7 +13,6 @@ from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.custom import CustomOp
-from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import integer_of
 from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.analysis import origin_of
@@ -28,7 +27,7 @@ from tilewright.lowering.emit.cpp.memory import Memory
 from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES, SCALAR_TYPES, Operand, call
 from tilewright.lowering.emit.cpp.scalars import literal, scalar_function
 from tilewright.lowering.emit.interface import FailureTable, LibraryTable, line_suffix
-from tilewright.passes.analysis.walks import terminator
+from tilewright.passes.analysis.walks import ancestors, terminator
 from tilewright.passes.vec.expand import uniform_constant
 from tilewright.passes.vec.native import Signature, machine_type
 from tilewright.targets.cpu import Isa
@@ -285,7 +284,7 @@ class Statements:
         if unroll := UNROLL.of(op):
             self.code.line(f"#pragma GCC unroll {min(unroll, _MOST_UNROLLED)}")
         advance = f"{index.name} += {step}"
-        if step.constant != 1 and any(isinstance(inner, vec.ParallelOp) for inner in walk(op)):
+        if step.constant != 1 and not any(isinstance(outer, vec.ParallelOp) for outer in ancestors(op)):
             # A host loop's bounds are the caller's, so the last step may pass the largest integer.
             left = f"uint64_t({stop}) - uint64_t({index.name})"
             advance = f"{index.name} = {left} > uint64_t({step}) ? {index.name} + {step} : {stop}"
