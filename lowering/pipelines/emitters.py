@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from tilewright import plugged
@@ -34,8 +34,7 @@ class Emitter:
 
 def _late(path: str) -> Callable[..., Any]:
     """Imported when it is called, since defining ops and passes takes time."""
-    module, _, name = path.partition(":")
-    return lambda *arguments: getattr(import_module(f"tilewright.{module}"), name)(*arguments)
+    return lambda *arguments: resolve_name(f"tilewright.{path}")(*arguments)
 
 
 EMITTERS = {

@@ -34,17 +34,10 @@ from tilewright.passes.tile.tma.form import FormTMA
 
 
 def passes(options: Lower) -> tuple[ModulePass, ...]:
+    """Takes fused `tix` on tensors to the `tile` IR that the Triton emitter prints."""
+    target = options.target
     return (
-        *schedule(options.target, options.deterministic),
-        Bufferize(),
-        *lowering(options.target, options.tma),
-    )
-
-
-def schedule(target: str = "cuda", deterministic: bool = False) -> tuple[ModulePass, ...]:
-    """Runs on fused `tix` on tensors, before `bufferize`."""
-    return (
-        *([StabilizeScatters()] if deterministic else []),
+        *([StabilizeScatters()] if options.deterministic else []),
         ShareMoments(),
         CSE(),
         MergeLoops(),
@@ -57,13 +50,15 @@ def schedule(target: str = "cuda", deterministic: bool = False) -> tuple[ModuleP
         ScheduleChains(target),
         ScheduleDots(target),
         ScheduleGPU(target),
+        Bufferize(),
+        *lowering(target, options.tma),
     )
 
 
 def lowering(
     target: str = "cuda", tma: Literal["auto", "always", "never"] = "auto"
 ) -> tuple[ModulePass, ...]:
-    """Takes `tix` on buffers to the `tile` IR that the Triton emitter prints."""
+    """The part of `passes` that starts from `tix` on buffers."""
     return (
         ScheduleGPU(target),  # For the copies that `bufferize` makes.
         TixToTile(),

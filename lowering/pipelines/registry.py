@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from typing import Any
+from pkgutil import resolve_name
 
 from xdsl.passes import ModulePass
 
 from tilewright import plugged
 
 
-def _lazy(path: str) -> Callable[[], Any]:
-    module, _, name = path.partition(":")
-    return lambda: getattr(import_module(f"tilewright.{module}"), name)
+def _lazy(path: str) -> Callable[[], type[ModulePass]]:
+    return partial(resolve_name, f"tilewright.{path}")
 
 
 PASSES: dict[str, Callable[[], type[ModulePass]]] = {

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import PassContext, Sink, location_of
 from tilewright.dialects import tix
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.lowering.pipelines.manager import run_pass
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import iterations
 from tilewright.passes.analysis.walks import functions
@@ -21,6 +21,7 @@ from tilewright.passes.tuning.kernel_identity import key_of, sizes_of
 def with_tuning(
     passes: Sequence[ModulePass], for_gpu: bool, choices: tuple[str, ...]
 ) -> tuple[ModulePass, ...]:
+    """Only the passes for this kind of target are imported."""
     after: dict[str, list[ModulePass]] = {"bufferize": [ApplyTuning(choices)]}
     if for_gpu:
         from tilewright.passes.tuning.choose_configs import ChooseConfigs
@@ -36,14 +37,16 @@ def with_tuning(
 
 
 def describe_kernels(module: ModuleOp, passes: Sequence[ModulePass]) -> list[dict[str, Any]]:
-    """Lowers a module of one function until its kernels list their knobs, and gives those that have any."""
+    """Lowers a module of one function until its kernels list their knobs, and gives those that have any.
+
+    `passes` is an expanded pipeline.
+    """
     names = [pass_.name for pass_ in passes]
-    marked, offered = (
-        names.index("apply-tuning"),
-        names.index("tune-cpu" if "tune-cpu" in names else "choose-configs"),
-    )
+    marked = names.index("apply-tuning")
+    offered = names.index("tune-cpu" if "tune-cpu" in names else "choose-configs")
     context = PassContext(Sink())  # The translation makes the same remarks.
-    run_passes(module, passes[: marked + 1], verify_each=False, context=context)
+    for pass_ in passes[: marked + 1]:
+        run_pass(module, pass_, verifies=False, context=context)
     (function,) = functions(module)
     analysis = IndexAnalysis.for_function(function.body.block)
     described = [
@@ -58,7 +61,8 @@ def describe_kernels(module: ModuleOp, passes: Sequence[ModulePass]) -> list[dic
         }
         for number, kernel in enumerate(all_kernels(module))
     ]
-    run_passes(module, passes[marked + 1 : offered + 1], verify_each=False, context=context)
+    for pass_ in passes[marked + 1 : offered + 1]:
+        run_pass(module, pass_, verifies=False, context=context)
     return [
         {**described[number], "knobs": knobs}
         for kernel in all_kernels(module)
