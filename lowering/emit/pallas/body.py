@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import f32, i1
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects import tile
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
-    CASTS,
     bit_width,
     constant_of,
     element_type,
@@ -29,19 +28,12 @@ from tilewright.lowering.emit.pallas.functions import (
 )
 from tilewright.lowering.emit.pallas.source import PallasSource, unsupported
 from tilewright.lowering.emit.python.code import Code, Function, as_tuple, infix
-from tilewright.passes.analysis.walks import parent_block, terminator
+from tilewright.lowering.emit.python.kernels import is_inlined, prefix_for, with_new_axes
+from tilewright.passes.analysis.walks import terminator
 
 _PLAIN_REDUCTIONS = {
     "addf": "sum", "addi": "sum", "maximumf": "max", "maxsi": "max", "minimumf": "min", "minsi": "min",
 }  # fmt: skip
-_MAX_INLINED = 44
-
-
-def with_new_axes(code: Code, own: Sequence[str | None], dims: Sequence[str | None]) -> Code:
-    """A block with the dimensions `own`, given unit axes for the others of `dims`. A scalar needs none."""
-    if not own or not dims or len(own) == len(dims):
-        return code
-    return Code(f"{code.within()}[{', '.join(':' if dim in own else 'None' for dim in dims)}]")
 
 
 class BodyPrinter:
@@ -74,16 +66,13 @@ class BodyPrinter:
 
     def declare(self, value: SSAValue, prefix: str | None = None) -> str:
         element = self.element(value)
-        name = self.out.name(prefix or ("m" if element == i1 else "v" if is_float(element) else "i"))
+        name = self.out.name(prefix or prefix_for(element))
         self.operands[value] = Operand(Code(name), element)
         return name
 
     def define(self, op: Operation, code: Code) -> None:
-        """Short index arithmetic and casts with one user go into that user's line."""
         result = op.results[0]
-        user = result.get_user_of_unique_use()
-        minor = not is_float(result.type) or function_of(op) in CASTS
-        if minor and user is not None and user.parent is parent_block(op) and len(code.text) <= _MAX_INLINED:
+        if is_inlined(op, code):
             self.operands[result] = Operand(code, self.element(result))
         else:
             self.out.line(f"{self.declare(result)} = {code.text}")
@@ -94,14 +83,7 @@ class BodyPrinter:
 
     def print_op(self, op: Operation) -> None:
         if (function := function_of(op)) is not None:
-            operands = [self.operand(value, dims_of(op.results[0].type)) for value in op.operands]
-            if isinstance(op, CustomOp):
-                return self.define(op, self.source.spell(op, "pallas", [x.code for x in operands]))
-            if (code := spell(function, operands, self.element(op.results[0]))) is None:
-                raise unsupported(op)
-            if function in NOT_ON_TPU:
-                self.source.lacks_on_tpu(op, f"the function {function}")
-            self.define(op, code)
+            self.define(op, self._spell(op, function))
             return
         match op:
             case tile.BlockSizeOp():
@@ -126,6 +108,16 @@ class BodyPrinter:
                 self._assign(op.results, "lax.cond", [self.text(op.cond), *names])
             case _ if op.name not in ("arith.constant", "scf.yield", "tile.yield", "tile.barrier"):
                 raise unsupported(op)
+
+    def _spell(self, op: Operation, function: str) -> Code:
+        operands = [self.operand(value, dims_of(op.results[0].type)) for value in op.operands]
+        if isinstance(op, CustomOp):
+            return self.source.spell(op, "pallas", [x.code for x in operands])
+        if (code := spell(function, operands, self.element(op.results[0]))) is None:
+            raise unsupported(op)
+        if function in NOT_ON_TPU:
+            self.source.lacks_on_tpu(op, f"the function {function}")
+        return code
 
     def _assign(self, results: Sequence[SSAValue], function: str, arguments: Sequence[str]) -> None:
         names = as_tuple([self.declare(result) for result in results])

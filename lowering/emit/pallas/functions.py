@@ -22,27 +22,30 @@ from tilewright.dialects.common.scalar import (
 )
 from tilewright.element_types import DTYPE_NAMES
 from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
+from tilewright.lowering.emit.python.operators import (
+    INFIX,
+    NEGATED_COMPARISONS,
+    ORDERS,
+    PAIRED_COMPARISONS,
+    UNSIGNED,
+)
 
 NOT_ON_TPU = words("expm1 sinh cosh asin acos atan asinh acosh atanh erfc cbrt")
-_ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_OPPOSITES = {"lt": ">=", "le": ">", "gt": "<=", "ge": "<"}
 
 # In a template, {t} is the result's type, {u} the operands' unsigned type and {bits} their width.
 _TAKE_LITERALS = {
-    "addf": "+", "subf": "-", "mulf": "*", "addi": "+", "subi": "-", "muli": "*",
-    "andi": "&", "ori": "|", "xori": "^",
-    "cmpi.eq": "==", "cmpi.ne": "!=", "cmpf.oeq": "==", "cmpf.une": "!=",
-    **{f"{kind}{name}": operator for name, operator in _ORDERS.items() for kind in ("cmpi.s", "cmpf.o")},
-    **{f"cmpf.u{name}": f"~({{0}} {operator} {{1}})" for name, operator in _OPPOSITES.items()},
+    **INFIX,
+    **NEGATED_COMPARISONS,
     "maxsi": "jnp.maximum({0}, {1})", "maximumf": "keeping_nan(jnp.maximum, {0}, {1})",
     "minsi": "jnp.minimum({0}, {1})", "minimumf": "keeping_nan(jnp.minimum, {0}, {1})",
     "select": "jnp.where({0}, {1}, {2})",
 }  # fmt: skip
 _FUNCTIONS = {
     **_TAKE_LITERALS,
+    **PAIRED_COMPARISONS,
     **{name: f"lax.{name}({{0}})" for name in (*TRANSCENDENTALS, "floor", "ceil", "round", "sqrt", "rsqrt")},
     **{name: f"jnp.{name}({{0}})" for name in ("log2", "log10", "trunc")},
-    **{f"cmpi.u{name}": f"{{0}}.astype({{u}}) {sign} {{1}}.astype({{u}})" for name, sign in _ORDERS.items()},
+    **{f"cmpi.u{name}": f"{{0}}.astype({{u}}) {sign} {{1}}.astype({{u}})" for name, sign in ORDERS.items()},
     **dict.fromkeys(("extf", "truncf", "narrow", "extsi", "trunci", "index_cast"), "{0}.astype({t})"),
     **dict.fromkeys(("sitofp", "fptosi"), "{0}.astype({t})"),
     **dict.fromkeys(("extui", "index_castui", "uitofp"), "{0}.astype({u}).astype({t})"),
@@ -72,15 +75,8 @@ _FUNCTIONS = {
     "shli": "jnp.where({1}.astype({u}) < {bits}, {0} << {1}, 0)",
     "shrui": "jnp.where({1}.astype({u}) < {bits}, lax.shift_right_logical({0}, {1}), 0)",
     "shrsi": "{0} >> jnp.where({1}.astype({u}) < {bits}, {1}, {bits} - 1)",
-    "cmpf.one": "({0} < {1}) | ({0} > {1})",
-    "cmpf.ueq": "~(({0} < {1}) | ({0} > {1}))",
-    "cmpf.ord": "({0} == {0}) & ({1} == {1})",
-    "cmpf.uno": "({0} != {0}) | ({1} != {1})",
-    "cmpf.false": "({0} < {1}) & ({0} > {1})",
-    "cmpf.true": "~(({0} < {1}) & ({0} > {1}))",
 }
 _LOGICAL = ("andi", "ori", "xori", "select")
-_UNSIGNED = ("extui", "index_castui", "uitofp", "divui", "remui", "maxui", "minui", "shrui", "shli")
 
 
 class Operand(NamedTuple):
@@ -155,7 +151,7 @@ def _through_f32(function: str, operands: Sequence[Operand], result: Attribute) 
 
 def _through_integers(function: str, operands: Sequence[Operand], result: Attribute) -> Code | None:
     """JAX's bool has little arithmetic, so `i1` is computed as `i32`."""
-    unsigned = function in _UNSIGNED or function.startswith("cmpi.u")
+    unsigned = function in UNSIGNED
     if unsigned and function in CASTS and result != i1 and not is_half(result):
         return fill("{0}.astype({t})", [operands[0].code], t=jax_type(result))
     widen = "{0}.astype(jnp.int32)" if unsigned else "-{0}.astype(jnp.int32)"

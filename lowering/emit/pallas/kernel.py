@@ -14,10 +14,11 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import bit_width, constant_of, definition, function_of
 from tilewright.dialects.pallas import UNIT, RefOp
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims
-from tilewright.lowering.emit.pallas.body import BodyPrinter, with_new_axes
+from tilewright.lowering.emit.pallas.body import BodyPrinter
 from tilewright.lowering.emit.pallas.functions import held_as, jax_type, passed_as, static
 from tilewright.lowering.emit.pallas.source import PallasSource, unsupported
 from tilewright.lowering.emit.python.code import Code, as_tuple, fill, infix
+from tilewright.lowering.emit.python.kernels import with_new_axes
 from tilewright.passes.analysis.walks import is_inside
 from tilewright.passes.tpu.tile_positions import grid_position, loop_of, steps_by
 

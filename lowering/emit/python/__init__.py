@@ -1,1 +1,1 @@
-"""What the emitters of Python share: its text, the emitted file, and the printer of host code."""
+"""What the emitters of Python share: its text, its operators, the emitted file, and host code."""

@@ -14,41 +14,46 @@ from tilewright.dialects.common.scalar import (
     type_name,
 )
 from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
+from tilewright.lowering.emit.python.operators import (
+    INFIX,
+    OPPOSITES,
+    ORDERS,
+    UNSIGNED,
+)
 
 _FLOATS = {"f16": "np.float16", "f32": "np.float32", "f64": "np.float64"}
-_ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_OPPOSITES = {"lt": ">=", "le": ">", "gt": "<=", "ge": "<"}
 _NUMPY = {
     **{name: name for name in TRANSCENDENTALS - {"erf", "erfc", "sigmoid"}},
     **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
     "powf": "power", "remf": "fmod", "roundeven": "rint", "absf": "abs",
     "maximumf": "maximum", "minimumf": "minimum", "maxnumf": "fmax", "minnumf": "fmin",
 }  # fmt: skip
-_SAME_RANGE = {
-    "andi": "&", "ori": "|", "xori": "^", "maxsi": "max({0}, {1})", "minsi": "min({0}, {1})",
-    "select": "{1} if {0} else {2}", "extsi": "{0}",
-    "remsi": "{1} and {0} - quotient({0}, {1}) * {1}",
-    "shrsi": "{0} >> ({1} if 0 <= {1} < {bits} else {bits})",
-    "addf": "+", "subf": "-", "mulf": "*", "divf": "/", "negf": "-{0}",
-    "fma": "{t}(float({0}) * float({1}) + float({2}))", "rsqrt": "1 / np.sqrt({0})",
-    **dict.fromkeys(("extf", "truncf", "narrow", "sitofp", "uitofp"), "{t}({0})"),
-    "cmpi.eq": "==", "cmpi.ne": "!=", "cmpf.oeq": "==", "cmpf.une": "!=",
-    **{f"{prefix}{name}": op for name, op in _ORDERS.items() for prefix in ("cmpi.s", "cmpi.u", "cmpf.o")},
-    **{f"cmpf.u{name}": f"not {{0}} {op} {{1}}" for name, op in _OPPOSITES.items()},
-    "cmpf.one": "{0} < {1} or {0} > {1}", "cmpf.ueq": "not ({0} < {1} or {0} > {1})",
-    "cmpf.ord": "{0} == {0} and {1} == {1}", "cmpf.uno": "{0} != {0} or {1} != {1}",
-}  # fmt: skip
+# The results of these are wrapped to their type, unless they are sizes.
 _SIZE_ARITHMETIC = {
     "addi": "+", "subi": "-", "muli": "*", "absi": "abs({0})", "index_cast": "{0}",
     "divsi": "quotient({0}, {1})", "floordivsi": "{1} and {0} // {1}",
 }  # fmt: skip
+_PLAIN = {
+    **INFIX,
+    "maxsi": "max({0}, {1})", "minsi": "min({0}, {1})",
+    "select": "{1} if {0} else {2}", "extsi": "{0}",
+    "remsi": "{1} and {0} - quotient({0}, {1}) * {1}",
+    "shrsi": "{0} >> ({1} if 0 <= {1} < {bits} else {bits})",
+    "divf": "/", "negf": "-{0}",
+    "fma": "{t}(float({0}) * float({1}) + float({2}))", "rsqrt": "1 / np.sqrt({0})",
+    **dict.fromkeys(("extf", "truncf", "narrow", "sitofp", "uitofp"), "{t}({0})"),
+    **{f"cmpi.u{name}": op for name, op in ORDERS.items()},
+    **{f"cmpf.u{name}": f"not {{0}} {op} {{1}}" for name, op in OPPOSITES.items()},
+    "cmpf.one": "{0} < {1} or {0} > {1}", "cmpf.ueq": "not ({0} < {1} or {0} > {1})",
+    "cmpf.ord": "{0} == {0} and {1} == {1}", "cmpf.uno": "{0} != {0} or {1} != {1}",
+}  # fmt: skip
+# The results of these are always wrapped to their type.
 _WRAPPED = {
     "divui": "{1} and {0} // {1}", "remui": "{1} and {0} % {1}", "maxui": "max({0}, {1})",
     "minui": "min({0}, {1})", "shli": "{0} << min({1}, {bits})", "shrui": "{0} >> min({1}, {bits})",
     **dict.fromkeys(("trunci", "extui", "index_castui"), "{0}"),
     **dict.fromkeys(("fptosi", "fptoui"), "int({0}) if np.isfinite({0}) else 0"),
 }  # fmt: skip
-_UNSIGNED = ("divui", "remui", "maxui", "minui", "shli", "shrui", "extui", "index_castui", "uitofp")
 _LOGICAL = ("andi", "ori", "xori", "select", "cmpi.eq", "cmpi.ne")
 
 
@@ -71,13 +76,13 @@ def spell_on_host(
 
     Arithmetic `on_data` may overflow 64 bits, as that on sizes cannot.
     """
-    template = _SAME_RANGE.get(function) or _SIZE_ARITHMETIC.get(function) or _WRAPPED.get(function)
+    template = _PLAIN.get(function) or _SIZE_ARITHMETIC.get(function) or _WRAPPED.get(function)
     if function in _NUMPY:
         template = f"np.{_NUMPY[function]}({', '.join(f'{{{k}}}' for k in range(len(codes)))})"
     if template is None or type_name(result) == "bf16":
         return None
     bits = bit_width(source)
-    if function in _UNSIGNED or function.startswith("cmpi.u"):
+    if function in UNSIGNED:
         codes = [code if code.text.isdigit() else fill(f"{{0}} % 2**{bits}", [code]) for code in codes]
     elif source == i1 and function not in _LOGICAL:
         codes = [fill("-int({0})", [code]) for code in codes]

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute
 
 from tilewright.dialects.common.scalar import (
     CASTS,
+    ROUNDINGS,
     TRANSCENDENTALS,
     Number,
     bit_width,
@@ -18,24 +19,25 @@ from tilewright.dialects.common.scalar import (
     type_name,
 )
 from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
+from tilewright.lowering.emit.python.operators import (
+    INFIX,
+    NEGATED_COMPARISONS,
+    ORDERS,
+    PAIRED_COMPARISONS,
+    UNSIGNED,
+)
 
-TYPES = {
+_TYPES = {
     "i1": "tl.int1", "i8": "tl.int8", "i16": "tl.int16", "i32": "tl.int32", "i64": "tl.int64",
     "index": "tl.int64", "f16": "tl.float16", "bf16": "tl.bfloat16", "f32": "tl.float32", "f64": "tl.float64",
 }  # fmt: skip
-_ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_OPPOSITES = {"lt": ">=", "le": ">", "gt": "<=", "ge": "<"}
 _F32_MAX = (2 - 2**-23) * 2**127
 _PROPAGATE = "propagate_nan=tl.PropagateNan"
 
 # In a template, {t} is the result's type, {u} the operands' unsigned type and {bits} their width.
 _TAKE_LITERALS = {
-    "addf": "+", "subf": "-", "mulf": "*", "addi": "+", "subi": "-", "muli": "*",
-    "andi": "&", "ori": "|", "xori": "^",
-    "cmpi.eq": "==", "cmpi.ne": "!=", "cmpf.oeq": "==", "cmpf.une": "!=",
-    **{f"cmpi.s{name}": operator for name, operator in _ORDERS.items()},
-    **{f"cmpf.o{name}": operator for name, operator in _ORDERS.items()},
-    **{f"cmpf.u{name}": f"~({{0}} {operator} {{1}})" for name, operator in _OPPOSITES.items()},
+    **INFIX,
+    **NEGATED_COMPARISONS,
     "select": "tl.where({0}, {1}, {2})",
     "maxsi": "tl.maximum({0}, {1})",
     "minsi": "tl.minimum({0}, {1})",
@@ -47,10 +49,10 @@ _TAKE_LITERALS = {
 }  # fmt: skip
 _FUNCTIONS = {
     **_TAKE_LITERALS,
-    **{name: f"libdevice.{name}({{0}})" for name in (*TRANSCENDENTALS, "floor", "ceil", "trunc", "round")},
+    **PAIRED_COMPARISONS,
+    **{name: f"libdevice.{name}({{0}})" for name in (*TRANSCENDENTALS, *ROUNDINGS, "sqrt", "rsqrt")},
     **{name: f"libdevice.{name}({{0}}, {{1}})" for name in ("atan2", "copysign")},
-    **{name: f"libdevice.{name}({{0}})" for name in ("sqrt", "rsqrt")},
-    **{f"cmpi.u{name}": f"{{0}}.to({{u}}) {operator} {{1}}.to({{u}})" for name, operator in _ORDERS.items()},
+    **{f"cmpi.u{name}": f"{{0}}.to({{u}}) {operator} {{1}}.to({{u}})" for name, operator in ORDERS.items()},
     **{name: f"{name}({{0}}, {{1}})" for name in ("divsi", "remsi", "floordivsi")},
     **{name: f"{name}({{0}}.to({{u}}), {{1}}.to({{u}})).to({{t}})" for name in ("divui", "remui")},
     **dict.fromkeys(("extf", "truncf", "narrow", "extsi", "trunci", "index_cast"), "{0}.to({t})"),
@@ -71,12 +73,6 @@ _FUNCTIONS = {
     "shli": "tl.where({1}.to({u}) < {bits}, {0} << {1}, 0)",
     "shrui": "tl.where({1}.to({u}) < {bits}, {0}.to({u}) >> {1}.to({u}), 0).to({t})",
     "shrsi": "{0} >> tl.where({1}.to({u}) < {bits}, {1}, {bits} - 1)",
-    "cmpf.one": "({0} < {1}) | ({0} > {1})",
-    "cmpf.ueq": "~(({0} < {1}) | ({0} > {1}))",
-    "cmpf.ord": "({0} == {0}) & ({1} == {1})",
-    "cmpf.uno": "({0} != {0}) | ({1} != {1})",
-    "cmpf.false": "({0} < {1}) & ({0} > {1})",
-    "cmpf.true": "~(({0} < {1}) & ({0} > {1}))",
 }
 _F32 = {
     **{name: f"tl.{name}({{0}})" for name in ("exp", "exp2", "log", "log2", "sin", "cos", "erf", "rsqrt")},
@@ -99,11 +95,10 @@ _NARROW_SUMS = {
     **dict.fromkeys(("trunci", "index_cast", "index_castui"), "narrow_sum({0}, tl.full((), 0, {t}), {t})"),
 }
 _LOGICAL = ("andi", "ori", "xori", "select", "cmpi.eq", "cmpi.ne")
-_UNSIGNED = ("extui", "index_castui", "uitofp", "divui", "remui", "maxui", "minui", "shrui", "shli")
 
 
 def triton_type(type_: Attribute) -> str:
-    return TYPES[type_name(type_)]
+    return _TYPES[type_name(type_)]
 
 
 class Operand:
@@ -151,12 +146,11 @@ def spell(function: str, operands: Sequence[Operand], result: Attribute, approxi
         return fill("~{0}", [operands[0].code])
     if function not in _LOGICAL and (source == i1 or (result == i1 and function in CASTS)):
         return _through_bytes(function, operands, result)
-    if is_half(source) and function not in ("select", "bitcast") and source != result:
-        # Triton compares and converts f16 and bf16 through f32.
-        operands = [Operand(fill("{0}.to(tl.float32)", [x.code]), f32) for x in operands]
-        return operands[0].code if result == f32 else spell(function, operands, result, approximate)
     if is_half(source) and function not in ("select", "bitcast"):
+        # Triton computes, compares and converts f16 and bf16 through f32.
         wide = [Operand(fill("{0}.to(tl.float32)", [x.code]), f32) for x in operands]
+        if result != source:
+            return wide[0].code if result == f32 else spell(function, wide, result, approximate)
         code = spell(function, wide, f32, approximate)
         return code and fill("{0}.to({t})", [code], t=triton_type(result))
     if function in ("index_cast", "index_castui", "bitcast") and triton_type(source) == triton_type(result):
@@ -180,9 +174,8 @@ def spell(function: str, operands: Sequence[Operand], result: Attribute, approxi
         safe = function in ("divsi", "remsi") or count < bit_width(source)
         template = _BY_SAFE_CONSTANT[function] if safe else template
     # A bare number takes the type of the operand beside it.
-    typed = any(x.literal is None for x in operands[function == "select" :]) or source == f32
-    literals = (function in _TAKE_LITERALS or "{" not in template) and typed
-    literals &= any(x.literal is None for x in operands)
+    beside = operands[1:] if function == "select" and source != f32 else operands
+    literals = (function in _TAKE_LITERALS or "{" not in template) and any(x.literal is None for x in beside)
     codes = [x.literal if literals and x.literal is not None else x.code for x in operands]
     bits = bit_width(source)
     if function in ("divsi", "remsi") and isinstance(count, int) and count > 0 and count.bit_count() > 1:
@@ -199,7 +192,7 @@ def _extended(function: str, value: Operand, type_: Attribute) -> Code:
 
 def _through_bytes(function: str, operands: Sequence[Operand], result: Attribute) -> Code | None:
     """Triton's int1 is unsigned and has little arithmetic, so `i1` is computed as `i8`."""
-    unsigned = function in _UNSIGNED or function.startswith("cmpi.u")
+    unsigned = function in UNSIGNED
     if unsigned and function in CASTS and result != i1:
         return fill("{0}.to({t})", [operands[0].code], t=triton_type(result))
     widen = "{0}.to(tl.int8)" if unsigned else "0 - {0}.to(tl.int8)"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import f32, i1, i8, i16, i32
+from xdsl.dialects.builtin import f32, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -12,7 +12,6 @@ from tilewright.dialects import tile
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
-    CASTS,
     bit_width,
     constant_of,
     element_type,
@@ -23,6 +22,7 @@ from tilewright.dialects.common.scalar import (
 from tilewright.dialects.common.schedules import APPROXIMATE, SCATTERED, STAGES, UNROLL
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims
 from tilewright.lowering.emit.python.code import Code, Function, fill, infix
+from tilewright.lowering.emit.python.kernels import is_inlined, prefix_for, with_new_axes
 from tilewright.lowering.emit.python.source import Source
 from tilewright.lowering.emit.triton.boxes import box_shape
 from tilewright.lowering.emit.triton.functions import Operand, constant, spell, triton_type
@@ -36,27 +36,13 @@ from tilewright.lowering.emit.triton.parameters import (
     recomputed_by,
 )
 from tilewright.lowering.emit.triton.source import unsupported
-from tilewright.passes.analysis.walks import parent_block, terminator
+from tilewright.passes.analysis.walks import ancestors, terminator
 
 _MOST_NESTED_LOOPS = 20
 _PLAIN_REDUCTIONS = {"addf": "tl.sum", "addi": "tl.sum", "maxsi": "tl.max", "minsi": "tl.min"}
 _ATOMICS = {
-    "addf": "add",
-    "addi": "add",
-    "maxsi": "max",
-    "minsi": "min",
-    "andi": "and",
-    "ori": "or",
-    "xori": "xor",
-}
-_MAX_INLINED = 44
-
-
-def _loops_around(op: Operation) -> int:
-    parent = op.parent_op()
-    if parent is None or isinstance(parent, tile.KernelOp):
-        return 0
-    return isinstance(parent, scf.ForOp) + _loops_around(parent)
+    "addf": "add", "addi": "add", "maxsi": "max", "minsi": "min", "andi": "and", "ori": "or", "xori": "xor",
+}  # fmt: skip
 
 
 def print_kernel(kernel: tile.KernelOp, name: str, source: Source) -> None:
@@ -93,11 +79,9 @@ class _Printer:
         """`value`, with unit axes for those of `dims` that a block lacks."""
         if (number := constant_of(value)) is not None:
             return constant(number, value.type)
-        operand, own = self.operands[value], dims_of(value.type)
-        if not own or not dims or own == dims:
-            return operand
-        axes = ", ".join(":" if dim in own else "None" for dim in dims)
-        return Operand(Code(f"{operand.code.within()}[{axes}]"), value.type)
+        operand = self.operands[value]
+        code = with_new_axes(operand.code, dims_of(value.type), dims)
+        return operand if code is operand.code else Operand(code, value.type)
 
     def text(self, value: SSAValue, dims: Dims = ()) -> str:
         return self.operand(value, dims).code.text
@@ -108,17 +92,13 @@ class _Printer:
         return operand.literal or operand.code
 
     def declare(self, value: SSAValue, prefix: str | None = None) -> str:
-        element = element_type(value.type)
-        name = self.out.name(prefix or ("m" if element == i1 else "v" if is_float(element) else "i"))
+        name = self.out.name(prefix or prefix_for(value.type))
         self.operands[value] = Operand(Code(name), value.type)
         return name
 
     def define(self, op: Operation, code: Code) -> None:
-        """Short index arithmetic and casts with one user go into that user's line."""
         result = op.results[0]
-        user = result.get_user_of_unique_use()
-        minor = not is_float(result.type) or function_of(op) in CASTS
-        if minor and user is not None and user.parent is parent_block(op) and len(code.text) <= _MAX_INLINED:
+        if is_inlined(op, code):
             self.operands[result] = Operand(code, result.type)
         else:
             self.out.line(f"{self.declare(result)} = {code.text}")
@@ -250,9 +230,7 @@ class _Printer:
         if op.mask is not None and op.fill is not None and _is_misread_as_other(op.fill):
             selected = [self.text(op.mask, op.dims), name, self.text(op.fill)]
         elif op.fill is not None:
-            number = constant_of(op.fill)
-            bare = constant(number, element_type(op.fill.type)) if number is not None else None
-            arguments.append(f"other={(bare.literal or bare.code).text if bare else self.text(op.fill)}")
+            arguments.append(f"other={self.loose(op.fill).text}")
         self.out.call(f"{name} = tl.load", [*arguments, *_eviction(op)])
         if selected:
             self.out.call(f"{name} = tl.where", selected)
@@ -331,7 +309,7 @@ class _Printer:
             self.out.line(f"{', '.join(names)} = {', '.join(map(self.text, values))}")
 
     def _print_loop(self, op: scf.ForOp) -> None:
-        if _loops_around(op) >= _MOST_NESTED_LOOPS:
+        if sum(isinstance(outer, scf.ForOp) for outer in ancestors(op)) >= _MOST_NESTED_LOOPS:
             raise error_at(
                 op, f"Triton kernels are Python, where at most {_MOST_NESTED_LOOPS} loops can nest"
             )
@@ -356,8 +334,7 @@ class _Printer:
         names = [self.declare(result) for result in op.results]
         for region, head in ((op.true_region, f"if {self.text(op.cond)}:"), (op.false_region, "else:")):
             if region is op.true_region or names or any(len(block.ops) > 1 for block in region.blocks):
-                self.out.line(head)
-                with self.out.indented():
+                with self.out.block(head):
                     self.print_ops(region.block.ops)
                     self._assign(names, terminator(region.block).operands)
 
