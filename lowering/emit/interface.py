@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from pathlib import PurePath
 from typing import cast
 
@@ -94,6 +95,11 @@ def line_suffix(kernel: Operation) -> str:
     return "_".join(["", *re.findall("[A-Za-z0-9]+", path.stem), str(location.line)])
 
 
+@lru_cache
+def _name_in_comments(file: str) -> str:
+    return re.sub(r"[^\w.<>-]", "_", PurePath(file).name, flags=re.ASCII)
+
+
 class SourceLines:
     """Comments that lead from emitted code to the ops of the source. They stand where the line changes."""
 
@@ -102,8 +108,7 @@ class SourceLines:
 
     def enter(self, op: Operation) -> None:
         if (location := location_of(op)) is not None:
-            name = re.sub(r"[^\w.<>-]", "_", PurePath(location.file).name, flags=re.ASCII)
-            self._pending = f"  {self._marker} {name}:{location.line}"
+            self._pending = f"  {self._marker} {_name_in_comments(location.file)}:{location.line}"
 
     def take(self) -> str:
         """What the next line of code ends in."""

@@ -95,6 +95,7 @@ class Expressions:
                 return self._matmul(op)
             case vec.TransposeOp():
                 element, size = machine_type(op.source.type), op.size.value.data
+                # The lambda asks for the table only if a tile fits in registers.
                 helper = transpose_helper(
                     element, size, self.isa, self.library, lambda *tile: self.table.transpose(*tile)
                 )

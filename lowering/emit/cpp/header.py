@@ -4,14 +4,13 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from tilewright.element_types import DTYPE_NAMES, HELD_AS
+from tilewright.element_types import HELD_AS
 from tilewright.emitted import Emitted, Entry, ValueSpec
+from tilewright.lowering.emit.cpp.registers import MEMORY_TYPES
 
-_TYPES = {
-    "i1": "uint8_t", "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t", "index": "int64_t",
-    "f16": "uint16_t", "bf16": "uint16_t", "f32": "float", "f64": "double",
-    **{element: f"u{DTYPE_NAMES[holder]}_t" for element, holder in HELD_AS.items()},
-}  # fmt: skip
+_TYPES = (
+    MEMORY_TYPES | {"index": "int64_t"} | {x: f"u{MEMORY_TYPES[holder]}" for x, holder in HELD_AS.items()}
+)
 
 
 def c_header(emitted: Emitted, inputs: Sequence[str] | None = None) -> str:
@@ -61,15 +60,19 @@ def _loader(symbol: str) -> list[str]:
     ]
 
 
-def _declarations(entry: Entry, emitted: Emitted, inputs: Sequence[str] | None) -> list[str]:
-    symbol, sizes, buffers, parameters, notes = (
-        entry.symbol,
-        list[str](),
-        list[str](),
-        list[str](),
-        list[str](),
+def _message_function(symbol: str, emitted: Emitted) -> str:
+    messages = {0: "no error", -1: "out of memory"}
+    messages |= {code: failure.message for code, failure in enumerate(emitted.failures, 1)}
+    cases = "\n".join(f"    case {code}: return {c_literal(message)};" for code, message in messages.items())
+    return (
+        f"static inline const char* {symbol}_message(int code) {{\n  switch (code) {{\n{cases}\n"
+        '    default: return "unknown code";\n  }\n}'
     )
-    donated = dict(entry.donations)
+
+
+def _declarations(entry: Entry, emitted: Emitted, inputs: Sequence[str] | None) -> list[str]:
+    symbol, donated = entry.symbol, dict(entry.donations)
+    sizes, buffers, parameters, notes = list[str](), list[str](), list[str](), list[str]()
     names = [f"arg{number}" for number in range(len(entry.arguments))] if inputs is None else _names(inputs)
     if inputs is not None:
         parameters.append(
@@ -95,10 +98,6 @@ def _declarations(entry: Entry, emitted: Emitted, inputs: Sequence[str] | None) 
     # C has no empty arrays.
     packed = f"  const int64_t sizes[] = {{{', '.join(sizes) or 0}}};"
     size_parameters = ", ".join([*(f"int64_t {size}" for size in sizes), "int64_t* result_sizes"])
-    messages = {0: "no error", -1: "out of memory"} | {
-        n: f.message for n, f in enumerate(emitted.failures, 1)
-    }
-    cases = "\n".join(f"    case {code}: return {c_literal(message)};" for code, message in messages.items())
     listed_buffers = "\n    ".join(textwrap.wrap(", ".join(buffers) or "0", 100, break_on_hyphens=False))
     unused = "  (void)weights;\n" * (inputs is not None and len(names) == len(entry.arguments))
     listed, arguments = "\n".join(notes), ",\n    ".join(parameters) or "void"
@@ -114,6 +113,5 @@ def _declarations(entry: Entry, emitted: Emitted, inputs: Sequence[str] | None) 
         "/* Writes the sizes of the results that are marked `?`, in order. Returns as above. */\n"
         f"static inline int {symbol}_result_sizes({size_parameters}) {{\n{packed}\n"
         f"  return {symbol}_shapes(sizes, result_sizes);\n}}",
-        f"static inline const char* {symbol}_message(int code) {{\n  switch (code) {{\n{cases}\n"
-        '    default: return "unknown code";\n  }\n}',
+        _message_function(symbol, emitted),
     ]

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
+from tilewright.lowering.emit.cpp.registers import call
+
 _DEFINED_NAME = re.compile(r"^(?:using (\w+) =|.*class (\w+) \{|[^/ ].*?(\w+)\()", re.MULTILINE)
 
 
@@ -50,7 +52,7 @@ class Library:
         return f"tw::{name}"
 
     def call(self, name: str, *arguments: object) -> str:
-        return f"{self.use(name)}({', '.join(map(str, arguments))})"
+        return call(self.use(name), *arguments)
 
     def define(self, name: str, result: str, parameters: Sequence[str], body: str | Sequence[str]) -> None:
         """Adds a function whose body is an expression to return, or lines. The first definition stands."""

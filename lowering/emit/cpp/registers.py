@@ -57,7 +57,6 @@ class Lanes(NamedTuple):
 
 class Operand(NamedTuple):
     text: str
-    type: Attribute
     constant: Number | None = None
     """The value of a constant, or of a splat of one."""
 

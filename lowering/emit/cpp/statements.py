@@ -47,6 +47,7 @@ class Unit:
     custom: CustomFunctions
     failures: FailureTable = field(default_factory=FailureTable)
     codes: dict[Operation, int] = field(default_factory=dict)
+    """Of each check, which is printed both in a function and in its `_shapes`."""
     definitions: list[str] = field(default_factory=list)
     callees: dict[str, tuple[FuncOp, str]] = field(default_factory=dict)
     """Each function that a `tix.call` runs, and its C++ name."""
@@ -73,17 +74,15 @@ class Statements:
     def ctype(self, type_: Attribute) -> str:
         if is_buffer(type_):
             return MEMORY_TYPES[machine_type(type_)] + "*"
-        return (
-            self._expressions.vector(type_).ctype
-            if vec.lanes_of(type_)
-            else SCALAR_TYPES[machine_type(type_)]
-        )
+        if vec.lanes_of(type_):
+            return self._expressions.vector(type_).ctype
+        return SCALAR_TYPES[machine_type(type_)]
 
     def operand(self, value: SSAValue) -> Operand:
         constant = uniform_constant(value)
         if constant is None:
-            return Operand(self.code.read(self.variables[value]), value.type)
-        spelled = Operand(literal(constant, machine_type(value.type)), value.type, constant)
+            return Operand(self.code.read(self.variables[value]))
+        spelled = Operand(literal(constant, machine_type(value.type)), constant)
         if vec.lanes_of(value.type):
             return spelled._replace(
                 text=self._expressions.table.splat(spelled, self._expressions.vector(value.type))
@@ -230,10 +229,8 @@ class Statements:
 
     def _call_library(self, op: tix.LibraryOp) -> None:
         code, asked_for = self.code, self._memory.asked_for(op.destinations)
-        number, buffers = (
-            self.unit.routines.number_for(op, asked_for),
-            [x for x in op.operands if is_buffer(x.type)],
-        )
+        number = self.unit.routines.number_for(op, asked_for)
+        buffers = [x for x in op.operands if is_buffer(x.type)]
         fields = [f"{{{self.operand(x)}, {self._memory.owner_of(x)}}}" for x in buffers] or ["{}"]
         failure = self.unit.failures.code_for(op, f"the library failed in {op.routine.data}")
         self._announce(op, op.routine.data)

@@ -101,8 +101,8 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: PallasSource, traced:
     scalars = [value for value in captured if constant_of(value) is None and not is_buffer(value.type)]
     printer = _KernelPrinter(source, narrow, live)
     wide = [op for op in ops if op in live and printer.is_wide(op)]
-    for op in sorted(wide, key=lambda op: not isinstance(op, Access))[:1]:
-        source.lacks_on_tpu(op, "64-bit types")
+    if wide:
+        source.lacks_on_tpu(next((op for op in wide if isinstance(op, Access)), wide[0]), "64-bit types")
     refs = pallas.refs_of(kernel)
     outputs = [ref for ref in refs if ref.mode.data != "read"]
     for ref in outputs:
@@ -156,11 +156,13 @@ class _KernelPrinter(BodyPrinter):
             once = ["failed[...] = jnp.zeros(failed.shape, jnp.int32)"] * signature.has_checks
             for ref in (ref for ref in outputs if ref in inputs):
                 copy = f"{outputs[ref]}[...] = {inputs[ref]}[...]"
-                once.append(copy) if ref.access.data == "elements" else out.line(copy)
+                if ref.access.data == "elements":
+                    once.append(copy)
+                else:
+                    out.line(copy)
             if once:
                 out.line(f"@pl.when(is_first({rank}))")
-                out.line("def set_up():")
-                with out.indented():
+                with out.block("def set_up():"):
                     for line in once:
                         out.line(line)
             self.print_ops(kernel.body.block.ops)
@@ -182,7 +184,10 @@ class _KernelPrinter(BodyPrinter):
             super().print_op(op)
 
     def _place(self, op: Access, units: str) -> tuple[Code, list[str]]:
-        """The part of the block that the access touches, and its dimensions. A scalar index adds none."""
+        """The part of the block that the access touches, and its dimensions. A scalar index adds none.
+
+        `units` is the subscript of each unit axis: ":" keeps it, and "0" drops it.
+        """
         ref, starts, parts, dims = _ref_of(op), _subscripts(op), [], []
         name, shape = self.refs[ref], shape_of(ref.source.type)
         for axis in ref.layout:
@@ -196,11 +201,8 @@ class _KernelPrinter(BodyPrinter):
                 parts += [] if block is None else [":" if own else "0"]
             elif own:
                 whole = isinstance(start, int) and self._fits(op, shape[axis], own[0])
-                parts.append(
-                    ":"
-                    if whole
-                    else f"pl.ds({start if isinstance(start, int) else self.text(start)}, {block})"
-                )
+                first = start if isinstance(start, int) else self.text(start)
+                parts.append(":" if whole else f"pl.ds({first}, {block})")
             elif isinstance(start, SSAValue) and loop_of(start) is not None and op.mask is None:
                 parts.append(self.text(start))
             elif isinstance(start, SSAValue):

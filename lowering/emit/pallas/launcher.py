@@ -1,7 +1,7 @@
 """Prints each launch of a kernel as a `pallas_call`, within the JAX of its function."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -54,11 +54,9 @@ class LauncherPrinter(JaxPrinter):
         counts = [f"pl.cdiv({self.text(n)}, {step})" if step else self.text(n) for n, step in kernel.grid]
         # Without a grid, a TPU takes no block that is larger than its array.
         out.line(f"grid = {as_tuple(counts or ['1'])}")
-        if all((integer_of(extent) or 0) > 0 for extent in kernel.extents):
-            guard: AbstractContextManager[None] = nullcontext()
-        else:
-            guard = out.block("if min(grid) > 0:")
-        with guard, ExitStack() as stack:
+        with ExitStack() as stack:
+            if not all((integer_of(extent) or 0) > 0 for extent in kernel.extents):
+                stack.enter_context(out.block("if min(grid) > 0:"))
             written = {ref.buffer for ref in signature.outputs}
             buffers = dict.fromkeys(ref.buffer for ref in (*signature.inputs, *signature.outputs))
             variables = {b: stack.enter_context(self.contents(b, b in written)) for b in buffers}

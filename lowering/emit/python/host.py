@@ -17,9 +17,8 @@ from tilewright.dialects import tile, tix
 from tilewright.dialects.common.boundary import outer_elements
 from tilewright.dialects.common.buffers import is_buffer, shape_of
 from tilewright.dialects.common.control import Control
-from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, function_of, type_name
+from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, function_of
 from tilewright.dialects.upstream.dense import dense_to_numpy
-from tilewright.dtypes import DTYPES
 from tilewright.element_types import HELD_AS
 from tilewright.entry_points import functions_of
 from tilewright.lowering.emit.python.code import Code, Function, as_tuple
@@ -237,7 +236,7 @@ class HostPrinter(ABC):
 
 def print_bytes(op: tix.ConstantOp, out: Function) -> None:
     """Assigns the constant's elements to `data`."""
-    data = dense_to_numpy(op.value).astype(DTYPES[type_name(op.result.type)]).tobytes()
+    data = dense_to_numpy(op.value).tobytes()
     with out.block("data = base64.b64decode("):
         for row in textwrap.wrap(base64.b64encode(data).decode(), 96, break_on_hyphens=False) or [""]:
             out.line(f'"{row}"')

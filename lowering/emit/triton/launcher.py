@@ -14,7 +14,6 @@ from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.limits import MAX_PROGRAMS
 from tilewright.dialects.common.scalar import function_of, integer_of, is_float, type_name
 from tilewright.dialects.tile.types import Configuration
-from tilewright.dtypes import DTYPES
 from tilewright.element_types import DTYPE_NAMES
 from tilewright.lowering.emit.interface import line_suffix
 from tilewright.lowering.emit.python.code import Function, as_tuple
@@ -38,7 +37,7 @@ _OPTIONS = ("enable_fp_fusion=False", "enable_reflect_ftz=False")
 
 
 def _torch_type(type_: Attribute) -> str:
-    return f"torch.{DTYPES[type_name(type_)].name}"
+    return f"torch.{DTYPE_NAMES[type_name(type_)]}"
 
 
 class LauncherPrinter(HostPrinter):
@@ -80,11 +79,8 @@ class LauncherPrinter(HostPrinter):
 
     def print_body(self) -> None:
         if self._has_library and self.body.args:
-            self.out.call(
-                "",
-                [f"{self.text(x)}{',' * (len(self.body.args) == 1)}" for x in self.body.args],
-                " = arguments",
-            )
+            comma = "," * (len(self.body.args) == 1)
+            self.out.call("", [self.text(x) + comma for x in self.body.args], " = arguments")
             self.out.line("arguments.clear()")
         if self._has_checks:
             self.out.line(f"{TRAP} = {FAILED} is None")
