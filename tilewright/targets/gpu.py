@@ -49,6 +49,7 @@ class Gpu(Target):
 CARDS = {
     card.name: card
     for card in (
+        # Name, capability, shared_bytes, multiprocessors, l1_bytes, l2_bytes, bytes_per_cycle.
         Gpu("sm_75", 75, 64 << 10, 40, 96 << 10, 4 << 20, 180),  # T4
         Gpu("sm_80", 80, 163 << 10, 108, 192 << 10, 40 << 20, 1250),  # A100
         Gpu("sm_86", 86, 99 << 10, 84, 128 << 10, 6 << 20, 360),  # A40

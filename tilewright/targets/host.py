@@ -23,15 +23,15 @@ def cpu_features() -> frozenset[str]:
         return frozenset(["asimd", *_cpu_line("Features").split()])
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return frozenset()
-    try:
-        if sys.platform == "darwin":
-            import subprocess
+    if sys.platform != "darwin":
+        return frozenset(_cpu_line("flags").split())
+    import subprocess  # It is slow to import, and only macOS needs it.
 
-            query = ["sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
-            return frozenset(subprocess.run(query, capture_output=True, text=True).stdout.lower().split())
+    query = ["sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
+    try:
+        return frozenset(subprocess.run(query, capture_output=True, text=True).stdout.lower().split())
     except OSError:
         return frozenset()
-    return frozenset(_cpu_line("flags").split())
 
 
 @functools.cache

@@ -17,7 +17,7 @@ _OF_HOST: dict[str, Callable[[], Target]] = {"cpu": host.this_cpu, "gpu": host.t
 BUILT_IN_TARGETS: dict[str, Target] = {
     "cpu": CPUS["scalar"], "gpu": ANY_GPU, **CPUS, ANY_GPU.name: ANY_GPU, **CARDS, ANY_TPU.name: ANY_TPU,
 }  # fmt: skip
-"""Those that are read from this machine have one of their kind here."""
+"""`cpu` and `gpu` have stand-ins here, which tell their kind without reading a device."""
 
 
 def _find(name: str) -> Target | None:

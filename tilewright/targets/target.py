@@ -30,7 +30,7 @@ class Target:
         return passes
 
     def with_facts(self, facts: Mapping[str, object]) -> Self:
-        """For a target of the table. The new name lists the facts that differ, in the order of the fields."""
+        """For a target whose name has no facts yet. The new name lists those that differ, in field order."""
         least = {f.name: f.metadata["least"] for f in fields(self) if "least" in f.metadata}
         for key, value in facts.items():
             if key not in least:
