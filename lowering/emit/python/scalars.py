@@ -6,20 +6,9 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute
 
-from tilewright.dialects.common.scalar import (
-    TRANSCENDENTALS,
-    Number,
-    bit_width,
-    is_float,
-    type_name,
-)
+from tilewright.dialects.common.scalar import TRANSCENDENTALS, Number, bit_width, is_float, type_name
 from tilewright.lowering.emit.python.code import ATOM, SUM, Code, fill
-from tilewright.lowering.emit.python.operators import (
-    INFIX,
-    OPPOSITES,
-    ORDERS,
-    UNSIGNED,
-)
+from tilewright.lowering.emit.python.operators import INFIX, OPPOSITES, ORDERS, UNSIGNED
 
 _FLOATS = {"f16": "np.float16", "f32": "np.float32", "f64": "np.float64"}
 _NUMPY = {
@@ -28,15 +17,11 @@ _NUMPY = {
     "powf": "power", "remf": "fmod", "roundeven": "rint", "absf": "abs",
     "maximumf": "maximum", "minimumf": "minimum", "maxnumf": "fmax", "minnumf": "fmin",
 }  # fmt: skip
-# The results of these are wrapped to their type, unless they are sizes.
-_SIZE_ARITHMETIC = {
-    "addi": "+", "subi": "-", "muli": "*", "absi": "abs({0})", "index_cast": "{0}",
-    "divsi": "quotient({0}, {1})", "floordivsi": "{1} and {0} // {1}",
-}  # fmt: skip
 _PLAIN = {
     **INFIX,
-    "maxsi": "max({0}, {1})", "minsi": "min({0}, {1})",
-    "select": "{1} if {0} else {2}", "extsi": "{0}",
+    "maxsi": "max({0}, {1})", "minsi": "min({0}, {1})", "absi": "abs({0})",
+    "select": "{1} if {0} else {2}", "extsi": "{0}", "index_cast": "{0}",
+    "divsi": "quotient({0}, {1})", "floordivsi": "{1} and {0} // {1}",
     "remsi": "{1} and {0} - quotient({0}, {1}) * {1}",
     "shrsi": "{0} >> ({1} if 0 <= {1} < {bits} else {bits})",
     "divf": "/", "negf": "-{0}",
@@ -47,6 +32,8 @@ _PLAIN = {
     "cmpf.one": "{0} < {1} or {0} > {1}", "cmpf.ueq": "not ({0} < {1} or {0} > {1})",
     "cmpf.ord": "{0} == {0} and {1} == {1}", "cmpf.uno": "{0} != {0} or {1} != {1}",
 }  # fmt: skip
+# The results of these are wrapped to their type, unless they are sizes.
+_SIZE_ARITHMETIC = ("addi", "subi", "muli", "absi", "index_cast", "divsi", "floordivsi")
 # The results of these are always wrapped to their type.
 _WRAPPED = {
     "divui": "{1} and {0} // {1}", "remui": "{1} and {0} % {1}", "maxui": "max({0}, {1})",
@@ -76,7 +63,7 @@ def spell_on_host(
 
     Arithmetic `on_data` may overflow 64 bits, as that on sizes cannot.
     """
-    template = _PLAIN.get(function) or _SIZE_ARITHMETIC.get(function) or _WRAPPED.get(function)
+    template = _PLAIN.get(function) or _WRAPPED.get(function)
     if function in _NUMPY:
         template = f"np.{_NUMPY[function]}({', '.join(f'{{{k}}}' for k in range(len(codes)))})"
     if template is None or type_name(result) == "bf16":
