@@ -8,6 +8,7 @@ from tilewright import Error
 from tilewright.frontends.reader import parse_module
 from tilewright.reference import machine
 from tilewright.reference.interpreter import interpret
+from tilewright.reference.values import Unsupported
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -178,6 +179,63 @@ def test_mismatched_shapes(text, message):
         run(f"(%x: {ANY}, %y: {ANY}) -> {ANY}", f"\n%r = {text}\nreturn %r : {ANY}", MATRIX, MATRIX.T)
 
 
+R, ONE = "tensor<4xf32>", "tensor<f32>"
+
+
+def mapped(text, read):
+    """Maps each element `%a` of `%x` to what `read` extracts from the tensor `%t` that `text` gives."""
+    return run(
+        f"(%x: {R}) -> {R}",
+        f"""
+        %r = linalg.map ins(%x : {R}) outs(%x : {R}) (%a: f32, %unused: f32) {{
+          %i = linalg.index 0 : index
+          %first = arith.cmpi eq, %i, %c0 : index
+          %one = tensor.from_elements %a : {ONE}
+          %nothing = tensor.empty() : {ONE}
+          %twos = arith.constant dense<2.0> : {R}
+          %t = {text}
+          %v = tensor.extract %t{read}
+          linalg.yield %v : f32
+        }}
+        return %r : {R}""",
+        ROW,
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"tensor.from_elements %a : {ONE}",
+        f"tensor.splat %a : {ONE}",
+        f"tensor.insert %a into %nothing[] : {ONE}",
+        f"tensor.cast %one : {ONE} to {ONE}",
+        f"math.absf %one : {ONE}",
+    ],
+)
+def test_a_tensor_of_rank_0_varies_like_a_scalar(text, pieces):
+    assert_close(mapped(text, f"[] : {ONE}"), ROW)
+
+
+def test_all_iterations_share_a_tensor_that_does_not_vary():
+    assert_close(mapped(f"arith.mulf %x, %twos : {R}", f"[%i] : {R}"), ROW * 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        (f"tensor.splat %a : {R}", f"[%c1] : {R}"),
+        (f"tensor.from_elements %a, %zero, %a, %a : {R}", f"[%c1] : {R}"),
+        (f"tensor.insert %zero into %x[%i] : {R}", f"[%c1] : {R}"),
+        (f"arith.select %first, %x, %twos : {R}", f"[%c1] : {R}"),
+        (f"tensor.generate {{ ^b(%k: index): tensor.yield %a : f32 }} : {R}", f"[%c1] : {R}"),
+        (f"tensor.generate {{ tensor.yield %a : f32 }} : {ONE}", f"[] : {ONE}"),
+    ],
+)
+def test_other_tensors_may_not_vary(text, read):
+    with pytest.raises(Unsupported, match=r"t\.mlir:8:.*inside a parallel loop"):
+        mapped(text, read)
+
+
 def test_bad_arguments():
     with pytest.raises(Error, match="expected 1 arguments, found 0"):
         run(f"(%x: {M})", " return")
@@ -224,6 +282,11 @@ def test_ragged_reduction_over_a_private_buffer(pieces):
           tix.yield %s : f32
         }"""
     assert_close(kernel(body + STORE, ROW + 1), np.float32([0, 2, 9, 24]))
+
+
+def test_a_reduction_of_no_values_still_stores(pieces):
+    body = f"tix.reduce (%j < %c1) identity() {{ {LOAD}{STORE} tix.yield }} merge () {{ tix.yield }}"
+    assert_close(kernel(body), ROW)
 
 
 def test_guards_keep_accesses_in_range():

@@ -220,8 +220,7 @@ def _structured(machine: Machine, op: Operation, operands: list[Value]) -> list[
     structured = as_structured(op)
     if structured is None:
         raise Unsupported(f"the interpreter does not support {op.name}")
-    if machine.domain:
-        raise Unsupported(f"the interpreter does not support {op.name} inside a parallel loop")
+    machine.require_no_loop(op)
     return _Nest(machine, structured, operands).run()
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -112,6 +113,8 @@ class Machine:
 
     def _choose(self, op: Operation) -> Handler:
         handler = self._handler_for(op)
+        if any(isinstance(type_, TensorType) and rank_of(type_) for type_ in op.result_types):
+            handler = _unless_varying(handler)
         return self._chosen.setdefault(op, handler if self._probe is None else self._probe(op, handler))
 
     def _handler_for(self, op: Operation) -> Handler:
@@ -143,6 +146,11 @@ class Machine:
         if data.size != 1:
             raise Unsupported("the interpreter does not support a size that varies inside a loop body")
         return int(data.item())
+
+    def require_no_loop(self, op: Operation) -> None:
+        """For an op that cannot run in lockstep."""
+        if self.domain:
+            raise Unsupported(f"the interpreter does not support {op.name} inside a parallel loop")
 
     @contextmanager
     def restricted(self, condition: Array | None) -> Iterator[None]:
@@ -205,7 +213,7 @@ def merge_rows(values: list[Value], merge: Merge) -> list[Value]:
     def rows(part: slice | int) -> list[Value]:
         return [value.rearranged(lambda x: x[part]) for value in values]
 
-    while (count := len(values[0].data)) > 1:
+    while values and (count := len(values[0].data)) > 1:
         shape = (count // 2, *values[0].data.shape[1:])
         merged = [v.broadcast(shape) for v in merge(rows(slice(0, count - 1, 2)), rows(slice(1, count, 2)))]
         if count % 2:
@@ -223,6 +231,18 @@ def _pieces(sizes: Sequence[int], budget: int) -> Iterator[tuple[range, ...]]:
         budget = budget // size or 1
         spans.append([range(start, min(start + step, size)) for start in range(0, size, step)])
     return itertools.product(*reversed(spans))
+
+
+def _unless_varying(handler: Handler) -> Handler:
+    """Handlers take every axis of a tensor for its own, so all iterations must share the tensor."""
+
+    def checked(machine: Machine, op: Operation, operands: list[Any]) -> Sequence[Datum]:
+        typed = zip(operands, op.operand_types, strict=True)
+        if op.regions or any(isinstance(x, Value) and x.data.ndim > rank_of(type_) for x, type_ in typed):
+            machine.require_no_loop(op)
+        return handler(machine, op, operands)
+
+    return checked
 
 
 def _elementwise(op: Operation, function: str) -> Handler:

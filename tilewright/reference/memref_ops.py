@@ -15,16 +15,11 @@ from tilewright.errors import Error
 from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, load, shape_in, store
 from tilewright.reference.tensor_ops import empty, mixed, sizes_for
-from tilewright.reference.values import Unsupported, Value, dtype_of
-
-
-def _whole(machine: Machine, op: Operation) -> None:
-    if machine.domain:
-        raise Unsupported(f"the interpreter does not support {op.name} inside a parallel loop")
+from tilewright.reference.values import Value, dtype_of
 
 
 def _alloc(machine: Machine, op: Operation, operands: list[Value]) -> list[Datum]:
-    _whole(machine, op)
+    machine.require_no_loop(op)
     return [Buffer.allocate(sizes_for(machine, op.results[0].type, operands), dtype_of(op.results[0].type))]
 
 
@@ -61,7 +56,7 @@ def _reshape(machine: Machine, op: Any, operands: list[Any]) -> list[Datum]:
 
 
 def _copy(machine: Machine, op: Operation, operands: list[Any]) -> list[Datum]:
-    _whole(machine, op)
+    machine.require_no_loop(op)
     source, target = operands
     if shape_in(source) != shape_in(target):
         raise Error(f"expected one shape, found {shape_in(source)} and {shape_in(target)}")

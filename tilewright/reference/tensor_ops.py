@@ -14,9 +14,9 @@ from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
 from tilewright.dtypes import Array
 from tilewright.errors import Error
-from tilewright.reference.machine import Handler, Machine
+from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.memory import Buffer, load, store
-from tilewright.reference.values import Unsupported, Value, both, combine, defined, dtype_of
+from tilewright.reference.values import Unsupported, Value, both, combine, defined, dtype_of, rank_of
 
 
 def sizes_for(machine: Machine, type_: Attribute, dynamic: Sequence[Value]) -> list[int]:
@@ -61,8 +61,6 @@ def _splat(machine: Machine, op: Operation, operands: list[Value]) -> list[Value
 def _from_elements(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     if not operands:
         return empty(machine, op, operands)
-    if not shape_of(op.results[0].type):
-        return operands
     return _reshaped(op, combine(np.stack, operands), sizes_for(machine, op.results[0].type, []))
 
 
@@ -71,7 +69,7 @@ def _dim(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
 
 
 def _extract(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
-    return [load(operands[0], operands[1:], machine.active)] if operands[1:] else operands
+    return [load(operands[0], operands[1:], machine.active)]
 
 
 def _insert(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
@@ -145,6 +143,7 @@ def insert_slice(machine: Machine, op: Operation, operands: list[Value]) -> list
 
 def _fill_from_body(machine: Machine, op: Operation, result: Buffer, kept: Sequence[range] | None) -> None:
     """Stores what the op's body yields in each element outside the box `kept`."""
+    machine.require_no_loop(op)
     for axes in machine.iterate([Value(np.asarray(size)) for size in result.shape]):
         inside: Array | None = np.asarray(kept is not None)
         for axis, span in zip(axes, kept or (), strict=False):
@@ -213,18 +212,28 @@ def _bitcast(machine: Machine, op: Operation, operands: list[Value]) -> list[Val
     return [Value(x.data.view(dtype), x.poison) for x, dtype in zip(operands, dtypes, strict=True)]
 
 
+def _or_scalar(handler: Handler) -> Handler:
+    """A tensor of rank 0 is the scalar that it holds, and may vary with the loops around it as that does."""
+
+    def either(machine: Machine, op: Operation, operands: list[Value]) -> Sequence[Datum]:
+        is_scalar = not any(map(rank_of, (*op.operand_types, *op.result_types)))
+        return operands[:1] if is_scalar else handler(machine, op, operands)
+
+    return either
+
+
 HANDLERS: dict[str, Handler] = {
     "builtin.unrealized_conversion_cast": _bitcast,
     "tensor.bitcast": _bitcast,
     "tensor.gather": _gather,
     "tensor.empty": empty,
-    "tensor.splat": _splat,
-    "tensor.from_elements": _from_elements,
+    "tensor.splat": _or_scalar(_splat),
+    "tensor.from_elements": _or_scalar(_from_elements),
     "tensor.generate": _generate,
     "tensor.dim": _dim,
-    "tensor.extract": _extract,
-    "tensor.insert": _insert,
-    "tensor.cast": _cast,
+    "tensor.extract": _or_scalar(_extract),
+    "tensor.insert": _or_scalar(_insert),
+    "tensor.cast": _or_scalar(_cast),
     "tensor.collapse_shape": _collapse_shape,
     "tensor.expand_shape": _expand_shape,
     "tensor.reshape": _reshape,
