@@ -1,7 +1,7 @@
 """The settings that passes record on an op, beside the `lanes` of a loop.
 
-Each is a verified property of our own ops, which their custom syntax prints among the attributes. Upstream
-ops cannot take new properties, so there it is an attribute that `verify_schedule` holds to the same rule.
+Where one of our own ops defines it, it is a verified property, which custom syntax prints among the
+attributes. Elsewhere, as on upstream ops, it is an attribute that `verify_schedule` holds to the same rule.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -237,7 +237,7 @@ def verify_pin(pinned: Mapping[str, Sequence[int]], rank: int) -> None:
 
 
 def verify_schedule(op: Operation) -> None:
-    """Checks the settings of upstream ops, and that no schedule stands where nothing would read it."""
+    """Checks the settings that are attributes, and that no schedule stands where nothing would read it."""
     if not op.attributes:
         return
     if op.name == "scf.for":
@@ -246,6 +246,8 @@ def verify_schedule(op: Operation) -> None:
     elif op.name.startswith(("arith.", "math.")):
         _verify_attribute(op, APPROXIMATE)
     elif op.name.startswith(("tix.", "tile.")):
+        _verify_attribute(op, MATRIX)
+        _verify_attribute(op, SCATTERED)
         for name, holders in ((s.name, h) for s, h in _HOLDERS.items() if s.name in op.attributes):
             if op.name in holders:
                 raise VerifyException(f"expected '{name}' as a property, found it among the attributes")

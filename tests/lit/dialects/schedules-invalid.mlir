@@ -125,3 +125,23 @@ func.func @f(%n: index, %x: f32) {
   %y = math.exp %x {approximate = false} : f32
   return
 }
+
+// -----
+
+func.func @f(%n: index) {
+  tix.kernel () {
+    // expected-error @below {{'tix.for' op expected no value as 'matrix', found false}}
+    tix.for (%j < %n) attributes {matrix = false} {}
+  }
+  return
+}
+
+// -----
+
+func.func @f(%i: index, %x: memref<4xf32>) {
+  tile.kernel () configs [(warps = 4)] {
+    // expected-error @below {{'tile.load' op expected no value as 'scattered', found false}}
+    %v = tile.load %x[%i] {scattered = false} : f32
+  }
+  return
+}
