@@ -1,8 +1,9 @@
 """Pieces of custom syntax and verification that several ops share."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -10,6 +11,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.common.schedules import attributes_of
+
+T = TypeVar("T")
 
 
 def integers(values: Iterable[int]) -> DenseArrayBase:
@@ -86,28 +89,25 @@ def require_types(what: str, found: Sequence[Attribute], expected: Sequence[Attr
         raise VerifyException(f"expected {what} of type ({spelled[0]}), found ({spelled[1]})")
 
 
+def mixed_list(static: Attribute, dynamic: Iterator[T]) -> list[int | T]:
+    """The numbers of an array, with the next of `dynamic` in each gap that `DYNAMIC_INDEX` marks."""
+    return [next(dynamic) if number == DYNAMIC_INDEX else number for number in values_of(static)]
+
+
 def parse_mixed(parser: Parser, delimiter: Parser.Delimiter) -> tuple[DenseArrayBase, list[SSAValue]]:
     """A list of numbers and indices, as static values with gaps, and the operands that fill those."""
 
     def item() -> int | SSAValue:
-        name = parser.parse_optional_unresolved_operand()
-        return (
-            parser.parse_integer(allow_boolean=False)
-            if name is None
-            else parser.resolve_operand(name, IndexType())
-        )
+        if (name := parser.parse_optional_unresolved_operand()) is None:
+            return parser.parse_integer(allow_boolean=False)
+        return parser.resolve_operand(name, index)
 
     items = parser.parse_comma_separated_list(delimiter, item)
     static = integers([x if isinstance(x, int) else DYNAMIC_INDEX for x in items])
     return static, [x for x in items if not isinstance(x, int)]
 
 
-def print_mixed(printer: Printer, static: Sequence[int], dynamic: Iterator[SSAValue], brackets: str) -> None:
-    def item(number: int) -> None:
-        if number == DYNAMIC_INDEX:
-            printer.print_ssa_value(next(dynamic))
-        else:
-            printer.print_string(str(number))
-
-    with printer.delimited(*brackets):
-        printer.print_list(static, item)
+def print_mixed(printer: Printer, items: Sequence[int | SSAValue]) -> None:
+    printer.print_list(
+        items, lambda x: printer.print_int(x) if isinstance(x, int) else printer.print_operand(x)
+    )

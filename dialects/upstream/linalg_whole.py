@@ -133,7 +133,8 @@ class Relayout(_Filling):
         if self.outer_dims_perm is not None and values_of(self.outer_dims_perm):
             printer.print_string(f" outer_dims_perm = {list(self.order)}")
         printer.print_string(f" inner_dims_pos = {list(self.tiled)} inner_tiles = ")
-        syntax.print_mixed(printer, values_of(self.static_inner_tiles), iter(self.dynamic_tiles), "[]")
+        with printer.in_square_brackets():
+            syntax.print_mixed(printer, syntax.mixed_list(self.static_inner_tiles, iter(self.dynamic_tiles)))
         printer.print_string(" into ")
         printer.print_ssa_value(self.dest)
         printer.print_op_attributes(self.attributes)

@@ -110,8 +110,7 @@ class WhileOp(scf.WhileOp):
         before = parser.parse_region([name.resolve(t) for (name, _), t in zip(pairs, types, strict=True)])
         parser.parse_keyword("do")
         op = cls(initial, signature.outputs.data, before, parser.parse_region())
-        if (attributes := parser.parse_optional_attr_dict_with_keyword()) is not None:
-            op.attributes |= attributes.data
+        op.attributes |= syntax.parse_attributes(parser)
         return op
 
 
@@ -154,8 +153,7 @@ class ForallOp(IRDLOperation):
     def bounds(self) -> list[list[int | SSAValue]]:
         """The starts, the ends and the steps."""
         dynamic = iter(self.operands)
-        static = (values_of(self.properties[name]) for name in self.BOUNDS)
-        return [[next(dynamic) if n == DYNAMIC_INDEX else n for n in numbers] for numbers in static]
+        return [syntax.mixed_list(self.properties[name], dynamic) for name in self.BOUNDS]
 
     def verify_(self) -> None:
         static, types = [values_of(self.properties[name]) for name in self.BOUNDS], self.outputs.types
@@ -166,12 +164,12 @@ class ForallOp(IRDLOperation):
         verify_body(self.body, [*[IndexType()] * len(static[0]), *types], InParallelOp.name, ())
 
     def print(self, printer: Printer) -> None:
-        rank, arguments, dynamic = len(self.bounds[0]), self.body.block.args, iter(self.operands)
+        rank, arguments = len(self.bounds[0]), self.body.block.args
         with printer.delimited(" (", ")"):
             printer.print_list(arguments[:rank], printer.print_ssa_value)
-        for word, name in zip(("=", "to", "step"), self.BOUNDS, strict=True):
-            printer.print_string(f" {word} ")
-            syntax.print_mixed(printer, values_of(self.properties[name]), dynamic, "()")
+        for word, bounds in zip(("=", "to", "step"), self.bounds, strict=True):
+            with printer.delimited(f" {word} (", ")"):
+                syntax.print_mixed(printer, bounds)
         if self.outputs:
             with printer.delimited(" shared_outs(", f") -> {type_list(self.result_types)}"):
                 pairs = zip(arguments[rank:], self.outputs, strict=True)
@@ -192,10 +190,8 @@ class ForallOp(IRDLOperation):
             for number, word in enumerate(("=", "to", "step")):
                 parser.parse_characters(word)
                 bounds[number] = syntax.parse_mixed(parser, parens)
-        position, pairs = (
-            parser.pos,
-            _parse_assignments(parser) if parser.parse_optional_keyword("shared_outs") else [],
-        )
+        position = parser.pos
+        pairs = _parse_assignments(parser) if parser.parse_optional_keyword("shared_outs") else []
         types = parse_result_types(parser)
         outputs = parser.resolve_operands([operand for _, operand in pairs], types, position)
         shared = (name.resolve(type_) for (name, _), type_ in zip(pairs, types, strict=True))

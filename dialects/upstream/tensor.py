@@ -32,7 +32,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
-from tilewright.dialects.common.syntax import values_of
+from tilewright.dialects.common.syntax import mixed_list, values_of
 from tilewright.dialects.upstream.mending import YieldSyntax, element_type, verify_body, with_ops
 from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
 
@@ -43,9 +43,9 @@ Box = Sequence[Sequence[Mixed]]
 
 
 def box_of(op: Operation) -> Box:
-    static = [values_of(op.properties[name]) for name in SLICE_PARTS]
-    dynamic = iter(op.operands[len(op.operands) - sum(part.count(DYNAMIC_INDEX) for part in static) :])
-    return [[next(dynamic) if number == DYNAMIC_INDEX else number for number in part] for part in static]
+    """For an op that takes or inserts a slice. Its only indices are the dynamic parts of the box."""
+    dynamic = (operand for operand in op.operands if isinstance(operand.type, IndexType))
+    return [mixed_list(op.properties[name], dynamic) for name in SLICE_PARTS]
 
 
 def _shape(value: SSAValue) -> tuple[int, ...]:

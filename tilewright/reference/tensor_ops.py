@@ -6,11 +6,11 @@ from operator import itemgetter
 from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IntegerAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr
 from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects.common.buffers import shape_of
-from tilewright.dialects.common.syntax import values_of
+from tilewright.dialects.common.syntax import mixed_list, values_of
 from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
 from tilewright.dtypes import Array
 from tilewright.errors import Error
@@ -31,8 +31,8 @@ def sizes_for(machine: Machine, type_: Attribute, dynamic: Sequence[Value]) -> l
 
 
 def mixed(machine: Machine, op: Operation, name: str, dynamic: Iterator[Value]) -> list[int]:
-    static = values_of(cast(DenseArrayBase, op.properties[name]))
-    return [machine.integer(next(dynamic)) if number == DYNAMIC_INDEX else number for number in static]
+    """The array property `name`, with the next of the `dynamic` operands in each of its gaps."""
+    return mixed_list(op.properties[name], map(machine.integer, dynamic))
 
 
 def _as_result(op: Operation, value: Value) -> list[Value]:
