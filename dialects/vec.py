@@ -56,9 +56,9 @@ from tilewright.dialects.common.scalar import (
     integer_attribute,
 )
 from tilewright.dialects.common.syntax import require, require_types
-from tilewright.dialects.upstream.function_types import verify_elements
+from tilewright.dialects.upstream.function_types import operand_count, verify_function_types
 
-_BINARY_PER_LANE = DIVISIONS | {"remf", "powf", "atan2"}
+_PER_LANE = DIVISIONS | TRANSCENDENTALS | {"remf", "fptosi", "fptoui"}
 
 
 @lru_cache(maxsize=256)
@@ -78,16 +78,21 @@ def _optional(mask: SSAValue | None) -> tuple[SSAValue, ...]:
 
 def _require_vector(type_: Attribute) -> int:
     shape = type_.get_shape() if isinstance(type_, VectorType) else ()
-    valid = len(shape) == 1 and shape[0] > 0 and shape[0] & (shape[0] - 1) == 0
+    valid = len(shape) == 1 and syntax.is_power_of_two(shape[0])
     require(valid, f"expected a vector whose one dimension is a power of two, found {type_}")
     return shape[0]
 
 
+def _require_mask(mask: SSAValue, vector: SSAValue) -> None:
+    require_types("a mask", [mask.type], [vector_type(i1, _require_vector(vector.type))])
+
+
 def _verify_access(buffer: SSAValue, value: SSAValue, mask: SSAValue | None) -> None:
     require_types("an element", [element_type(value.type)], [element_type(buffer.type)])
-    if mask is not None or isinstance(value.type, VectorType):
-        lanes = _require_vector(value.type)
-        require_types("a mask", [mask.type] if mask else [], [vector_type(i1, lanes)] if mask else [])
+    if mask is not None:
+        _require_mask(mask, value)
+    elif isinstance(value.type, VectorType):
+        _require_vector(value.type)
 
 
 def _verify_offsets(offsets: SSAValue, value: SSAValue) -> None:
@@ -129,9 +134,9 @@ class ParallelOp(OwnOp):
             parser.raise_error(f"expected one axis, found {len(axes)}")
         parser.parse_keyword("threaded")
         threaded = parser.parse_operand(i1)
-        attributes = parser.parse_optional_attr_dict_with_keyword()
+        attributes = syntax.parse_attributes(parser)
         op = cls(extents[0], threaded, syntax.parse_body(parser, axes))
-        op.attributes.update(attributes.data if attributes else {})
+        op.attributes.update(attributes)
         return op
 
 
@@ -344,7 +349,7 @@ class TransposeOp(OwnOp):
 
     def verify_(self) -> None:
         size = self.size.value.data
-        require(size > 0 and size & (size - 1) == 0, f"expected a power of two as the size, found {size}")
+        require(syntax.is_power_of_two(size), f"expected a power of two as the size, found {size}")
         require_types("an element", [element_type(self.target.type)], [element_type(self.source.type)])
 
 
@@ -502,7 +507,7 @@ class MaskOp(OwnOp):
         initialize(self, [count], [vector_type(i1, lanes)])
 
     def verify_(self) -> None:
-        require_types("a mask", [self.result.type], [vector_type(i1, _require_vector(self.result.type))])
+        _require_mask(self.result, self.result)
 
 
 @irdl_op_definition
@@ -522,7 +527,7 @@ class AnyOp(OwnOp):
         super().__init__(operands=[mask], result_types=[i1])
 
     def verify_(self) -> None:
-        require_types("a mask", [self.mask.type], [vector_type(i1, _require_vector(self.mask.type))])
+        _require_mask(self.mask, self.mask)
 
 
 @irdl_op_definition
@@ -608,20 +613,20 @@ class PerLaneOp(OwnOp, NamesFunction):
 
     def verify_(self) -> None:
         function, lanes = self.function.data, _require_vector(self.result.type)
-        known = function in _BINARY_PER_LANE | TRANSCENDENTALS | {"fptosi", "fptoui"}
+        known = function in _PER_LANE
         require(known, f"expected a division, a transcendental or a cast to integers, found '{function}'")
         found = [lanes_of(type_) for type_ in self.operand_types]
-        count = 2 if function in _BINARY_PER_LANE else 1
+        count = operand_count(function)
         require(len(found) == count, f"'{function}' takes {count} arguments, found {len(found)}")
         require(set(found) == {lanes}, f"expected arguments of {lanes} lanes, found {found}")
-        verify_elements(function, list(map(element_type, self.operand_types)), element_type(self.result.type))
+        elements = list(map(element_type, self.operand_types))
+        verify_function_types(function, elements, element_type(self.result.type))
 
 
 VEC = Dialect(
     "vec",
     [
-        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, PickOp, PlaceOp, TransposeOp, MatmulOp,
-        PrefetchOp,
+        ParallelOp, LoadOp, StoreOp, GatherOp, ScatterOp, PickOp, PlaceOp, TransposeOp, MatmulOp, PrefetchOp,
         SplatOp, IotaOp, MaskOp, AnyOp, ExtractOp, ShuffleOp, PerLaneOp,
     ],
 )  # fmt: skip

@@ -56,11 +56,29 @@ def print_axes(printer: Printer, variables: Sequence[SSAValue], extents: Sequenc
         printer.print_list(zip(variables, extents, strict=True), print_axis)
 
 
+def print_typed(printer: Printer, value: SSAValue) -> None:
+    printer.print_ssa_value(value)
+    printer.print_string(" : ")
+    printer.print_attribute(value.type)
+
+
+def parse_typed(parser: Parser) -> SSAValue:
+    operand = parser.parse_unresolved_operand()
+    parser.parse_punctuation(":")
+    return parser.resolve_operand(operand, parser.parse_type())
+
+
 def parse_body(parser: Parser, arguments: Sequence[Parser.Argument]) -> Region:
     region = parser.parse_region(arguments)
     if not region.blocks:
         region.add_block(Block(arg_types=[argument.type for argument in arguments]))
     return region
+
+
+def parse_body_into(parser: Parser, region: Region, arguments: Sequence[Parser.Argument]) -> None:
+    """Replaces the empty block that an op's constructor has put in `region`."""
+    region.detach_block(region.block)
+    parse_body(parser, arguments).move_blocks(region)
 
 
 def print_body(printer: Printer, region: Region) -> None:
@@ -76,6 +94,10 @@ def print_attributes(printer: Printer, op: Operation) -> None:
 def parse_attributes(parser: Parser) -> dict[str, Attribute]:
     attributes = parser.parse_optional_attr_dict_with_keyword()
     return dict(attributes.data) if attributes else {}
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number.bit_count() == 1
 
 
 def require(condition: bool, message: str) -> None:

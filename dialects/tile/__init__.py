@@ -28,9 +28,8 @@ from xdsl.traits import Pure, RecursiveMemoryEffect
 
 from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.effects import MayFail
+from tilewright.dialects.common.merge_regions import require_yield
 from tilewright.dialects.common.scalar import (
-    COMMUTATIVE,
-    DIVISIONS,
     OP_NAMES,
     PREDICATES,
     NamesFunction,
@@ -47,7 +46,6 @@ from tilewright.dialects.tile.base import (
     print_operands,
     print_results,
     require_kernel,
-    require_yield,
     tile_format,
 )
 from tilewright.dialects.tile.boxes import SHAPED, BoxType, DescriptorType, extents_of
@@ -76,7 +74,7 @@ from tilewright.dialects.tile.memory import (
 )
 from tilewright.dialects.tile.reductions import DotOp, LastOp, Merging, ReduceOp, ScanOp
 from tilewright.dialects.tile.types import BlockType, block_type, dims_of, joint_dims, require_broadcast
-from tilewright.dialects.upstream.function_types import verify_elements
+from tilewright.dialects.upstream.function_types import operand_count, verify_function_types
 
 __all__ = [
     "TILE",
@@ -86,11 +84,6 @@ __all__ = [
     "RangeOp", "Rearrangement", "ReduceOp", "RepeatOp", "ReshapeOp", "ScanOp", "Store", "StoreOp",
     "TransposeOp", "TryDescriptorsOp", "YieldOp", "enclosing_kernel", "kernels_in",
 ]  # fmt: skip
-
-_TERNARY = ("select", "fma", "clampf")
-_BINARY = (DIVISIONS | {function.partition(".")[0] for function in COMMUTATIVE}) | {
-    "subf", "divf", "remf", "subi", "shli", "shrsi", "shrui", "atan2", "powf", "copysign", "fpowi", "ipowi",
-}  # fmt: skip
 
 
 @irdl_op_definition
@@ -190,11 +183,11 @@ class ApplyOp(TileOp, NamesFunction):
         name, _, predicate = self.function.data.partition(".")
         known = name in OP_NAMES and predicate in PREDICATES.get(name, ("",))
         require(known, f"expected an elementwise function, found {self.function.data}")
-        count, found = 3 if name in _TERNARY else 2 if name in _BINARY else 1, len(self.arguments)
+        count, found = operand_count(name), len(self.arguments)
         require(found == count, f"expected {count} operands for {name}, found {found}")
         elements = [element_type(argument.type) for argument in self.arguments]
         result = element_type(self.result.type)
-        verify_elements(name, elements, result)
+        verify_function_types(name, elements, result)
         if shaped := [type_ for type_ in self.operand_types if isinstance(type_, BoxType)]:
             box = extents_of(shaped[0])
             require_types("a result", self.result_types, [BoxType.of(result, box)])

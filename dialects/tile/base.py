@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Self, cast
 
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     traits_def,
@@ -17,7 +17,7 @@ from xdsl.traits import IsTerminator, Pure
 from tilewright.dialects.common.directives import Checked, Defined, Integers, Summands, Word, defined_value
 from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.schedules import add_attributes, attributes_of
-from tilewright.dialects.common.syntax import parse_attributes, require, require_types
+from tilewright.dialects.common.syntax import parse_attributes, require
 from tilewright.dialects.tile.kernel import KernelOp, enclosing_kernel
 
 
@@ -38,29 +38,15 @@ def print_clause(printer: Printer, keyword: str, value: SSAValue | None) -> None
         printer.print_ssa_value(value)
 
 
-def parse_clause(parser: Parser, keyword: str) -> SSAValue | None:
-    return parse_value(parser) if parser.parse_optional_keyword(keyword) else None
-
-
 def print_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
     printer.print_string(" " if values else "")
     printer.print_list(values, printer.print_ssa_value)
-
-
-def parse_operands(parser: Parser) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
 
 
 def print_results(printer: Printer, op: Operation) -> None:
     printer.print_op_attributes(attributes_of(op), print_keyword=bool(op.regions))
     printer.print_string(" : " if op.results else "")
     printer.print_list(op.result_types, printer.print_attribute)
-
-
-def parse_result(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    return attributes, parser.parse_type()
 
 
 def parse_region_results(parser: Parser) -> tuple[dict[str, Attribute], list[Attribute]]:
@@ -74,12 +60,6 @@ def require_kernel(op: Operation) -> KernelOp:
     kernel = enclosing_kernel(op)
     require(kernel is not None, f"expected {op.name} inside a tile.kernel")
     return cast(KernelOp, kernel)
-
-
-def require_yield(region: Region, types: Sequence[Attribute]) -> None:
-    last = region.block.last_op
-    require(isinstance(last, YieldOp), "expected the region to end in tile.yield")
-    require_types("yielded values", cast(YieldOp, last).operand_types, types)
 
 
 class TileOp(OwnOp):

@@ -32,8 +32,6 @@ from tilewright.dialects.common.scalar import byte_width, element_type, index
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import (
     TileOp,
-    parse_clause,
-    parse_result,
     parse_value,
     print_clause,
     print_operands,
@@ -74,7 +72,7 @@ def _require_lengths(op: Operation, type_: Attribute) -> list[tuple[int, ...]]:
     shapes = []
     for configuration in kernel.configurations:
         shapes.append(shape := lengths_of(extents, configuration.sizes))
-        valid = all(length & (length - 1) == 0 for length in shape)
+        valid = all(map(syntax.is_power_of_two, shape))
         require(valid, f"expected lengths that are powers of two, found {list(shape)}")
         lanes = lane_count(extents, configuration.sizes)
         require(lanes <= MAX_LANES, f"expected boxes of at most {MAX_LANES} lanes, found {lanes}")
@@ -121,12 +119,11 @@ class TryDescriptorsOp(TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parse_clause(parser, "if")
-        attributes = parser.parse_optional_attr_dict_with_keyword()
+        condition = parse_value(parser) if parser.parse_optional_keyword("if") else None
+        attributes = syntax.parse_attributes(parser)
         body = syntax.parse_body(parser, [])
         parser.parse_keyword("else")
-        op = cls(condition, [body, syntax.parse_body(parser, [])])
-        return op.with_attributes(dict(attributes.data) if attributes else {})
+        return cls(condition, [body, syntax.parse_body(parser, [])]).with_attributes(attributes)
 
 
 @irdl_op_definition
@@ -186,8 +183,9 @@ class DescriptorOp(TileOp):
         parser.parse_keyword("strides")
         if len(strides := _parse_list(parser)) != len(sizes):
             parser.raise_error(f"expected {len(sizes)} strides, found {len(strides)}")
-        attributes, type_ = parse_result(parser)
-        return cls(buffer, offset, sizes, strides, type_).with_attributes(attributes)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls(buffer, offset, sizes, strides, parser.parse_type()).with_attributes(attributes)
 
 
 class _TouchesDescribedBuffer(MemoryEffect):
@@ -228,10 +226,8 @@ class DescriptorLoadOp(DescriptorAccess):
     result = result_def(BoxType)
     assembly_format = tile_format("%descriptor `[` %coordinates `]` attr-dict `:` type($result)")
 
-    def __init__(
-        self, descriptor: SSAValue, coordinates: Sequence[SSAValue], type_: Attribute | None = None
-    ) -> None:
-        type_ = type_ or BoxType.of(descriptor.type, extents_of(descriptor.type))
+    def __init__(self, descriptor: SSAValue, coordinates: Sequence[SSAValue]) -> None:
+        type_ = BoxType.of(descriptor.type, extents_of(descriptor.type))
         super().__init__(operands=[descriptor, coordinates], result_types=[type_])
 
     def verify_(self) -> None:

@@ -20,8 +20,7 @@ from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.effects import ReadsBuffer, WarmsCache, WritesBuffer
 from tilewright.dialects.common.scalar import INTEGER_ATOMICS, element_type, index, is_atomic
 from tilewright.dialects.common.syntax import require, require_types
-from tilewright.dialects.tile.base import TileOp, tile_format
-from tilewright.dialects.tile.kernel import enclosing_kernel
+from tilewright.dialects.tile.base import TileOp, require_kernel, tile_format
 from tilewright.dialects.tile.types import Dims, dims_of, joint_dims, require_broadcast
 
 _EVICT = "(`evict` custom<Word>($evict)^)?"
@@ -35,7 +34,7 @@ def require_condition(value: SSAValue | None) -> None:
 
 
 def _verify_access(op: "Load | Store", value: SSAValue) -> None:
-    require(enclosing_kernel(op) is not None, f"expected {op.name} inside a tile.kernel")
+    require_kernel(op)
     require_types("an element", [element_type(value.type)], [element_type(op.buffer.type)])
     require_condition(op.mask)
     require_broadcast(op.operands, op.dims)
@@ -200,7 +199,7 @@ class BarrierOp(TileOp):
         super().__init__(operands=[target])
 
     def verify_(self) -> None:
-        require(enclosing_kernel(self) is not None, f"expected {self.name} inside a tile.kernel")
+        require_kernel(self)
 
 
 @irdl_op_definition
@@ -217,4 +216,4 @@ class AwaitOp(TileOp):
     assembly_format = "attr-dict"
 
     def verify_(self) -> None:
-        require(enclosing_kernel(self) is not None, f"expected {self.name} inside a tile.kernel")
+        require_kernel(self)

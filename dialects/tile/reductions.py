@@ -19,17 +19,20 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from tilewright.dialects.common import syntax
-from tilewright.dialects.common.scalar import element_type, function_of
+from tilewright.dialects.common.merge_regions import (
+    parse_merge,
+    print_merge,
+    verify_merge,
+)
+from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import (
     TileOp,
-    parse_operands,
     parse_region_results,
+    parse_value,
     print_operands,
     print_results,
     require_kernel,
-    require_yield,
     tile_format,
 )
 from tilewright.dialects.tile.types import BlockType, block_type, dims_of
@@ -66,36 +69,22 @@ class Merging(TileOp):
         valid = len(shapes) == 1 and self.dim.data in shapes[0]
         require(valid, f"expected blocks of one shape with the dimension {self.dim.data}, found {shapes}")
         require_types("results", self.result_types, self._types(self.blocks, self.dim.data))
-        elements = [element_type(block.type) for block in self.blocks]
-        require_types("merge arguments", self.merge.block.arg_types, elements * 2)
-        require_yield(self.merge, elements)
-        for op in list(self.merge.block.ops)[:-1]:
-            elementwise = function_of(op) is not None or op.name == "arith.constant"
-            require(elementwise, f"expected only elementwise ops in merge, found {op.name}")
+        verify_merge(self.merge, [element_type(block.type) for block in self.blocks])
 
     def print(self, printer: Printer) -> None:
         print_operands(printer, self.blocks)
         printer.print_string(f" along {self.dim.data}")
         print_results(printer, self)
-        printer.print_string(" merge ")
-        with printer.in_parens():
-            printer.print_list(self.merge.block.args, printer.print_ssa_value)
-        syntax.print_body(printer, self.merge)
+        print_merge(printer, self.merge)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        blocks = parse_operands(parser)
+        blocks = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
         parser.parse_keyword("along")
         dim = StringAttr(parser.parse_identifier())
         attributes, types = parse_region_results(parser)
-        parser.parse_keyword("merge")
-        names = parser.parse_comma_separated_list(
-            parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False)
-        )
-        if len(names) != 2 * len(blocks):
-            parser.raise_error(f"expected {2 * len(blocks)} merge arguments, found {len(names)}")
-        arguments = [name.resolve(element_type(b.type)) for name, b in zip(names, blocks * 2, strict=True)]
-        merge = syntax.parse_body(parser, arguments)
+        merge = Region(Block(arg_types=[element_type(block.type) for block in blocks] * 2))
+        parse_merge(parser, merge)
         op = cls.create(operands=blocks, result_types=types, properties={"dim": dim}, regions=[merge])
         return op.with_attributes(attributes)
 

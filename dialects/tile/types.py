@@ -9,9 +9,10 @@ from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, element_type
-from tilewright.dialects.common.syntax import require
+from tilewright.dialects.common.syntax import is_power_of_two, require
 
 Dims = tuple[str, ...]
 MAX_LANES = 2**20
@@ -63,7 +64,7 @@ class Configuration:
 
     def verify(self) -> None:
         for name, size in (*self.sizes.items(), ("warps", self.warps)):
-            require(size > 0 and size & (size - 1) == 0, f"expected a power of two for {name}, found {size}")
+            require(is_power_of_two(size), f"expected a power of two for {name}, found {size}")
         require(self.warps <= 32, f"expected at most 32 warps, found {self.warps}")
         for name in self.sizes:
             # Emitters use the name as it is, beside lower-case names of their own.
@@ -93,11 +94,11 @@ def joint_dims(values: Iterable[SSAValue]) -> Dims:
     return ordered(dim for value in values for dim in dims_of(value.type))
 
 
-def require_broadcast(values: Iterable[SSAValue | None], dims: Dims) -> None:
+def require_broadcast(values: Iterable[SSAValue], dims: Dims) -> None:
     """Each value's dimensions are among `dims`, in the same order."""
     for value in values:
-        if value is not None and value.type.name in ("tile.box", "tile.descriptor"):
-            require(False, f"expected a block or a scalar, found {value.type}")
-        own = dims_of(value.type) if value is not None else ()
+        if value.type.name in ("tile.box", "tile.descriptor"):
+            raise VerifyException(f"expected a block or a scalar, found {value.type}")
+        own = dims_of(value.type)
         fits = own == tuple(dim for dim in dims if dim in own)
         require(fits, f"expected an operand that broadcasts to {list(dims)}, found {list(own)}")

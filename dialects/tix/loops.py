@@ -1,7 +1,7 @@
 """The loops of `tix` whose iterations may run in any order."""
 
 from collections.abc import Sequence, Set
-from typing import Self, cast
+from typing import Self
 
 from xdsl.dialects.builtin import (
     DenseArrayBase,
@@ -30,9 +30,21 @@ from xdsl.traits import (
 
 from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.limits import MAX_SIZE
+from tilewright.dialects.common.merge_regions import (
+    parse_merge,
+    print_merge,
+    require_yield,
+    verify_merge,
+)
 from tilewright.dialects.common.nodes import OwnOp
-from tilewright.dialects.common.scalar import constant_of, function_of, index, integer_of
-from tilewright.dialects.common.syntax import require, require_types
+from tilewright.dialects.common.scalar import index, integer_of
+from tilewright.dialects.common.syntax import (
+    is_power_of_two,
+    parse_typed,
+    print_typed,
+    require,
+    require_types,
+)
 
 
 class Loop(OwnOp):
@@ -65,7 +77,7 @@ class Loop(OwnOp):
         rank, counts = len(self.extents), self.lane_counts
         require_types("block arguments", self.block.arg_types, [*[index] * rank, *further_arguments])
         require(len(counts) == rank, f"expected {rank} lane counts, found {len(counts)}")
-        powers = all(count > 0 and count & (count - 1) == 0 for count in counts)
+        powers = all(map(is_power_of_two, counts))
         require(powers, f"expected lane counts that are powers of two, found {list(counts)}")
         largest = max((integer_of(extent) or 0 for extent in self.extents), default=0)
         require(largest <= MAX_SIZE, f"has the extent {largest}, which is above the limit of 2^47")
@@ -81,7 +93,7 @@ class Loop(OwnOp):
         if parser.parse_optional_keyword("lanes"):
             self.lanes = syntax.parse_integers(parser)
         schedules.add_attributes(self, syntax.parse_attributes(parser))
-        _replace_region(self.body, syntax.parse_body(parser, arguments))
+        syntax.parse_body_into(parser, self.body, arguments)
 
 
 class InnerLoop(Loop):
@@ -89,11 +101,6 @@ class InnerLoop(Loop):
 
     stages, _stages = schedules.STAGES, schedules.STAGES.define()
     unroll, _unroll = schedules.UNROLL, schedules.UNROLL.define()
-
-
-def _replace_region(region: Region, parsed: Region) -> None:
-    region.detach_block(region.block)
-    parsed.move_blocks(region)
 
 
 def empty_body(rank: int, further_arguments: Sequence[Attribute] = ()) -> Region:
@@ -199,18 +206,6 @@ class KernelOp(Loop):
         return op
 
 
-def print_typed(printer: Printer, value: SSAValue) -> None:
-    printer.print_ssa_value(value)
-    printer.print_string(" : ")
-    printer.print_attribute(value.type)
-
-
-def parse_typed(parser: Parser) -> SSAValue:
-    operand = parser.parse_unresolved_operand()
-    parser.parse_punctuation(":")
-    return parser.resolve_operand(operand, parser.parse_type())
-
-
 class PlainLoop(InnerLoop):
     """A loop with nothing but its axes and its body."""
 
@@ -283,7 +278,7 @@ class ReduceOp(InnerLoop):
         self._verify_domain()
         require_kernel(self)
         require_types("results", self.result_types, types)
-        _verify_yield(self.body, types)
+        require_yield(self.body, types)
         verify_merge(self.merge, types)
 
     def print(self, printer: Printer) -> None:
@@ -316,49 +311,6 @@ class YieldOp(OwnOp):
 
     def __init__(self, values: Sequence[SSAValue]) -> None:
         super().__init__(operands=[values])
-
-
-def _verify_yield(region: Region, types: Sequence[Attribute]) -> None:
-    last = region.block.last_op
-    require(isinstance(last, YieldOp), "expected each region to end in tix.yield")
-    require_types("yielded values", cast(YieldOp, last).operand_types, types)
-
-
-def verify_merge(
-    merge: Region, types: Sequence[Attribute], yielded: Sequence[Attribute] | None = None, word: str = "merge"
-) -> None:
-    require_types(f"{word} arguments", merge.block.arg_types, [*types, *types])
-    _verify_yield(merge, types if yielded is None else yielded)
-    for op in list(merge.block.ops)[:-1]:
-        elementwise = function_of(op) is not None or op.name == "arith.constant"
-        require(elementwise, f"expected only elementwise ops in {word}, found {op.name}")
-
-
-def require_closed(region: Region, word: str) -> None:
-    block = region.block
-    own = {*block.args, *(result for op in block.ops for result in op.results)}
-    closed = all(v in own or constant_of(v) is not None for op in block.ops for v in op.operands)
-    require(closed, f"expected {word} to use only its arguments and constants")
-
-
-def print_merge(printer: Printer, merge: Region, word: str = "merge") -> None:
-    printer.print_string(f" {word} ")
-    with printer.in_parens():
-        printer.print_list(merge.block.args, printer.print_ssa_value)
-    syntax.print_body(printer, merge)
-
-
-def parse_merge(parser: Parser, merge: Region, word: str = "merge") -> None:
-    """Fills `merge`, whose block already has its arguments."""
-    parser.parse_keyword(word)
-    names = parser.parse_comma_separated_list(
-        parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False)
-    )
-    types = merge.block.arg_types
-    if len(names) != len(types):
-        parser.raise_error(f"expected {len(types)} {word} arguments, found {len(names)}")
-    arguments = [name.resolve(type_) for name, type_ in zip(names, types, strict=True)]
-    _replace_region(merge, syntax.parse_body(parser, arguments))
 
 
 def enclosing_kernel(op: Operation) -> KernelOp | None:

@@ -24,20 +24,22 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from tilewright.dialects.common.nodes import OwnOp
-from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, index
-from tilewright.dialects.common.syntax import parse_attributes, require, require_types
-from tilewright.dialects.tix.loops import (
-    PlainLoop,
-    empty_body,
+from tilewright.dialects.common.merge_regions import (
     parse_merge,
-    parse_typed,
     print_merge,
-    print_typed,
     require_closed,
-    require_kernel,
     verify_merge,
 )
+from tilewright.dialects.common.nodes import OwnOp
+from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, index
+from tilewright.dialects.common.syntax import (
+    parse_attributes,
+    parse_typed,
+    print_typed,
+    require,
+    require_types,
+)
+from tilewright.dialects.tix.loops import PlainLoop, empty_body, require_kernel
 
 
 @irdl_op_definition

@@ -19,18 +19,22 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from tilewright.dialects.common.buffers import layout_of, shape_of
-from tilewright.dialects.common.nodes import OwnOp
-from tilewright.dialects.common.scalar import element_type
-from tilewright.dialects.common.syntax import parse_attributes, require, require_types
-from tilewright.dialects.tix.loops import (
-    empty_body,
+from tilewright.dialects.common.merge_regions import (
     parse_merge,
-    parse_typed,
     print_merge,
-    print_typed,
     require_closed,
     verify_merge,
 )
+from tilewright.dialects.common.nodes import OwnOp
+from tilewright.dialects.common.scalar import element_type
+from tilewright.dialects.common.syntax import (
+    parse_attributes,
+    parse_typed,
+    print_typed,
+    require,
+    require_types,
+)
+from tilewright.dialects.tix.loops import empty_body
 
 
 @irdl_op_definition

@@ -1,4 +1,4 @@
-"""The element types that each elementwise function takes, for the ops that only name their function."""
+"""The operands that each elementwise function takes, for the ops that only name their function."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ from xdsl.ir import Attribute
 
 from tilewright.dialects.common.scalar import (
     CASTS,
+    COMMUTATIVE,
+    DIVISIONS,
     OP_NAMES,
     ROUNDINGS,
     TRANSCENDENTALS,
@@ -20,9 +22,18 @@ from tilewright.dialects.upstream.arith import CAST_RULES
 _ON_FLOATS = (TRANSCENDENTALS | ROUNDINGS) | words(
     "copysign sqrt rsqrt fma isnan isinf isfinite isnormal silu gelu gelu_tanh relu softplus"
 )
+_TERNARY = ("select", "fma", "clampf")
+_BINARY = (DIVISIONS | {function.partition(".")[0] for function in COMMUTATIVE}) | {
+    "subf", "divf", "remf", "subi", "shli", "shrsi", "shrui", "atan2", "powf", "copysign", "fpowi", "ipowi",
+}  # fmt: skip
 
 
-def verify_elements(function: str, elements: Sequence[Attribute], result: Attribute) -> None:
+def operand_count(function: str) -> int:
+    """`function` has no predicate."""
+    return 3 if function in _TERNARY else 2 if function in _BINARY else 1
+
+
+def verify_function_types(function: str, elements: Sequence[Attribute], result: Attribute) -> None:
     """`function` has no predicate, and there are as many `elements` as it has operands."""
     last = elements[-1]
     if function == "narrow":

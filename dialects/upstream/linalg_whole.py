@@ -25,7 +25,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tilewright.dialects.common import syntax
@@ -127,9 +127,8 @@ class Relayout(_Filling):
         printer.print_string(" ")
         printer.print_ssa_value(self.source)
         if self.padding is not None:
-            printer.print_string(" padding_value(")
-            printer.print_ssa_value(self.padding)
-            printer.print_string(f" : {self.padding.type})")
+            with printer.delimited(" padding_value(", ")"):
+                syntax.print_typed(printer, self.padding)
         if self.outer_dims_perm is not None and values_of(self.outer_dims_perm):
             printer.print_string(f" outer_dims_perm = {list(self.order)}")
         printer.print_string(f" inner_dims_pos = {list(self.tiled)} inner_tiles = ")
@@ -145,9 +144,7 @@ class Relayout(_Filling):
         source, padding = parser.parse_unresolved_operand(), list[SSAValue]()
         if cls.name == "linalg.pack" and parser.parse_optional_keyword("padding_value"):
             with parser.in_parens():
-                name: UnresolvedOperand = parser.parse_unresolved_operand()
-                parser.parse_punctuation(":")
-                padding.append(parser.resolve_operand(name, parser.parse_type()))
+                padding.append(syntax.parse_typed(parser))
         properties: dict[str, Attribute] = {}
         for key in ("outer_dims_perm", "inner_dims_pos"):
             if parser.parse_optional_keyword(key):
