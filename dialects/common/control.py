@@ -7,6 +7,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 Control = scf.ForOp | scf.WhileOp | scf.IfOp
 _BOUNDS = 3
+"""The start, the stop and the step of an `scf.for` come ahead of what it carries."""
 
 
 class Source(NamedTuple):

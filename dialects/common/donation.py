@@ -40,6 +40,7 @@ def verify_donations(function: FuncOp) -> None:
                 f"has an argument with the unknown attribute '{name}': expected '{DONATED}' or '{ELEMENT}'"
             )
     results, taken = donations(function), set[int]()
+    given, returned = marks_in(function.arg_attrs, ELEMENT), marks_in(function.res_attrs, ELEMENT)
     for number, mark in _marks(function).items():
         problem = None
         if (result := results.get(number, -1)) not in range(len(outputs)):
@@ -50,9 +51,7 @@ def verify_donations(function: FuncOp) -> None:
             problem = f"expected a row-major tensor or memref, found {inputs[number]}"
         elif inputs[number] != outputs[result]:
             problem = f"it is a {inputs[number]}, and result {result} a {outputs[result]}"
-        elif marks_in(function.arg_attrs, ELEMENT).get(number) != marks_in(function.res_attrs, ELEMENT).get(
-            result
-        ):
+        elif given.get(number) != returned.get(result):
             problem = f"it has another '{ELEMENT}' than result {result}"
         elif isinstance(inputs[number], MemRefType) and not _returns(function, number, result):
             problem = f"expected it to be returned as result {result}"

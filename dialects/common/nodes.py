@@ -1,7 +1,7 @@
 """Short paths to what xDSL does generically: making, placing and walking ops, and asking about types.
 
-Lowering spends most of its time in these. This is the one module that touches xDSL's private fields, which
-is why the package pins xDSL's minor version; `tests/unit/test_nodes.py` holds each path to xDSL's own.
+Lowering spends most of its time in these. They touch xDSL's private fields, as the mended parser and printer
+do, so the package pins xDSL's minor version; `tests/unit/test_nodes.py` holds each path to xDSL's own.
 """
 
 import functools

@@ -248,7 +248,9 @@ def verify_schedule(op: Operation) -> None:
     elif op.name.startswith(("tix.", "tile.")):
         _verify_attribute(op, MATRIX)
         _verify_attribute(op, SCATTERED)
-        for name, holders in ((s.name, h) for s, h in _HOLDERS.items() if s.name in op.attributes):
+        for setting, holders in _HOLDERS.items():
+            if (name := setting.name) not in op.attributes:
+                continue
             if op.name in holders:
                 raise VerifyException(f"expected '{name}' as a property, found it among the attributes")
             raise VerifyException(f"expected '{name}' on {' or '.join(holders)}, found it on {op.name}")

@@ -1,5 +1,6 @@
 """Reads integer SSA values as expressions of the index algebra, and writes expressions back as ops."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -29,8 +30,11 @@ TYPICAL_SIZE = 1024
 """What cost estimates assume for a size that is known only at run time."""
 _MAX_TERMS = 24
 _MAX_DEGREE = 8
+"""A value with more terms or a higher degree becomes a variable, which keeps the work linear."""
 _LARGEST_STRIDE = 2**31
+"""A larger factor is taken for that of a hash, which may overflow."""
 _AXES_PER_LEVEL = 64
+"""A depth is this many times the level of a value's block, plus the number of its axis."""
 _ARITHMETIC = words(
     "addi subi muli shli shrsi shrui andi divsi divui remsi remui floordivsi minsi maxsi select "
     "index_cast index_castui extsi extui trunci"
@@ -250,7 +254,8 @@ class IndexAnalysis(Algebra):
             stop = Expr.of(max(first, end - 1 - (end - 1 - first) % stride) + 1)
         return self.variable(value, start.range[0], stop.range[1] - 1, depth, below=stop)
 
-    def _opaque(self, value: SSAValue, low: float = -float("inf"), high: float = float("inf")) -> Expr:
+    def _opaque(self, value: SSAValue, low: float = -math.inf, high: float = math.inf) -> Expr:
+        """A variable for a value of which at most the range is known."""
         least, most = signed_range(value.type)
         if low < least or high > most:
             low, high = least, most

@@ -32,7 +32,7 @@ HARMLESS = frozenset({
     "nofold", "note", "res_attrs", "sym_visibility", "xla_shape", "alignment",
     "mapping", "nontemporal",
     # What our own passes leave on `scf.for` and on math functions
-    "approximate", "peeled", "stages", "unroll",
+    "approximate", "stages", "unroll",
 })  # fmt: skip
 
 _OF_GLOBALS = ("name", "type")
@@ -44,7 +44,10 @@ _PREFIXES_WITH_MEANING = frozenset({*DIALECT_NAMES, "dlti"})
 
 
 def sort_attributes(op: Operation) -> None:
-    """MLIR also reads a property from the attribute dictionary, where xDSL would leave it unseen."""
+    """Moves each entry to where the op keeps it, among its properties or in its attribute dictionary.
+
+    MLIR also reads a property from the dictionary, where xDSL would leave it unseen.
+    """
     if not (op.attributes or op.properties) or not _is_upstream(op):
         return
     assert isinstance(op, IRDLOperation)

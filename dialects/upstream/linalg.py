@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     IndexType,
     IntegerAttr,
-    IntegerType,
     MemRefType,
     StringAttr,
     TensorType,
@@ -47,6 +46,7 @@ from xdsl.traits import IsTerminator, NoMemoryEffect, Pure, RecursiveMemoryEffec
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.common.nodes import remembered
+from tilewright.dialects.common.syntax import parse_integers, values_of
 from tilewright.dialects.upstream import named_ops
 from tilewright.dialects.upstream.linalg_whole import PackOp, SoftmaxOp, UnpackOp
 from tilewright.dialects.upstream.mending import (
@@ -368,8 +368,7 @@ class _DestinationOp(_StructuredOp):
         if cls.AXES is not None:
             parser.parse_keyword(cls.AXES)
             parser.parse_punctuation("=")
-            axes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-            entries[cls.AXES] = DenseArrayBase.from_list(i64, axes)
+            entries[cls.AXES] = parse_integers(parser)
         entries |= parser.parse_optional_attr_dict()
         operands = [*inputs, *outputs]
         regions = []
@@ -400,8 +399,7 @@ class _DestinationOp(_StructuredOp):
     def print(self, printer: Printer) -> None:
         self._print_ins_outs(printer)
         if self.AXES is not None:
-            axes = cast(DenseArrayBase[IntegerType], self.properties[self.AXES]).get_values()
-            printer.print_string(f" {self.AXES} = {list(axes)}")
+            printer.print_string(f" {self.AXES} = {list(values_of(self.properties[self.AXES]))}")
         printer.print_op_attributes(self.attributes)
         if not self.HAS_IMPLIED_BODY:
             printer.print_string(" (")

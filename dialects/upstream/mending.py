@@ -22,12 +22,10 @@ def redefine(
     return cast(type[Operation], type(stock.__name__, (definition, stock), members))
 
 
-def with_ops(
-    stock: Dialect, ops: Iterable[type[Operation]], attributes: Iterable[type[Attribute]] = ()
-) -> Dialect:
+def with_ops(stock: Dialect, ops: Iterable[type[Operation]]) -> Dialect:
     """A copy of `stock` in which `ops` are added, or take the place of their namesakes."""
     by_name = {op.name: op for op in (*stock.operations, *ops)}
-    return Dialect(stock.name, list(by_name.values()), [*stock.attributes, *attributes], stock._interfaces)
+    return Dialect(stock.name, list(by_name.values()), list(stock.attributes), stock._interfaces)
 
 
 class NeedsCompletion(IRDLOperation):
@@ -64,12 +62,12 @@ class YieldSyntax(IRDLOperation):
 
 
 def element_type(type: Attribute) -> Attribute:
-    """The element type of a tensor, memref or vector; any other type itself."""
+    """That of a tensor, memref or vector. Unlike `scalar.element_type`, it leaves a complex number whole."""
     return type.element_type if isinstance(type, TensorType | VectorType | MemRefType) else type
 
 
 def with_element_type(type: Attribute, element: Attribute) -> Attribute:
-    """The tensor, vector or scalar type that has the shape of `type` and holds `element`."""
+    """The tensor, memref, vector or scalar type that has the shape of `type` and holds `element`."""
     if isinstance(type, TensorType):
         return TensorType(element, type.shape, type.encoding)
     if isinstance(type, MemRefType):

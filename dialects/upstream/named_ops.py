@@ -26,7 +26,7 @@ class Formula(NamedTuple):
     def window_rank(self) -> int:
         return sum(index in _WINDOW_OFFSETS for index in self.inputs)
 
-    def maps(self, strides: Sequence[int] = (), dilations: Sequence[int] = ()) -> tuple[AffineMap, ...]:
+    def maps(self, strides: Sequence[int], dilations: Sequence[int]) -> tuple[AffineMap, ...]:
         indices = {loop: AffineExpr.dimension(position) for position, loop in enumerate(self.loops)}
         windows = [index for index in self.inputs if index in _WINDOW_OFFSETS]
         for window, stride, dilation in zip(windows, strides, dilations, strict=True):

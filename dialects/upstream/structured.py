@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
     ArrayAttr,
-    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerType,
     MemRefType,
@@ -17,6 +16,7 @@ from xdsl.ir import Block, Data, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineDimExpr, AffineExpr, AffineMap
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.upstream.mending import element_type, type_list, verify_body
 from tilewright.dialects.upstream.named_ops import FORMULAS
 
@@ -26,7 +26,7 @@ class Structured:
     """A linalg op as the `linalg.generic` that it stands for."""
 
     inputs: tuple[SSAValue, ...]
-    """Tensors or scalars."""
+    """Tensors, memrefs or scalars."""
     outputs: tuple[SSAValue, ...]
     maps: tuple[AffineMap, ...]
     """From loop indices to element indices: one map per input, then one per output."""
@@ -37,7 +37,7 @@ class Structured:
 
 
 def as_structured(op: Operation) -> Structured | None:
-    """The structure of a verified linalg op; None for `linalg.yield`, `linalg.index` and other dialects."""
+    """The structure of a verified linalg op; None for those without a body, and for other dialects."""
     if not op.name.startswith("linalg.") or not op.regions:
         return None
     inputs, outputs = split_operands(op)
@@ -54,10 +54,10 @@ def as_structured(op: Operation) -> Structured | None:
 def split_operands(op: Operation) -> tuple[tuple[SSAValue, ...], tuple[SSAValue, ...]]:
     """The inputs and the outputs of a linalg op."""
     operands = tuple(op.operands)
-    if not op.regions and op.name in ("linalg.softmax", "linalg.pack", "linalg.unpack"):
+    if op.name in ("linalg.softmax", "linalg.pack", "linalg.unpack"):
         return operands[:1], operands[1:2]
     if "operandSegmentSizes" in op.properties:
-        count = _integers(op, "operandSegmentSizes")[0]
+        count = values_of(op.properties["operandSegmentSizes"])[0]
     else:
         count = len(operands) // 2 if op.name == "linalg.reduce" else len(operands) - 1
     return operands[:count], operands[count:]
@@ -85,12 +85,11 @@ def implied_maps(op: Operation) -> tuple[AffineMap, ...]:
     if op.name == "linalg.broadcast":
         return _without_dimensions(op, rank), identity
     if op.name == "linalg.transpose":
-        permutation = _integers(op, "permutation")
+        permutation = values_of(op.properties["permutation"])
         if sorted(permutation) != list(range(rank)):
             raise VerifyException(f"expected a permutation of {rank} dimensions, found {list(permutation)}")
-        return AffineMap(
-            rank, 0, tuple(AffineDimExpr(permutation.index(axis)) for axis in range(rank))
-        ), identity
+        loops = tuple(AffineDimExpr(permutation.index(axis)) for axis in range(rank))
+        return AffineMap(rank, 0, loops), identity
     return (identity,) * len(op.operands)
 
 
@@ -98,12 +97,8 @@ def _shape(value: SSAValue) -> tuple[int, ...]:
     return value.type.get_shape() if isinstance(value.type, TensorType | MemRefType) else ()
 
 
-def _integers(op: Operation, name: str) -> tuple[int, ...]:
-    return cast(DenseArrayBase[IntegerType], op.properties[name]).get_values()
-
-
 def _without_dimensions(op: Operation, rank: int) -> AffineMap:
-    dropped = _integers(op, "dimensions")
+    dropped = values_of(op.properties["dimensions"])
     kept = [axis for axis in range(rank) if axis not in dropped]
     if len(kept) + len(dropped) != rank:
         raise VerifyException(f"expected distinct dimensions below {rank}, found {list(dropped)}")

@@ -98,14 +98,9 @@ def verify_slice(op: Operation, whole: SSAValue, part: SSAValue) -> None:
     for what, values in (("offsets", offsets), ("sizes", sizes), ("strides", strides)):
         verify_one_per_dimension(what, len(values), whole)
     # The slice's type may leave out dimensions of size 1.
-    remaining = list(_shape(part))
-    fits = True
-    for size in sizes:
-        if remaining and remaining[0] == size:
-            remaining.pop(0)
-        elif size != 1:
-            fits = False
-    if remaining or not fits:
+    kept = kept_axes(op, part)
+    dropped = [size for axis, size in enumerate(sizes) if axis not in kept]
+    if len(kept) != len(_shape(part)) or any(size != 1 for size in dropped):
         raise VerifyException(f"has sizes {_format_sizes(sizes)}, which do not give {part.type}")
     for axis, (extent, offset, size, stride) in enumerate(
         zip(_shape(whole), offsets, sizes, strides, strict=True)

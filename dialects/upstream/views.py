@@ -21,7 +21,7 @@ def is_memref(type_: Attribute) -> bool:
 
 
 def is_on_memrefs(op: Operation) -> bool:
-    """For an upstream op, where those of our dialects have memrefs too."""
+    """Whether it is an upstream op that takes or gives a memref. The ops of our dialects do not count."""
     dialect = op.name.partition(".")[0]
     return dialect in ("memref", "bufferization", "linalg") and any(
         map(is_memref, (*op.operand_types, *op.result_types))
@@ -29,16 +29,14 @@ def is_on_memrefs(op: Operation) -> bool:
 
 
 def root_of(memref: SSAValue) -> SSAValue:
+    """The argument, allocation or global behind any views, loops and branches."""
     while True:
-        is_view = isinstance(memref.owner, Operation) and memref.owner.name in VIEWS
-        source = (
-            memref.owner.operands[0]
-            if isinstance(memref.owner, Operation) and is_view
-            else first_source(memref)
-        )
-        if source is None:
+        if isinstance(memref.owner, Operation) and memref.owner.name in VIEWS:
+            memref = memref.owner.operands[0]
+        elif (source := first_source(memref)) is not None:
+            memref = source
+        else:
             return memref
-        memref = source
 
 
 def written_by(op: Operation) -> list[SSAValue]:
@@ -56,6 +54,7 @@ def _symbol(user: Operation, name: SymbolRefAttr) -> Operation | None:
 
 
 def roots_written(scope: Operation, seen: dict[Operation, list[SSAValue]] | None = None) -> list[SSAValue]:
+    """Follows calls. `seen` has the answer for each callee so far, which ends a recursion."""
     written, seen = list[SSAValue](), {} if seen is None else seen
     for op in walk(scope):
         written += written_by(op)
