@@ -1,5 +1,6 @@
 """Constants, calls, assertions, structured control flow and affine maps."""
 
+import itertools
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, cast
@@ -26,6 +27,7 @@ from tilewright.reference.functions import Function, implementation
 from tilewright.reference.independent_steps import run_steps_together
 from tilewright.reference.machine import Datum, Handler, Machine
 from tilewright.reference.rounding import round_float
+from tilewright.reference.tensor_ops import insert_slice, mixed
 from tilewright.reference.values import Unsupported, Value, apply, dtype_of, rank_of, select
 
 _AFFINE_FUNCTIONS: dict[AffineBinaryOpKind, Function] = {
@@ -164,12 +166,29 @@ def _while(machine: Machine, op: scf.WhileOp, operands: list[Any]) -> list[Datum
     return results
 
 
+def _forall(machine: Machine, op: Any, operands: list[Value]) -> list[Value]:
+    """Each iteration reads the outs as they were at the start."""
+    dynamic, block = iter(operands), op.body.block
+    starts, ends, steps = (mixed(machine, op, name, dynamic) for name in op.BOUNDS)
+    if min(steps) < 1:
+        raise Error(f"expected positive steps, found {steps}")
+    initial = list(dynamic)
+    outs = dict(zip(block.args[len(steps) :], initial, strict=True))
+    for point in itertools.product(*map(range, starts, ends, steps)):
+        machine.run_block(block, [*(Value(np.asarray(n, np.int64)) for n in point), *initial])
+        for insert in block.last_op.body.block.ops:
+            values = [machine.values[x] for x in insert.operands]
+            (outs[insert.dest],) = insert_slice(machine, insert, [values[0], outs[insert.dest], *values[2:]])
+    return list(outs.values())
+
+
 HANDLERS: dict[str, Handler] = {
     "arith.constant": _constant,
     "func.call": _call,
     "cf.assert": _assert,
     "scf.if": _if,
     "scf.for": _for,
+    "scf.forall": _forall,
     "scf.while": _while,
     "affine.apply": _affine(None),
     "affine.min": _affine(np.minimum),

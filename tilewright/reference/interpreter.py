@@ -15,7 +15,7 @@ from xdsl.ir import Attribute
 
 from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.common.boundary import outer_elements, outer_name
-from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
+from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of, shapes_agree
 from tilewright.dialects.upstream.views import out_parameters
 from tilewright.dtypes import DTYPES, Array
 from tilewright.element_types import HELD_AS
@@ -102,8 +102,7 @@ def _argument(number: int, given: ArrayLike, type_: Attribute) -> Datum:
     array = np.asarray(given, dtype if isinstance(given, int | float) else None)
     own = type_.get_shape() if isinstance(type_, ShapedType) else ()
     shape = shape_of(type_) if is_buffer(type_) else own
-    fits = len(shape) == array.ndim and all(s in (None, n) for s, n in zip(shape, array.shape, strict=True))
-    if array.dtype != dtype or not fits:
+    if array.dtype != dtype or not shapes_agree(shape, array.shape):
         raise Error(f"argument {number}: expected {type_}, found {array.dtype} of shape {array.shape}")
     if not isinstance(type_, MemRefType):
         return Value(array)

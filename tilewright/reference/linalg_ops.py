@@ -19,7 +19,9 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
+from tilewright.dialects.building.merges import BEATS
 from tilewright.dialects.common.scalar import definition
+from tilewright.dialects.tix.memory import COMBINERS
 from tilewright.dialects.upstream.structured import Structured, as_structured, split_operands
 from tilewright.errors import Error
 from tilewright.reference.control_ops import apply_map
@@ -30,11 +32,6 @@ from tilewright.reference.rounding import F64, round_float
 from tilewright.reference.values import Unsupported, Value, apply
 
 _ROUNDING = ("addf", "mulf")
-_BEATS = {
-    "maximumf": "cmpf.ogt", "minimumf": "cmpf.olt",
-    "maxsi": "cmpi.sgt", "minsi": "cmpi.slt", "maxui": "cmpi.ugt", "minui": "cmpi.ult",
-}  # fmt: skip
-_ASSOCIATIVE = {*_ROUNDING, *_BEATS, "maxnumf", "minnumf", "addi", "muli", "andi", "ori", "xori"}
 
 
 @dataclass(frozen=True)
@@ -53,11 +50,10 @@ class _Accumulation:
     def merge(self, first: list[Value], second: list[Value]) -> list[Value]:
         merged = [apply(self.function, implementation(self.function), [first[0], second[0]])]
         if len(first) > 1:
-            beats = implementation(_BEATS[self.function])
+            beats = implementation(BEATS[self.function])
             wins = apply("wins", lambda a, b: beats(b, a) | ((b != b) & (a == a)), [first[0], second[0]])
-            merged += [apply("select", np.where, [wins, b, a]) for a, b in zip(first, second, strict=True)][
-                1:
-            ]
+            followers = zip(first[1:], second[1:], strict=True)
+            merged += [apply("select", np.where, [wins, b, a]) for a, b in followers]
         return merged
 
 
@@ -70,7 +66,7 @@ def _accumulation_of(structured: Structured, output: int) -> _Accumulation | Non
     carried, yielded = structured.body.args[len(structured.inputs) :], terminator.operands
     best, update = carried[output], yielded[output]
     function, operands = definition(update)
-    if function not in _ASSOCIATIVE or operands.count(best) != 1 or _users(update) != [terminator]:
+    if function not in COMBINERS or operands.count(best) != 1 or _users(update) != [terminator]:
         return None
     assert function is not None
     outputs, terms = [output], [operands[1 - operands.index(best)]]
@@ -79,7 +75,7 @@ def _accumulation_of(structured: Structured, output: int) -> _Accumulation | Non
         name, arms = definition(chosen)
         if (
             name == "select"
-            and definition(arms[0]) == (_BEATS.get(function, ""), (terms[0], best))
+            and definition(arms[0]) == (BEATS.get(function, ""), (terms[0], best))
             and arms[2] is previous
             and _users(previous) == [chosen.owner]
             and _users(chosen) == [terminator]

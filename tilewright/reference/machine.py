@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from tilewright.diagnostics import error_at, location_of
@@ -79,7 +79,7 @@ class Machine:
         self.loop_points: dict[Block, Sequence[Value]] = {}
         """Where each running body is in its loops, for ops that ask instead of taking block arguments."""
         self.so_far: dict[Operation, Any] = {}
-        """What an op keeps from one piece of its loops to the next."""
+        """What an op keeps while its loops run: a scan's last row, a scatter's updates, a kernel's sizes."""
         self.serial_loops: set[Operation] = set()
         """The `scf.for` loops whose steps have proved to depend on each other."""
         self._handlers = handlers
@@ -97,6 +97,9 @@ class Machine:
         for op in plan[0]:
             self.run_op(op)
         return [self.values[value] for value in plan[1]]
+
+    def merge_by(self, region: Region) -> Merge:
+        return lambda first, second: self.run_block(region.block, first + second)
 
     def run_op(self, op: Operation) -> None:
         values = self.values
@@ -207,19 +210,38 @@ class Machine:
         return merge(initial, merge_rows(stacked, merge))
 
 
+def no_effect(machine: Machine, op: Operation, operands: list[Any]) -> list[Datum]:
+    """The handler of an op that matters only for speed or for memory use."""
+    return []
+
+
+def rows_of(values: Sequence[Value], part: slice | int | Array) -> list[Value]:
+    """The same part of the first axis of each value."""
+    return [value.rearranged(lambda x: x[part]) for value in values]
+
+
 def merge_rows(values: list[Value], merge: Merge) -> list[Value]:
     """Merges along the first axis of equally shaped values, neighbours first."""
-
-    def rows(part: slice | int) -> list[Value]:
-        return [value.rearranged(lambda x: x[part]) for value in values]
-
     while values and (count := len(values[0].data)) > 1:
-        shape = (count // 2, *values[0].data.shape[1:])
-        merged = [v.broadcast(shape) for v in merge(rows(slice(0, count - 1, 2)), rows(slice(1, count, 2)))]
-        if count % 2:
-            merged = [combine(np.concat, pair) for pair in zip(merged, rows(slice(-1, None)), strict=True)]
-        values = merged
-    return rows(0)
+        even, odd = rows_of(values, slice(0, count - 1, 2)), rows_of(values, slice(1, count, 2))
+        merged = [value.broadcast(odd[0].data.shape) for value in merge(even, odd)]
+        values = _joined(merged, rows_of(values, slice(-1, None))) if count % 2 else merged
+    return rows_of(values, 0)
+
+
+def scan_rows(values: list[Value], merge: Merge) -> list[Value]:
+    """Gives each row of equally shaped values the merge of the rows up to it, by doubling."""
+    distance = 1
+    while distance < len(values[0].data):
+        earlier, later = rows_of(values, slice(-distance)), rows_of(values, slice(distance, None))
+        merged = [value.broadcast(later[0].data.shape) for value in merge(earlier, later)]
+        values = _joined(rows_of(values, slice(distance)), merged)
+        distance *= 2
+    return values
+
+
+def _joined(upper: list[Value], lower: list[Value]) -> list[Value]:
+    return [combine(np.concat, pair) for pair in zip(upper, lower, strict=True)]
 
 
 def _pieces(sizes: Sequence[int], budget: int) -> Iterator[tuple[range, ...]]:

@@ -45,8 +45,9 @@ class Buffer:
     read_only: bool = False
     detectors: tuple[RaceDetector, ...] = ()
     lane_axes: int = 0
+    """How many of the last axes of an offset are those of a vector, and not of iterations."""
     start: int = 0
-    """Of a view."""
+    """The offset of a view's first element."""
 
     @staticmethod
     def allocate(
@@ -65,6 +66,10 @@ class Buffer:
         buffer = Buffer.allocate(value.data.shape, value.data.dtype, strides=strides)
         buffer.fill(value)
         return buffer
+
+    @staticmethod
+    def constant(value: Value) -> "Buffer":
+        return replace(Buffer.holding(value), read_only=True)
 
     def fill(self, value: Value) -> None:
         if self.read_only:
@@ -111,11 +116,8 @@ class Buffer:
 
     def offsets_of(self, indices: Sequence[Value], active: Array | None) -> Value:
         positions = _positions(self.shape, indices, active)
-        return Value(
-            np.asarray(
-                sum(p * stride for p, stride in zip(positions, self.strides, strict=True)) + self.start
-            )
-        )
+        steps = zip(positions, self.strides, strict=True)
+        return Value(np.asarray(sum(position * stride for position, stride in steps) + self.start))
 
 
 def shape_in(source: Value | Buffer) -> tuple[int, ...]:

@@ -12,9 +12,9 @@ from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dialects.upstream.tensor import SLICE_PARTS, kept_axes
 from tilewright.dialects.upstream.views import value_of_global
 from tilewright.errors import Error
-from tilewright.reference.machine import Datum, Handler, Machine
-from tilewright.reference.memory import Buffer, load, shape_in, store
-from tilewright.reference.tensor_ops import empty, mixed, sizes_for
+from tilewright.reference.machine import Datum, Handler, Machine, no_effect
+from tilewright.reference.memory import Buffer, shape_in
+from tilewright.reference.tensor_ops import dim, empty, load_element, mixed, sizes_for, store_element
 from tilewright.reference.values import Value, dtype_of
 
 
@@ -66,27 +66,22 @@ def _copy(machine: Machine, op: Operation, operands: list[Any]) -> list[Datum]:
     return []
 
 
-def _store(machine: Machine, op: Operation, operands: list[Any]) -> list[Datum]:
-    store(operands[1], operands[2:], operands[0], machine.active)
-    return []
-
-
 def _global(machine: Machine, op: Operation, operands: list[Any]) -> list[Datum]:
-    return [replace(Buffer.holding(Value(dense_to_numpy(value_of_global(op)))), read_only=True)]
+    return [Buffer.constant(Value(dense_to_numpy(value_of_global(op))))]
 
 
 HANDLERS: dict[str, Handler] = {
     "memref.alloc": _alloc,
     "memref.alloca": _alloc,
-    "memref.dealloc": lambda machine, op, operands: [],
+    "memref.dealloc": no_effect,
     "memref.cast": lambda machine, op, operands: _fitting(op, operands[0]),
     "memref.subview": _subview,
     "memref.collapse_shape": _reshape,
     "memref.expand_shape": _reshape,
     "memref.copy": _copy,
-    "memref.dim": lambda machine, op, x: [load(Value(np.array(x[0].shape, np.int64)), x[1:], machine.active)],
-    "memref.load": lambda machine, op, operands: [load(operands[0], operands[1:], machine.active)],
-    "memref.store": _store,
+    "memref.dim": dim,
+    "memref.load": load_element,
+    "memref.store": store_element,
     "memref.get_global": _global,
     "bufferization.to_buffer": lambda machine, op, operands: [Buffer.holding(operands[0])],
     "bufferization.to_tensor": lambda machine, op, operands: [operands[0].contents()],

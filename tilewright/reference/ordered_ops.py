@@ -1,6 +1,6 @@
-"""The ops of `tix` through which iterations meet: prefixes and scatters."""
+"""The ops of `tix` through which iterations meet: prefixes, scatters and sorts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,37 +12,23 @@ from tilewright.dialects.common.scalar import is_half
 from tilewright.dtypes import Array, DType
 from tilewright.errors import Error
 from tilewright.reference.functions import implementation
-from tilewright.reference.machine import Machine
+from tilewright.reference.machine import Machine, rows_of, scan_rows
 from tilewright.reference.memory import Buffer
 from tilewright.reference.values import Value, apply, combine, select
-
-
-def _rows(values: Sequence[Value], part: slice | int | Array) -> list[Value]:
-    return [value.rearranged(lambda x: x[part]) for value in values]
 
 
 def prefix(machine: Machine, op: tix.PrefixOp, operands: list[Value]) -> list[Value]:
     """The scan's axis is the first of the domain. Points beyond a ragged extent come last and do no harm."""
     axis, count, domain = operands[0].data, len(op.results), machine.domain
-
-    def merge(earlier: list[Value], later: list[Value]) -> list[Value]:
-        merged = machine.run_block(op.merge.block, earlier + later)
-        return [value.broadcast(later[0].data.shape) for value in merged]
-
     values = [value.broadcast(domain) for value in operands[1 : 1 + count]]
     start = machine.so_far[op] if axis.flat[0] else operands[1 + count :]
     if is_running_product(op):
         product = _multiplied_in_order(start[0], values[0])
-        machine.so_far[op] = _rows([product], -1)
+        machine.so_far[op] = rows_of([product], -1)
         return [_as_type(product, values[0].data.dtype)]
-    distance = 1
-    while distance < domain[0]:
-        merged = merge(_rows(values, slice(-distance)), _rows(values, slice(distance, None)))
-        done = _rows(values, slice(distance))
-        values = [combine(np.concat, pair) for pair in zip(done, merged, strict=True)]
-        distance *= 2
-    values = merge(start, values)
-    machine.so_far[op] = _rows(values, -1)
+    merge = machine.merge_by(op.merge)
+    values = [value.broadcast(domain) for value in merge(start, scan_rows(values, merge))]
+    machine.so_far[op] = rows_of(values, -1)
     return values
 
 
@@ -96,17 +82,17 @@ def settle_scatters(machine: Machine, kernel: tix.KernelOp) -> None:
         targets, offsets, values, points = zip(*machine.so_far.pop(op), strict=True)
         places = np.concat(offsets)
         order = np.lexsort([*map(np.concat, zip(*points, strict=True)), places])
-        places, (value,) = places[order], _rows([combine(np.concat, values)], order)
+        places, (value,) = places[order], rows_of([combine(np.concat, values)], order)
         last = np.diff(places, append=places[-1:] + 1) != 0
         named = Value(places[last])
         if op.combiner is None:
-            (value,) = _rows([value], last)
+            (value,) = rows_of([value], last)
         else:
             dtype = value.data.dtype
             wide = np.dtype(np.float32) if is_half(op.value.type) else dtype
             old, value = _as_type(targets[0].read(named, None), wide), _as_type(value, wide)
             merge = _binary(op.combiner, value)
-            value = _as_type(merge(old, *_rows([_running(places, value, merge)], last)), dtype)
+            value = _as_type(merge(old, *rows_of([_running(places, value, merge)], last)), dtype)
         targets[0].write(named, value, None)
 
 
@@ -119,7 +105,7 @@ def _running(places: Array, value: Value, merge: Callable[[Value, Value], Value]
     """Merges each value with those before it that have the same place, by doubling."""
     distance, positions = 1, np.arange(len(places))
     while (same := (positions >= distance) & (np.roll(places, distance) == places)).any():
-        (earlier,) = _rows([value], np.roll(positions, distance))
+        (earlier,) = rows_of([value], np.roll(positions, distance))
         value, distance = select(same, merge(earlier, value), value), distance * 2
     return value
 

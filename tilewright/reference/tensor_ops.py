@@ -1,31 +1,39 @@
-"""The upstream `tensor` dialect."""
+"""The upstream `tensor` dialect, and the handlers that `memref` and `tix` share with it."""
 
 import math
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation
 
-from tilewright.dialects.common.buffers import shape_of
-from tilewright.dialects.common.syntax import mixed_list, values_of
+from tilewright.dialects.common.buffers import shape_of, shapes_agree
+from tilewright.dialects.common.syntax import mixed_list
+from tilewright.dialects.upstream.tensor import SLICE_PARTS, kept_axes
 from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
 from tilewright.dtypes import Array
 from tilewright.errors import Error
 from tilewright.reference.machine import Datum, Handler, Machine
-from tilewright.reference.memory import Buffer, load, store
+from tilewright.reference.memory import Buffer, load, shape_in, store
 from tilewright.reference.values import Unsupported, Value, both, combine, defined, dtype_of, rank_of
+
+_UNALLOCATABLE = 1 << 59
+"""From about this many elements on, NumPy would raise ValueError instead of MemoryError."""
+
+
+def _require_sizes(sizes: list[int]) -> None:
+    if any(size < 0 for size in sizes):
+        raise Error(f"expected sizes that are not negative, found {sizes}")
 
 
 def sizes_for(machine: Machine, type_: Attribute, dynamic: Sequence[Value]) -> list[int]:
     """The shape of `type_`, with one operand for each dynamic size."""
     remaining = iter(dynamic)
     sizes = [machine.integer(next(remaining)) if size is None else size for size in shape_of(type_)]
-    if any(size < 0 for size in sizes):
-        raise Error(f"expected sizes that are not negative, found {sizes}")
-    if math.prod(size or 1 for size in sizes) >= 1 << 59:
+    _require_sizes(sizes)
+    if math.prod(size or 1 for size in sizes) >= _UNALLOCATABLE:
         raise MemoryError
     return sizes
 
@@ -37,8 +45,7 @@ def mixed(machine: Machine, op: Operation, name: str, dynamic: Iterator[Value]) 
 
 def _as_result(op: Operation, value: Value) -> list[Value]:
     type_, shape = op.results[0].type, value.data.shape
-    static = shape_of(type_)
-    if len(static) != len(shape) or any(s not in (None, size) for s, size in zip(static, shape, strict=True)):
+    if not shapes_agree(shape_of(type_), shape):
         raise Error(f"a tensor of shape {shape} does not fit {type_}")
     return [value]
 
@@ -64,12 +71,17 @@ def _from_elements(machine: Machine, op: Operation, operands: list[Value]) -> li
     return _reshaped(op, combine(np.stack, operands), sizes_for(machine, op.results[0].type, []))
 
 
-def _dim(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
-    return [load(Value(np.array(operands[0].data.shape, np.int64)), operands[1:], machine.active)]
+def dim(machine: Machine, op: Operation, operands: list[Any]) -> list[Value]:
+    return [load(Value(np.array(shape_in(operands[0]), np.int64)), operands[1:], machine.active)]
 
 
-def _extract(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
+def load_element(machine: Machine, op: Operation, operands: list[Any]) -> list[Value]:
     return [load(operands[0], operands[1:], machine.active)]
+
+
+def store_element(machine: Machine, op: Operation, operands: list[Any]) -> list[Value]:
+    store(operands[1], operands[2:], operands[0], machine.active)
+    return []
 
 
 def _insert(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
@@ -104,36 +116,27 @@ def _concat(machine: Machine, op: Operation, operands: list[Value]) -> list[Valu
     return _as_result(op, combine(lambda arrays: np.concat(arrays, axis=axis), operands))
 
 
-def slice_indices(
+def _slice_indices(
     machine: Machine, op: Operation, operands: Sequence[Value]
 ) -> tuple[list[Value], list[int]]:
     """The indices that a slice covers, and its sizes."""
     dynamic = iter(operands)
-    offsets, sizes, strides = (
-        mixed(machine, op, f"static_{n}", dynamic) for n in ("offsets", "sizes", "strides")
-    )
-    if any(size < 0 for size in sizes):
-        raise Error(f"expected sizes that are not negative, found {sizes}")
+    offsets, sizes, strides = (mixed(machine, op, name, dynamic) for name in SLICE_PARTS)
+    _require_sizes(sizes)
     # An empty slice touches nothing, wherever it starts.
     grids = np.indices(sizes, np.int64, sparse=True) if all(sizes) else tuple(np.indices(sizes, np.int64))
     return [Value(o + grid * s) for o, grid, s in zip(offsets, grids, strides, strict=True)], sizes
 
 
 def _extract_slice(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
-    indices, sizes = slice_indices(machine, op, operands[1:])
-    static = values_of(cast(DenseArrayBase, op.properties["static_sizes"]))
-    wanted, shape = list(shape_of(op.results[0].type)), []
-    for known, size in zip(static, sizes, strict=True):
-        # A result of lower rank drops axes whose size is a static 1.
-        if known != 1 or wanted[:1] == [1]:
-            shape.append(size)
-            del wanted[:1]
+    indices, sizes = _slice_indices(machine, op, operands[1:])
+    shape = [sizes[axis] for axis in kept_axes(op, op.results[0])]
     return _reshaped(op, load(operands[0], indices, None), shape)
 
 
 def insert_slice(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     source, destination, *dynamic = operands
-    indices, sizes = slice_indices(machine, op, dynamic)
+    indices, sizes = _slice_indices(machine, op, dynamic)
     if [size for size in sizes if size != 1] != [size for size in source.data.shape if size != 1]:
         raise Error(f"cannot insert a tensor of shape {source.data.shape} into a slice of {tuple(sizes)}")
     result = Buffer.holding(destination)
@@ -157,8 +160,7 @@ def _pad(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
     low, high = mixed(machine, op, "static_low", dynamic), mixed(machine, op, "static_high", dynamic)
     kept = [range(start, start + size) for start, size in zip(low, source.data.shape, strict=True)]
     shape = [span.stop + extra for span, extra in zip(kept, high, strict=True)]
-    if any(size < 0 for size in shape):
-        raise Error(f"expected sizes that are not negative, found {shape}")
+    _require_sizes(shape)
     result = Buffer.allocate(shape, source.data.dtype)
     _fill_from_body(machine, op, result, kept)
     # Negative padding crops.
@@ -178,31 +180,39 @@ def _generate(machine: Machine, op: Operation, operands: list[Value]) -> list[Va
     return [result.contents()]
 
 
-def _scatter(machine: Machine, op: ScatterOp, operands: list[Value]) -> list[Value]:
-    source, dest, indices = operands
-    shape, batch = dest.data.shape, indices.data.shape[:-1]
-    whole = (*batch, *(1 if d in op.dims else size for d, size in enumerate(shape)))
-    sliced = tuple(size for d, size in enumerate(whole, -len(batch)) if op.keeps_dims or d not in op.dims)
-    if source.data.shape != sliced:
-        raise Error(f"expected a source of shape {sliced}, found {source.data.shape}")
-    place = [Value(grid) for grid in np.indices(whole, np.int64, sparse=True)[len(batch) :]]
-    for number, d in enumerate(op.dims):
-        place[d] = indices.rearranged(itemgetter((..., number))).with_unit_axes(len(shape))
-    result = Buffer.holding(dest)
-    store(result, place, source.rearranged(lambda x: x.reshape(whole)), np.ones(whole, np.bool_))
-    return [result.contents()]
+class _Slices(NamedTuple):
+    indices: list[Value]
+    """For each axis of the whole tensor."""
+    lanes: Array
+    """True for each element of each slice, with an axis of size 1 for each of the op's `dims`."""
+    shape: tuple[int, ...]
+    """Of the slices as the op has them."""
 
 
-def _gather(machine: Machine, op: GatherOp, operands: list[Value]) -> list[Value]:
-    source, indices = operands
-    shape, batch = source.data.shape, indices.data.shape[:-1]
+def _named_slices(op: GatherOp | ScatterOp, shape: Sequence[int], indices: Value) -> _Slices:
+    batch = indices.data.shape[:-1]
     part = [1 if d in op.dims else size for d, size in enumerate(shape)]
     place = [Value(grid) for grid in np.indices(part, np.int64, sparse=True)]
     for number, d in enumerate(op.dims):
         place[d] = indices.rearranged(itemgetter((..., number))).with_unit_axes(len(shape))
     kept = [size for d, size in enumerate(part) if op.keeps_dims or d not in op.dims]
-    slices = load(source, place, np.ones([*batch, *part], np.bool_)).broadcast([*batch, *part])
-    return _reshaped(op, slices, [*batch, *kept])
+    return _Slices(place, np.ones([*batch, *part], np.bool_), (*batch, *kept))
+
+
+def _scatter(machine: Machine, op: ScatterOp, operands: list[Value]) -> list[Value]:
+    source, dest, indices = operands
+    place, lanes, shape = _named_slices(op, dest.data.shape, indices)
+    if source.data.shape != shape:
+        raise Error(f"expected a source of shape {shape}, found {source.data.shape}")
+    result = Buffer.holding(dest)
+    store(result, place, source.rearranged(lambda x: x.reshape(lanes.shape)), lanes)
+    return [result.contents()]
+
+
+def _gather(machine: Machine, op: GatherOp, operands: list[Value]) -> list[Value]:
+    source, indices = operands
+    place, lanes, shape = _named_slices(op, source.data.shape, indices)
+    return _reshaped(op, load(source, place, lanes).broadcast(lanes.shape), shape)
 
 
 def _bitcast(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
@@ -230,8 +240,8 @@ HANDLERS: dict[str, Handler] = {
     "tensor.splat": _or_scalar(_splat),
     "tensor.from_elements": _or_scalar(_from_elements),
     "tensor.generate": _generate,
-    "tensor.dim": _dim,
-    "tensor.extract": _or_scalar(_extract),
+    "tensor.dim": dim,
+    "tensor.extract": _or_scalar(load_element),
     "tensor.insert": _or_scalar(_insert),
     "tensor.cast": _or_scalar(_cast),
     "tensor.collapse_shape": _collapse_shape,

@@ -18,9 +18,9 @@ from tilewright.dialects.tile.boxes import ALIGNMENT, MAX_SIZE, MAX_STRIDE_BYTES
 from tilewright.dialects.tile.types import dims_of
 from tilewright.dtypes import Array
 from tilewright.errors import Error
-from tilewright.reference.machine import Handler, Machine, merge_rows
+from tilewright.reference.machine import Handler, Machine, merge_rows, no_effect, rows_of, scan_rows
 from tilewright.reference.memory import Buffer
-from tilewright.reference.values import Value, apply, both, combine, defined, dtype_of, select
+from tilewright.reference.values import Value, apply, both, defined, dtype_of, select
 
 _ATOMICS: dict[str, np.ufunc] = {
     "addf": np.add, "addi": np.add, "maxsi": np.maximum, "minsi": np.minimum,
@@ -41,7 +41,7 @@ class _Launch:
 
 
 def _launch(machine: Machine, op: Operation) -> _Launch:
-    return cast(_Launch, machine.values[cast(Any, tile.enclosing_kernel(op))])
+    return cast(_Launch, machine.so_far[cast(Operation, tile.enclosing_kernel(op))])
 
 
 def _kernel(machine: Machine, op: tile.KernelOp, operands: list[Value]) -> list[Value]:
@@ -52,7 +52,7 @@ def _kernel(machine: Machine, op: tile.KernelOp, operands: list[Value]) -> list[
     elif op.fit_size is not None:
         choices = [c for c in choices if c.sizes[op.fit_size.data] >= extents[-1]] or choices[-1:]
     sizes = dict(choices[0].sizes)
-    machine.values[cast(Any, op)] = _Launch(sizes, any(isinstance(o, tile.RangeOp) for o in op.walk()))
+    machine.so_far[op] = _Launch(sizes, any(isinstance(o, tile.RangeOp) for o in op.walk()))
     counts = [
         -(-extent // sizes[step]) if step else extent
         for extent, (_, step) in zip(extents, op.grid, strict=False)
@@ -105,28 +105,17 @@ def _lanes_first(machine: Machine, op: tile.Merging | tile.LastOp, operands: lis
 
 
 def _reduce(machine: Machine, op: tile.ReduceOp, operands: list[Value]) -> list[Value]:
-    rows = _lanes_first(machine, op, operands)
-    return merge_rows(rows, lambda first, second: machine.run_block(op.merge.block, first + second))
-
-
-def _part(values: Sequence[Value], part: slice | int) -> list[Value]:
-    return [value.rearranged(lambda x: x[part]) for value in values]
+    return merge_rows(_lanes_first(machine, op, operands), machine.merge_by(op.merge))
 
 
 def _scan(machine: Machine, op: tile.ScanOp, operands: list[Value]) -> list[Value]:
-    rows, distance = _lanes_first(machine, op, operands), 1
-    while distance < len(rows[0].data):
-        later = _part(rows, slice(distance, None))
-        merged = machine.run_block(op.merge.block, _part(rows, slice(-distance)) + later)
-        pairs = zip(_part(rows, slice(distance)), merged, strict=True)
-        rows = [combine(np.concat, [done, new.broadcast(later[0].data.shape)]) for done, new in pairs]
-        distance *= 2
+    rows = scan_rows(_lanes_first(machine, op, operands), machine.merge_by(op.merge))
     axis = _launch(machine, op).axis(op.dim.data)
     return [value.rearranged(lambda x: x.swapaxes(0, axis)[0]) for value in rows]
 
 
 def _last(machine: Machine, op: tile.LastOp, operands: list[Value]) -> list[Value]:
-    return _part(_lanes_first(machine, op, operands), -1)
+    return rows_of(_lanes_first(machine, op, operands), -1)
 
 
 def _dot(machine: Machine, op: tile.DotOp, operands: list[Value]) -> list[Value]:
@@ -321,8 +310,8 @@ HANDLERS: dict[str, Handler] = {
     "tile.reduce": _reduce,
     "tile.scan": _scan,
     "tile.last": _last,
-    "tile.await": lambda machine, op, operands: [],
-    "tile.barrier": lambda machine, op, operands: [],
+    "tile.await": no_effect,
+    "tile.barrier": no_effect,
     "tile.dot": _dot,
     "tile.guard": _guard,
     "tile.check": _check,

@@ -14,11 +14,11 @@ from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.emitted import ALLOCATE
 from tilewright.errors import Error
 from tilewright.reference.control_ops import call
-from tilewright.reference.machine import Body, Datum, Handler, Machine
-from tilewright.reference.memory import Buffer, load, shape_in, store, strides_for
+from tilewright.reference.machine import Body, Datum, Handler, Machine, no_effect
+from tilewright.reference.memory import Buffer, shape_in, strides_for
 from tilewright.reference.ordered_ops import prefix, scatter, settle_scatters, sort
 from tilewright.reference.races import RaceDetector
-from tilewright.reference.tensor_ops import empty, sizes_for
+from tilewright.reference.tensor_ops import empty, load_element, sizes_for, store_element
 from tilewright.reference.values import Unsupported, Value, dtype_of
 
 
@@ -41,11 +41,7 @@ def _alloc(machine: Machine, op: tix.AllocOp, operands: list[Value]) -> list[Buf
 
 def _constant(machine: Machine, op: tix.ConstantOp, operands: list[Value]) -> list[Datum]:
     value = Value(dense_to_numpy(op.value).astype(dtype_of(op.result.type), copy=False))
-    if not isinstance(op.result.type, MemRefType):
-        return [value]
-    buffer = Buffer.holding(value)
-    buffer.read_only = True
-    return [buffer]
+    return [Buffer.constant(value) if isinstance(op.result.type, MemRefType) else value]
 
 
 @contextmanager
@@ -90,21 +86,9 @@ def _loop(machine: Machine, op: tix.Loop, operands: list[Value]) -> list[Value]:
 
 
 def _reduce(machine: Machine, op: tix.ReduceOp, operands: list[Value]) -> list[Value]:
-    def merge(first: list[Value], second: list[Value]) -> list[Value]:
-        return machine.run_block(op.merge.block, first + second)
-
     rank = len(op.extents)
     with _body_of(machine, op) as body:
-        return machine.reduce(operands[:rank], operands[rank:], body, merge)
-
-
-def _load(machine: Machine, op: tix.LoadOp, operands: list[Any]) -> list[Value]:
-    return [load(operands[0], operands[1:], machine.active)]
-
-
-def _store(machine: Machine, op: tix.StoreOp, operands: list[Any]) -> list[Value]:
-    store(operands[1], operands[2:], operands[0], machine.active)
-    return []
+        return machine.reduce(operands[:rank], operands[rank:], body, machine.merge_by(op.merge))
 
 
 def _check(machine: Machine, op: tix.CheckOp, operands: list[Value]) -> list[Value]:
@@ -136,7 +120,7 @@ def _library(machine: Machine, op: tix.LibraryOp, operands: list[Any]) -> list[D
 HANDLERS: dict[str, Handler] = {
     "tix.call": _call,
     "tix.library": _library,
-    "tix.free": lambda machine, op, operands: [],
+    "tix.free": no_effect,
     "tix.dim": _dim,
     "tix.stride": _stride,
     "tix.empty": empty,
@@ -149,8 +133,8 @@ HANDLERS: dict[str, Handler] = {
     "tix.prefix": prefix,
     "tix.sort": sort,
     "tix.scatter": scatter,
-    "tix.load": _load,
-    "tix.store": _store,
-    "tix.prefetch": lambda machine, op, operands: [],
+    "tix.load": load_element,
+    "tix.store": store_element,
+    "tix.prefetch": no_effect,
     "tix.check": _check,
 }

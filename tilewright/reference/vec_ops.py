@@ -10,7 +10,7 @@ from tilewright.dialects import vec
 from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.common.syntax import values_of
 from tilewright.dtypes import Array
-from tilewright.reference.machine import Handler, Machine
+from tilewright.reference.machine import Handler, Machine, no_effect
 from tilewright.reference.memory import Buffer
 from tilewright.reference.values import Value, apply, both, combine, defined, dtype_of, rank_of, select
 
@@ -54,11 +54,8 @@ def _fixed_access(
 ) -> list[tuple[Buffer, Value, Array | None]]:
     """For each vector: the buffer, the offsets and the lanes that touch memory."""
     picks = np.array(values_of(op.picks)).reshape(len(op.vectors), -1)
-    buffer, offset, active = (
-        operands[0].with_unit_axes(1),
-        operands[1].with_unit_axes(1),
-        machine.active_lanes(1),
-    )
+    buffer, offset = (operand.with_unit_axes(1) for operand in operands[:2])
+    active = machine.active_lanes(1)
     return [(buffer, apply("addi", np.add, [offset, Value(own)]), both(active, own >= 0)) for own in picks]
 
 
@@ -158,7 +155,7 @@ HANDLERS: dict[str, Handler] = {
     "vec.place": _place,
     "vec.transpose": _transpose,
     "vec.matmul": _matmul,
-    "vec.prefetch": lambda machine, op, operands: [],
+    "vec.prefetch": no_effect,
     "vec.splat": _splat,
     "vec.iota": _iota,
     "vec.mask": _mask,

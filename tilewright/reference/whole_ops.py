@@ -1,6 +1,5 @@
-"""`linalg.softmax`, `pack` and `unpack`, and `scf.forall`."""
+"""The linalg ops that have no body: `softmax`, `pack` and `unpack`."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from tilewright.errors import Error
 from tilewright.reference.machine import Handler, Machine
 from tilewright.reference.memory import on_memrefs
 from tilewright.reference.rounding import F64, round_float
-from tilewright.reference.tensor_ops import insert_slice, mixed
+from tilewright.reference.tensor_ops import mixed
 from tilewright.reference.values import Value, select
 
 
@@ -19,15 +18,9 @@ def _softmax(machine: Machine, op: Any, operands: list[Value]) -> list[Value]:
         raise Error(f"expected one shape, found {source.data.shape} and {dest.data.shape}")
     wide = source.data.astype(F64)
     powers = np.exp(wide - wide.max(axis, keepdims=True, initial=-np.inf))
-    poison = np.asarray(
-        np.broadcast_to(source.poison is not None and source.poison, wide.shape).any(axis, keepdims=True)
-    )
-    return [
-        Value(
-            round_float(powers / powers.sum(axis, keepdims=True), source.data.dtype),
-            poison if poison.any() else None,
-        )
-    ]
+    shares = round_float(powers / powers.sum(axis, keepdims=True), source.data.dtype)
+    poison = np.broadcast_to(False if source.poison is None else source.poison, wide.shape)
+    return [Value(shares, np.asarray(poison.any(axis, keepdims=True)) if poison.any() else None)]
 
 
 def _relayout(machine: Machine, op: Any, operands: list[Value]) -> list[Value]:
@@ -53,24 +46,7 @@ def _relayout(machine: Machine, op: Any, operands: list[Value]) -> list[Value]:
     return [found if op.padding is None else select(inside, found, operands[2])]
 
 
-def _forall(machine: Machine, op: Any, operands: list[Value]) -> list[Value]:
-    """Each iteration reads the outs as they were at the start."""
-    dynamic, block = iter(operands), op.body.block
-    starts, ends, steps = (mixed(machine, op, name, dynamic) for name in op.BOUNDS)
-    if min(steps) < 1:
-        raise Error(f"expected positive steps, found {steps}")
-    initial = list(dynamic)
-    outs = dict(zip(block.args[len(steps) :], initial, strict=True))
-    for point in itertools.product(*map(range, starts, ends, steps)):
-        machine.run_block(block, [*(Value(np.asarray(n, np.int64)) for n in point), *initial])
-        for insert in block.last_op.body.block.ops:
-            values = [machine.values[x] for x in insert.operands]
-            (outs[insert.dest],) = insert_slice(machine, insert, [values[0], outs[insert.dest], *values[2:]])
-    return list(outs.values())
-
-
 HANDLERS: dict[str, Handler] = {
     "linalg.softmax": on_memrefs(_softmax, lambda op: [op.dest]),
     **dict.fromkeys(("linalg.pack", "linalg.unpack"), on_memrefs(_relayout, lambda op: [op.dest])),
-    "scf.forall": _forall,
 }
