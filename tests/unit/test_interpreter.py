@@ -149,6 +149,7 @@ def test_tensor_ops(text, result, expected):
             "negative",
         ),
         (f"tensor.cast %x : {ANY} to tensor<2x?xf32>", "tensor<2x?xf32>", 0, r"shape \(3, 4\) does not fit"),
+        (f"tensor.cast %x : {ANY} to tensor<*xf32>", "tensor<*xf32>", 0, "does not support the unranked"),
         (f"tensor.insert_slice %x into %x[0, 0] [%n, %n] [1, 1] : {ANY} into {ANY}", ANY, 2, "cannot insert"),
         ("tensor.empty(%n) : tensor<?xf32>", "tensor<?xf32>", -1, r"not negative, found \[-1\]"),
         ("tensor.empty(%n) : tensor<?xf32>", "tensor<?xf32>", 1 << 62, "out of memory"),

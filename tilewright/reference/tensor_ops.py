@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation
 
-from tilewright.dialects.common.buffers import shape_of, shapes_agree
+from tilewright.dialects.common.buffers import is_buffer, shape_of, shapes_agree
 from tilewright.dialects.common.syntax import mixed_list
 from tilewright.dialects.upstream.tensor import SLICE_PARTS, kept_axes
 from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
@@ -91,6 +91,8 @@ def _insert(machine: Machine, op: Operation, operands: list[Value]) -> list[Valu
 
 
 def _cast(machine: Machine, op: Operation, operands: list[Value]) -> list[Value]:
+    if not is_buffer(op.results[0].type):
+        raise Unsupported(f"the interpreter does not support the unranked {op.results[0].type}")
     return _as_result(op, operands[0])
 
 
