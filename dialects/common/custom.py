@@ -9,6 +9,7 @@ from xdsl.irdl import IRDLOperation, ParsePropInAttrDict, result_def, var_operan
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.common.nodes import remembered
 from tilewright.dialects.common.scalar import NamesFunction, element_type, index, is_supported, type_name
 from tilewright.plugged import blaming
 
@@ -31,6 +32,12 @@ class Text(NamedTuple):
     """For C++, the paths of shared libraries to link with."""
 
 
+@remembered
+def _spelled(attribute: Attribute) -> str:
+    """Passes ask for an op's function all the time, and printing is most of the cost of the answer."""
+    return str(attribute)
+
+
 class CustomFunction(str):
     """Stands among the names of elementwise functions, and holds all that it takes to make its op again."""
 
@@ -40,7 +47,8 @@ class CustomFunction(str):
     result: Attribute
 
     def __new__(cls, op: "CustomOp") -> Self:
-        settings = ", ".join(f"{k} = {v}" for k, v in sorted({**op.attributes, **op.properties}.items()))
+        entries = sorted({**op.attributes, **op.properties}.items())
+        settings = ", ".join(f"{name} = {_spelled(value)}" for name, value in entries)
         function = super().__new__(cls, f"@{op.name}" + f" {{{settings}}}" * bool(settings))
         function.op_type, function.result = type(op), element_type(op.result.type)
         function.properties, function.attributes = dict(op.properties), dict(op.attributes)
