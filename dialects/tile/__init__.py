@@ -29,13 +29,7 @@ from xdsl.traits import Pure, RecursiveMemoryEffect
 from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.effects import MayFail
 from tilewright.dialects.common.merge_regions import require_yield
-from tilewright.dialects.common.scalar import (
-    OP_NAMES,
-    PREDICATES,
-    NamesFunction,
-    element_type,
-    index,
-)
+from tilewright.dialects.common.scalar import OP_NAMES, PREDICATES, NamesFunction, element_type, index
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import (
     TileOp,

@@ -19,11 +19,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from tilewright.dialects.common.merge_regions import (
-    parse_merge,
-    print_merge,
-    verify_merge,
-)
+from tilewright.dialects.common.merge_regions import parse_merge, print_merge, verify_merge
 from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.common.syntax import require, require_types
 from tilewright.dialects.tile.base import (

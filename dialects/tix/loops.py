@@ -30,12 +30,7 @@ from xdsl.traits import (
 
 from tilewright.dialects.common import schedules, syntax
 from tilewright.dialects.common.limits import MAX_SIZE
-from tilewright.dialects.common.merge_regions import (
-    parse_merge,
-    print_merge,
-    require_yield,
-    verify_merge,
-)
+from tilewright.dialects.common.merge_regions import parse_merge, print_merge, require_yield, verify_merge
 from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import index, integer_of
 from tilewright.dialects.common.syntax import (

@@ -24,12 +24,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from tilewright.dialects.common.merge_regions import (
-    parse_merge,
-    print_merge,
-    require_closed,
-    verify_merge,
-)
+from tilewright.dialects.common.merge_regions import parse_merge, print_merge, require_closed, verify_merge
 from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, constant_of, index
 from tilewright.dialects.common.syntax import (

@@ -19,12 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from tilewright.dialects.common.buffers import layout_of, shape_of
-from tilewright.dialects.common.merge_regions import (
-    parse_merge,
-    print_merge,
-    require_closed,
-    verify_merge,
-)
+from tilewright.dialects.common.merge_regions import parse_merge, print_merge, require_closed, verify_merge
 from tilewright.dialects.common.nodes import OwnOp
 from tilewright.dialects.common.scalar import element_type
 from tilewright.dialects.common.syntax import (
