@@ -10,6 +10,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.donation import is_donated
+from tilewright.dialects.common.effects import may_alias
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.algebra import Expr
@@ -56,6 +57,20 @@ def has_scatter(op: Operation) -> bool:
 def keeps_order(loop: tix.Loop) -> bool:
     """Whether the order of the loop's axes decides which iteration of a scatter wins."""
     return any(scatter.combiner is None for scatter in nested_ops(loop, tix.ScatterOp))
+
+
+def relies_on_order(kernel: tix.KernelOp) -> bool:
+    """Whether its loops may need more of the ops ahead of them than their values, and so cannot move.
+
+    They do if the kernel reads back what it writes, or if an assert outside them keeps their loads in range.
+    """
+    own = accesses(kernel)
+    written = {access.buffer for access in own if not isinstance(access, tix.LoadOp)}
+    read = {access.buffer for access in own if isinstance(access, tix.LoadOp)}
+    outside = (inner for op in kernel.block.ops if not isinstance(op, tix.Loop) for inner in walk(op))
+    return any(may_alias(a, b) for a in read for b in written) or any(
+        op.name == "cf.assert" for op in outside
+    )
 
 
 def has_reduction(op: Operation) -> bool:

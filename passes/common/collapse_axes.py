@@ -21,7 +21,8 @@ from tilewright.passes.edits.shaping import Shaper
 class CollapseAxes(ModulePass):
     """Gives each `tix` loop as few axes as its accesses allow, with the one of shortest stride last.
 
-    - `kernel(i) { for j {...} }` => `kernel(i, j) {...}` when nothing else in it loops or stores.
+    - `kernel(i) { for j {...} }` => `kernel(i, j) {...}` when nothing else in it loops, stores or reads
+      what the loop stores, and no check would be lost if the loop were empty.
     - `(k < 12) { x[k mod 4] }` => `(a < 3, b < 4) { x[b] }`, so that no offset needs a division.
     - Axes are sorted by falling stride, that of the stores first. Small inputs do not count.
     - `(i < m, j < n)` => `(k < m * n)` when every offset has the form `(i * n + j) * stride + rest`.

@@ -15,7 +15,7 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import as_contraction
-from tilewright.passes.analysis.nests import extents_of, keeps_order, unscheduled_functions
+from tilewright.passes.analysis.nests import extents_of, keeps_order, relies_on_order, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import inputs_of, ops_in, terminator
 from tilewright.passes.edits.loops import name_axes
@@ -43,10 +43,7 @@ class MergeLoops(ModulePass):
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for kernel in plain_kernels(function):
-                reads_own_output = any(
-                    isinstance(u.operation, tix.LoadOp) for o in kernel.outs for u in o.uses
-                )
-                if not reads_own_output and not effects_of(kernel).unknown:
+                if not relies_on_order(kernel) and not effects_of(kernel).unknown:
                     _Merger(kernel.block, analysis, builder).run()
 
 
@@ -74,6 +71,10 @@ class _Merger:
             if isinstance(op, tix.Loop) and op in loops:
                 self._place(op, needs)
             else:
+                if written := effects_of(op).writes:
+                    # It stays where it is, and a later write to its buffers stays after it.
+                    needs = len(self.groups)
+                    self.writers.update(dict.fromkeys(written, needs))
                 self.needs[op], self.places[op] = needs, (len(self.groups), next(self.turns))
 
     def _place(self, loop: tix.Loop, needs: int) -> None:

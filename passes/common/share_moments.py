@@ -17,7 +17,7 @@ from tilewright.dialects.common.scalar import constant_of, definition
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.chains import plain_kernels
-from tilewright.passes.analysis.nests import extents_of, unscheduled_functions
+from tilewright.passes.analysis.nests import extents_of, relies_on_order, unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
     backward_slice,
@@ -93,7 +93,7 @@ def _squared_deviations(reduce: tix.ReduceOp, analysis: IndexAnalysis) -> _Squar
     inside = backward_slice(sides[:1], reduce.block)
     needed = [*reduce.extents, sides[0], *(value for op in inside for value in inputs_of(op))]
     outside = backward_slice(needed, kernel.block)
-    if any(op.regions or not effects_of(op).removable for op in outside):
+    if any(op.regions or not effects_of(op).removable for op in outside) or relies_on_order(kernel):
         return None
     return _Squares(kernel, reduce, sides[0], sides[1], outside, inside)
 

@@ -14,7 +14,13 @@ from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import contractions_in
-from tilewright.passes.analysis.nests import extents_of, has_reduction, iterations, unscheduled_functions
+from tilewright.passes.analysis.nests import (
+    extents_of,
+    has_reduction,
+    iterations,
+    relies_on_order,
+    unscheduled_functions,
+)
 from tilewright.passes.analysis.occupancy import wave
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns, strides_along
@@ -134,6 +140,7 @@ def _can_split(kernel: tix.KernelOp) -> bool:
         not loops
         or nested_ops(kernel, tix.ScanOp)
         or kernel.is_split
+        or relies_on_order(kernel)
         or any(is_inside(extent, kernel) for loop in loops for extent in loop.extents)
     ):
         return False

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.effects import effects_of, may_alias
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.dialects.index.algebra import Expr, product
@@ -86,11 +86,17 @@ class Shaper:
             or inner.parent is not loop.block
         ):
             return False
-        others = [op for op in loop.block.ops if op is not inner]
-        if any(effects_of(op).writes or effects_of(op).allocates or _loops(op) for op in others):
-            return False
         if any(is_inside(extent, loop) for extent in inner.extents):
             return False
+        written = effects_of(inner).writes
+        never_empty = all(self.analysis.nonnegative(n - 1) for n in extents_of(inner, self.analysis))
+        # The other ops will run once in each iteration of `inner`.
+        for op in (op for op in loop.block.ops if op is not inner):
+            effects = effects_of(op)
+            if effects.writes or effects.allocates or _loops(op) or (effects.may_fail and not never_empty):
+                return False
+            if any(may_alias(read, buffer) for read in effects.reads for buffer in written):
+                return False
         count = len(loop.extents)
         reindex(loop, [*loop.extents, *inner.extents], lambda _, axes: axes[:count], self.builder)
         for axis, new in zip(inner.axes, loop.axes[count:], strict=True):
