@@ -169,13 +169,19 @@ class Tiling:
             need(is_pure and not any(map(is_buffer, op.result_types)))
 
     def _depends_on_counter(self, value: SSAValue) -> bool:
-        if not is_inside(value, self.loop):
-            return False
-        if value.type == index:
-            return self._varies(self.sizes.expr(value))
-        return not isinstance(value.owner, Operation) or any(
-            map(self._depends_on_counter, value.owner.operands)
-        )
+        pending, seen = [value], set[SSAValue]()
+        while pending:
+            if (value := pending.pop()) in seen or not is_inside(value, self.loop):
+                continue
+            seen.add(value)
+            if value.type == index:
+                if self._varies(self.sizes.expr(value)):
+                    return True
+            elif isinstance(value.owner, Operation):
+                pending += value.owner.operands
+            else:
+                return True
+        return False
 
     def _blank(self, user: Operation, position: int, sizes: tuple[Expr, ...]) -> None:
         need(not any(map(self._varies, sizes)))
