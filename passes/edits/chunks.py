@@ -31,6 +31,11 @@ def chunk_counts(loop: tix.Loop, sizes: ChunkSizes, analysis: IndexAnalysis) -> 
     return [analysis.floordiv(extents[position] + size - 1, size) for position, size in sizes.items()]
 
 
+def chunk_length(whole: Expr, start: Expr, size: int | Expr, analysis: IndexAnalysis) -> Expr:
+    """Of the chunk that begins at `start`: `size`, or what is left of `whole`."""
+    return Expr.of(size) if analysis.mod(whole, size) == 0 else analysis.minimum(Expr.of(size), whole - start)
+
+
 def restrict_to_chunk(
     loop: tix.Loop, sizes: ChunkSizes, chunks: Sequence[SSAValue], analysis: IndexAnalysis, builder: Builder
 ) -> None:
@@ -39,8 +44,7 @@ def restrict_to_chunk(
     extents, starts, lanes = list(loop.extents), {}, loop.lanes
     for (position, size), chunk in zip(sizes.items(), chunks, strict=True):
         start, whole = analysis.expr(chunk) * size, analysis.expr(extents[position])
-        even = analysis.mod(whole, size) == 0
-        extents[position] = write(size if even else analysis.minimum(Expr.of(size), whole - start))
+        extents[position] = write(chunk_length(whole, start, size, analysis))
         starts[position] = write(start)
 
     def old_axes(build: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:

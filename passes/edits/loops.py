@@ -96,17 +96,15 @@ def split_for_divisions(
             return
 
 
-def keep_axes(kernel: tix.KernelOp, kept: Sequence[int], analysis: IndexAnalysis, builder: Builder) -> None:
-    """Leaves the kernel with the axes `kept`, in that order, and moves the others into a `tix.for`."""
-    if list(kept) == list(range(len(kernel.extents))):
+def keep_axes(loop: tix.Loop, kept: Sequence[int], analysis: IndexAnalysis, builder: Builder) -> None:
+    """Leaves a kernel or a `tix.for` the axes `kept`, in that order, and moves the others into a new loop."""
+    if list(kept) == list(range(len(loop.extents))):
         return
-    sunk = [position for position in range(len(kernel.extents)) if position not in kept]
+    sunk = [position for position in range(len(loop.extents)) if position not in kept]
     inner_axes: Sequence[SSAValue] = ()
     if sunk:
-        body = list(kernel.block.ops)
-        inner = (
-            builder.before(kernel).at_end(kernel.block).insert(tix.ForOp([kernel.extents[p] for p in sunk]))
-        )
+        body = list(loop.block.ops)
+        inner = builder.before(loop).at_end(loop.block).insert(tix.ForOp([loop.extents[p] for p in sunk]))
         name_axes(inner)
         move(body, builder.at_end(inner.block))
         inner_axes = inner.axes
@@ -115,8 +113,8 @@ def keep_axes(kernel: tix.KernelOp, kept: Sequence[int], analysis: IndexAnalysis
         placed = dict(zip([*kept, *sunk], [*axes, *inner_axes], strict=True))
         return [placed[position] for position in sorted(placed)]
 
-    reindex(kernel, [kernel.extents[position] for position in kept], old_axes, builder)
-    analysis.forget(kernel)
+    reindex(loop, [loop.extents[position] for position in kept], old_axes, builder)
+    analysis.forget(loop)
 
 
 def scan_along(

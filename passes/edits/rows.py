@@ -6,21 +6,16 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import definition
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.edits.loops import name_axes, reindex
-from tilewright.passes.edits.rewriting import move
+from tilewright.passes.analysis.nests import inner_loops
+from tilewright.passes.edits.loops import keep_axes
 
 
 def nest_last_axis(loop: tix.Loop, analysis: IndexAnalysis, builder: Builder) -> tix.Loop:
     """Moves the last of several axes into a `tix.for` of its own, and gives the loop that has it."""
     if len(loop.axes) < 2:
         return loop
-    body = list(loop.block.ops)
-    row = builder.before(loop).at_end(loop.block).insert(tix.ForOp(loop.extents[-1:]))
-    name_axes(row)
-    move(body, builder.at_end(row.block))
-    reindex(loop, loop.extents[:-1], lambda _, axes: [*axes, *row.axes], builder)
-    analysis.forget(loop)
-    return row
+    keep_axes(loop, range(len(loop.axes) - 1), analysis, builder)
+    return inner_loops(loop)[0]
 
 
 def conjuncts(condition: SSAValue) -> list[SSAValue]:

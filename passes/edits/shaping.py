@@ -1,8 +1,6 @@
 """Reorders, splits and joins the axes of loops, so that they follow memory."""
 
-from collections.abc import Sequence
-
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -10,21 +8,19 @@ from tilewright.dialects.common.effects import effects_of, may_alias
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.dialects.index.algebra import Expr, product
-from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import contractions_in
-from tilewright.passes.analysis.nests import (
-    accesses,
-    extents_of,
-    inner_loops,
-    keeps_order,
-)
+from tilewright.passes.analysis.nests import accesses, extents_of, inner_loops, keeps_order
 from tilewright.passes.analysis.strides import Access, executions, strides_along
 from tilewright.passes.analysis.walks import is_inside
+from tilewright.passes.edits.flatten import flatten
 from tilewright.passes.edits.loops import reindex, split_for_divisions
 from tilewright.passes.edits.rewriting import erase, move
 
 _FAR = 2**40
+"""Stands for an uneven stride, which sorts ahead of all others."""
 _NEGLIGIBLE = 16
+"""An input so many times smaller than the rest, such as a filter, stays in the cache in any order."""
 
 
 class Shaper:
@@ -47,6 +43,11 @@ class Shaper:
         split_for_divisions(loop, offsets, analysis, self.builder)
         for inner in inner_loops(loop):
             self.shape(inner)
+        flatten(loop, self._groups(loop), analysis, self.builder.before(loop))
+
+    def _groups(self, loop: tix.Loop) -> list[list[int]]:
+        """The axes longer than 1 by falling stride, those that all accesses walk as one in a group."""
+        analysis = self.analysis
         extents = extents_of(loop, analysis)
         strides = {axis.index: strides_along(axis, loop, analysis) for axis in loop.axes}
         moving = [position for position, extent in enumerate(extents) if extent != 1]
@@ -75,8 +76,7 @@ class Shaper:
                 groups[-1].append(position)
             else:
                 groups.append([position])
-        if groups != [[position] for position in range(len(extents))]:
-            self._regroup(loop, groups)
+        return groups
 
     def _absorb_inner_loop(self, loop: tix.Loop) -> bool:
         inner = next(iter(inner_loops(loop)), None)
@@ -110,7 +110,6 @@ class Shaper:
         """Sorts by the accesses that run most often, and among those by the stores."""
         analysis = self.analysis
         sizes = {a: analysis.estimate(product(analysis.sizes(a.buffer))) for a in strides if strides[a] != 0}
-        # An input much smaller than the rest, such as a filter, stays in the cache in any order.
         least = max(sizes.values(), default=0) // _NEGLIGIBLE
         distances = [
             (
@@ -140,22 +139,6 @@ class Shaper:
         return isinstance(op, tix.LoadOp) or (
             isinstance(op, tix.StoreOp | tix.ScatterOp) and op.value.type != index
         )
-
-    def _regroup(self, loop: tix.Loop, groups: list[list[int]]) -> None:
-        old_extents, extents = list(loop.extents), extents_of(loop, self.analysis)
-        write = IndexWriter(self.analysis, self.builder.before(loop))
-
-        def old_axes(build: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
-            values = [build.constant(0)] * len(extents)
-            for axis, (outermost, *inner) in zip(axes, groups, strict=True):
-                for position in reversed(inner):
-                    values[position] = build.apply("remui", axis, old_extents[position])
-                    axis = build.apply("divui", axis, old_extents[position])
-                values[outermost] = axis
-            return values
-
-        reindex(loop, [write(product(extents[p] for p in group)) for group in groups], old_axes, self.builder)
-        self.analysis.forget(loop)
 
 
 def _loops(op: Operation) -> bool:

@@ -24,7 +24,7 @@ from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.analysis.walks import functions, ops_in
 from tilewright.passes.common.online_reductions.chunks import ChunkLoop, power_of, state_types
 from tilewright.passes.common.online_reductions.sweeps import Sweep, Terms
-from tilewright.passes.edits.chunks import reduction_like
+from tilewright.passes.edits.chunks import chunk_length, reduction_like
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes, new_tensor
 from tilewright.passes.edits.recompute import Recompute
@@ -127,8 +127,7 @@ class _Tiling:
         name_axes(kernel)
         CHAIN.set(kernel, True)
         task, start = self.host.at_end(kernel.block), analysis.expr(kernel.axes[-1]) * height
-        is_even = analysis.mod(self.rows, height) == 0
-        count = height if is_even else analysis.minimum(Expr.of(height), self.rows - start)
+        count = chunk_length(self.rows, start, height, analysis)
         tile = task.insert(tix.ForOp(list(map(IndexWriter(analysis, task), (count, self.width)))))
         name_axes(tile)
         inside = task.at_end(tile.block)

@@ -19,7 +19,7 @@ from tilewright.passes.analysis.chains import Sources, unwidened
 from tilewright.passes.analysis.contractions import factors_of
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, ops_in
 from tilewright.passes.common.online_reductions.sweeps import Peak, Sweep, Terms, Total
-from tilewright.passes.edits.chunks import reduction_like
+from tilewright.passes.edits.chunks import chunk_length, reduction_like
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.recompute import Recompute
 from tilewright.passes.edits.repairs import reference
@@ -86,8 +86,7 @@ class ChunkLoop:
         self._build = body = build.at_end(loop.body.block)
         self._start = self._analysis.expr(chunk) * self._length
         keys = self._analysis.expr(self._terms.loop.extents[0])
-        is_even = self._analysis.mod(keys, self._length) == 0
-        count = self._length if is_even else self._analysis.minimum(Expr.of(self._length), keys - self._start)
+        count = chunk_length(keys, self._start, self._length, self._analysis)
         self._extent = IndexWriter(self._analysis, body)(count)
 
         late = [value for value in wanted if self._late(value)]
