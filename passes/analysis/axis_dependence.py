@@ -6,6 +6,8 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import blocks_of
+from tilewright.passes.analysis.chains import is_local
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, takes_turns
 from tilewright.passes.analysis.walks import inputs_of, terminator
 
@@ -42,11 +44,7 @@ class AxisDependence:
                 self._visit_fold(op, guards)
             elif isinstance(op, scf.IfOp):
                 self._visit_branch(op, guards)
-            elif (
-                isinstance(op, tix.StoreOp)
-                and isinstance(op.target.owner, tix.AllocOp)
-                and tix.enclosing_kernel(op.target.owner)
-            ):
+            elif isinstance(op, tix.StoreOp) and is_local(op.target):
                 self._axes[op.target] = self.of([op.target, op.value]) - self.of(op.indices)
             elif isinstance(op, tix.ScatterOp) and takes_turns(op):
                 self.uniform.update(colliding_axes(op))
@@ -55,7 +53,7 @@ class AxisDependence:
                 self._axes.update(dict.fromkeys(op.results, axes))
 
     def _visit_branch(self, op: Operation, guards: Axes) -> None:
-        blocks = [block for region in op.regions for block in region.blocks]
+        blocks = blocks_of(op)
         for block in blocks:
             self._visit(block, guards | self.of(op.operands))
         for result in op.results:

@@ -4,6 +4,7 @@ from xdsl.ir import Operation
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.custom import CustomOp
+from tilewright.dialects.common.nodes import blocks_of
 from tilewright.dialects.common.scalar import (
     CASTS,
     COMPOSITES,
@@ -28,7 +29,7 @@ def price(op: Operation, analysis: IndexAnalysis) -> int:
     if function := function_of(op):
         name = "exp" if isinstance(op, CustomOp) else function
         return 0 if op.operands[-1].type == index else _PRICES.get(name, 1)
-    inner = sum(price(child, analysis) for region in op.regions for b in region.blocks for child in b.ops)
+    inner = sum(price(child, analysis) for block in blocks_of(op) for child in block.ops)
     if isinstance(op, tix.ForOp | tix.ReduceOp | tix.ScanOp):
         return inner * iterations(op, analysis)
     if isinstance(op, tix.PrefixOp):

@@ -11,7 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.effects import may_alias
-from tilewright.dialects.common.nodes import walk
+from tilewright.dialects.common.nodes import blocks_of, walk
 from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import TYPICAL_SIZE, IndexAnalysis
@@ -41,7 +41,7 @@ def work_of(loop: tix.Loop, analysis: IndexAnalysis) -> int:
 def inner_loops(op: Operation) -> list[tix.Loop]:
     """The outermost `tix` loops within `op`."""
     found: list[tix.Loop] = []
-    for child in (child for region in op.regions for block in region.blocks for child in block.ops):
+    for child in (child for block in blocks_of(op) for child in block.ops):
         found += [child] if isinstance(child, tix.Loop) else inner_loops(child) if child.regions else []
     return found
 
@@ -68,9 +68,8 @@ def relies_on_order(kernel: tix.KernelOp) -> bool:
     written = {access.buffer for access in own if not isinstance(access, tix.LoadOp)}
     read = {access.buffer for access in own if isinstance(access, tix.LoadOp)}
     outside = (inner for op in kernel.block.ops if not isinstance(op, tix.Loop) for inner in walk(op))
-    return any(may_alias(a, b) for a in read for b in written) or any(
-        op.name == "cf.assert" for op in outside
-    )
+    reads_back = any(may_alias(a, b) for a in read for b in written)
+    return reads_back or any(op.name == "cf.assert" for op in outside)
 
 
 def has_reduction(op: Operation) -> bool:

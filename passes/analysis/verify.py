@@ -17,7 +17,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.boundary import verify_elements
 from tilewright.dialects.common.donation import verify_donations
-from tilewright.dialects.common.nodes import key_of, operands_of, ops_of
+from tilewright.dialects.common.nodes import blocks_of, key_of, operands_of, ops_of
 from tilewright.dialects.common.schedules import verify_schedule
 from tilewright.dialects.common.structure import KERNELS, verify_structure
 from tilewright.dialects.common.type_checks import verify_type
@@ -90,7 +90,7 @@ class _Verifier:
         if op.name in KERNELS:
             self._kernel = op.name
         if isinstance(op, ModuleOp):
-            ops = (inner for region in op.regions for block in region.blocks for inner in block.ops)
+            ops = (inner for block in blocks_of(op) for inner in block.ops)
             self._functions = {
                 f.sym_name: f for f in ops if isinstance(f, FuncOp) and "sym_name" in f.properties
             }
@@ -98,7 +98,7 @@ class _Verifier:
             self._verify_region(op, region)
         self._functions, self._kernel = outer
         try:
-            for value in (*op.results, *(a for region in op.regions for b in region.blocks for a in b.args)):
+            for value in (*op.results, *(a for block in blocks_of(op) for a in block.args)):
                 verify_type(value.type)
             verify_attributes(op)
             verify_schedule(op)

@@ -8,9 +8,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.chains import plain_kernels
-from tilewright.passes.analysis.nests import (
-    unscheduled_functions,
-)
+from tilewright.passes.analysis.nests import unscheduled_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.dialects.common.nodes import blocks_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.duplicates import eliminate
 
@@ -26,5 +27,5 @@ class CSE(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:
-            for block in (block for region in function.regions for block in region.blocks):
+            for block in blocks_of(function):
                 eliminate(block)

@@ -1,6 +1,5 @@
 """Scans in place of the windows that exporters write for them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -13,7 +12,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import IDEMPOTENT, combiner_of, identity_of, prefix_of
-from tilewright.dialects.common.scalar import constant_of, function_of, index, is_float, is_half, wrap
+from tilewright.dialects.common.scalar import constant_of, function_of, index, is_half
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.chains import plain_kernels
@@ -23,6 +22,7 @@ from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents
 from tilewright.passes.analysis.walks import is_inside, terminator
 from tilewright.passes.edits.dead_code import remove_dead_code
+from tilewright.passes.edits.folding import is_same_number
 from tilewright.passes.edits.loops import scan_along
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone_block, replace
 
@@ -133,15 +133,8 @@ def _form_scan(window: _Window, reverse: bool, analysis: IndexAnalysis, builder:
 
 
 def _is_neutral(pad: SSAValue, combiner: str, identity: SSAValue) -> bool:
-    number, neutral = constant_of(pad), identity_of(combiner, pad.type)
-    if number is None:
-        return False
-    if not is_float(pad.type):
-        return number == wrap(int(neutral), pad.type)
-    return any(
-        number == other and math.copysign(1, number) == math.copysign(1, other)
-        for other in (neutral, cast(float, constant_of(identity)))
-    )
+    number, neutrals = constant_of(pad), (identity_of(combiner, pad.type), constant_of(identity))
+    return number is not None and any(is_same_number(number, neutral, pad.type) for neutral in neutrals)
 
 
 def _can_repeat(pad: SSAValue, combiner: str, identity: SSAValue) -> bool:

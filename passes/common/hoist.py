@@ -10,8 +10,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.effects import Effects, effects_of, may_alias
-from tilewright.dialects.common.scalar import function_of
+from tilewright.dialects.common.effects import Effects, effects_of, is_elementwise, may_alias
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, inputs_of, is_inside
@@ -56,7 +55,7 @@ def _is_invariant(op: Operation, loop: tix.Loop) -> bool:
 def _is_harmless(op: Operation, loop_effects: Effects, analysis: IndexAnalysis) -> bool:
     if isinstance(op, tix.LoadOp):
         return not loop_effects.writes and not loop_effects.unknown and analysis.in_range(op)
-    return function_of(op) is not None or op.name == "arith.constant"
+    return is_elementwise(op)
 
 
 def _doubtful_extents(loop: tix.Loop, analysis: IndexAnalysis) -> list[SSAValue]:
@@ -75,7 +74,7 @@ def _pass_unless_entered(check: tix.CheckOp, loop: tix.Loop, analysis: IndexAnal
 
 
 def _may_leave(op: Operation, loop: tix.Loop, loop_effects: Effects, analysis: IndexAnalysis) -> bool:
-    if function_of(op) is not None or op.name in ("arith.constant", "tix.check", "tix.dim"):
+    if is_elementwise(op) or isinstance(op, tix.CheckOp | tix.DimOp):
         return True
     effects = effects_of(op)
     if isinstance(op, tix.YieldOp) or effects.writes or effects.allocates or loop_effects.unknown:

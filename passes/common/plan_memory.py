@@ -13,8 +13,9 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.donation import is_donated
+from tilewright.dialects.common.effects import is_elementwise
 from tilewright.dialects.common.nodes import ops_of
-from tilewright.dialects.common.scalar import byte_width, function_of
+from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.emitted import ALLOCATE
@@ -80,7 +81,7 @@ def _adopt(function: FuncOp, arena: bool) -> None:
 
 
 def _is_size(op: Operation) -> bool:
-    return function_of(op) is not None or op.name in ("arith.constant", "tix.dim", "tix.stride")
+    return is_elementwise(op) or isinstance(op, tix.DimOp | tix.StrideOp)
 
 
 def _assign_slots(function: FuncOp) -> None:
@@ -112,7 +113,8 @@ def _assign_slots(function: FuncOp) -> None:
     for op in sorted(placed, key=size, reverse=True):
         span = spans[op.result]
         op.slot = next((n for n, taken in enumerate(slots) if _has_room(taken, span)), len(slots))
-        slots += [[]] * (op.slot == len(slots))
+        if op.slot == len(slots):
+            slots.append([])
         bisect.insort(slots[op.slot], span)
 
 

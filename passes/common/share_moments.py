@@ -85,10 +85,10 @@ def _squared_deviations(reduce: tix.ReduceOp, analysis: IndexAnalysis) -> _Squar
     function, factors = definition(square)
     is_square = function == "mulf" and len({*factors, *others}) == 1
     function, sides = definition(factors[0]) if is_square else (None, ())
-    low, high = analysis.expr(reduce.extents[0]).range
-    if function != "subf" or is_inside(sides[1], reduce) or high > _LONGEST_CHUNK:
+    length = analysis.expr(reduce.extents[0])
+    if function != "subf" or is_inside(sides[1], reduce):
         return None
-    if low < 1 and not analysis.nonnegative(analysis.expr(reduce.extents[0]) - 1):
+    if length.range[1] > _LONGEST_CHUNK or not analysis.nonnegative(length - 1):
         return None
     inside = backward_slice(sides[:1], reduce.block)
     needed = [*reduce.extents, sides[0], *(value for op in inside for value in inputs_of(op))]

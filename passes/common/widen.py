@@ -1,5 +1,6 @@
 """Half-precision arithmetic in f32."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -31,6 +32,7 @@ from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for, replace
 
+_ACCUMULATING = ("addf", "mulf")
 _DATA_MOVEMENT = frozenset(("select", "bitcast", "extf", "truncf", "narrow"))
 _DISCONTINUOUS = ROUNDINGS | {"cmpf", "fptosi", "fptoui", "bitcast", "remf"}
 _VALUE_PRESERVING = frozenset(
@@ -72,11 +74,9 @@ def _values_that_must_round(function: FuncOp) -> set[SSAValue]:
             if isinstance(kernel, tix.KernelOp) and kernel.results[kernel.outs.index(out)] in rounded:
                 rounded.add(op.value)
         elif isinstance(parent, tix.ReduceOp) and op is parent.block.last_op:
-            sums = [combiner_of(parent.merge.block, k) in ("addf", "mulf") for k in range(len(op.operands))]
-            rounded.update(value for value, is_sum in zip(op.operands, sums, strict=True) if not is_sum)
+            rounded.update(_not_accumulated(op.operands, parent))
         elif isinstance(op, tix.PrefixOp):
-            sums = [combiner_of(op.merge.block, k) in ("addf", "mulf") for k in range(len(op.values))]
-            rounded.update(value for value, is_sum in zip(op.values, sums, strict=True) if not is_sum)
+            rounded.update(_not_accumulated(op.values, op))
         elif op.name == "scf.yield" and parent is not None and parent.name != "scf.while":
             rounded.update(
                 v for v, result in zip(op.operands, parent.results, strict=True) if result in rounded
@@ -84,9 +84,13 @@ def _values_that_must_round(function: FuncOp) -> set[SSAValue]:
     return rounded
 
 
+def _not_accumulated(terms: Sequence[SSAValue], op: tix.ReduceOp | tix.PrefixOp) -> list[SSAValue]:
+    return [term for k, term in enumerate(terms) if combiner_of(op.merge.block, k) not in _ACCUMULATING]
+
+
 def _accumulates_halves(out: SSAValue) -> bool:
     users = [use.operation for use in out.uses]
-    sums = any(isinstance(op, tix.ScatterOp) and op.combiner in ("addf", "mulf") for op in users)
+    sums = any(isinstance(op, tix.ScatterOp) and op.combiner in _ACCUMULATING for op in users)
     return sums and is_half(out.type)
 
 

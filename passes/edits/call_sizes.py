@@ -7,7 +7,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.buffers import shape_of
-from tilewright.dialects.common.scalar import function_of
+from tilewright.dialects.common.effects import is_elementwise
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import ArgumentFact, IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.walks import backward_slice
@@ -59,6 +59,4 @@ class CalleeSizes:
         return value.owner is self._body
 
     def _is_arithmetic(self, op: Operation) -> bool:
-        if isinstance(op, tix.DimOp):
-            return self._is_argument(op.buffer)
-        return function_of(op) is not None or op.name == "arith.constant"
+        return self._is_argument(op.buffer) if isinstance(op, tix.DimOp) else is_elementwise(op)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import RewritePattern
 
 from tilewright.dialects import tix
@@ -137,9 +137,9 @@ class _FoldIdentity(ScalarPattern):
             if (number := constant_of(arguments[side])) is None:
                 continue
             neutral = identity_of(function, result.type) if commutes else _RIGHT_IDENTITIES[function]
-            if _is(number, neutral, result):
+            if is_same_number(number, neutral, result.type):
                 return arguments[1 - side]
-            if _is(number, _ABSORBING.get(function), result):
+            if is_same_number(number, _ABSORBING.get(function), result.type):
                 return arguments[side]
         return None
 
@@ -181,11 +181,12 @@ def fold_within(function: FuncOp, parts: Sequence[Operation], more: Sequence[Rew
     _gather_constants(function)
 
 
-def _is(number: Number, expected: Number | None, like: SSAValue) -> bool:
+def is_same_number(number: Number, expected: Number | None, type_: Attribute) -> bool:
+    """As `type_` holds them: an integer wraps, and the two zeros of a float differ."""
     if expected is None:
         return False
-    if not is_float(like.type):
-        return number == wrap(int(expected), like.type)
+    if not is_float(type_):
+        return number == wrap(int(expected), type_)
     return number == expected and math.copysign(1, number) == math.copysign(1, expected)
 
 

@@ -1,6 +1,7 @@
 """Moves the scalars and the sizes of host code to where they are first at hand."""
 
 from collections.abc import Callable, Iterable
+from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -39,11 +40,7 @@ def home_of(sizes: Iterable[Expr], block: Block) -> Block:
 
 def holder_in(block: Block, op: Operation) -> Operation:
     """The op of `block` that is or holds `op`."""
-    while op.parent is not block:
-        holder = op.parent_op()
-        assert holder is not None
-        op = holder
-    return op
+    return cast(Operation, block.find_ancestor_op_in_block(op))
 
 
 def sizes_ahead(sizes: Iterable[Expr], analysis: IndexAnalysis, build: Builder) -> list[SSAValue]:

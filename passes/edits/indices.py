@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.nodes import blocks_of
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, function_of, index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -62,7 +63,7 @@ class _Simplifier:
             if op.name == "scf.if":
                 self._visit_branches(op, facts)
             else:
-                for block in _blocks(op):
+                for block in blocks_of(op):
                     self.visit(list(block.ops), facts)
 
     def _replace_exact_cast(self, cast: Operation, write: IndexWriter) -> bool:
@@ -92,7 +93,3 @@ class _Simplifier:
         if outcome is not None:
             self.analysis.forget(op)
             take_branch(op, outcome)
-
-
-def _blocks(op: Operation) -> list[Block]:
-    return [block for region in op.regions for block in region.blocks]

@@ -1,7 +1,6 @@
 """Edits to the domains and results of `tix` loops."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 from xdsl.dialects.builtin import DenseArrayBase, i32
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
@@ -13,9 +12,9 @@ from tilewright.dialects.common.scalar import element_type, index
 from tilewright.dialects.common.schedules import copy_attributes
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
+from tilewright.passes.analysis.walks import OpT
 from tilewright.passes.edits.rewriting import erase, move
 
-OpT = TypeVar("OpT", bound=Operation)
 _MAX_SPLITS = 8
 _AXIS_NAMES = {tix.KernelOp: "i", tix.ForOp: "j", tix.ReduceOp: "k", tix.ScanOp: "k"}
 

@@ -18,6 +18,7 @@ from xdsl.traits import HasCanonicalizationPatternsTrait
 from tilewright import plugged
 from tilewright.diagnostics import error_at
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.nodes import blocks_of, ops_of
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, OP_NAMES, function_of
 from tilewright.dialects.upstream import DIALECT_NAMES
 from tilewright.passes.analysis.walks import parent_block
@@ -131,13 +132,11 @@ class PatternSet:
 
 def _inner_first(parent: Operation, found: list[Operation]) -> list[Operation]:
     """The ops inside `parent`, as `walk(region_first=True)` gives them, without a generator for each."""
-    for block in (block for region in parent.regions for block in region.blocks):
-        op = block.first_op
-        while op is not None:
+    for block in blocks_of(parent):
+        for op in ops_of(block):
             if op.regions:
                 _inner_first(op, found)
             found.append(op)
-            op = op.next_op
     return found
 
 

@@ -14,6 +14,7 @@ from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.collisions import independent_axes
+from tilewright.passes.analysis.nests import extents_by_axis
 from tilewright.passes.analysis.scatter_conflicts import (
     colliding_axes,
     loops_around,
@@ -61,9 +62,7 @@ def _elect_winners(
 ) -> None:
     """A first run finds the last iteration that names each element, and in a second only that one stores."""
     colliding, loops = colliding_axes(scatter), loops_around(scatter)
-    extents: dict[SSAValue, Expr] = {
-        a: analysis.expr(e) for loop in loops for a, e in zip(loop.axes, loop.extents, strict=True)
-    }
+    extents = extents_by_axis(loops, analysis)
     if not all(is_host(extent) for extent in extents.values()):
         return
     # Whole rows win or lose together, along an axis that is one index and decides nothing else.

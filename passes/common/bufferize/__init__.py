@@ -15,7 +15,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import Control, slots_of
 from tilewright.dialects.common.donation import donations
-from tilewright.dialects.common.nodes import create, operands_of, ops_of, walk
+from tilewright.dialects.common.nodes import blocks_of, create, operands_of, ops_of, walk
 from tilewright.entry_points import shared_functions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, host_blocks, host_ops, ops_in, terminator
@@ -131,7 +131,7 @@ class _Rewriter:
 
     def _rewrite_control(self, op: Control) -> None:
         """Its tensors give way to the buffers that change places within it."""
-        blocks = [block for region in op.regions for block in region.blocks]
+        blocks = blocks_of(op)
         ends = [terminator(inner) for block in blocks for inner in host_blocks(block)]
         swapped = (variable for end in ends for pair in self.plan.swaps.get(end, ()) for variable in pair)
         moved = [variable for variable in dict.fromkeys(swapped) if not op.is_ancestor(variable.allocation)]

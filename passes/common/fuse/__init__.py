@@ -169,13 +169,16 @@ class _Fusion:
         """Whether it is a load in a kernel of this run that may take producers."""
         if not isinstance(op, tix.LoadOp) or self.order.of(op) == math.inf:
             return False
-        return not self.has_unfused or not UNFUSED.of(cast(tix.KernelOp, tix.enclosing_kernel(op)))
+        return not self.has_unfused or not UNFUSED.of(_kernel_of(op))
 
     def _loads_of(self, tensors: Sequence[SSAValue]) -> list[tix.LoadOp]:
         loads = [
             cast(tix.LoadOp, use.operation) for t in tensors for use in t.uses if self._is_load(use.operation)
         ]
         return sorted(loads, key=lambda load: (self.order.of(load), self.load_numbers[load]))
+
+    def _in_first_reader(self, loads: Sequence[tix.LoadOp]) -> list[tix.LoadOp]:
+        return [load for load in loads if self.order.of(load) == self.order.of(loads[0])]
 
     def _readers(self, producer: Producer) -> Iterator[tix.KernelOp]:
         users = (use.operation for result in producer.kernel.results for use in result.uses)
@@ -190,13 +193,13 @@ class _Fusion:
         loads = self._loads_of(results)
         if not loads:
             return
-        escapes = any(not self._is_load(use.operation) for result in results for use in result.uses)
+        escapes = _escapes(producer, loads)
         per_row = producer.kernel in self.row_values and not producer.is_view
         if not per_row and self._inline_everywhere(producer, self._sites(loads), escapes):
             return
         self._join_readers(loads)
         loads = self._loads_of(results)
-        first = [load for load in loads if self.order.of(load) == self.order.of(loads[0])]
+        first = self._in_first_reader(loads)
         if per_row:
             self._expose_rows(first)
         sites = self._sites(first)
@@ -212,19 +215,17 @@ class _Fusion:
 
     def _absorb_beside_pins(self, producer: Producer) -> None:
         """The loops of a pinned reader must stay as they are."""
-        loads = self._loads_of(results := producer.kernel.results)
+        loads = self._loads_of(producer.kernel.results)
         if loads and self.require(not inner_loops(producer.kernel), why.PINNED_READER):
-            escapes = sum(1 for result in results for _ in result.uses) > len(loads)
-            self._inline_everywhere(producer, self._sites(loads), escapes)
+            self._inline_everywhere(producer, self._sites(loads), _escapes(producer, loads))
 
     def _absorb_scan(self, producer: ScanProducer) -> None:
         """Runs the scan in the loop of its first reader, which also stores it if others need it."""
         results = producer.kernel.results
         self._join_readers(self._loads_of(results))
-        loads = self._loads_of(results)
-        first = [load for load in loads if self.order.of(load) == self.order.of(loads[0])]
-        only_reader = sum(1 for result in results for _ in result.uses) == len(first)
-        if not first or not (only_reader or self._can_store(producer, self._sites(first)[0].kernel)):
+        first = self._in_first_reader(self._loads_of(results))
+        only_reader = not _escapes(producer, first)
+        if not first or not (only_reader or self._can_store(producer, _kernel_of(first[0]))):
             return
         if not self.require(run_alongside(producer, first, self.analysis, self.builder), why.SCAN_DIRECTION):
             return
@@ -291,7 +292,7 @@ class _Fusion:
 
     def _expose_rows(self, loads: Sequence[tix.LoadOp]) -> None:
         """Moves the axes that these loads ignore into an inner loop, so that their values leave it."""
-        kernel = cast(tix.KernelOp, tix.enclosing_kernel(loads[0]))
+        kernel = _kernel_of(loads[0])
         if inner_loops(kernel) or any(load.parent is not kernel.block for load in loads):
             return
         split_for_divisions(
@@ -305,7 +306,7 @@ class _Fusion:
         leaders: list[tix.LoadOp] = []
         groups = [list(group) for _, group in itertools.groupby(loads, key=self.order.of)]
         for group in groups if len(groups) > 1 else ():
-            if self.sizes.is_full(cast(tix.KernelOp, tix.enclosing_kernel(group[0]))):
+            if self.sizes.is_full(_kernel_of(group[0])):
                 continue
             if only_if_large and not self._is_large_for_its_reader(group[0]):
                 continue
@@ -320,21 +321,17 @@ class _Fusion:
                 leaders.append(load)
 
     def _join(self, early: Site, late: Site) -> bool:
-        blocks, fit = (
-            (early.kernel.block, late.kernel.block),
-            self.sizes.fit_together(early.kernel, late.kernel),
-        )
-        if (
-            joined := fit
-            and self.updater not in blocks
-            and not (is_held(early.kernel) or is_held(late.kernel))
-            and join(early, late, self.order, self.analysis, self.builder)
-        ):
+        blocks = early.kernel.block, late.kernel.block
+        if self.updater in blocks or is_held(early.kernel) or is_held(late.kernel):
+            return False
+        if not self.sizes.fit_together(early.kernel, late.kernel):
+            return False
+        if joined := join(early, late, self.order, self.analysis, self.builder):
             self.sizes.note_joined(*blocks)
         return joined
 
     def _is_large_for_its_reader(self, load: tix.LoadOp) -> bool:
-        work = work_of(cast(tix.KernelOp, tix.enclosing_kernel(load)), self.analysis)
+        work = work_of(_kernel_of(load), self.analysis)
         return self.analysis.estimate(self._size(load.source)) * _MAX_ROW_PASSES >= work
 
     def _can_store(self, producer: Producer, kernel: tix.KernelOp) -> bool:
@@ -370,7 +367,7 @@ class _Fusion:
         rounded = _seen_rounded(producer, sites)
         for site in _distinct(sites):
             build = self.builder.before(site.anchor)
-            self.sizes.note_inlined(producer.kernel, cast(tix.KernelOp, tix.enclosing_kernel(site.load)))
+            self.sizes.note_inlined(producer.kernel, _kernel_of(site.load))
             hoisted = site.anchor is not site.load
             indices = (
                 list(map(IndexWriter(self.analysis, build), site.indices)) if hoisted else site.load.indices
@@ -397,6 +394,15 @@ class _Fusion:
             if (outcome := self.analysis.decide(guard.operands[0])) is not None:
                 self.analysis.forget(guard)
                 take_branch(guard, outcome)
+
+
+def _kernel_of(load: tix.LoadOp) -> tix.KernelOp:
+    return cast(tix.KernelOp, tix.enclosing_kernel(load))
+
+
+def _escapes(producer: Producer, loads: Sequence[tix.LoadOp]) -> bool:
+    """Whether its results have other uses than these loads, and so must still be stored."""
+    return sum(1 for result in producer.kernel.results for _ in result.uses) > len(loads)
 
 
 def _disturbs_scatter(producer: Producer, sites: Sequence[Site]) -> bool:

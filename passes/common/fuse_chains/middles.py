@@ -14,7 +14,7 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.chains import WIDEST
 from tilewright.passes.analysis.contractions import factors_of
 from tilewright.passes.analysis.nests import extents_of, inner_loops
-from tilewright.passes.analysis.producers import Producer, as_producer, is_held
+from tilewright.passes.analysis.producers import Producer, as_producer
 from tilewright.passes.analysis.walks import nested_ops, parent_block
 
 _SHALLOWEST = 4
@@ -34,13 +34,7 @@ class Formulas:
         self._producer = functools.cache(lambda kernel: as_producer(kernel, analysis))
 
     def of(self, op: object) -> Producer | None:
-        if (
-            not isinstance(op, tix.KernelOp)
-            or op.parent is None
-            or CHAIN.of(op)
-            or is_held(op)
-            or op in self.retired
-        ):
+        if not isinstance(op, tix.KernelOp) or op.parent is None or CHAIN.of(op) or op in self.retired:
             return None
         producer = self._producer(op)
         return None if producer is None or producer.may_fail else producer

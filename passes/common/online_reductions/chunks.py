@@ -1,7 +1,7 @@
 """Writes one sweep along the keys as a loop over chunks, whose middle lives in tile-local buffers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import f32
@@ -185,24 +185,17 @@ class ChunkLoop:
             again.build.insert(tix.StoreOp(value, buffer, loop.axes))
         self._buffers.update(zip(values, buffers, strict=True))
 
-    def _reduction(
-        self,
-        reduce: tix.ReduceOp,
-        end: Callable[[Builder, list[SSAValue]], object],
-        terms: Sequence[SSAValue],
-    ) -> None:
-        name_axes(reduce)
-        again = self._at_key(self._build.at_end(reduce.block), reduce.axes[0], {})
-        end(again.build, list(map(again, terms)))
+    def _inside(self, reduce: tix.ReduceOp) -> Recompute:
+        return self._at_key(self._build.at_end(reduce.block), reduce.axes[0], {})
 
     def _maximum(self, peak: Peak) -> SSAValue:
         reduce = self._build.insert(tix.ReduceOp([self._extent], [self._build.constant(-math.inf, f32)]))
-        self._reduction(
-            reduce, lambda b, values: finish_reduction(reduce, b, values, ["maximumf"]), [peak.value]
-        )
+        name_axes(reduce)
+        finish_reduction(reduce, self._build, [self._inside(reduce)(peak.value)], ["maximumf"])
         return reduce.results[0]
 
     def _partial(self, total: Total) -> Sequence[SSAValue]:
         reduce = reduction_like(total.reduce, [self._extent], self._build)
-        self._reduction(reduce, lambda build, values: build.insert(tix.YieldOp(values)), total.terms)
+        again = self._inside(reduce)
+        again.build.insert(tix.YieldOp(list(map(again, total.terms))))
         return reduce.results

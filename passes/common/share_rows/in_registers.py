@@ -6,13 +6,9 @@ from tilewright.dialects.common.scalar import byte_width
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.axis_dependence import AxisDependence
+from tilewright.passes.analysis.lanes import power_above
 from tilewright.passes.analysis.nests import extents_of, inner_loops
-from tilewright.passes.analysis.walks import (
-    backward_slice,
-    inputs_of,
-    nested_ops,
-    ops_in,
-)
+from tilewright.passes.analysis.walks import backward_slice, inputs_of, nested_ops, ops_in
 from tilewright.passes.common.share_rows.pairs import FEWEST_ROWS, Pair
 from tilewright.passes.edits.chunks import reduction_like
 from tilewright.passes.edits.loops import name_axes, new_tensor
@@ -70,7 +66,7 @@ def share_in_registers(pair: Pair, analysis: IndexAnalysis, build: Builder) -> N
 def _schedule(
     kernel: tix.KernelOp, shared: tix.ReduceOp, width: int, part: int, analysis: IndexAnalysis
 ) -> None:
-    lanes = 1 << (width - 1).bit_length()
+    lanes = power_above(width)
     together = min(part, max(1, _STEP // lanes))
     kernel.set_lanes([1, 1, lanes])
     shared.set_lanes([together])

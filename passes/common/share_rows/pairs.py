@@ -65,7 +65,7 @@ def _chunk_of(columns: tix.KernelOp, rows: tix.KernelOp, analysis: IndexAnalysis
     chunk, width = int(length.range[1]), extents_of(ops_in(rows.block, tix.ForOp)[-1], analysis)
     expected = analysis.minimum(Expr.of(chunk), count - analysis.expr(columns.axes[0]) * chunk)
     covers = length == expected and extents_of(columns, analysis) == [analysis.ceildiv(count, chunk), *width]
-    return chunk if covers and chunk & (chunk - 1) == 0 else None
+    return chunk if covers and chunk.bit_count() == 1 else None
 
 
 def _read_the_same(rows: tix.KernelOp, columns: tix.KernelOp, chunk: int, analysis: IndexAnalysis) -> bool:

@@ -95,8 +95,9 @@ class _Sweep:
         lasts = {tile.axes[0]: analysis.expr(tile.extents[0]) - 1}
         lasts |= {step.axes[0]: Expr.of(self.length - 1) for step in self.steps}
         self.lasts = {atom: last for axis, last in lasts.items() if (atom := analysis.expr(axis).atom)}
-
+        """The last value of each position within a tile."""
         self.count = Expr.of(0)
+        """How many chunks `narrow` has left."""
 
     def grows_with(self, block: SSAValue) -> bool:
         if (atom := self.analysis.expr(block).atom) is None or atom.below is None:
@@ -163,6 +164,7 @@ class _Sweep:
         return first, stop
 
     def _rewrite(self, edges: Sequence[Expr], constants: dict[SSAValue, int], builder: Builder) -> None:
+        """One loop between each two edges. Of three, the middle one has the whole chunks and no masks."""
         write, state = IndexWriter(self.analysis, builder.before(self.tile)), list(self.loop.iter_args)
         for number in range(len(edges) - 1):
             if edges[number] == edges[number + 1] and (number < len(edges) - 2 or len(set(edges)) > 1):
