@@ -12,7 +12,10 @@ _CPU_TILE = 64
 _GROUP_ROWS = 64
 """Of four warps that share a matrix instruction. Such small programs overlap, which beats larger tiles."""
 _LEAST_SPLIT = 256
+"""The fewest keys that are worth a task of their own."""
 _MOST_STAGES = 3
+_SPARE_BYTES = 2048
+"""Of shared memory, left for what the estimate does not count."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,10 @@ def _on_gpu(sizes: ChainSizes, gpu: Gpu) -> tuple[int, int]:
     while keys > DOT_LANES and rows * (totals + 2 * keys * len(sizes.depths)) > REGISTERS * 3 // 4:
         keys //= 2
     while stages_for(sizes, rows, keys, gpu) < 2 and max(rows, keys) > DOT_LANES:
-        rows, keys = (
-            (rows // 2, keys)
-            if rows >= 2 * keys
-            else (rows, keys // 2)
-            if keys > DOT_LANES
-            else (rows // 2, keys)
-        )
+        if rows < 2 * keys and keys > DOT_LANES:
+            keys //= 2
+        else:
+            rows //= 2
     return rows, keys
 
 
@@ -78,5 +78,5 @@ def stages_for(sizes: ChainSizes, rows: int, keys: int, gpu: Gpu, loaded: int = 
     depth, columns = sum(map(lanes_of, sizes.depths)), sum(map(lanes_of, sizes.columns))
     # Hopper's matrix instructions take the middle from registers.
     middle = 0 if gpu.capability >= 90 and sizes.width == 2 and rows >= _GROUP_ROWS else 4 * rows * keys
-    room = gpu.shared_bytes - rows * depth * sizes.width - middle - 2048
+    room = gpu.shared_bytes - rows * depth * sizes.width - middle - _SPARE_BYTES
     return min(_MOST_STAGES, room // (keys * (depth + columns) * sizes.width + loaded))

@@ -51,6 +51,7 @@ def key_loops(tile: tix.ForOp) -> list[scf.ForOp]:
 
 
 def is_local(buffer: SSAValue) -> bool:
+    """Whether a kernel allocates it, for one iteration."""
     return isinstance(buffer.owner, tix.AllocOp) and tix.enclosing_kernel(buffer.owner) is not None
 
 
@@ -72,8 +73,10 @@ class Sources:
             if (current := pending[-1]) in found:
                 pending.pop()
                 continue
-            is_computed = isinstance(current.owner, Operation) and is_inside(current, self._root)
-            inputs = inputs_of(current.owner) if is_computed and isinstance(current.owner, Operation) else []
+            owner = current.owner
+            inputs = (
+                inputs_of(owner) if isinstance(owner, Operation) and is_inside(current, self._root) else []
+            )
             if missing := [needed for needed in inputs if needed not in found]:
                 pending += missing
             else:

@@ -10,7 +10,9 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 
 _EXACT_BELOW = {"f32": 2**24, "f64": 2**53}
 _FINEST_STEP = 2**10
+"""The largest denominator."""
 _DEEPEST = 8
+"""How many ops are followed back from the cast."""
 _EXACT = ("addf", "subf", "mulf", "fma", "maximumf", "minimumf", "floor")
 Fraction = tuple[Expr, int]
 """A numerator and a power of two below it."""

@@ -17,6 +17,7 @@ from tilewright.passes.analysis.nests import accesses, inner_loops, work_of
 from tilewright.passes.analysis.walks import nested_ops, ops_in
 
 _SHORT_REDUCTION = 8
+"""The most inner iterations for each element of a producer that is not `heavy`."""
 
 
 @dataclass

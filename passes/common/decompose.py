@@ -10,18 +10,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.scalar import (
-    Number,
-    bit_width,
-    constant_of,
-    type_name,
-)
+from tilewright.dialects.common.scalar import Number, bit_width, constant_of, type_name
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.patterns import PatternSet, ScalarPattern
 
-_LARGEST_EXPANDED_POWER = 4
-"""Each multiplication adds half an ulp, so beyond this the power function is the more accurate."""
+_EXPANDED_POWERS = range(-2, 5)
+"""Each multiplication adds half an ulp, so beyond these the power function is the more accurate."""
 _SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
 
 
@@ -30,7 +25,7 @@ class Decompose(ModulePass):
     """Rewrites composite functions with simpler ones. Changes rounding.
 
     - `silu(x)` => `x * sigmoid(x)`; `gelu`, `gelu_tanh`, `relu` and `softplus` likewise.
-    - `fpowi(x, 3)` and `powf(x, 3.0)` => `x * x * x`, for whole exponents up to 4; other `fpowi` => `powf`.
+    - `fpowi(x, 3)` and `powf(x, 3.0)` => `x * x * x`, for exponents from -2 to 4; other `fpowi` => `powf`.
     - `ceildivsi`, `ceildivui`, `ipowi`, `ctpop`, `ctlz`, `cttz`, `clampf`, `isnan`, `isinf`, `isfinite` and
       `isnormal` => plain arithmetic and comparisons.
     """
@@ -94,7 +89,7 @@ def _repeated_product(f: _Formula, multiply: str, x: SSAValue, exponent: int) ->
 
 def _powf(f: _Formula, x: SSAValue, exponent: SSAValue) -> SSAValue | None:
     power = constant_of(exponent)
-    if power is None or power not in range(-_LARGEST_EXPANDED_POWER + 2, _LARGEST_EXPANDED_POWER + 1):
+    if power is None or power not in _EXPANDED_POWERS:
         return None
     # Inverting first keeps a tiny result from passing through an overflow.
     return _repeated_product(f, "mulf", f("divf", 1.0, x) if power < 0 else x, abs(int(power)))

@@ -69,11 +69,8 @@ def _has_outer(op: Operation) -> bool:
 
 
 def _held(type_: Attribute) -> Attribute:
-    return (
-        type_
-        if (name := outer_name(type_)) is None
-        else with_element_type(type_, ELEMENT_TYPES[HELD_AS[name]])
-    )
+    name = outer_name(type_)
+    return type_ if name is None else with_element_type(type_, ELEMENT_TYPES[HELD_AS[name]])
 
 
 def _rewrite(function: FuncOp) -> None:
@@ -104,10 +101,10 @@ def _rewrite(function: FuncOp) -> None:
 
 
 def _spell_out(op: Operation) -> None:
-    """A named op's body follows from its types, and an op on tensors has none."""
-    build = Builder.ahead_of(op) if op.name != "func.func" else None
-    if build is None or op.name == "linalg.generic":
+    """Makes a `linalg.generic` of a named op or an elementwise op on tensors, so that its body can change."""
+    if op.name in ("func.func", "linalg.generic"):
         return
+    build = Builder.ahead_of(op)
     if (found := as_structured(op)) is not None:
         body = op.regions[0].detach_block(found.body)
         replace(

@@ -68,9 +68,11 @@ def _plain(type_: Attribute) -> Attribute:
 
 
 class _Step(NamedTuple):
+    """One view on the way from a buffer to a memref. Only a `subview` has a box."""
+
     op: Operation
     type: Attribute
-    box: Box = ()
+    box: Box
 
 
 class _Conversion:
@@ -193,14 +195,11 @@ class _Conversion:
         self._write(build, target, value)
 
     def _note_view(self, op: Operation, build: Builder) -> None:
-        (root, steps), type_ = (
-            self.views.get(op.operands[0], (op.operands[0], ())),
-            _plain(op.result_types[0]),
-        )
+        root, steps = self.views.get(op.operands[0], (op.operands[0], ()))
         box = box_of(op) if op.name == "memref.subview" else ()
         if box and steps and steps[-1].box and len(steps[-1].box[0]) == len(box[0]):
             box, steps = _composed(build, steps[-1].box, box), steps[:-1]
-        self.views[op.results[0]] = root, (*steps, _Step(op, type_, box))
+        self.views[op.results[0]] = root, (*steps, _Step(op, _plain(op.result_types[0]), box))
 
     def _stages(self, build: Builder, memref: SSAValue, short_of: int) -> list[SSAValue]:
         """The buffer's tensor, and what each view but the last few makes of it."""

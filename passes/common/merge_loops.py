@@ -24,6 +24,7 @@ from tilewright.passes.edits.rewriting import builder_for, erase, move, replace
 _LARGEST_GROUP = 16
 """The accumulators of more loops than this would not stay in registers."""
 _CANDIDATES = 32
+"""How many of the latest groups a loop tries to join, which keeps the search linear."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A variance in the same read as its mean, for reductions that have been split into chunks."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -33,6 +34,7 @@ from tilewright.passes.edits.loops import add_outputs, name_axes, new_tensor
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, clone, replace
 
 _SAMPLE = 32
+"""How many elements the pivot is the mean of. A whole chunk has at most 2^5 times as many."""
 _LONGEST_CHUNK = 1024
 
 
@@ -60,7 +62,7 @@ class ShareMoments(ModulePass):
                 if (squares := _squared_deviations(reduce, analysis)) is None:
                     continue
                 if (earlier := _earlier_reader(squares, analysis)) is not None:
-                    _share(squares, earlier, analysis, builder)
+                    _use_moments(squares, _add_moments(squares, earlier, analysis, builder), builder)
             remove_dead_code(function.body.block)
 
 
@@ -103,16 +105,12 @@ def _earlier_reader(squares: _Squares, analysis: IndexAnalysis) -> tix.KernelOp 
     used = {value for op in (*squares.outside, *squares.inside) for value in inputs_of(op)}
     used = {v for v in (*used, *squares.reduce.extents) if not is_inside(v, squares.kernel)}
     data = {value for value in used if is_buffer(value.type)}
-    op = squares.kernel.prev_op
+    op, extents = squares.kernel.prev_op, extents_of(squares.kernel, analysis)
     while op is not None and data and all(constant_of(v) is not None for v in used.intersection(op.results)):
-        same = isinstance(op, tix.KernelOp) and extents_of(op, analysis) == extents_of(
-            squares.kernel, analysis
-        )
-        if same and data <= {
-            load.source for r in nested_ops(op, tix.ReduceOp) for load in nested_ops(r, tix.LoadOp)
-        }:
-            assert isinstance(op, tix.KernelOp)
-            return op if _all_precede(used, op) else None
+        if isinstance(op, tix.KernelOp) and extents_of(op, analysis) == extents:
+            reduced = {x.source for r in nested_ops(op, tix.ReduceOp) for x in nested_ops(r, tix.LoadOp)}
+            if data <= reduced:
+                return op if _all_precede(used, op) else None
         op = op.prev_op
     return None
 
@@ -130,20 +128,20 @@ def _count(build: Builder, extent: SSAValue, like: SSAValue) -> SSAValue:
     return build.apply("sitofp", build.apply("index_cast", extent, to=i64), to=like.type)
 
 
-def _share(squares: _Squares, earlier: tix.KernelOp, analysis: IndexAnalysis, builder: Builder) -> None:
+def _add_moments(
+    squares: _Squares, earlier: tix.KernelOp, analysis: IndexAnalysis, builder: Builder
+) -> Sequence[SSAValue]:
+    """Makes `earlier` store each chunk's pivot, and its sums of `x - pivot` and of the square of that."""
     element, sizes = squares.element, extents_of(earlier, analysis)
     write = IndexWriter(analysis, builder.before(earlier))
     earlier = add_outputs(earlier, [new_tensor(element, sizes, write) for _ in range(3)], builder)
     build = builder.before(squares.reduce).at_start(earlier.block)
     copies: ValueMap = dict(zip(squares.kernel.axes, earlier.axes, strict=True))
     clone(squares.outside, build, copies)
-    extent, zero = (
-        copies.get(squares.reduce.extents[0], squares.reduce.extents[0]),
-        squares.reduce.identities[0],
-    )
+    extent = copies.get(squares.reduce.extents[0], squares.reduce.extents[0])
 
     def begin_sums(length: SSAValue, count: int) -> tuple[tix.ReduceOp, Builder, SSAValue]:
-        sums = build.insert(tix.ReduceOp([length], [build.constant(0.0, zero.type)] * count))
+        sums = build.insert(tix.ReduceOp([length], [build.constant(0.0, element.type)] * count))
         name_axes(sums)
         mapping = {**copies, squares.reduce.axes[0]: sums.axes[0]}
         clone(squares.inside, build.at_end(sums.block), mapping)
@@ -158,11 +156,12 @@ def _share(squares: _Squares, earlier: tix.KernelOp, analysis: IndexAnalysis, bu
     finish_reduction(sums, build, [deviation, body.apply("mulf", deviation, deviation)], ["addf", "addf"])
     for value, out in zip((pivot, *sums.results), earlier.outs[-3:], strict=True):
         build.insert(tix.StoreOp(value, out, earlier.axes))
+    return earlier.results[-3:]
 
-    build = builder.before(squares.reduce)
-    pivot, first, second = (
-        build.insert(tix.LoadOp(r, squares.kernel.axes)).result for r in earlier.results[-3:]
-    )
+
+def _use_moments(squares: _Squares, moments: Sequence[SSAValue], builder: Builder) -> None:
+    build, element = builder.before(squares.reduce), squares.element
+    pivot, first, second = (build.insert(tix.LoadOp(r, squares.kernel.axes)).result for r in moments)
     count = _count(build, squares.reduce.extents[0], element)
     shift = build.apply("divf", first, count)
     own = build.apply("subf", second, build.apply("mulf", first, shift))

@@ -17,6 +17,7 @@ from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.patterns import PatternSet, ScalarPattern
 
 _EXTREME = 2.0**100
+"""A constant factor from here on is left alone, since doubling it could overflow."""
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ from tilewright.targets.gpu import Gpu
 
 _WIDEST_GROUP = 24
 _FEWEST_ROWS = 32
+"""These two bound a group of columns that is reduced column by column first."""
 _UNKNOWN_LENGTH = 2**20
 """A reduction of unknown length is planned as a long one: splitting a short one costs little."""
 
@@ -112,6 +113,7 @@ def _power_of_two_below(number: int) -> int:
 
 
 def _row_chunk(gpu: Gpu | None, rows: int, length: int, passes: int) -> int | None:
+    """The points in a chunk of a long row, or `None` if the rows alone keep the device busy."""
     if gpu is None:
         # Several passes over a row that fits in cache are better left together.
         return 16384 if rows < 16 and length >= (65536 if passes == 1 else 262144) else None
@@ -121,6 +123,7 @@ def _row_chunk(gpu: Gpu | None, rows: int, length: int, passes: int) -> int | No
 
 
 def _column_chunk(gpu: Gpu | None, outputs: int, columns: int, length: int, passes: int) -> int | None:
+    """The same for a walk down columns, whose `outputs` lie side by side in the lanes."""
     if gpu is None:
         # A walk down long columns visits a new page at every step; short chunks keep few of them in use.
         # Several passes, such as those of a variance, leave several partial results for each chunk.

@@ -149,6 +149,7 @@ class _MultiplyByReciprocal(ScalarPattern):
 
     def value(self, function: str, op: Operation, build: Builder) -> SSAValue | None:
         dividend, divisor = op.operands[0], constant_of(op.operands[1])
+        # A power of two whose reciprocal is a normal number even in f16.
         if divisor is None or abs(math.frexp(divisor)[0]) != 0.5 or not 2**-14 <= abs(divisor) <= 2**14:
             return None
         return build.apply("mulf", dividend, build.constant(1 / divisor, dividend.type))

@@ -114,9 +114,8 @@ class Factoring:
         kept = self._without_waits(sides[zeros[0]], found)
 
         def choose(build: Builder, test: SSAValue, value: SSAValue) -> SSAValue:
-            return build.apply(
-                "select", test, *[value, build.constant(0, value.type)][:: -1 if zeros[0] else 1]
-            )
+            zero = build.constant(0, value.type)
+            return build.apply("select", test, *((zero, value) if zeros[0] else (value, zero)))
 
         if not self._waits(condition):
             return choose(self._build, condition, kept)
@@ -143,8 +142,10 @@ class Factoring:
         raise Entangled
 
     def _combined(self, function: str, left: SSAValue | None, right: SSAValue | None) -> SSAValue | None:
-        if left is None or right is None:
-            return left or (right and (right if function == "addf" else self._apply("negf", right)))
+        if right is None:
+            return left
+        if left is None:
+            return right if function == "addf" else self._apply("negf", right)
         return self._apply(function, left, right)
 
 

@@ -46,6 +46,9 @@ def clone_block(block: Block, builder: Builder, mapping: ValueMap) -> list[SSAVa
 
 def take_branch(branch: Operation, outcome: bool) -> None:
     """Replaces an `scf.if` by one of its sides."""
-    *ops, last = [op for block in branch.regions[not outcome].blocks for op in block.ops] or [branch]
-    move(ops, Builder.ahead_of(branch))
-    replace(branch, list(last.operands) if branch.results else [])
+    values: Sequence[SSAValue] = ()
+    if (side := branch.regions[0 if outcome else 1]).blocks:
+        *ops, last = side.block.ops
+        move(ops, Builder.ahead_of(branch))
+        values = list(last.operands)
+    replace(branch, values)

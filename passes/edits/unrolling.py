@@ -3,12 +3,11 @@
 import math
 
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.scalar import integer_of
+from tilewright.dialects.common.scalar import index, integer_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import inner_loops
@@ -18,7 +17,10 @@ from tilewright.passes.edits.loops import reindex, reorder_axes, split_for_divis
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, erase, move, replace
 from tilewright.passes.edits.tidying import tidy
 
-_MOST_PACKED, _MOST_CASES = 8, 36
+_MOST_PACKED = 8
+"""The longest axis that is written out."""
+_MOST_CASES = 36
+"""The most copies of a body, over all such axes."""
 
 
 def unroll_last_axis(loop: tix.Loop, length: int, builder: Builder) -> None:
@@ -30,6 +32,7 @@ def unroll_last_axis(loop: tix.Loop, length: int, builder: Builder) -> None:
             copies: ValueMap = {loop.axes[-1]: build.constant(step)}
             clone(body, build, copies)
             terms.append([copies.get(value, value) for value in end.operands])
+        # They merge in pairs, level by level. An odd one waits for the next level.
         while len(terms) > 1:
             pairs = (
                 zip(loop.merge.block.args, a + b, strict=True)
@@ -82,7 +85,7 @@ def unroll_cases(
     def cases() -> list[Expr]:
         tests = [op.cond.owner for op in kernel.block.ops if isinstance(op, arith.SelectOp)]
         sides = [x.lhs for x in tests if isinstance(x, arith.CmpiOp) and integer_of(x.rhs) is not None]
-        found = dict.fromkeys(analysis.expr(side) for side in sides if side.type == IndexType())
+        found = dict.fromkeys(analysis.expr(side) for side in sides if side.type == index)
         return [case for case in found if case.range[0] == 0 < case.range[1] < _MOST_PACKED]
 
     def is_shared(case: Expr) -> bool:

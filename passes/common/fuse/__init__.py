@@ -51,9 +51,12 @@ from tilewright.passes.edits.rewriting import builder_for, clone, erase, move, r
 _CHEAP = 6
 """The price of the work that may be repeated along any path from a stored value."""
 _MAX_COPIES = 16
+"""In how many places a cheap producer may be repeated."""
 _MAX_ROW_PASSES = 4
+"""How many passes over a row may each compute it again."""
 _MAX_NESTING = 8
 _JOIN_CANDIDATES = 4
+"""How many earlier readers of a tensor a kernel tries to join, which keeps the search linear."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from tilewright.passes.analysis.sites import Site, axis_position
 from tilewright.passes.analysis.walks import ancestors, nested_ops
 
 _ONE_BLOCK = 64
+"""The most rows that one block of a contraction is taken to hold."""
 _MOVES = ("tix.load", "tix.check", "scf.if", "scf.yield", "arith.constant")
 
 

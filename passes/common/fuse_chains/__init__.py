@@ -23,6 +23,7 @@ from tilewright.targets.target import Target
 
 _FEWEST_KEYS = 32
 _KEYS_PER_TERM = 8
+"""Without a second product, a row of the middle must be so many times longer than a factor's."""
 _FEWEST_ROWS = 8
 
 

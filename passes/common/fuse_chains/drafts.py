@@ -10,7 +10,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.common.scalar import function_of, is_only_widened
+from tilewright.dialects.common.scalar import definition, function_of, is_only_widened
 from tilewright.dialects.common.schedules import CHAIN
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexWriter
@@ -36,6 +36,7 @@ from tilewright.passes.edits.loops import add_outputs, reindex, split_for_divisi
 from tilewright.passes.edits.rewriting import ValueMap, clone, erase, move, replace
 
 _MOST_OPS = 600
+"""That one chain may inline."""
 _MOST_PRICE_BESIDE = 64
 """Of what is computed for each element from other tensors than the middle, such as a mask or a bias."""
 _MOST_PRICE_IN_FACTOR = 4
@@ -177,14 +178,9 @@ class Draft:
         # A value that is only passed on must stay in use while the loads under it are replaced.
         holder = build.insert(tix.YieldOp([mapping.get(value, value) for value in producer.values]))
         for number, (value, result) in enumerate(zip(holder.operands, producer.kernel.results, strict=True)):
-            if (
-                isinstance(value.owner, Operation)
-                and function_of(value.owner) == "narrow"
-                and not _may_stay_wide(result)
-            ):
-                holder.operands[number] = build.before(holder).apply(
-                    "truncf", *value.owner.operands, to=value.type
-                )
+            function, arguments = definition(value)
+            if function == "narrow" and not _may_stay_wide(result):
+                holder.operands[number] = build.before(holder).apply("truncf", *arguments, to=value.type)
         self._expand(copies)
         values = self._inlined[key] = list(holder.operands)
         erase(holder)
@@ -301,9 +297,7 @@ class Draft:
                     raise Declined("a reduction that reads it for several results is no plain product")
                 shared |= sources(wide[0])
         rows = axes & of_middle - shared
-        return [k for k, a in enumerate(kernel.axes) if a in rows], [
-            k for k, a in enumerate(kernel.axes) if a in columns
-        ]
+        return [a.index for a in kernel.axes if a in rows], [a.index for a in kernel.axes if a in columns]
 
     # Taking effect
 

@@ -101,8 +101,10 @@ class Formulas:
                 if isinstance(owner, tix.KernelOp) and owner not in seen and owner.parent is kernel.parent:
                     seen.add(owner)
                     if self.of(owner) is not None and self.size(owner) == size:
-                        found += [owner] * self.is_source(owner)
-                        pending += [owner] * self.is_elementwise(owner)
+                        if self.is_source(owner):
+                            found.append(owner)
+                        elif self.is_elementwise(owner):
+                            pending.append(owner)
         return found
 
     def _widens(self, sink: tix.KernelOp, middle: "Middle") -> bool:
@@ -140,8 +142,9 @@ class Middle:
             for reader in readers_of(pending.pop()):
                 if reader is None or CHAIN.of(reader) or self.formulas.of(reader) is None:
                     return True
-                pending += [reader] * (reader not in seen)
-                seen.add(reader)
+                if reader not in seen:
+                    seen.add(reader)
+                    pending.append(reader)
         return False
 
     def retire(self) -> None:

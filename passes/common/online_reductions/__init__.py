@@ -22,7 +22,7 @@ from tilewright.passes.analysis.nests import extents_of
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import TargetedPass
 from tilewright.passes.analysis.walks import functions, ops_in
-from tilewright.passes.common.online_reductions.chunks import ChunkLoop, power_of, state_types
+from tilewright.passes.common.online_reductions.chunks import ChunkLoop, power_of, state_models
 from tilewright.passes.common.online_reductions.sweeps import Sweep, Terms
 from tilewright.passes.edits.chunks import chunk_length, reduction_like
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -34,6 +34,7 @@ from tilewright.targets.gpu import Gpu
 from tilewright.targets.names import target_named
 
 _UNKNOWN_KEYS = 4096
+"""What is assumed for a dynamic number of keys or rows."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class _Tiling:
             again.build.insert(new).location = store.location
 
     def _in_splits(self, sweep: Sweep, splits: int) -> tix.KernelOp:
-        analysis, write, models = self.analysis, IndexWriter(self.analysis, self.host), state_types(sweep)
+        analysis, write, models = self.analysis, IndexWriter(self.analysis, self.host), state_models(sweep)
         each = analysis.maximum(analysis.ceildiv(self.chunks, splits), Expr.of(1))
         count = Expr.of(splits) if each.constant is None else analysis.ceildiv(self.chunks, each.constant)
         is_wide = [bool(self.columns(model)) for model in models]

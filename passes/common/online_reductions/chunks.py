@@ -44,7 +44,7 @@ def power_of(build: Builder, value: SSAValue, maximum: SSAValue, peak: Peak, is_
     return build.apply("select", underflows, build.constant(0, f32), power)
 
 
-def state_types(sweep: Sweep) -> list[SSAValue]:
+def state_models(sweep: Sweep) -> list[SSAValue]:
     """For each value that the loop carries, one that changes along the same axes."""
     return [
         *(peak.value for peak in sweep.peaks.values()),

@@ -18,6 +18,8 @@ from tilewright.passes.edits.duplicates import eliminate
 from tilewright.passes.edits.repairs import Entangled, Factored, Factoring, without_scale
 from tilewright.passes.edits.rewriting import clone_block, move
 
+_INDEX_ARITHMETIC = ("addi", "subi", "muli", "divui", "remui")
+
 
 @dataclass(eq=False)
 class Peak:
@@ -102,9 +104,7 @@ def _share_indices(kernel: tix.KernelOp, builder: Builder) -> None:
     """Equal products are then equal op by op, wherever their indices were computed."""
     for reduce in ops_in(kernel.block, tix.ReduceOp):
         for op in list(walk(reduce)):
-            is_index = function_of(op) in ("addi", "subi", "muli", "divui", "remui") and op.result_types == (
-                index,
-            )
+            is_index = function_of(op) in _INDEX_ARITHMETIC and op.results[0].type == index
             is_unguarded = all(isinstance(outer, tix.Loop) for outer in ancestors(op))
             if is_index and is_unguarded and not any(is_inside(x, reduce) for x in op.operands):
                 move([op], builder.before(reduce))

@@ -16,8 +16,10 @@ from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, repl
 from tilewright.targets.gpu import LEAST_SHARED_BYTES
 
 _PROGRAMS = 512
+"""Chunks are cut into parts until there are so many programs."""
 _STAGES = 3
 _STEP = 4096
+"""How many elements a program takes at a time, in whole rows."""
 _LANES_PER_WARP = 512
 
 

@@ -20,6 +20,7 @@ from tilewright.passes.analysis.walks import (
 )
 
 _ROW_LENGTHS = (256, 8192)
+"""The shortest and the longest."""
 FEWEST_ROWS = 8
 
 

@@ -1,5 +1,6 @@
 """Whole ops in the place of loops over their tiles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -62,10 +63,8 @@ def _untile(function: FuncOp) -> None:
             remove_dead_code(function.body.block)
         except NotTiles:
             queries = [cast(Operation, query.owner) for query in sizes.queries.values()]
-            for op in [
-                *queries,
-                *(op for op in ops_of(function.body.block) if op not in earlier and op not in queries),
-            ]:
+            added = [op for op in ops_of(function.body.block) if op not in earlier]
+            for op in dict.fromkeys([*queries, *added]):
                 erase(op)
 
 
@@ -105,15 +104,7 @@ class _Widening:
             elif op.results[0] in self.tiling.tiles:
                 operands = [self._operand(op, number) for number in range(len(op.operands))]
                 outs = operands[len(split_operands(op)[0]) :]
-                twin = self.build.place(copy_of(op, dict(self.mapping)))
-                self.mapping.update(
-                    zip(
-                        op.results,
-                        tensors.with_operands(self.build, twin, operands, outs).results,
-                        strict=True,
-                    )
-                )
-                erase(twin)
+                self.mapping.update(zip(op.results, self._copy(op, operands, outs), strict=True))
             elif op.name == "tensor.dim":
                 self.mapping[op.results[0]] = self.write(
                     self._at_first_trip(self.tiling.sizes.expr(op.results[0]))
@@ -145,10 +136,14 @@ class _Widening:
         blank, op = tensors.empty(self.build, value.type, self._mixed(sizes)), cast(Operation, value.owner)
         if op.name == "tensor.empty":
             return blank
-        scalar, twin = self.mapping.get(op.operands[0], op.operands[0]), self.build.place(copy_of(op, {}))
-        filled = tensors.with_operands(self.build, twin, [scalar, blank], [blank]).results[0]
+        return self._copy(op, [self.mapping.get(op.operands[0], op.operands[0]), blank], [blank])[0]
+
+    def _copy(self, op: Operation, operands: list[SSAValue], outs: list[SSAValue]) -> Sequence[SSAValue]:
+        """A linalg op again, on operands of other sizes."""
+        twin = self.build.place(copy_of(op, dict(self.mapping)))
+        results = tensors.with_operands(self.build, twin, operands, outs).results
         erase(twin)
-        return filled
+        return results
 
     def _slice(self, op: Operation, area: Area) -> SSAValue:
         is_read = op.name == "tensor.extract_slice"

@@ -26,7 +26,7 @@ _HARMLESS = words(
 
 
 class NotTiles(Exception):
-    pass
+    """The proof has failed, so the loop stays."""
 
 
 def need(holds: object) -> None:
