@@ -13,10 +13,7 @@ from tilewright.passes.edits.loops import reindex
 
 
 def flatten(loop: tix.Loop, groups: Sequence[Sequence[int]], analysis: IndexAnalysis, build: Builder) -> None:
-    """Gives the loop one axis for each group of its axes, the last of which changes fastest.
-
-    An axis that is in no group must have the extent 1.
-    """
+    """Gives the loop one axis for each group of its axes, the last of which changes fastest."""
     if [list(group) for group in groups] == [[position] for position in range(len(loop.axes))]:
         return
     sizes, write = extents_of(loop, analysis), IndexWriter(analysis, build)
@@ -29,7 +26,7 @@ def flatten(loop: tix.Loop, groups: Sequence[Sequence[int]], analysis: IndexAnal
                 found[position] = inside.apply("remui", rest, extents[position])
                 rest = inside.apply("divui", rest, extents[position])
             found[group[0]] = rest
-        return [found.get(position) or inside.constant(0) for position in range(len(sizes))]
+        return [found[position] for position in sorted(found)]
 
     reindex(loop, [write(product(sizes[k] for k in group)) for group in groups], old_axes, build)
     analysis.forget(loop)
