@@ -6,7 +6,7 @@ The sum of such a product is too long for a chain's tile. So the logits of a los
 import functools
 import math
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch.fx import Graph, Node, map_arg
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import ROW_REDUCTIONS, chains_of, is_elementwise
+from tilewright.pytorch.dtypes import working
 from tilewright.pytorch.graph_edits import Writer, erase_unused, shape_text
 from tilewright.pytorch.neighbours import CASTS, MATRIX_PRODUCTS
 from tilewright.pytorch.nodes import fake, is_view, is_write
@@ -84,11 +85,14 @@ def cut_into_bands(graph: Graph) -> None:
         erase_unused([*late, *results.values()])
 
 
-def _wide_products(graph: Graph) -> list[Wide]:
+def _wide_products(graph: Graph) -> Iterator[Wide]:
+    """Each is examined in its turn, since cutting one replaces the readers that it shares with the next."""
     large = [node for op in MATRIX_PRODUCTS for node in graph.find_nodes(op="call_function", target=op)]
     large = sorted(filter(_is_large, large))
     chained = {node for chain in chains_of(graph) for node in chain.nodes} if large else set()
-    return [wide for node in large if node not in chained and (wide := _readers_of(node)) is not None]
+    for node in large:
+        if not node._erased and node not in chained and (wide := _readers_of(node)) is not None:
+            yield wide
 
 
 def _is_large(product: Node) -> bool:
@@ -215,8 +219,8 @@ class _Bands:
         return size
 
     def _added(self, node: Node, total: Node | None) -> Node:
-        """The sum so far, in f32 at least."""
-        write, wide = self._writer(node), torch.promote_types(fake(node).dtype, torch.float32)
+        """The sum so far. Halves are added in f32."""
+        write, wide = self._writer(node), working(fake(node).dtype)
         if node.target is not aten.mm.default:
             part = write(node.target, self._band(node.args[0]), [0], dtype=wide)
         else:
