@@ -16,9 +16,9 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import ROW_REDUCTIONS, chains_of, is_elementwise
 from tilewright.pytorch.dtypes import working
-from tilewright.pytorch.graph_edits import Writer, erase_unused, shape_text
+from tilewright.pytorch.graph_edits import Writer, erase_unused, movable_span, shape_text
 from tilewright.pytorch.neighbours import CASTS, MATRIX_PRODUCTS
-from tilewright.pytorch.nodes import fake, is_view, is_write
+from tilewright.pytorch.nodes import fake, is_view
 from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten
@@ -64,14 +64,10 @@ def recompute_wide_products(graph: Graph, forward: Collection[Node]) -> set[Node
 
 def cut_into_bands(graph: Graph) -> None:
     for wide in _wide_products(graph):
-        span, after = [wide.first], max(wide.nodes).next
-        while span[-1].next is not after:
-            span.append(span[-1].next)
-        if any(map(is_write, span)):
+        if (found := movable_span(wide.nodes)) is None:
             continue
-        late = {wide.first}
-        for node in span:
-            late.update([node] * (not late.isdisjoint(node.all_input_nodes)))
+        span, late = found
+        after = span[-1].next
         try:
             results = _Bands(wide, late, after).results()
         except _NotByRows:

@@ -18,7 +18,7 @@ from tilewright.pytorch.graph_edits import (
     transposed,
 )
 from tilewright.pytorch.neighbours import CASTS
-from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.nodes import fake, is_random
 from tilewright.pytorch.ops.random import RANDOM_BITS
 from tilewright.pytorch.symbols import typical
 
@@ -49,7 +49,7 @@ def recompute_middles(graph: Graph, forward: Collection[Node]) -> None:
 
 def _has_random_input(nodes: list[Node]) -> bool:
     origins = (x.meta.get("original_aten") for node in nodes for x in node.all_input_nodes)
-    return any(torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) for op in origins)
+    return any(map(is_random, origins))
 
 
 def _beside(chain: Chain) -> set[Node]:

@@ -7,7 +7,8 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tilewright.pytorch.nodes import fake, has_own_product, is_lowerable, is_view, is_write
+from tilewright.pytorch.graph_edits import movable_span
+from tilewright.pytorch.nodes import fake, has_own_product, is_lowerable, is_view
 from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten
@@ -58,14 +59,10 @@ def gather_chains(graph: Graph) -> set[Node]:
     """The nodes of all chains. Others move out from amid them, where a call to a library would be a cut."""
     chained = set[Node]()
     for chain in chains_of(graph):
-        members, span, late = {*chain.nodes, *chain.copies}, list[Node](), set[Node]()
-        for node in graph.nodes:
-            if node in members or (span and not members <= late):
-                span.append(node)
-                if node in members or not late.isdisjoint(node.all_input_nodes):
-                    late.add(node)
-        if any(map(is_write, span)):
+        members = {*chain.nodes, *chain.copies}
+        if (found := movable_span(members)) is None:
             continue
+        span, late = found
         needed = set(members)
         for node in reversed(span):
             needed.update(node.all_input_nodes if node in needed else ())

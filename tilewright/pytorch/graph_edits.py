@@ -1,13 +1,13 @@
 """Small readings and edits of ATen graphs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
-from tilewright.pytorch.nodes import fake, is_write
+from tilewright.pytorch.nodes import fake, is_random, is_write
 
 aten = torch.ops.aten
 RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.expand.default, aten.alias.default)
@@ -33,6 +33,21 @@ def transposed(node: Node) -> Node | None:
         rank = fake(node).dim()
         return node.args[0] if {axis % rank for axis in node.args[1:]} == {rank - 2, rank - 1} else None
     return node.args[0] if node.target is aten.t.default else None
+
+
+def movable_span(members: Collection[Node]) -> tuple[list[Node], set[Node]] | None:
+    """The nodes from the first member to the last, and those among them that are members or need one.
+
+    `None` if the latter cannot move past the others, as that would reorder a write or random draws.
+    """
+    span, last, late = [min(members)], max(members), set(members)
+    while span[-1] is not last:
+        span.append(node := span[-1].next)
+        if not late.isdisjoint(node.all_input_nodes):
+            late.add(node)
+    draws = [node for node in span if is_random(node.target)]
+    is_ordered = any(map(is_write, span)) or (len(draws) > 1 and not late.isdisjoint(draws))
+    return None if is_ordered else (span, late)
 
 
 class Writer:

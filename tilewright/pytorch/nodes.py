@@ -58,6 +58,11 @@ def is_write(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)
 
 
+def is_random(op: Any) -> bool:
+    """Whether it may draw from PyTorch's generator."""
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+
+
 def classify(
     node: Node, kinds: Mapping[Node, Kind], symbols: Mapping[Any, Any], options: Options, is_chained: bool
 ) -> Kind:

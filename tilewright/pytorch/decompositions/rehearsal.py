@@ -16,6 +16,7 @@ import torch
 
 from tilewright import Error
 from tilewright.pytorch.dtypes import ELEMENTS
+from tilewright.pytorch.nodes import is_random
 from tilewright.pytorch.ops import lowered_ops
 from tilewright.pytorch.symbols import SYMBOLIC
 
@@ -98,7 +99,7 @@ class Rehearsal:
 
 @functools.cache
 def _is_rehearsed(op: Any) -> bool:
-    is_plain = not (op.is_view or op._schema.is_mutable or torch.Tag.nondeterministic_seeded in op.tags)
+    is_plain = not (op.is_view or op._schema.is_mutable or is_random(op))
     return is_plain and not any(word in op.name() for word in _NOT_REHEARSED)
 
 

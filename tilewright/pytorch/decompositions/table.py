@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from tilewright.pytorch.decompositions import formulas, images, losses, quantised
 from tilewright.pytorch.decompositions.random import random_decompositions
 from tilewright.pytorch.dtypes import ELEMENTS
+from tilewright.pytorch.nodes import is_random
 from tilewright.pytorch.ops import is_vendor, rule_for
 
 # These would only turn into another op that runs in eager, or lose what a vendor kernel or autograd needs.
@@ -116,7 +117,7 @@ def _is_wanted(op: Any) -> bool:
     if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
         return False
     # PyTorch's formulas for random ops would change which numbers a seed gives.
-    if torch.Tag.nondeterministic_seeded in op.tags or op.overloadpacket.__name__.startswith(_KEPT_WHOLE):
+    if is_random(op) or op.overloadpacket.__name__.startswith(_KEPT_WHOLE):
         return False
     return rule_for(op) is None and not is_vendor(op)
 

@@ -10,7 +10,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from tilewright.pytorch.neighbours import bytes_of
-from tilewright.pytorch.nodes import fake, is_view, is_write
+from tilewright.pytorch.nodes import fake, is_random, is_view, is_write
 from tilewright.pytorch.ops.strips import TO_STRIPS
 from tilewright.pytorch.ops.winograd import WINOGRAD_WEIGHTS
 from tilewright.pytorch.updates import base_of
@@ -53,7 +53,7 @@ def _is_repeatable(node: Node) -> bool:
     if not isinstance(op := node.target, torch._ops.OpOverload):
         return op is operator.getitem
     is_known = op.namespace in ("aten", "prims") or op in (TO_STRIPS, WINOGRAD_WEIGHTS)
-    return is_known and not is_write(node) and torch.Tag.nondeterministic_seeded not in op.tags
+    return is_known and not is_write(node) and not is_random(op)
 
 
 class Constants:
