@@ -11,7 +11,7 @@ from torch.nn.attention.flex_attention import _vmap_for_bhqkv
 
 from tilewright.pytorch.chains import is_worth_a_chain
 from tilewright.pytorch.layouts import memory_order
-from tilewright.pytorch.symbols import typical
+from tilewright.pytorch.symbols import expression_of, typical
 
 _LONG = 512
 """From so many rows on, skipping the masked half in smaller steps beats the vendor's kernel on a CPU.
@@ -51,6 +51,8 @@ def _is_ours(
     if any(x is None or x.is_nested or x.dim() != query.dim() for x in (query, key, value)):
         return False
     if attn_mask is not None and type(attn_mask) is not type(query):
+        return False
+    if expression_of(query.shape[-1]) == 0:
         return False
     rows = typical(query.shape[-2])
     if query.is_cpu:

@@ -22,7 +22,7 @@ def _with_prims(names: str) -> str:
     return " ".join(f"{name} prims.{name}" for name in names.split())
 
 
-def _rounded(c: Context, x: Operand, at: Index, dtype: DType) -> Scalar:
+def rounded(c: Context, x: Operand, at: Index, dtype: DType) -> Scalar:
     """An operand as `dtype` holds it, in the working type."""
     value = c.get(x, at, dtype)
     if isinstance(x, Value) or not dtype.is_floating_point:
@@ -37,7 +37,7 @@ def _operand(
     is_number = not isinstance(x, Value) or (x.rank == 0 and x.is_on_cpu)
     if is_number and c.dtype.is_floating_point and (wide_on_cpu if c.device == "cpu" else wide_on_gpu):
         return c.get(x, at, working(c.dtype))
-    return _rounded(c, x, at, c.dtype)
+    return rounded(c, x, at, c.dtype)
 
 
 def elementwise(names: str) -> Callable[[Formula], Formula]:
@@ -257,7 +257,7 @@ def common_type(*operands: Operand) -> DType:
 
 def _compare(relation: Formula, c: Context, x: Operand, y: Operand) -> Value:
     dtype = common_type(x, y)
-    return c.compute(lambda at: relation(_rounded(c, x, at, dtype), _rounded(c, y, at, dtype)))
+    return c.compute(lambda at: relation(rounded(c, x, at, dtype), rounded(c, y, at, dtype)))
 
 
 for _name in ["eq", "ne", "lt", "le", "gt", "ge"]:

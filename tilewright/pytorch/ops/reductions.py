@@ -79,7 +79,10 @@ def _distances(c: Context, x: Value, y: Value, p: float, _: Any) -> Value:
     def distance(at: Index) -> Scalar:
         def term(k: Scalar) -> Scalar:
             gap = abs(x.get([*at[:-1], k]) - y.get([*at[:-2], at[-1], k]))
-            return (gap != 0).to(gap.dtype) if p == 0 else gap if p == math.inf else apply("powf", gap, p)
+            # In eager a NaN spoils a count, and is passed over by a maximum.
+            if p == 0:
+                return where(gap > 0, 1, gap)
+            return where(gap > 0, gap, 0) if p == math.inf else apply("powf", gap, p)
 
         if is_zero(x.shape[-1]):
             return c.get(0, at, c.dtype)

@@ -8,7 +8,7 @@ import torch
 
 from tilewright.builder import Scalar, Size, apply, maximum, minimum, ordinal, where
 from tilewright.pytorch.dtypes import Number
-from tilewright.pytorch.ops.pointwise import common_type
+from tilewright.pytorch.ops.pointwise import common_type, rounded
 from tilewright.pytorch.ops.reductions import Reduced
 from tilewright.pytorch.ops.registry import lowers
 from tilewright.pytorch.symbols import typical
@@ -102,7 +102,7 @@ def _search(
     dtype, length = common_type(rows, x), rows.shape[-1]
 
     def position(at: Index) -> Scalar:
-        goal, row = c.get(x, at, dtype), at[: rows.rank - 1]
+        goal, row = rounded(c, x, at, dtype), at[: rows.rank - 1]
 
         def lies_after(k: Size) -> Scalar:
             bound = rows.get([*row, k], dtype)
