@@ -1,6 +1,6 @@
 """The options of the backend."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Literal
@@ -9,7 +9,9 @@ from tilewright import Error
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.names import target_names
 
-_CHOICES = {
+_CHOICES: dict[str, Sequence[Any]] = {
+    "strict": (False, True),
+    "frozen": (False, True),
     "products": ("auto", "vendor", "own"),
     "on_failure": ("trap", "flag"),
     "random": ("own", "eager"),
@@ -41,5 +43,7 @@ def read_options(given: Mapping[str, Any], mode: str) -> Options:
             raise Error(f"unknown option {name!r}: expected one of {', '.join(known)}")
         choices = [*target_names(Cpu), "interpreter"] if name == "cpu" else _CHOICES.get(name, [value])
         if value not in choices:
-            raise Error(f"expected one of {', '.join(choices)} as {name!r}, found {value!r}")
+            raise Error(f"expected one of {', '.join(map(str, choices))} as {name!r}, found {value!r}")
+    if not isinstance(folder := given.get("dump"), str | PathLike | None):
+        raise Error(f"expected the path of a directory as 'dump', found {folder!r}")
     return Options(**given, mode=mode)
