@@ -10,8 +10,9 @@ from torch.fx import Graph, Node
 from tilewright import Program
 from tilewright.pytorch.group import Group
 from tilewright.pytorch.grouping import Step
+from tilewright.pytorch.kinds import Kind
 from tilewright.pytorch.layouts import fills_its_storage, is_dense, memory_order
-from tilewright.pytorch.nodes import Kind, device_of, fake, is_view
+from tilewright.pytorch.nodes import device_of, fake, is_view
 from tilewright.pytorch.ops.random import DRAW_KEY, draw_keys
 from tilewright.pytorch.plan import Plan
 from tilewright.pytorch.segment import Segment

@@ -17,8 +17,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 from tilewright.pytorch.chains import ROW_REDUCTIONS, chains_of, is_elementwise
 from tilewright.pytorch.dtypes import working
 from tilewright.pytorch.graph_edits import Writer, erase_unused, movable_span, shape_text
-from tilewright.pytorch.neighbours import CASTS, MATRIX_PRODUCTS
-from tilewright.pytorch.nodes import fake, is_view
+from tilewright.pytorch.nodes import MATRIX_PRODUCTS, fake, is_view
 from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten
@@ -195,7 +194,11 @@ class _Bands:
         results |= {node: self._writer(node)(aten.cat.default, bands) for node, bands in parts.items()}
         for old, new in results.items():
             write = self._writer(old)
-            new = new if fake(new).dtype == fake(old).dtype else write(CASTS[0], new, dtype=fake(old).dtype)
+            new = (
+                new
+                if fake(new).dtype == fake(old).dtype
+                else write(aten._to_copy.default, new, dtype=fake(old).dtype)
+            )
             results[old] = write(aten.view.default, new, [*map(self._size, fake(old).shape)])
         return results | {node: self._size(fake(node)) for node in sizes}
 
@@ -223,7 +226,7 @@ class _Bands:
             left, right = node.args
             turned = left.args[0] if left in self._wide.middle else write(aten.t.default, left)
             part = write(node.target, write(aten.t.default, self._band(turned)), self._band(right))
-            part = part if fake(part).dtype == wide else write(CASTS[0], part, dtype=wide)
+            part = part if fake(part).dtype == wide else write(aten._to_copy.default, part, dtype=wide)
         return part if total is None else write(aten.add.Tensor, total, part)
 
     def _band(self, node: Node) -> Node:

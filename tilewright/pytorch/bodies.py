@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from tilewright.pytorch.nodes import BoxedCall
+
 _RUN_BODIES = ("cond", "while_loop", "while_loop_stack_output", "scan", "map_impl", "invoke_subgraph")
 
 
@@ -15,7 +17,7 @@ def runs_bodies(op: Any) -> bool:
 
 
 def compiled_bodies(
-    module: GraphModule, compile_body: Callable[[GraphModule], Callable[[list[Any]], Any]]
+    module: GraphModule, compile_body: Callable[[GraphModule], BoxedCall]
 ) -> dict[Node, Callable[..., Any]]:
     """For each node that fetches such a graph, a function that gives its compiled form."""
 

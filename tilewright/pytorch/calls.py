@@ -15,8 +15,9 @@ from torch._higher_order_ops.auto_functionalize import (
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from tilewright.pytorch.kinds import Kind, is_representable
 from tilewright.pytorch.layouts import is_dense, memory_order
-from tilewright.pytorch.nodes import Kind, fake, is_representable, is_write
+from tilewright.pytorch.nodes import fake, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.symbols import SYMBOLIC, expression_of, symbols_of

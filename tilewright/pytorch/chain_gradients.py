@@ -10,15 +10,8 @@ from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import PRODUCTS, Chain, chains_of, is_elementwise
-from tilewright.pytorch.graph_edits import (
-    RESHAPES,
-    Writer,
-    has_shape_of,
-    shape_text,
-    transposed,
-)
-from tilewright.pytorch.neighbours import CASTS
-from tilewright.pytorch.nodes import fake, is_random
+from tilewright.pytorch.graph_edits import Writer, has_shape_of, shape_text, transposed
+from tilewright.pytorch.nodes import CASTS, RESHAPES, fake, is_random
 from tilewright.pytorch.ops.random import RANDOM_BITS
 from tilewright.pytorch.symbols import typical
 
@@ -84,14 +77,14 @@ def _shorten(total: Node, products: list[Node]) -> None:
         rest = list((factors - own).elements())
         if own <= factors and len(rest) == 1 and _multiplies_by_transposed(rest[0], product.args[1]):
             product.meta |= {"recompute": CheckpointPolicy.MUST_SAVE, SAVED_BY_US: True}
-            wide = [write(CASTS[0], x, dtype=torch.float32) for x in (rest[0].args[0], product)]
+            wide = [write(aten._to_copy.default, x, dtype=torch.float32) for x in (rest[0].args[0], product)]
             short = write(aten.sum.dim_IntList, write(aten.mul.Tensor, *wide), [-1])
             sizes = [
                 n if isinstance(n, int) else write(aten.sym_size.int, total.args[0], k)
                 for k, n in enumerate(fake(total).shape)
             ]
             total.replace_all_uses_with(
-                write(aten.view.default, write(CASTS[0], short, dtype=fake(total).dtype), sizes)
+                write(aten.view.default, write(aten._to_copy.default, short, dtype=fake(total).dtype), sizes)
             )
             return
 

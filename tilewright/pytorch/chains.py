@@ -8,7 +8,8 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilewright.pytorch.graph_edits import movable_span
-from tilewright.pytorch.nodes import fake, has_own_product, is_lowerable, is_view
+from tilewright.pytorch.kinds import has_own_product, is_lowerable
+from tilewright.pytorch.nodes import fake, is_view
 from tilewright.pytorch.symbols import typical
 
 aten = torch.ops.aten

@@ -13,6 +13,7 @@ from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
 from tilewright.pytorch.frozen.prepared import PREPARED
+from tilewright.pytorch.nodes import BoxedCall
 
 _PLAIN_INPUTS = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
 _FRESH_OUTPUTS = ("non_alias", "unsafe_view_alias")
@@ -29,7 +30,7 @@ def needs_other_modes(inputs: Sequence[Any]) -> bool:
 
 
 def direct_call(
-    traced: GraphModule, inputs: Sequence[Any], lowered: GraphModule, call: Callable[[list[Any]], Any]
+    traced: GraphModule, inputs: Sequence[Any], lowered: GraphModule, call: BoxedCall
 ) -> Callable[..., Any] | None:
     """Stands for `traced`, if AOTAutograd made `lowered` of it with the same signature.
 

@@ -10,9 +10,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from tilewright.pytorch.direct_call import can_skip_wrappers
-from tilewright.pytorch.nodes import fake, numbers_in
-
-Call = Callable[[list[Any]], Any]
+from tilewright.pytorch.nodes import BoxedCall, fake, numbers_in
 
 
 class DirectTraining:
@@ -22,13 +20,13 @@ class DirectTraining:
         self._traced, self._inputs = traced, inputs
         self._count = len(traced.graph.output_node().args[0])
         self._needs_gradient = [bool(getattr(x, "requires_grad", False)) for x in inputs]
-        self._forward: Call | None = None
-        self._backward: Call | None = None
+        self._forward: BoxedCall | None = None
+        self._backward: BoxedCall | None = None
         self._saved = 0
         self._strides: list[tuple[int, ...]] = []
         """Of the tangents."""
 
-    def learn_forward(self, lowered: GraphModule, call: Call) -> None:
+    def learn_forward(self, lowered: GraphModule, call: BoxedCall) -> None:
         """Call this while AOTAutograd compiles `lowered`."""
         results = lowered.graph.output_node().args[0]
         examples = [fake(x) if isinstance(x, Node) else None for x in results]
@@ -38,7 +36,7 @@ class DirectTraining:
         if is_plain and not torch._C._is_any_autocast_enabled():
             self._forward, self._saved = call, len(results) - self._count
 
-    def learn_backward(self, lowered: GraphModule, call: Call) -> None:
+    def learn_backward(self, lowered: GraphModule, call: BoxedCall) -> None:
         """The wrappers cut an input that gets no gradient from the graph."""
         gradients = zip(self._needs_gradient, lowered.graph.output_node().args[0], strict=False)
         if self._forward is not None and all(x is not None for is_needed, x in gradients if is_needed):

@@ -25,7 +25,8 @@ from tilewright.pytorch.frozen.prepared import take_as_inputs
 from tilewright.pytorch.graph_edits import extracted
 from tilewright.pytorch.group import Group, GroupModule
 from tilewright.pytorch.grouping import as_call
-from tilewright.pytorch.nodes import fake, is_representable, why_in_eager
+from tilewright.pytorch.kinds import is_representable, why_in_eager
+from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.options import Options
 from tilewright.pytorch.partition import partition
 from tilewright.pytorch.plan import Plan

@@ -7,10 +7,9 @@ import torch
 from torch.fx import Graph, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
-from tilewright.pytorch.nodes import fake, is_random, is_write
+from tilewright.pytorch.nodes import ancestors, fake, is_random, is_write
 
 aten = torch.ops.aten
-RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.expand.default, aten.alias.default)
 _INHERITED = ("stack_trace", "partitioner_tag", "original_aten")
 
 
@@ -77,14 +76,11 @@ def erase_unused(nodes: Iterable[Node]) -> None:
 
 def extracted(inputs: Sequence[Node], results: Sequence[Node]) -> Graph:
     """A graph of its own that computes the `results` from the `inputs`."""
-    graph, needed, pending = Graph(), set(inputs), list(results)
+    graph = Graph()
     copies = {node: graph.placeholder(f"input{number}") for number, node in enumerate(inputs)}
     for node, copy in copies.items():
         copy.meta = {"val": node.meta["val"]}
-    while pending:
-        if (node := pending.pop()) not in needed:
-            needed.add(node)
-            pending += node.all_input_nodes
+    needed = ancestors(results, lambda node: node not in copies)
     for node in sorted(needed.difference(inputs)):
         # Names of its own, so that equal work has equal code.
         arguments = map_arg((node.args, node.kwargs), copies.__getitem__)

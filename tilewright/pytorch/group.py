@@ -11,9 +11,10 @@ from tilewright import Library
 from tilewright.builder import Function, Tensor
 from tilewright.pytorch.calls import Call, Description
 from tilewright.pytorch.dtypes import ELEMENTS
+from tilewright.pytorch.kinds import has_own_product
 from tilewright.pytorch.layouts import is_dense, memory_order
 from tilewright.pytorch.native_routines import NativeBody, fills_outs, has_native_routine, native_source
-from tilewright.pytorch.nodes import fake, has_own_product
+from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.python_routines import PythonRoutine, is_replayable, vendor_settings
 from tilewright.pytorch.segment import Segment

@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_leaves
 from tilewright.pytorch.bodies import runs_bodies
 from tilewright.pytorch.calls import Call
 from tilewright.pytorch.group import Group
-from tilewright.pytorch.nodes import Kind, fake, is_write
+from tilewright.pytorch.kinds import Kind
+from tilewright.pytorch.nodes import fake, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.plan import Plan
 from tilewright.pytorch.segment import Segment

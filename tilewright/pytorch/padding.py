@@ -9,8 +9,7 @@ from torch.fx import Graph, Node
 
 from tilewright.pytorch.graph_edits import Writer
 from tilewright.pytorch.layouts import memory_order
-from tilewright.pytorch.neighbours import MATRIX_PRODUCTS
-from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.nodes import MATRIX_PRODUCTS, fake
 from tilewright.pytorch.product_choice import ALIGNED_HALVES
 from tilewright.pytorch.symbols import expression_of, typical
 

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.bands import recompute_wide_products
 from tilewright.pytorch.chain_gradients import SAVED_BY_US, recompute_middles
-from tilewright.pytorch.nodes import fake, is_view
+from tilewright.pytorch.nodes import ancestors, fake, is_view
 from tilewright.pytorch.ops.random import DRAW_KEY
 from tilewright.pytorch.padding import pad_products
 from tilewright.pytorch.updates import base_of, writes_to_inputs
@@ -98,9 +98,4 @@ def _is_float(value: Any) -> bool:
 
 def _first_half(joint: GraphModule, count: int) -> set[Node]:
     results = tree_leaves(joint.graph.output_node().args)[:count]
-    found, pending = set[Node](), [result for result in results if isinstance(result, Node)]
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            pending += node.all_input_nodes
-    return found
+    return ancestors(result for result in results if isinstance(result, Node))

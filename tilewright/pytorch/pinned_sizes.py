@@ -12,15 +12,14 @@ from torch.fx import Graph, GraphModule
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves, tree_map
 
-from tilewright.pytorch.nodes import fake, is_view, is_write
+from tilewright.pytorch.nodes import BoxedCall, fake, is_view, is_write
 from tilewright.pytorch.symbols import SYMBOLIC, expression_of, is_symbol, typical
 
-Call = Callable[[list[Any]], Any]
 _MOST_OPS = 48
 """Beyond them products take most of the time, and a second compilation would be felt."""
 
 
-def with_pinned_version(module: GraphModule, compile_one: Callable[[GraphModule], Call]) -> Call:
+def with_pinned_version(module: GraphModule, compile_one: Callable[[GraphModule], BoxedCall]) -> BoxedCall:
     """Call it while Dynamo compiles."""
     places = _inner_sizes(module.graph) if _is_worth_a_version(module.graph) else {}
     if not places:

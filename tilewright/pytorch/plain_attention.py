@@ -10,9 +10,8 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node, map_arg
 
 from tilewright.pytorch.chains import Chain, is_elementwise
-from tilewright.pytorch.graph_edits import RESHAPES, has_shape_of, transposed
-from tilewright.pytorch.neighbours import CASTS
-from tilewright.pytorch.nodes import fake
+from tilewright.pytorch.graph_edits import has_shape_of, transposed
+from tilewright.pytorch.nodes import CASTS, RESHAPES, fake
 
 aten, prims = torch.ops.aten, torch.ops.prims
 _LARGEST_MASK = 2**26

@@ -9,8 +9,9 @@ import torch
 from torch.fx import Graph, Node
 
 from tilewright.pytorch.chains import gather_chains
+from tilewright.pytorch.kinds import Kind, classify
 from tilewright.pytorch.neighbours import decoding_of
-from tilewright.pytorch.nodes import Kind, classify, device_of, fake, is_write
+from tilewright.pytorch.nodes import ancestors, device_of, fake, is_write
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.options import Options
 from tilewright.pytorch.reports import report_eager_op
@@ -85,12 +86,7 @@ class Plan:
 
     def sources(self, nodes: Iterable[Node]) -> set[Node]:
         """These nodes, and those that their views, sizes and picks are taken from."""
-        pending, seen = list(nodes), set[Node]()
-        while pending:
-            if (node := pending.pop()) not in seen:
-                seen.add(node)
-                pending += node.all_input_nodes if self.kinds[node] in (Kind.VIEW, Kind.PYTHON) else ()
-        return seen
+        return ancestors(nodes, lambda node: self.kinds[node] in (Kind.VIEW, Kind.PYTHON))
 
     def _mark_outputs(self) -> None:
         read = (step.inputs if isinstance(step, Segment) else step.all_input_nodes for step in self.steps)

@@ -11,13 +11,8 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tilewright.pytorch.neighbours import (
-    MATRIX_PRODUCTS,
-    bytes_of,
-    decoding_of,
-    epilogue_of,
-    unpacking_of,
-)
+from tilewright.pytorch.neighbours import decoding_of, epilogue_of, unpacking_of
+from tilewright.pytorch.nodes import MATRIX_PRODUCTS, bytes_of, fake
 from tilewright.pytorch.symbols import typical
 from tilewright.targets.cpu import AVX2, TILE_PRODUCTS, Cpu
 from tilewright.targets.gpu import ANY_GPU
@@ -55,7 +50,7 @@ class _Product(NamedTuple):
 
     @classmethod
     def of(cls, node: Node) -> "_Product":
-        (left, right), result = (factor.meta["val"] for factor in node.args[-2:]), node.meta["val"]
+        (left, right), result = map(fake, node.args[-2:]), fake(node)
         epilogue = epilogue_of(node)
         readers = {user for step in epilogue for user in step.users}.difference(epilogue)
         # A kernel that follows anyway, such as a norm, would take in the epilogue just as well.
@@ -85,7 +80,7 @@ class _Product(NamedTuple):
 def is_ours_faster(node: Node, cpu: str) -> bool:
     if MEASURED in node.meta or unpacking_of(node):
         return bool(node.meta.get(MEASURED, True))
-    if not isinstance(result := node.meta["val"], torch.Tensor):
+    if not isinstance(result := fake(node), torch.Tensor):
         return False
     if node.target not in _SCORED:
         return result.is_cpu and (_lacks_vendor_kernels(result.dtype) or _is_small_depthwise(node))
@@ -152,9 +147,9 @@ def _gain_on_gpu(product: _Product, is_alone: bool) -> float:
 
 def _is_small_depthwise(node: Node) -> bool:
     """With the channels first, the vendor spends most of its time changing the layout."""
-    if node.target is not aten.convolution.default or (result := node.meta["val"]).dtype != torch.float32:
+    if node.target is not aten.convolution.default or (result := fake(node)).dtype != torch.float32:
         return False
-    filters, channels, *window = shape = node.args[1].meta["val"].shape
+    filters, channels, *window = shape = fake(node.args[1]).shape
     if not all(isinstance(size, int) for size in (*shape, *result.shape[2:])):
         return False
     is_depthwise = channels == 1 and node.args[-1] == filters > 1

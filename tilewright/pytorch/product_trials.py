@@ -10,11 +10,12 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, GraphModule, Node
 
 from tilewright.pytorch.graph_edits import extracted
+from tilewright.pytorch.kinds import has_own_product, is_lowerable
 from tilewright.pytorch.neighbours import decoding_of, epilogue_of, sources_of, unpacking_of
-from tilewright.pytorch.nodes import fake, has_own_product, is_lowerable, numbers_in
+from tilewright.pytorch.nodes import BoxedCall, fake, numbers_in
 from tilewright.pytorch.product_choice import MEASURED
 
-Compile = Callable[[GraphModule, str], Callable[[list[Any]], Any]]
+Compile = Callable[[GraphModule, str], BoxedCall]
 """Takes a value of the option `products`."""
 _ROUNDS, _LEAST_SECONDS, _CALLS_PER_REPLAY = 5, 0.005, 8
 
@@ -55,7 +56,7 @@ def _sample(example: Any) -> Any:
     )
 
 
-def _seconds(calls: list[Callable[[list[Any]], Any]], inputs: list[Any]) -> list[float]:
+def _seconds(calls: list[BoxedCall], inputs: list[Any]) -> list[float]:
     timer = _gpu_timer if any(x.is_cuda for x in inputs) else _cpu_timer
     timers = [timer(lambda call=call: call(list(inputs))) for call in calls]  # type: ignore[misc]
     rounds = [[measure() for measure in timers] for _ in range(_ROUNDS)]

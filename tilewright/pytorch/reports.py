@@ -8,7 +8,7 @@ import torch
 from torch.fx import Node
 
 from tilewright import Error
-from tilewright.pytorch.nodes import why_in_eager
+from tilewright.pytorch.kinds import why_in_eager
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep

@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 from tilewright.builder import Function, Update
 from tilewright.pytorch.dtypes import cast
+from tilewright.pytorch.kinds import Kind
 from tilewright.pytorch.layouts import memory_order
-from tilewright.pytorch.nodes import Kind, fake, numbers_in
+from tilewright.pytorch.nodes import fake, numbers_in
 from tilewright.pytorch.ops import bind, rule_for
 from tilewright.pytorch.patches import VIEW_OF, Patch, PatchContext, patch_of
 from tilewright.pytorch.signature import Signature, declared_layout

@@ -8,8 +8,8 @@ import torch
 from torch.fx import Graph, Node
 
 from tilewright.pytorch.chains import chains_of
-from tilewright.pytorch.graph_edits import RESHAPES, Writer, erase_unused, has_shape_of, transposed
-from tilewright.pytorch.nodes import fake, is_view, is_write
+from tilewright.pytorch.graph_edits import Writer, erase_unused, has_shape_of, transposed
+from tilewright.pytorch.nodes import PLAIN_RESHAPES, RESHAPES, fake, is_view, is_write
 from tilewright.pytorch.plain_attention import Plain, as_plain
 
 aten = torch.ops.aten
@@ -106,7 +106,7 @@ def _in_heads(node: Node, write: Writer) -> Node:
 def _unrepeated(node: Node, allows_groups: bool) -> Node:
     """The heads from which `repeat_interleave` made these."""
     current = node
-    for ops in (RESHAPES[:2], [aten.clone.default], [aten.expand.default], [aten.unsqueeze.default]):
+    for ops in (PLAIN_RESHAPES, [aten.clone.default], [aten.expand.default], [aten.unsqueeze.default]):
         if current.target not in ops:
             return node
         last, current = current, current.args[0]

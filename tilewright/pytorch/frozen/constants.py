@@ -9,8 +9,7 @@ from torch._guards import TracingContext
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from tilewright.pytorch.neighbours import bytes_of
-from tilewright.pytorch.nodes import fake, is_random, is_view, is_write
+from tilewright.pytorch.nodes import bytes_of, fake, is_random, is_view, is_write
 from tilewright.pytorch.ops.strips import TO_STRIPS
 from tilewright.pytorch.ops.winograd import WINOGRAD_WEIGHTS
 from tilewright.pytorch.updates import base_of

@@ -11,9 +11,9 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from tilewright.pytorch.frozen.constants import Constants
 from tilewright.pytorch.frozen.winograd import best_tile, use_winograd
 from tilewright.pytorch.graph_edits import Writer, erase_unused
+from tilewright.pytorch.kinds import is_lowerable
 from tilewright.pytorch.layouts import fills_its_storage, memory_order
-from tilewright.pytorch.neighbours import MATRIX_PRODUCTS, is_pointwise
-from tilewright.pytorch.nodes import fake, is_lowerable
+from tilewright.pytorch.nodes import MATRIX_PRODUCTS, fake, is_pointwise
 from tilewright.pytorch.ops.strips import FROM_STRIPS, TO_STRIPS
 from tilewright.pytorch.options import Options
 from tilewright.pytorch.product_choice import UNIT_TYPES
