@@ -101,12 +101,10 @@ class Assembly:
         if not all(isinstance(number, int) for number in (*view.shape, *view.stride(), offset)):
             return None
         is_same = offset == 0 and _layout(view) == _layout(whole)
-        if is_same and is_dense(whole, memory_order(whole)) and not reads_storage:
+        if is_same and is_dense(whole) and not reads_storage:
             return self.graph.call_method("detach", (self._copy(base),))
         # An input may start anywhere in its storage, and one that we saved has lost its gaps.
-        is_usable_input = (
-            is_input and self.knows_strides and offset == 0 and is_dense(whole, memory_order(whole))
-        )
+        is_usable_input = is_input and self.knows_strides and offset == 0 and is_dense(whole)
         if not (fills_its_storage(whole) if is_new else is_usable_input):
             return None
         place = tuple(view.shape), view.stride(), *[offset] * is_new

@@ -117,14 +117,14 @@ class Call:
                 is_representable(x, device) and not statically_known_true(x.numel() == 0) for x in examples
             )
             and len(set(self.outputs.values())) == len(self.outputs)
-            and all(is_dense(fake(x), memory_order(fake(x))) for x in (*self.outputs, *self.donations))
+            and all(is_dense(fake(x)) for x in (*self.outputs, *self.donations))
             and all(x in self.inputs or _has_known_strides(fake(self._base_of(x))) for x in self._tensors())
         )
 
     def fits(self, computed: Collection[Node]) -> bool:
         """What a program computes is dense, so views that were traced across gaps do not hold for it."""
         bases = (self._base_of(x) for x in self._tensors() if x not in self.inputs)
-        return all(is_dense(fake(base), memory_order(fake(base))) for base in bases if base in computed)
+        return all(is_dense(fake(base)) for base in bases if base in computed)
 
     def symbols(self) -> set[Any]:
         """All that its integers are computed from."""
@@ -169,7 +169,7 @@ class Call:
             if not isinstance(example := fake(node), torch.Tensor):
                 return extent(example)
             place = operand_of(self._base_of(node)), example.dtype, tuple(map(extent, example.shape))
-            if node in self.inputs and node not in packed and not is_dense(example, memory_order(example)):
+            if node in self.inputs and node not in packed and not is_dense(example):
                 return View(*place, None, 0, True)
             *strides, offset = map(extent, self._placement(node))
             is_whole = node in self.inputs and (node not in packed or is_dense(example, range(example.dim())))
@@ -199,7 +199,7 @@ class Description:
 def _has_known_strides(example: Any) -> bool:
     """Whether a program can hold an argument to the strides that were traced."""
     is_static = all(isinstance(expression_of(stride), int) for stride in example.stride())
-    return is_static or is_dense(example, memory_order(example))
+    return is_static or is_dense(example)
 
 
 def _is_as_traced(node: Node, used: Collection[Path]) -> bool:

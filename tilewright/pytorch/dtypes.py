@@ -1,5 +1,6 @@
 """PyTorch's element types as ours, and its conversions between them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +36,13 @@ def outer_element(dtype: DType) -> str:
 def working(dtype: DType) -> DType:
     """The type in which to compute. It is signed, so only casts have to know of unsigned bytes."""
     return _WORKING.get(dtype, dtype)
+
+
+def limits(dtype: DType) -> tuple[int | float, int | float]:
+    """The least and the greatest value."""
+    if dtype.is_floating_point:
+        return -math.inf, math.inf
+    return (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
 
 
 def cast(value: Scalar, source: DType, target: DType) -> Scalar:

@@ -12,7 +12,7 @@ from tilewright.builder import Function, Tensor
 from tilewright.pytorch.calls import Call, Description
 from tilewright.pytorch.dtypes import ELEMENTS
 from tilewright.pytorch.kinds import has_own_product
-from tilewright.pytorch.layouts import is_dense, memory_order
+from tilewright.pytorch.layouts import is_dense
 from tilewright.pytorch.native_routines import NativeBody, fills_outs, has_native_routine, native_source
 from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.ops import is_vendor
@@ -55,7 +55,7 @@ class Group:
         return {
             *self.computed,
             *self.donations,
-            *(x for x in varying if is_dense(fake(x), memory_order(fake(x)))),
+            *(x for x in varying if is_dense(fake(x))),
         }
 
     def key(self) -> Hashable:

@@ -24,10 +24,10 @@ def memory_order(tensor: Any) -> tuple[int, ...]:
     return tuple(next(ordered) if axis in long else axis for axis in range(tensor.dim()))
 
 
-def is_dense(tensor: Any, order: Iterable[int]) -> bool:
-    """Whether the elements are known to lie side by side, with the axes in this order."""
+def is_dense(tensor: Any, order: Iterable[int] | None = None) -> bool:
+    """Whether the elements are known to lie side by side, with the axes in this order or in any."""
     span = 1
-    for axis in reversed(list(order)):
+    for axis in reversed(list(memory_order(tensor) if order is None else order)):
         if expression_of(tensor.shape[axis]) != 1 and not statically_known_true(tensor.stride(axis) == span):
             return bool(statically_known_true(tensor.numel() == 0))
         span = span * tensor.shape[axis]
@@ -36,4 +36,4 @@ def is_dense(tensor: Any, order: Iterable[int]) -> bool:
 
 def fills_its_storage(tensor: Any) -> bool:
     starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
-    return bool(starts_at_zero and is_dense(tensor, memory_order(tensor)))
+    return bool(starts_at_zero and is_dense(tensor))

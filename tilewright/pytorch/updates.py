@@ -11,6 +11,7 @@ import torch
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2, auto_functionalized_v2_dense
 from torch.fx import Node
 
+from tilewright.pytorch.graph_edits import shape_text
 from tilewright.pytorch.layouts import is_dense, memory_order
 from tilewright.pytorch.nodes import fake, is_view, is_write
 from tilewright.pytorch.segment import Segment
@@ -113,11 +114,7 @@ class _Donor:
 
 def _lie_alike(first: Node, second: Node) -> bool:
     a, b = fake(first), fake(second)
-    if not isinstance(a, torch.Tensor) or (a.dtype, a.device, str(a.shape)) != (
-        b.dtype,
-        b.device,
-        str(b.shape),
-    ):
+    if not isinstance(a, torch.Tensor) or (a.dtype, a.device) != (b.dtype, b.device):
         return False
-    order = memory_order(b)
-    return memory_order(a) == order and is_dense(a, order) and is_dense(b, order)
+    is_alike = shape_text(a.shape) == shape_text(b.shape) and memory_order(a) == memory_order(b)
+    return is_alike and is_dense(a) and is_dense(b)

@@ -12,7 +12,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from tilewright.pytorch.decompositions.rehearsal import Rule
-from tilewright.pytorch.dtypes import working
+from tilewright.pytorch.dtypes import limits, working
 from tilewright.pytorch.ops.random import DRAW_KEY, RANDOM_BITS
 
 aten = torch.ops.aten
@@ -79,12 +79,10 @@ def _exponential(like: Any, rate: Any = 1.0) -> Any:
 
 def _integers(like: Any, *ends: Any) -> Any:
     low, high = (0, *ends)[-2:]
-    if like.dtype == torch.bool:
-        least, most = 0, 1
-    elif like.is_floating_point():
+    if like.is_floating_point():
         least, most = -(2 ** _digits(like.dtype)), 2 ** _digits(like.dtype)
     else:
-        least, most = torch.iinfo(like.dtype).min, torch.iinfo(like.dtype).max
+        least, most = limits(like.dtype)
     needs = least <= low, low < high, high - 1 <= most, high - low <= _WIDEST_RANGE
     return _whole(like, 63) % (high - low) + low if all(map(guard_or_false, needs)) else None
 

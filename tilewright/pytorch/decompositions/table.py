@@ -31,12 +31,9 @@ _DIFFERS_FROM_EAGER: dict[str, Callable[..., bool]] = {
     "ldexp": lambda x, exponent, **_: _is_integer(exponent.dtype),
 }
 """The arguments with which an op is kept whole."""
+_NAMED_ALIKE = "add sub mul div pow lerp neg abs sign sqrt rsqrt reciprocal clamp_min clamp_max"
 _OVER_LISTS: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(torch, name)
-        for name in ("add", "sub", "mul", "div", "pow", "lerp", "neg", "abs", "sign")
-    },
-    **{name: getattr(torch, name) for name in ("sqrt", "rsqrt", "reciprocal", "clamp_min", "clamp_max")},
+    **{name: getattr(torch, name) for name in _NAMED_ALIKE.split()},
     "maximum": torch.clamp_min,
     "minimum": torch.clamp_max,
     "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),

@@ -1,6 +1,7 @@
 """Lowerings of the ops that remain after PyTorch's decompositions."""
 
-from tilewright.pytorch.ops import (
+# Importing a module registers its lowerings.
+from tilewright.pytorch.ops import (  # noqa: F401
     indexing,
     losses,
     moments,
@@ -19,23 +20,4 @@ from tilewright.pytorch.ops import (
 from tilewright.pytorch.ops.products import is_vendor
 from tilewright.pytorch.ops.registry import bind, lowered_ops, rule_for
 
-__all__ = [
-    "bind",
-    "indexing",
-    "is_vendor",
-    "losses",
-    "lowered_ops",
-    "moments",
-    "pointwise",
-    "random",
-    "reductions",
-    "resizing",
-    "rule_for",
-    "sampling",
-    "sorting",
-    "storage",
-    "strips",
-    "views",
-    "windows",
-    "winograd",
-]
+__all__ = ["bind", "is_vendor", "lowered_ops", "rule_for"]

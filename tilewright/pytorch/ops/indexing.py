@@ -4,14 +4,13 @@ The check is against the operand's own size: a view would pass a bad position on
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from tilewright.builder import Scalar, Size, Update, maximum, where
-from tilewright.pytorch.dtypes import Number, working
+from tilewright.pytorch.dtypes import Number, limits, working
 from tilewright.pytorch.ops.registry import lowers
 from tilewright.pytorch.ops.views import count, flatten, unflatten
 from tilewright.pytorch.values import Context, Index, Value, is_one, plain, replaced
@@ -118,11 +117,7 @@ def _index_put(c: Context, x: Value, indices: Sequence[Any], values: Value, accu
 @lowers("take")
 def _take(c: Context, x: Value, ids: Value) -> Value:
     size = count(x.shape)
-
-    def element(at: Index) -> Scalar:
-        return x.at(unflatten(_from_end(c, ids.at(at), size), x.shape))
-
-    return c.compute(element)
+    return c.compute(lambda at: x.at(unflatten(_from_end(c, ids.at(at), size), x.shape)))
 
 
 @lowers("put")
@@ -156,14 +151,6 @@ def _masked_scatter(c: Context, x: Value, mask: Value, source: Value) -> Value:
     )
 
 
-def _identity(c: Context, how: str) -> Number:
-    if how in ("sum", "prod") or c.dtype == torch.bool:
-        return int(how in ("prod", "min"))
-    if c.dtype.is_floating_point:
-        return -math.inf if how == "max" else math.inf
-    return int(torch.iinfo(c.dtype).min if how == "max" else torch.iinfo(c.dtype).max)
-
-
 def _scatter_reduce(
     c: Context,
     x: Value,
@@ -176,7 +163,8 @@ def _scatter_reduce(
     how = reduce and _COMBINERS[reduce]
     start = x
     if how and not include_self:
-        identity = _identity(c, how)
+        least, greatest = limits(c.dtype)
+        identity = {"sum": 0, "prod": 1, "max": least, "min": greatest}[how]
         start = c.scatter(x.at, extents, lambda at: Update(place(at), c.get(identity, at, c.dtype)))
     how = f"{how}ui" if how in ("max", "min") and c.dtype == torch.uint8 else how
     total = c.scatter(start.at, extents, lambda at: Update(place(at), term(at)), how)

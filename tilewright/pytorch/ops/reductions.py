@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tilewright.builder import Merge, Scalar, Size, apply, maximum, minimum, where
-from tilewright.pytorch.dtypes import ELEMENTS, working
+from tilewright.pytorch.dtypes import ELEMENTS, limits, working
 from tilewright.pytorch.ops.registry import lowers
 from tilewright.pytorch.ops.views import count, unflatten
 from tilewright.pytorch.values import Context, Index, Value, is_zero
@@ -139,16 +139,11 @@ def _running_extremum(sign: int, c: Context, x: Value, dim: int) -> list[Value]:
         wins = wins | apply("isnan", later[0]) if later[0].is_float else wins
         return [where(wins, new, old) for old, new in zip(earlier, later, strict=True)]
 
-    dtype = working(c.dtype)
-    if dtype.is_floating_point or dtype == torch.bool:
-        worst = -sign * math.inf if dtype.is_floating_point else int(sign < 0)
-    else:
-        worst = torch.iinfo(dtype).min if sign > 0 else torch.iinfo(dtype).max
-
     def terms(at: Index) -> list[Scalar]:
         return [x.get(at), c.f.scalar(at[x.axis(dim)] if at else 0, "i64")]
 
-    return _running(c, Merge([worst, 0], combine), x, dim, terms)
+    least, greatest = limits(working(c.dtype))
+    return _running(c, Merge([least if sign > 0 else greatest, 0], combine), x, dim, terms)
 
 
 lowers("cummax")(functools.partial(_running_extremum, 1))

@@ -61,13 +61,8 @@ def _as_results(c: Context, values: Sequence[Value], place: Callable[[Index], In
     return list(map(placed, values, c.results))
 
 
-@lowers("sort.default", when=lambda x, dim, _: _is_faster(x, dim))
-def _sort(c: Context, x: Value, dim: int, descending: bool) -> list[Value]:
-    return _as_results(c, _sorted(c, x, dim, descending), list)
-
-
-@lowers("sort.stable", when=lambda x, dim, **_: _is_faster(x, dim))
-def _stable_sort(c: Context, x: Value, dim: int, descending: bool, **_: Any) -> list[Value]:
+@lowers("sort.default sort.stable", when=lambda x, dim, *_, **__: _is_faster(x, dim))
+def _sort(c: Context, x: Value, dim: int, descending: bool, **_: Any) -> list[Value]:
     return _as_results(c, _sorted(c, x, dim, descending), list)
 
 

@@ -1,16 +1,13 @@
 """Pooling, forward and backward, over any number of axes."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from tilewright.builder import Scalar, Size, Update, apply, maximum, minimum, where
-from tilewright.pytorch.dtypes import working
+from tilewright.pytorch.dtypes import limits, working
 from tilewright.pytorch.ops.registry import lowers
 from tilewright.pytorch.ops.views import count, flatten, unflatten, within
 from tilewright.pytorch.values import Context, Index, Value
@@ -88,7 +85,7 @@ def _adaptive(c: Context, image: Sequence[Size], pooled: Sequence[Size]) -> Wind
 
 
 def _max_pool(c: Context, x: Value, windows: Windows) -> list[Value]:
-    lowest = -math.inf if x.dtype.is_floating_point else torch.iinfo(working(x.dtype)).min
+    lowest, _ = limits(working(x.dtype))
     peaks = c.compute(lambda at: windows.reduce(c, "max", at, x.get, lowest))
 
     def position(at: Index) -> Scalar:
