@@ -38,18 +38,20 @@ def backend(
 
 def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     write_out_attention(module, settings.products)
-    shortcuts, guard = [], CallGuard(module, example_inputs, settings.strict)
+    guard = CallGuard(module, example_inputs, settings.strict)
     training, is_direct = DirectTraining(module, example_inputs), not needs_other_modes(example_inputs)
+    shortcut: Callable[..., Any] | None = None
 
     def compile_forward(lowered: Any, weights: Sequence[Any] = ()) -> Callable[..., Any]:
         return compile_graph(lowered, settings, _views_of_inputs(), weights=weights)
 
     def compile_for_inference(lowered: Any, _: Sequence[Any]) -> Callable[..., Any]:
+        nonlocal shortcut
         guard.learn(lowered)
         weights = weights_of(module, example_inputs, lowered) if settings.frozen else ()
         call = compile_forward(lowered, weights) if weights else with_pinned_version(lowered, compile_forward)
         if is_direct:
-            shortcuts.append(direct_call(module, example_inputs, lowered, call))
+            shortcut = direct_call(module, example_inputs, lowered, call)
         return call
 
     def compile_for_training(lowered: Any, _: Sequence[Any]) -> Callable[..., Any]:
@@ -72,7 +74,8 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
             keep_inference_input_mutations=True,
             **traced,
         )(module, example_inputs)
-    return guard.around(next(filter(None, shortcuts), training.around(compiled)))
+    compiled = training.around(compiled)
+    return guard.around(shortcut or compiled)
 
 
 def _views_of_inputs() -> set[int]:

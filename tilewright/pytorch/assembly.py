@@ -25,12 +25,15 @@ def _as_list(*values: Any) -> list[Any]:
 
 
 def _layout(example: Any) -> str:
-    """To compare symbolic sizes would add a guard."""
+    """As text, since to compare symbolic sizes would add a guard."""
     return str((example.dtype, example.shape, example.stride()))
 
 
 class Assembly:
-    """Views and size arithmetic are copied only if something there needs them."""
+    """Writes `graph`. Views and size arithmetic are copied from `old` only if something there needs them.
+
+    With `knows_strides` the inputs lie as they were traced. With `hands_over` a program may free them.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ from tilewright.pytorch.symbols import typical
 aten = torch.ops.aten
 _LARGE_BYTES = {"cpu": 2**28, "cuda": 2**30}
 """A smaller result is stored, since the backward pass of bands computes the product again."""
-_MOST_BANDS = 8
+_MOST_BANDS, _FEWEST_BANDS = 8, 4
 _RECOMPUTED = "tilewright_recomputed"
 _RESHAPES = (aten.view, aten._unsafe_view, aten.alias, aten.squeeze, aten.unsqueeze)
 _BROADCASTING = ("where", "convert_element_type", "_to_copy", "clone")
@@ -91,7 +91,7 @@ def _wide_products(graph: Graph) -> Iterator[Wide]:
 
 
 def _is_large(product: Node) -> bool:
-    """Also beside its factors, whose gradients the bands add up."""
+    """It must also be far larger than its factors, whose gradients the bands add up."""
     (rows, width), depth = map(typical, fake(product).shape), typical(fake(product.args[-1]).shape[0])
     least = _LARGE_BYTES.get(fake(product).device.type, math.inf)
     is_wide = isinstance(fake(product).shape[1], int) and width >= 8 * depth and rows >= 2 * depth
@@ -100,9 +100,9 @@ def _is_large(product: Node) -> bool:
 
 def _has_rows_of(node: Node, first: Node) -> bool:
     example, whole = fake(node), fake(first)
-    return isinstance(example, torch.Tensor) and shape_text(
-        [example.numel(), *example.shape[-1:]]
-    ) == shape_text([whole.numel(), whole.shape[1]])
+    if not isinstance(example, torch.Tensor):
+        return False
+    return shape_text([example.numel(), *example.shape[-1:]]) == shape_text([whole.numel(), whole.shape[1]])
 
 
 def _is_by_element(node: Node) -> bool:
@@ -175,7 +175,8 @@ class _Bands:
         sizes = [x for node in wide.middle for x in node.users if x.target is aten.sym_size.int]
         whole, rows = fake(wide.first), self._size(self._rows)
         count = min(
-            _MOST_BANDS, 4 * typical(whole.numel()) * whole.itemsize // _LARGE_BYTES[whole.device.type]
+            _MOST_BANDS,
+            _FEWEST_BANDS * typical(whole.numel()) * whole.itemsize // _LARGE_BYTES[whole.device.type],
         )
         edges = [
             rows * k // count
@@ -184,8 +185,8 @@ class _Bands:
             for k in range(1, count)
         ]
         parts, results = {node: list[Node]() for node in wide.by_rows}, dict[Node, Node]()
-        for self._bounds in zip([0, *edges], [*edges, None], strict=True):
-            self._known = {}
+        for bounds in zip([0, *edges], [*edges, None], strict=True):
+            self._bounds, self._known = bounds, {}
             for node in sorted([*wide.by_rows, *wide.over_rows]):
                 if node in parts:
                     parts[node].append(self._band(node))

@@ -85,10 +85,8 @@ class Call:
         self.outputs = {pick: path for path, pick in _picks(node)}
         self.donations = self._lent()
         """For an input that the op overwrites, the result that stands for its new value."""
-        self.is_ours_to_plan = (
-            isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten"
-        )
-        """Whether the op is known to keep none of its tensors."""
+        self.may_retain = not isinstance(op := node.target, torch._ops.OpOverload) or op.namespace != "aten"
+        """Whether the op might keep one of its tensors beyond the call."""
 
     def _lent(self) -> dict[Node, Node]:
         if self.node.target is not auto_functionalized_v2_dense:

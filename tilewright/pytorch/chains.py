@@ -42,7 +42,8 @@ class Chain:
             if (node := pending.pop()) not in self.middle and (
                 is_view(node.target) or node.target is aten.clone.default
             ):
-                found += [node] * (not is_view(node.target))
+                if node.target is aten.clone.default:
+                    found.append(node)
                 pending.append(node.args[0])
         return found
 

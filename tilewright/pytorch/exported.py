@@ -100,9 +100,8 @@ def lower(original: Any, frozen_for: str | None = None) -> Model:
             symbols = {str(symbol): signature.size(symbol) for symbol in condition.free_symbols}
             require_text(signature.f, PythonPrinter().doprint(condition), symbols)
 
-    built = GroupModule(group, has_own=False)
-    for _ in built.build({node: node.name for node in group.inputs}, require):
-        pass
+    names = {node: node.name for node in group.inputs}
+    module, library = GroupModule(group, has_own=False).build(names, require)
     tensors = program.state_dict | program.constants
     interface = Interface(
         tuple(node.name for node in own),
@@ -110,7 +109,7 @@ def lower(original: Any, frozen_for: str | None = None) -> Model:
         {name: tensors[name] for name in stored.values()},
         len(results),
     )
-    return Model(built.module, interface, built.library if built.library.functions else None, preparation)
+    return Model(module, interface, library if library.functions else None, preparation)
 
 
 def _split_off_preparation(
@@ -133,10 +132,8 @@ def _split_off_preparation(
     output.args = (tuple(results),)
     group = _as_group(recipe, {})
     group.inputs, group.outputs = dict.fromkeys(recipe.find_nodes(op="placeholder")), dict.fromkeys(results)
-    built = GroupModule(group, has_own=False)
-    for _ in built.build({node: node.name for node in group.inputs}):
-        pass
-    return [node for node in weights if node.users], built.module
+    module, _ = GroupModule(group, has_own=False).build({node: node.name for node in group.inputs})
+    return [node for node in weights if node.users], module
 
 
 def _decomposed(program: Any) -> Any:

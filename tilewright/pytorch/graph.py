@@ -61,8 +61,10 @@ def compile_graph(
     steps: Sequence[Step] = plan.steps if stays_apart else grouped(plan)
     programs = _compile_programs([step for step in steps if not isinstance(step, Node)], options)
     bodies = compiled_bodies(module, lambda body: compile_graph(body, options, is_body=True))
-    graph = Assembly(module.graph, plan, steps, programs, bodies, not is_body, hands_over=is_backward).graph
-    forward = GraphModule(module, graph).forward
+    assembly = Assembly(
+        module.graph, plan, steps, programs, bodies, knows_strides=not is_body, hands_over=is_backward
+    )
+    forward = GraphModule(module, assembly.graph).forward
 
     # The list is handed over, so that each input can be freed after its last use.
     def call(inputs: list[Any]) -> Any:
@@ -99,15 +101,13 @@ def _compile_programs(
                 module, library = unit.build(), None
                 dumps = {f"part{next(parts)}": module}
             else:
-                built = GroupModule(unit, has_own=options.dump is not None)
-                for _ in built.build():
-                    bar.update()
-                module, library = built.module, built.library
-                dumps = {f"part{next(parts)}": part for part in built.parts.values()} | {
-                    f"program{number}": module
-                }
-            for name, dumped in dumps.items() if options.dump is not None else ():
-                dump(dumped, Path(options.dump or "", f"{stem}_{name}.mlir"))
+                whole = GroupModule(unit, has_own=options.dump is not None)
+                module, library = whole.build(after_step=bar.update)
+                dumps = {f"part{next(parts)}": part for part in whole.parts.values()}
+                dumps[f"program{number}"] = module
+            if options.dump is not None:
+                for name, dumped in dumps.items():
+                    dump(dumped, Path(options.dump, f"{stem}_{name}.mlir"))
             target = "cuda" if unit.device.type == "cuda" else options.cpu
             futures[key] = pool.submit(_compile, files, module, target, library=library, **settings)
         wait_showing(bar, futures.values())

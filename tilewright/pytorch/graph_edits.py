@@ -14,7 +14,7 @@ _INHERITED = ("stack_trace", "partitioner_tag", "original_aten")
 
 
 def shape_text(sizes: Any) -> str:
-    """To compare symbolic sizes would add a guard."""
+    """Sizes are compared as text, since to compare symbolic ones would add a guard."""
     return str(tuple(sizes))
 
 

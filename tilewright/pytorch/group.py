@@ -1,7 +1,7 @@
 """A run of segments and library calls that becomes one program."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import torch
@@ -88,9 +88,12 @@ class GroupModule:
         self._replayable: set[str] = set()
 
     def build(
-        self, names: Mapping[Node, str] | None = None, require: Callable[[Signature], None] | None = None
-    ) -> Iterator[None]:
-        """Yields after each step. Then there are `module` and `library`. `require` adds checks on sizes."""
+        self,
+        names: Mapping[Node, str] | None = None,
+        require: Callable[[Signature], None] | None = None,
+        after_step: Callable[[], object] = lambda: None,
+    ) -> tuple[Any, Library]:
+        """The module, and the routines that it calls. `require` adds checks on sizes."""
         group, f = self._group, Function()
         numbers = {node: number for number, node in enumerate(group.outputs)}
         donated = {holder: numbers[result] for holder, result in group.donations.items()}
@@ -102,10 +105,10 @@ class GroupModule:
         for step in group.steps:
             results = self._call(step, signature) if isinstance(step, Call) else self._run(step, signature)
             signature.tensors.update(zip(step.outputs, results, strict=True))
-            yield
-        self.module = signature.finish({node: signature.tensors[node] for node in group.outputs})
+            after_step()
+        module = signature.finish({node: signature.tensors[node] for node in group.outputs})
         native = native_source(self._native.items())
-        self.library = Library(self._functions, native, self._replayable, vendor_settings)
+        return module, Library(self._functions, native, self._replayable, vendor_settings)
 
     def _run(self, segment: Segment, signature: Signature) -> list[Tensor]:
         if (key := segment.key(self._packed)) not in self.parts:
@@ -135,9 +138,7 @@ class GroupModule:
         ]
         allocates = not (name in self._native and fills_outs(description))
         with signature.located(call.node):
-            return signature.f.library(
-                name, arguments, outs, own, allocates, retains=not call.is_ours_to_plan
-            )
+            return signature.f.library(name, arguments, outs, own, allocates, retains=call.may_retain)
 
     def _routine(self, call: Description) -> str:
         layouts = [declared_layout(fake(node), node in self._packed) for node in call.read]

@@ -43,7 +43,7 @@ def as_call(plan: Plan, node: Node) -> Call | None:
     call = Call(node, plan.kinds, devices[0])
     if not call.can_be_described() or not call.symbols() <= plan.symbols.keys():
         return None
-    return None if _tell(plan, call.symbols(), {node, *call.outputs}) else call
+    return None if _known_only_from(plan, call.symbols(), {node, *call.outputs}) else call
 
 
 def _computes(plan: Plan, node: Node) -> bool:
@@ -52,7 +52,7 @@ def _computes(plan: Plan, node: Node) -> bool:
     return plan.kinds[node] is Kind.EAGER or is_check or (is_op and is_vendor(node.target))
 
 
-def _tell(plan: Plan, symbols: Iterable[object], nodes: Collection[Node]) -> bool:
+def _known_only_from(plan: Plan, symbols: Iterable[object], nodes: Collection[Node]) -> bool:
     """Whether the value of one of the symbols is known only from those nodes."""
     return not plan.sources(plan.symbols[symbol][0] for symbol in symbols).isdisjoint(nodes)
 
@@ -85,7 +85,7 @@ class _Grouping:
             self.steps += [step.node if isinstance(step, Call) else step for step in group.steps]
 
     def _continues(self, group: Group, step: Segment | Call) -> bool:
-        if group.device != step.device or _tell(self._plan, step.symbols(), group.computed):
+        if group.device != step.device or _known_only_from(self._plan, step.symbols(), group.computed):
             return False
         return isinstance(step, Segment) or step.fits(group.computed)
 

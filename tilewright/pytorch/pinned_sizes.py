@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -81,11 +81,12 @@ def _pinned(module: GraphModule, sizes: Mapping[Any, int]) -> GraphModule:
     graph.output(graph.graph_copy(module.graph, {}))
     for node in [node for node in graph.nodes if "val" in node.meta]:
         node.meta["val"] = value = tree_map(pin, fake(node))
-        for user in list(node.users) if type(value) is int else ():
-            if user.op != "output":
-                user.args, user.kwargs = torch.fx.map_arg(
-                    (user.args, user.kwargs),
-                    {**{x: x for x in user.all_input_nodes}, node: value}.__getitem__,
-                )
+        if type(value) is int:
+            _write_as_literal(node, value)
     graph.eliminate_dead_code(lambda node: node.op != "call_function" or type(fake(node)) is not int)
     return GraphModule(module, graph)
+
+
+def _write_as_literal(node: Node, value: int) -> None:
+    for user in [user for user in node.users if user.op != "output"]:
+        user.args, user.kwargs = map_arg((user.args, user.kwargs), lambda x: value if x is node else x)

@@ -43,7 +43,7 @@ def measure_products(graph: Graph, compile_with: Compile) -> None:
 
 def _extracted(steps: list[Node]) -> GraphModule:
     results = [node for node in steps if not node.users.keys() <= set(steps)]
-    return GraphModule({}, extracted(list(sources_of(steps)), results))
+    return GraphModule({}, extracted(sources_of(steps), results))
 
 
 def _sample(example: Any) -> Any:

@@ -18,7 +18,6 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from tilewright import artifacts
 
-_KEPT_META = ("example_value", "stack_trace")
 # Those settings are for Inductor's results, which AOTAutograd stores with its own.
 _WITHOUT_AUTOGRAD_CACHE = {
     "bundled_autograd_cache": False,
@@ -76,7 +75,8 @@ class SavableGraph(SerializableCallable):  # type: ignore[misc]
         for inner in (x for x in module.modules() if isinstance(x, GraphModule)):
             inner.meta.clear()
             for node in inner.graph.nodes:
-                kept = _KEPT_META[inner is not module or node.op != "placeholder" :]
+                is_input = inner is module and node.op == "placeholder"
+                kept = ("example_value", "stack_trace") if is_input else ("stack_trace",)
                 node.meta = {key: node.meta[key] for key in kept if key in node.meta}
         return pickle.dumps((fn._build, GraphPickler.dumps(module, Options(ops_filter=None)), fn._files))
 

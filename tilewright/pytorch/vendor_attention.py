@@ -68,6 +68,7 @@ def _replace(plain: Plain) -> bool:
         call = write(aten._scaled_dot_product_cudnn_attention.default, q, k, v, *wanted, scale=plain.scale)
     output = write(operator.getitem, call, 0)
     if plain.seed is not None:
+        # The logarithms of the sums, and from cuDNN also the seed and offset of its generator.
         saved = [write(operator.getitem, call, number) for number in ((1,) if is_on_cpu else (1, 6, 7))]
         back = Writer(min(plain.gradients))
         seed = back(aten.view.default, _packed(plain.seed, back), list(fake(output).shape))

@@ -21,7 +21,8 @@ from tilewright.targets.cpu import Cpu
 from tilewright.targets.names import target_of_kind
 
 aten = torch.ops.aten
-_FULLEST = 0.7
+_LEAST_FILL = 0.7
+"""The share of the strips' columns that must be real ones, and not padding."""
 _SAME_IN_ANY_LAYOUT = (
     aten.max_pool2d_with_indices.default,
     aten.avg_pool2d.default,
@@ -54,7 +55,7 @@ def pack_weights(graph: Graph, constants: Constants, options: Options) -> list[N
         gains = node.args[-1] == 1 if is_convolution else not statically_known_true(fake(node).shape[0] == 1)
         if not (example.is_cpu and has_kernel and gains and terms and terms % group == 0):
             continue
-        if columns <= _FULLEST * (columns + -columns % width) or not constants.is_compact(weights):
+        if columns <= _LEAST_FILL * (columns + -columns % width) or not constants.is_compact(weights):
             continue
         if is_convolution and (tile := best_tile(node, width)):
             packed.append(use_winograd(node, tile, width, constants))
@@ -63,7 +64,8 @@ def pack_weights(graph: Graph, constants: Constants, options: Options) -> list[N
         rows = weights if is_convolution else constants.note(insert(aten.t.default, weights))
         view = insert(FROM_STRIPS, constants.note(insert(TO_STRIPS, rows, width, group)), columns, group)
         node.update_arg(position, view if is_convolution else insert(aten.t.default, view))
-        packed += [node] * is_convolution
+        if is_convolution:
+            packed.append(node)
     return packed
 
 
