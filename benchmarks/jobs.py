@@ -10,8 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from workloads import registry
 
-JOBS = {}
+JOBS, job = registry()
 
 
 @dataclass
@@ -22,14 +23,6 @@ class Job:
     trains: bool = False  # the timed call includes the backward pass
     random: bool = False  # results depend on a random stream, so only their size is compared
     libraries: dict[str, Callable] = field(default_factory=dict)  # the same job through a tuned library
-
-
-def job(group):
-    def register(make):
-        JOBS[make.__name__] = (group, make)
-        return make
-
-    return register
 
 
 def placed(model, s, dtype=None):

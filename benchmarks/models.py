@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 from report import Table, add_record_option
-from timing import compiled, microseconds, prepare
+from timing import compiled, microseconds, peak_bytes_on_gpu, prepare
 
 CONTENDERS = ("tilewright", "inductor", "eager")
 
@@ -37,15 +37,9 @@ def run_by(contender: str, model: Any) -> Callable[..., Any]:
     return compiled(lambda inputs: model(inputs), backend=contender, **settings)
 
 
-def peak_bytes(call: Callable[[], Any], device: str) -> int:
+def peak_bytes_on_cpu(call: Callable[[], Any]) -> int:
     """How far a call raises the memory in use, its result included."""
     import torch
-
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        call()
-        return torch.cuda.max_memory_allocated() - before
 
     # Resident memory would also count pages that the heap has freed and kept, so this samples the allocator.
     statistics_of_heap = ctypes.CDLL(None).mallinfo2
@@ -76,7 +70,7 @@ def start_cold(name: str, contender: str, options: argparse.Namespace) -> tuple[
     call = functools.partial(run_by(contender, model), inputs)
     call().cpu()
     seconds = time.perf_counter() - start
-    return seconds, peak_bytes(call, options.device)
+    return seconds, peak_bytes_on_gpu(call) if options.device == "cuda" else peak_bytes_on_cpu(call)
 
 
 def time_warm(name: str, options: argparse.Namespace) -> dict[str, float]:

@@ -26,12 +26,14 @@ def prepare(target: str, threads: int | None = None) -> None:
     ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
 
 
-def compiled(function: Any, dynamic: bool = False, **settings: Any) -> Callable[..., Any]:
+def compiled(
+    function: Any, dynamic: bool = False, fullgraph: bool = True, **settings: Any
+) -> Callable[..., Any]:
     import torch
 
     # Dynamo caches by code object, so each contender needs one of its own.
     twin = type(function)(function.__code__.replace(), function.__globals__, closure=function.__closure__)
-    return torch.compile(twin, fullgraph=True, dynamic=dynamic, **settings)
+    return torch.compile(twin, fullgraph=fullgraph, dynamic=dynamic, **settings)
 
 
 def time_on_cpu(call: Call) -> float:
@@ -48,6 +50,16 @@ def time_on_gpu(call: Call) -> float:
     from triton.testing import do_bench
 
     return float(do_bench(call, warmup=3, rep=15, return_mode="median")) / 1e3
+
+
+def peak_bytes_on_gpu(call: Call) -> int:
+    """How far a call raises the memory in use, its result included."""
+    import torch
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
 
 
 def tensors(results: Any) -> Sequence[Any]:

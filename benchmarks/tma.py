@@ -19,8 +19,7 @@ SETTINGS = ("never", "auto", "always")
 
 
 def compile_with(text: str, tma: Any) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Remark)
+    with warnings.catch_warnings(action="ignore", category=Remark):
         return tilewright.compile(text, "cuda", tma=tma)
 
 

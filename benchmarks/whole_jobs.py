@@ -11,8 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from math import nan
 from typing import Any
 
+import timing
 from report import MEAN, Table, add_record_option, cells, mean_cells
-from timing import ROUNDS, prepare
 
 CONTENDERS = ("Tilewright", "eager", "Inductor", "Inductor's best")
 BESIDE_ATTENTION = ("Our own kernels", "FlexAttention", "Best SDPA")
@@ -33,17 +33,9 @@ def step(function: Callable[..., Any], job: Any) -> list[Any]:
 
 def contenders(job: Any, gpu: bool) -> dict[str, Callable[[], list[Any]]]:
     """Inductor's best has CUDA graphs on a GPU, and frozen weights on a CPU."""
-    import torch
     from torch._inductor import config
 
-    def compiled(**settings: Any) -> Callable[..., Any]:
-        def own(*arguments: Any) -> Any:
-            return job.fn(*arguments)
-
-        # Dynamo caches by code object.
-        own.__code__ = own.__code__.replace(co_name=f"own{len(str(settings))}")
-        return torch.compile(own, dynamic=False, **settings)
-
+    compiled = functools.partial(timing.compiled, lambda *arguments: job.fn(*arguments), fullgraph=False)
     best = compiled(mode="reduce-overhead" if gpu else "default")
     functions = [
         compiled(backend="tilewright"),
@@ -84,18 +76,9 @@ def milliseconds(call: Callable[[], object], wait: Callable[[], None]) -> float:
     return 1e3 * timed(max(1, min(200, int(0.05 / timed(1)))))
 
 
-def peak_megabytes(call: Callable[[], object]) -> float:
-    import torch
-
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call()
-    return (torch.cuda.max_memory_allocated() - before) / 1e6
-
-
 def measure(name: str, gpu: bool, ready: Any, turn: Any) -> tuple[dict[str, float], list[float]]:
     """The times. On a GPU also our peak memory, what our graphs keep besides, and Inductor's peak."""
-    prepare("cuda" if gpu else "cpu")
+    timing.prepare("cuda" if gpu else "cpu")
     import torch
     from jobs import JOBS
     from workloads import Setting
@@ -115,13 +98,12 @@ def measure(name: str, gpu: bool, ready: Any, turn: Any) -> tuple[dict[str, floa
         ready.wait()
     with turn:
         wait = torch.cuda.synchronize if gpu else lambda: None
-        rounds = [{key: milliseconds(call, wait) for key, call in calls.items()} for _ in range(ROUNDS)]
-        peaks = (
-            [peak_megabytes(calls["Tilewright"]), bytes_kept() / 1e6, peak_megabytes(calls["Inductor"])]
-            if gpu
-            else []
-        )
-    return {key: statistics.median(times[key] for times in rounds) for key in calls}, peaks
+        rounds = [
+            {key: milliseconds(call, wait) for key, call in calls.items()} for _ in range(timing.ROUNDS)
+        ]
+        peak = timing.peak_bytes_on_gpu
+        peaks = [peak(calls["Tilewright"]), bytes_kept(), peak(calls["Inductor"])] if gpu else []
+    return {key: statistics.median(times[key] for times in rounds) for key in calls}, [n / 1e6 for n in peaks]
 
 
 def main() -> None:
