@@ -19,6 +19,8 @@ class FirstOutput(torch.nn.Module):
 
 def make(name: str, batch: int, small: bool = False) -> tuple[torch.nn.Module, torch.Tensor]:
     """A model in evaluation mode, and an input of 128 tokens or 224 x 224 pixels (fewer if `small`)."""
+    if name not in NAMES:
+        raise ValueError(f"expected one of {', '.join(NAMES)}, found {name!r}")
     torch.manual_seed(0)
     tokens = torch.randint(100, (batch, 19 if small else 128))
     text = {

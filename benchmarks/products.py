@@ -102,6 +102,8 @@ def main() -> None:
         ours, theirs = microseconds(calls, gpu).values()
         speedups.append(theirs / ours)
         table.add([case.name, f"{ours:.0f}", f"{theirs:.0f}", f"{speedups[-1]:.2f}"])
+    if not speedups:
+        parser.error(f"no case has {' or '.join(options.only)} in its name")
     table.add([MEAN, "", "", *mean_cells([speedups])])
     table.record(options.record, gpu)
 

@@ -120,6 +120,8 @@ def main() -> None:
     from jobs import JOBS
 
     names = [name for name, (group, _) in JOBS.items() if {name, group} & set(options.only)]
+    if not names:
+        parser.error(f"no job or group is named {' or '.join(options.only)}")
     gpu, count = options.device == "cuda", len(names) if options.together else 1
     has_libraries = any(JOBS[name][0] == "attention" for name in names)
     has_frozen = not gpu and not has_libraries
