@@ -4,16 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, has_isa
+from support import assert_close
+from support.each_target import compiled
 
 import tilewright
 
 EPILOGUE = Path(__file__).parents[1] / "lit" / "lowering" / "epilogue.mlir"
 CPUS = pytest.mark.parametrize("target", ["scalar", "avx2", "avx512"])
-
-
-def compiled(source, target, entry=None):
-    return tilewright.compile(source, target, entry, emulate=not has_isa(target))
 
 
 def table_arguments():

@@ -1,7 +1,6 @@
 """A fixed sample of generated programs. `tests/fuzz.py` makes long runs, and shrinks what fails here."""
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -20,7 +19,6 @@ def test_on_a_cpu(seed):
     check(trial_for(seed), TARGETS[seed % len(TARGETS)])
 
 
-@pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
 @pytest.mark.parametrize("seed", range(70, 85))
 def test_through_triton(seed):
     check(trial_for(seed, SMALL), "cuda")

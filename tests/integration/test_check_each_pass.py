@@ -3,16 +3,17 @@
 import re
 import shlex
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import faulty_passes
 import numpy as np
 import pytest
 from support import corpus_cases, has_isa, run_pipeline
+from support.each_target import skip_without_package
 
 from tilewright import Error, ir
 from tilewright.checking.inputs import generate_inputs
+from tilewright.checking.subject import Subject
 from tilewright.lowering.pipelines.registry import PASSES
 from tilewright.reference.interpreter import interpret
 from tilewright.tools.opt_tool import main
@@ -138,8 +139,6 @@ def test_stages_in_a_users_dialect_are_bridged(check):
 
 
 def test_a_pass_that_changes_nothing_costs_no_run(check, monkeypatch):
-    from tilewright.checking.subject import Subject
-
     monkeypatch.setattr(Subject, "advance", None)
     assert "0 of 2 passes changed the IR" in check(NEGATE, "--fuse", "--hoist")[1]
 
@@ -187,8 +186,7 @@ def test_generated_values_leave_the_results_finite_where_signs_decide_that():
 )
 def test_a_sample_of_the_corpus(name, target):
     """`python tests/check_corpus.py` runs all of it."""
-    if target == "cuda" and find_spec("triton") is None:
-        pytest.skip("Triton is not installed")
+    skip_without_package(target)
     last = ir.PassManager(f"lower{{target={target}}}").check(corpus_cases(name)[0].module())[-1]
     assert "gave the same results" in last
     assert target == "cuda" or ("under emulation" in last) == (not has_isa(target))

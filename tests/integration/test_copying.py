@@ -9,17 +9,16 @@ import warnings
 import numpy as np
 import pytest
 from support import TARGETS
+from support.each_target import skip_without_package
 from support.tuning_support import centered, doubled, small_integers, time_by_text
 
 import tilewright
 from tilewright import ir
 
-NEEDS = {"cuda": "triton", "pallas": "jax"}
-
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_copies_and_pickles_work_without_the_source_file(tmp_path, target):
-    pytest.importorskip(NEEDS.get(target, "numpy"))
+    skip_without_package(target)
     path, x = tmp_path / "in.mlir", small_integers(8)
     path.write_text(ir.to_text(doubled(8)))
     program = tilewright.compile(path, target, emulate=target not in ("cpu", "scalar", "interpreter"))

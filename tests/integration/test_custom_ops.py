@@ -5,7 +5,8 @@ import subprocess
 import ml_dtypes
 import numpy as np
 import pytest
-from support import corpus_cases
+from support import corpus_cases, needs_gpu
+from support.each_target import compiled, skip_without_package
 from xdsl.dialects.builtin import FloatAttr, f32
 from xdsl.ir import Dialect
 from xdsl.irdl import irdl_op_definition, prop_def, traits_def
@@ -99,39 +100,30 @@ X = np.arange(-111, 111, dtype=np.float32).reshape(6, 37)
 N = np.arange(37, dtype=np.int32) % 10
 
 
-def check(compiled):
+def check(call):
     y = X + (N * N - X) / 4
     z = 2 * y + (-2 - y) * 0.75
-    signs, sums = compiled(X, N)
+    signs, sums = call(X, N)
     np.testing.assert_array_equal(signs, np.sign(z))
     np.testing.assert_array_equal(sums, z.sum(1))
     with pytest.raises(Error, match="no digit"):
-        compiled(X, N + 1)
+        call(X, N + 1)
 
 
 @pytest.mark.parametrize("target", ["interpreter", "cpu", "scalar", "avx2", "neon", "cuda", "pallas"])
 def test_values(target):
-    pytest.importorskip({"cuda": "triton", "pallas": "jax"}.get(target, "numpy"))
+    skip_without_package(target)
     check(tilewright.compile(program(), target, emulate=target != "cpu"))
 
 
+@needs_gpu
 def test_on_a_gpu():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    compiled = tilewright.compile(program(), "cuda", on_failure="flag")
-
-    def run(*arrays):
-        results = compiled(*(torch.from_numpy(x).cuda() for x in arrays))
-        tilewright.synchronize()
-        return [x.cpu().numpy() for x in results]
-
-    check(run)
+    check(compiled(program(), "gpu"))
 
 
 @pytest.mark.parametrize("target", ["avx2", "cuda"])
 def test_every_stage_parses_back_and_is_checked(target):
-    pytest.importorskip("triton")
+    skip_without_package(target)
     module, passes = program(), ir.PassManager(f"lower{{target={target}}}")
     passes.run(module, after_pass=lambda _, stage: ir.parse(ir.to_text(stage)))
     assert "my.lerp" in ir.to_text(module)
@@ -229,11 +221,10 @@ class Exp(extend.Elementwise):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 @pytest.mark.parametrize("case", [c for c in corpus_cases() if "arith.subf" in c.text][::8], ids=str)
 def test_in_the_place_of_upstream_ops(case, target):
-    pytest.importorskip("triton")
     extend.register(Dialect("swapped", [Minus, Exp]))
     module = ir.parse(case.text)
     for op in list(module.walk()):
         ours = {"arith.subf": Minus, "math.exp": Exp}.get(op.name)
         if ours and op.parent_op().name == "linalg.generic":
             Rewriter.replace_op(op, ours(*op.operands))
-    case.check(tilewright.compile(module, target, case.entry, emulate=target == "cuda"))
+    case.check(compiled(module, target, case.entry))

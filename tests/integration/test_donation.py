@@ -1,13 +1,15 @@
 """Arguments that hold a result after the call, on every target."""
 
+import copy
 import itertools
 import re
 import subprocess
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
-from support.each_target import on_each_target
+from support import as_tuple, assert_close, run_pipeline
+from support.each_target import compiled, on_each_target
+from support.tile_programs import normal
 
 import tilewright
 from tilewright.builder import Function, Update
@@ -89,47 +91,33 @@ PROGRAMS = {
 }
 
 
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
-
-
-def without_donation(text):
-    return tilewright.compile(re.sub(r"\{tix.donated = \d\}", "", text), "interpreter")
-
-
-def as_tuple(results):
-    return results if isinstance(results, tuple) else (results,)
-
-
-def assert_donates(text, target, make_arguments):
-    expected = as_tuple(without_donation(text)(*make_arguments()))
+def assert_donates(text, target, *samples):
+    reference = tilewright.compile(re.sub(r"\{tix.donated = \d\}", "", text), "interpreter")
     if target == "gpu":
         torch, program = pytest.importorskip("torch"), tilewright.compile(text, "cuda")
-        given = [torch.tensor(x, device="cuda") if isinstance(x, np.ndarray) else x for x in make_arguments()]
     else:
-        pytest.importorskip({"emulated": "triton", "pallas": "jax"}.get(target, "numpy"))
-        name = "cuda" if target == "emulated" else target
-        program = tilewright.compile(text, name, emulate=target in ("emulated", "pallas"))
-        given = make_arguments()
-    results = as_tuple(program(*given))
-    assert_close(
-        tuple(x.cpu().numpy() for x in results) if target == "gpu" else results, expected, 1e-6, 1e-6
-    )
+        program = compiled(text, "cuda" if target == "emulated" else target)
     assert program.entry.donations
-    assert all(results[result] is given[argument] for argument, result in program.entry.donations)
+    for given in samples:
+        expected = reference(*copy.deepcopy(given))
+        if target == "gpu":
+            given = [torch.tensor(x, device="cuda") if isinstance(x, np.ndarray) else x for x in given]
+        results = as_tuple(program(*given))
+        assert_close([x.cpu().numpy() for x in results] if target == "gpu" else results, expected, 1e-6, 1e-6)
+        assert all(results[result] is given[argument] for argument, result in program.entry.donations)
 
 
 @on_each_target
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_results_are_those_without_donation(name, target):
-    for size, seed in ((2, 0), (37, 4), (3000, 4)):
-        assert_donates(PROGRAMS[name], target, lambda: [normal(size, seed=9), normal(size, seed=seed)])  # noqa: B023
+    samples = ([normal(size, seed=9), normal(size, seed=seed)] for size, seed in ((2, 0), (37, 4), (3000, 4)))
+    assert_donates(PROGRAMS[name], target, *samples)
 
 
 @on_each_target
 def test_a_row_and_an_optimizer_step(target):
-    assert_donates(WRITE_ROW, target, lambda: [normal(9, 48), normal(48, seed=1), 7])
-    assert_donates(STEP, target, lambda: [normal(1001, seed=seed) for seed in range(3)])
+    assert_donates(WRITE_ROW, target, [normal(9, 48), normal(48, seed=1), 7])
+    assert_donates(STEP, target, [normal(1001, seed=seed) for seed in range(3)])
 
 
 @pytest.mark.parametrize(("text", "sizes"), [(WRITE_ROW, [(48,)]), (STEP, [])], ids=["row", "step"])
@@ -226,7 +214,6 @@ int main() {
 
 @pytest.mark.parametrize("arch", [80, 90])
 def test_an_update_in_place_waits_for_its_loads_on_a_gpu(arch, tmp_path):
-    pytest.importorskip("triton")
     from support.triton_support import compile_ahead
 
     emitted = emit_triton(run_pipeline(STEP, "lower{target=cuda}"))

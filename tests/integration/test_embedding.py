@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, corpus_cases
+from support import HAS_GPU, assert_close, corpus_cases
 from xdsl.passes import ModulePass
 
 import tilewright
@@ -232,7 +232,7 @@ def test_a_plain_c_program_links_two_exports(tmp_path):
 def test_an_exported_triton_module_runs_without_tilewright(tmp_path):
     pytest.importorskip("triton"), pytest.importorskip("torch")
     assert cli.main(["export", str(SOFTMAX), "--target", "cuda", "-o", str(tmp_path / "kernels.py")]) == 0
-    device = "cuda" if shutil.which("nvidia-smi") else "cpu"
+    device = "cuda" if HAS_GPU else "cpu"
     script = f"""
 import sys
 sys.modules["tilewright"] = sys.modules["xdsl"] = None

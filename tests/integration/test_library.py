@@ -1,5 +1,6 @@
 """Library calls and calls of finished functions, from the builder to each runtime."""
 
+import functools
 import gc
 import pickle
 import weakref
@@ -7,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.each_target import GPU, compiled, on_each_target
+from support import assert_close
+from support.each_target import GPU, compiled, on_each_target, skip_without_package
 
 import tilewright
 from tilewright import Error, Library, ir
 from tilewright.builder import Function
 
 RANDOM = np.random.default_rng(0)
+assert_near = functools.partial(assert_close, rtol=1e-4, atol=1e-4)
 on_each_runtime = pytest.mark.parametrize("target", ["cpu", "emulated", GPU])
 GEMM = """#include <stdint.h>
 #include <stdlib.h>
@@ -32,11 +35,6 @@ extern "C" int routine_gemm(int, Buffer* b, const int64_t* sizes) {
     }
   return sizes[0] == 13;
 }"""
-
-
-def assert_close(actual, wanted):
-    for pair in zip(actual, wanted, strict=True):
-        np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def product(rows):
@@ -75,37 +73,26 @@ def gemm(x, w, out):
     return x @ w
 
 
-def with_library(module, target, library):
-    if target == "cpu":
-        program = tilewright.compile(module, library=library)
-        return lambda *arguments: (program(*arguments),)
-    pytest.importorskip("triton")
-    from support.triton_support import compile_for
-
-    return compile_for(target, module, library=library)
-
-
 @on_each_target
 @pytest.mark.parametrize("rows", [5, None])
 def test_without_a_library_our_own_kernels_run(target, rows):
     x, w = inputs()
-    result = compiled(ir.to_text(layers(rows)), target)(x, w)
-    assert_close([result[0] if isinstance(result, tuple) else result], [expected(x, w)])
+    assert_near(compiled(ir.to_text(layers(rows)), target)(x, w), expected(x, w))
 
 
 @on_each_runtime
 @pytest.mark.parametrize("marks", [{}, {"allocates": True}, {"retains": True}], ids=str)
 def test_a_library_runs_in_their_place(target, marks):
-    call = with_library(layers(**marks), target, Library({"gemm": lambda x, w, out: 2 * (x @ w)}))
+    call = compiled(layers(**marks), target, library=Library({"gemm": lambda x, w, out: 2 * (x @ w)}))
     for x, w in map(inputs, (5, 40, 0, 5)):
-        assert_close(call(x, w), [8 * expected(x, w)])
+        assert_near(call(x, w), 8 * expected(x, w))
 
 
 @pytest.mark.parametrize("marks", [{}, {"allocates": True}], ids=str)
 def test_routines_in_cpp_are_preferred_and_may_fail(marks):
     program = tilewright.compile(layers(**marks), library=Library({"gemm": print}, GEMM))
     x, w = inputs()
-    assert_close([program(x, w)], [expected(x, w)])
+    assert_near(program(x, w), expected(x, w))
     with pytest.raises(Error, match=r"model.py:7:1: error: the library failed in gemm"):
         program(*inputs(13))
 
@@ -119,7 +106,7 @@ def test_what_a_routine_retains_never_changes(target, allocates):
         kept.extend((array, array * 1) for array in (x, x @ w))
         return kept[-1][0]
 
-    call = with_library(layers(allocates=allocates, retains=True), target, Library({"gemm": keeping}))
+    call = compiled(layers(allocates=allocates, retains=True), target, library=Library({"gemm": keeping}))
     for _ in range(3):
         call(*inputs(64))
     assert len(kept) == 18 and all((array == copy).all() for array, copy in kept)
@@ -134,7 +121,7 @@ def test_python_may_retain_what_cpp_gave():
     x, w = inputs()
     program(x, w)
     gc.collect()
-    assert_close(kept, [x @ w])
+    assert_near(kept, [x @ w])
 
 
 @on_each_runtime
@@ -143,8 +130,8 @@ def test_python_may_retain_what_cpp_gave():
 )
 def test_a_result_that_is_not_fit_to_adopt_is_copied(target, routine):
     x, w = inputs()
-    call = with_library(layers(allocates=True), target, Library({"gemm": routine}))
-    assert_close(call(x, w), [expected(x, np.eye(8, dtype=np.float32))])
+    call = compiled(layers(allocates=True), target, library=Library({"gemm": routine}))
+    assert_near(call(x, w), expected(x, np.eye(8, dtype=np.float32)))
 
 
 def test_a_routine_updates_the_callers_own_array():
@@ -174,7 +161,7 @@ def test_a_routine_updates_the_callers_own_array():
 )
 def test_a_wrong_result_is_a_located_error(target, routine, message):
     with pytest.raises(Error, match=f"model.py:7:1: error: {message}"):
-        with_library(layers(allocates=True), target, Library({"gemm": routine}))(*inputs())
+        compiled(layers(allocates=True), target, library=Library({"gemm": routine}))(*inputs())
 
 
 @on_each_runtime
@@ -188,19 +175,19 @@ def test_an_exception_ends_the_call_and_reaches_the_caller(target, kind):
             raise kind("from the routine")
         return x @ w
 
-    call, (x, w) = with_library(layers(allocates=True), target, Library({"gemm": failing})), inputs()
+    call, (x, w) = compiled(layers(allocates=True), target, library=Library({"gemm": failing})), inputs()
     with pytest.raises(kind, match="from the routine"):
         call(x, w)
     assert len(calls) == 2
-    assert_close(call(x, w), [expected(x, w)])
+    assert_near(call(x, w), expected(x, w))
 
 
 @on_each_runtime
 def test_a_missing_routine_is_named(target):
     with pytest.raises(Error, match=r"model.py:7:1: error: the library has no routine gemm"):
-        with_library(layers(), target, Library({"gemv": gemm}))
+        compiled(layers(), target, library=Library({"gemv": gemm}))
     with pytest.raises(Error, match=r"model.py:7:1: error: gemm has no kernels of our own"):
-        with_library(layers(has_own=False), target, None)
+        compiled(layers(has_own=False), target)
 
 
 def test_what_routines_give_is_freed():
@@ -221,7 +208,7 @@ def test_consume_frees_an_argument_after_its_last_use():
     library = Library({"gemm": lambda x, w, out: alive.append(first() is not None) or x @ w})
     program = tilewright.compile(layers(), library=library)
     result = program(*arguments)
-    assert_close([program.consume(arguments)], [result])
+    assert_near(program.consume(arguments), result)
     assert alive == [True] * 3 + [False] * 3 and arguments == []
 
 
@@ -234,18 +221,18 @@ def test_threads_and_nested_calls_share_a_program():
     program = tilewright.compile(layers(allocates=True), library=Library({"gemm": nested}))
     cases = [inputs(rows) for rows in range(1, 200)]
     with ThreadPoolExecutor(4) as pool:
-        assert_close(list(pool.map(lambda case: program(*case), cases)), [expected(*case) for case in cases])
+        assert_near(list(pool.map(lambda case: program(*case), cases)), [expected(*case) for case in cases])
 
 
 def test_a_pickle_keeps_the_library():
     x, w = inputs()
     program = tilewright.compile(layers(has_own=False), library=Library(cpp=GEMM))
-    assert_close([pickle.loads(pickle.dumps(program))(x, w)], [expected(x, w)])
+    assert_near(pickle.loads(pickle.dumps(program))(x, w), expected(x, w))
 
 
 @pytest.mark.parametrize("target", ["avx2", "cuda"])
 def test_each_pass_keeps_the_values(target):
-    pytest.importorskip("triton")
+    skip_without_package(target)
     module, (x, w) = layers(allocates=True), inputs()
     ir.PassManager(f"lower{{target={target}}}").check(module, [x, w])
-    assert_close([tilewright.compile(module, "interpreter")(x, w)], [expected(x, w)])
+    assert_near(tilewright.compile(module, "interpreter")(x, w), expected(x, w))

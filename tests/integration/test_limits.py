@@ -1,11 +1,11 @@
 """Programs at and beyond the documented limits, sizes that overflow, and memory that is not there."""
 
 import re
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
 from support import assert_close, run_pipeline
+from support.each_target import compiled
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.lexer import Input
 
@@ -18,18 +18,7 @@ from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
 from tilewright.runtime import gpu
 
-
-def target_needing(target, package):
-    return pytest.param(target, marks=pytest.mark.skipif(not find_spec(package), reason=f"needs {package}"))
-
-
-TARGETS = pytest.mark.parametrize(
-    "target", ["cpu", target_needing("cuda", "triton"), target_needing("pallas", "jax")]
-)
-
-
-def compile_for(target, source):
-    return tilewright.compile(source, target, emulate=target != "cpu")
+TARGETS = pytest.mark.parametrize("target", ["cpu", "cuda", "pallas"])
 
 
 # Op count
@@ -158,10 +147,10 @@ def loops(depth):
 X = np.arange(3, dtype=np.float32)
 
 
-@pytest.mark.parametrize("target", ["cpu", target_needing("cuda", "triton")])
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_the_deepest_branches_run(target):
     source = nested(MAX_DEPTH - 2, "scf.if %c -> f32", " else { scf.yield %v : f32 }")
-    assert_close(compile_for(target, source)(X, 1), X + 1)
+    assert_close(compiled(source, target)(X, 1), X + 1)
 
 
 def test_the_deepest_loops_run():
@@ -169,16 +158,14 @@ def test_the_deepest_loops_run():
 
 
 def test_the_deepest_loops_that_python_allows():
-    pytest.importorskip("triton")
-    assert_close(compile_for("cuda", loops(20))(X, 1), X + 1)
+    assert_close(compiled(loops(20), "cuda")(X, 1), X + 1)
     with pytest.raises(Error, match=r":27:\d+: error: Triton kernels are Python, where at most 20 loops"):
-        compile_for("cuda", loops(21))
+        compiled(loops(21), "cuda")
 
 
 def test_loops_too_deep_for_jax():
-    pytest.importorskip("jax")
     with pytest.raises(Error, match="nest too deeply for JAX"):
-        compile_for("pallas", loops(MAX_DEPTH - 2))(X, 1)
+        compiled(loops(MAX_DEPTH - 2), "pallas")(X, 1)
 
 
 # Static sizes
@@ -246,7 +233,7 @@ def test_a_static_result_that_cannot_be_allocated(target):
       return %r : memref<35184372088832xf64>
     }"""
     with pytest.raises(Error, match="cannot allocate"):
-        compile_for(target, source)()
+        compiled(source, target)()
 
 
 # Sizes at run time
@@ -261,7 +248,7 @@ FILLED = """func.func @main(%n: index, %m: index) -> tensor<?xf64> {
 
 @TARGETS
 def test_a_result_whose_size_overflows_or_cannot_be_allocated(target):
-    program = compile_for(target, FILLED)
+    program = compiled(FILLED, target)
     for sizes in [(2**32, 2**32), (2**62 + 1, 4), (2**24, 2**24)]:
         with pytest.raises(Error, match=r":3:3: error: tensor.splat would have more than 2\^47 elements"):
             program(*sizes)
@@ -280,7 +267,7 @@ SLICE = """func.func @main(%x: tensor<?xf32>, %start: index) -> tensor<5xf32> {
 
 @TARGETS
 def test_a_bounds_check_is_not_fooled_by_overflow(target):
-    program, x = compile_for(target, SLICE), np.arange(10, dtype=np.float32)
+    program, x = compiled(SLICE, target), np.arange(10, dtype=np.float32)
     with pytest.raises(Error, match=r":2:3: error: the size arithmetic of tensor\.extract_slice overflows"):
         program(x, 2**63 - 1)
     assert_close(program(x, 1), x[1::2])
@@ -316,9 +303,7 @@ def test_a_broadcast_argument_above_the_limit():
 
 
 def test_more_programs_than_a_launch_can_have():
-    pytest.importorskip("triton")
-    program = compile_for(
-        "cuda",
+    program = compiled(
         """func.func @main(%n: index) -> memref<1xindex> {
           %c0 = arith.constant 0 : index
           %r = tix.alloc() : memref<1xindex>
@@ -327,6 +312,7 @@ def test_more_programs_than_a_launch_can_have():
           }
           return %r : memref<1xindex>
         }""",
+        "cuda",
     )
     assert program(2) == [2]
     with pytest.raises(Error, match="would need 2147483648 program instances"):
@@ -337,15 +323,14 @@ def test_more_programs_than_a_launch_can_have():
 def test_pytorchs_allocation_errors_in_a_launcher(sizes):
     """The launcher as a GPU runs it, but allocating with PyTorch on the host."""
     torch = pytest.importorskip("torch")
-    pytest.importorskip("triton")
     source = """func.func @main(%n: index, %m: index) -> memref<?xf64> {
       %size = arith.muli %n, %m : index
       %r = tix.alloc(%size) : memref<?xf64>
       return %r : memref<?xf64>
     }"""
     scope = {}
-    exec(compile_for("cuda", source).source, scope)
+    exec(compiled(source, "cuda").source, scope)
     with pytest.raises(Exception) as failure:
         scope["tw_main"](*sizes, device=torch.device("cpu"))
     assert "cannot allocate" in gpu.allocation_error(failure.value, scope["tw_main"]).message
-    assert gpu.allocation_error(failure.value, compile_for) is None
+    assert gpu.allocation_error(failure.value, compiled) is None

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, has_isa
+from support import assert_close
+from support.each_target import compiled
 
 import tilewright
 
@@ -13,9 +14,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "moe_routing.mlir"
 
 
 def entries(target):
-    emulate = target != "interpreter" and not has_isa(target)
     names = "permute", "unpermute", "unpermute_backward"
-    return [tilewright.compile(EXAMPLE, target, entry=name, emulate=emulate) for name in names]
+    return [compiled(EXAMPLE, target, name) for name in names]
 
 
 def routing(count, choices, width):

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -66,8 +65,7 @@ def load(emitted, entry):
     [("scalar", "cpp", "numpy"), ("cuda", "triton", "triton"), ("pallas", "pallas", "jax")],
 )
 def test_emitted_code_runs_and_reports_the_same_text(target, language, package):
-    if find_spec(package) is None:
-        pytest.skip(f"{package} is not installed")
+    pytest.importorskip(package)
     emitted = emitted_for(target, language)
     assert [entry.name for entry in emitted.entries] == NAMES
     assert emitted.source.isascii()

@@ -8,16 +8,13 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_close, corpus_cases, has_isa
+from support import assert_close, corpus_cases
+from support.each_target import compiled
 from support.tile_programs import column_variance, normal, rows_and_columns
 
 import tilewright
 
 TARGETS = ["interpreter", "scalar", "avx2", "avx512", "cuda"]
-
-
-def build(text, target):
-    return tilewright.compile(text, target, emulate=target != "interpreter" and not has_isa(target))
 
 
 def sum_of(shape, axes, result):
@@ -63,7 +60,7 @@ def test_argmax_takes_the_first_of_ties_and_lets_nan_win(target):
     x = np.random.default_rng(0).integers(0, 3, (33, 129)).astype(np.float32)
     x[1], x[2, [70, 128]], x[3, 128], x[4, 0] = -np.inf, np.nan, np.inf, np.nan
     expected = x.max(1), x.argmax(1), x.argmin(0), np.array(x.argmax())
-    assert_close(build(case.text, target)(x), expected)
+    assert_close(compiled(case.text, target)(x), expected)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -73,7 +70,7 @@ def test_softmax_of_masked_rows(target):
     x[0, 0], x[0, 1, :128], x[0, 2, 5], x[0, 3, 7], x[0, 4] = -np.inf, -np.inf, np.nan, np.inf, x[0, 4] * 1e30
     with np.errstate(invalid="ignore"):
         weights = np.exp(x - x.max(-1, keepdims=True))
-    assert_close(build(case.text, target)(x), weights / weights.sum(-1, keepdims=True), 1e-5, 1e-30)
+    assert_close(compiled(case.text, target)(x), weights / weights.sum(-1, keepdims=True), 1e-5, 1e-30)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -89,7 +86,7 @@ def test_division_by_a_tiny_or_huge_sum(target):
     }"""
     x = np.float32([[2.0**-145], [2.0**122], [1], [0]]) * np.ones(40, np.float32)
     expected = np.float32([[0.025], [0.025], [0.025], [np.nan]]) * np.ones(40, np.float32)
-    program = build(text, target)
+    program = compiled(text, target)
     assert_close(program(x), expected)
     whole = np.float32(np.arange(160).reshape(4, 40) % 7 * 41)
     assert_close(program(whole), whole / whole.sum(1, keepdims=True))
@@ -109,7 +106,7 @@ def test_explicit_casts_round_and_compared_halves_agree(target):
     rng = np.random.default_rng(0)
     x, h = rng.standard_normal(45, np.float32) * 100, (rng.random(45) / 4).astype(ml_dtypes.bfloat16)
     narrow = x.astype(ml_dtypes.bfloat16)
-    assert_close(build(text, target)(x, h), (x - narrow.astype(np.float32), narrow + h == narrow))
+    assert_close(compiled(text, target)(x, h), (x - narrow.astype(np.float32), narrow + h == narrow))
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -119,7 +116,7 @@ def test_a_bad_index_raises_with_its_location(target, bad):
     (table, rows, columns), _ = next(case.samples())
     rows[2, 6] = bad
     with pytest.raises(tilewright.Error, match="out of range") as caught:
-        build(case.text, target)(table, rows, columns)
+        compiled(case.text, target)(table, rows, columns)
     assert "tensor.extract" in case.text.splitlines()[caught.value.location.line - 1]
 
 
@@ -131,14 +128,13 @@ def test_bare_scalars_in_and_out(target):
       %twice = arith.addi %k, %k : i8
       return %filled, %twice : tensor<?xf32>, i8
     }"""
-    assert_close(build(text, target)(1.5, 19, 100), (np.full(19, 1.5, np.float32), np.int8(-56)))
+    assert_close(compiled(text, target)(1.5, 19, 100), (np.full(19, 1.5, np.float32), np.int8(-56)))
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_broadcast_decided_at_run_time_is_no_gather(target):
     text = (Path(__file__).parents[1] / "lit/lowering/linalg-to-tix.mlir").read_text()
-    emulate = target != "interpreter" and not has_isa(target)
-    program = tilewright.compile(text, target, entry="broadcast_decided_at_run_time", emulate=emulate)
+    program = compiled(text, target, "broadcast_decided_at_run_time")
     x = np.arange(1, 38, dtype=np.float32)
     assert_close(program(x, x), x)
     assert_close(program(x[:1], x), np.ones_like(x))
@@ -154,15 +150,15 @@ def test_a_column_variance_in_one_read_is_stable_on_a_cpu(target, rows):
     x[:, 1] += 1000
     x[0, 2], x[:, 3], x[5, 4], x[-1, 5], x[7, 7] = 1e4, 0.25, np.nan, np.inf, 1e30
     x[:, 6] += np.arange(rows)
-    program = build(text, target)
-    assert_close(program(x), build(text, "interpreter")(x), 2e-5, 1e-9)
+    program = compiled(text, target)
+    assert_close(program(x), compiled(text, "interpreter")(x), 2e-5, 1e-9)
     assert kernels_reading("arg0", program) == 1
 
 
 @pytest.mark.parametrize(("rows", "kernels"), [(1024, 1), (1031, 1), (320, 2)])
 def test_row_and_column_sums_share_a_read_if_enough_tasks_remain(rows, kernels):
     x, y = normal(rows, 300), normal(rows, 300, seed=1)
-    program = build(rows_and_columns(rows, 300), "avx2")
+    program = compiled(rows_and_columns(rows, 300), "avx2")
     assert_close(program(x, y), (x - (x * y).sum(1, keepdims=True), (x * y).sum(0)), 1e-5, 1e-4)
     assert kernels_reading("arg0", program) == kernels
 
@@ -191,14 +187,13 @@ def test_a_function_has_the_same_bits_with_and_without_lanes(function, target):
       return %rows, %plain : tensor<200x16xf32>, tensor<200xf32>
     }}"""
     x = np.abs(normal(200)) * 3
-    rows, plain = build(text, target)(x, x)
+    rows, plain = compiled(text, target)(x, x)
     assert_close(rows[:, 5], plain)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_scatter_of_halves_accumulates_in_f32(target):
     text = (Path(__file__).parents[1] / "lit/passes/common/widen.mlir").read_text()
-    emulate = target != "interpreter" and not has_isa(target)
-    program = tilewright.compile(text, target, entry="scattered_sum", emulate=emulate)
+    program = compiled(text, target, "scattered_sum")
     start, ones = np.full(2, 256, ml_dtypes.bfloat16), np.ones(40, ml_dtypes.bfloat16)
     assert program(start, ones).tolist() == [296, 256]

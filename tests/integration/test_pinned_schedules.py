@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from support import needs_gpu
+from support.each_target import compiled
 
 import tilewright
 from tilewright import Error, ir
@@ -48,15 +50,13 @@ def lowered_until(last, module, target):
 @pytest.mark.parametrize("multiplies", [False, True])
 @pytest.mark.parametrize("name", SCHEDULES)
 def test_values(name, multiplies, target):
-    pytest.importorskip({"cuda": "triton", "pallas": "jax"}.get(target, "numpy"))
-    compiled = tilewright.compile(program(SCHEDULES[name], multiplies), target, emulate=target != "cpu")
-    np.testing.assert_array_equal(compiled(X, W), ((X + 1) @ W if multiplies else (X + 1) * W[:, 3]) - X)
+    call = compiled(program(SCHEDULES[name], multiplies), target)
+    np.testing.assert_array_equal(call(X, W), ((X + 1) @ W if multiplies else (X + 1) * W[:, 3]) - X)
 
 
+@needs_gpu
 def test_on_a_gpu():
     torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
     for schedule in (*SCHEDULES.values(), Schedule(tile=[32, 32], terms=16)):
         result = tilewright.compile(program(schedule, True), "cuda")(
             *(torch.from_numpy(x).cuda() for x in (X, W))

@@ -6,12 +6,12 @@ import sys
 import tomllib
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import assert_close, corpus_cases, needs_isa, run_pipeline
+from support.each_target import compiled
 
 import tilewright
 from tilewright import Error
@@ -20,8 +20,7 @@ from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
-needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
-TARGETS = pytest.mark.parametrize("target", ["interpreter", "cpu", pytest.param("cuda", marks=needs_triton)])
+TARGETS = pytest.mark.parametrize("target", ["interpreter", "cpu", "cuda"])
 
 
 def binary(name="main", op="addf", shape="3x4", visibility=""):
@@ -31,10 +30,6 @@ def binary(name="main", op="addf", shape="3x4", visibility=""):
   return %r : {type_}
 }}
 """
-
-
-def compile_for(target, source, **options):
-    return tilewright.compile(source, target, emulate=target == "cuda", **options)
 
 
 def python(script):
@@ -65,7 +60,7 @@ def test_text_files_and_modules(target, tmp_path):
 @TARGETS
 @pytest.mark.parametrize("shape", ["3x4", "?x?"])
 def test_strided_arguments(target, shape):
-    program = compile_for(target, binary(shape=shape))
+    program = compiled(binary(shape=shape), target)
     wide = np.arange(72, dtype=np.float32).reshape(6, 12)
     for x, y in [(np.asfortranarray(X), wide[::2, 1:5]), (np.broadcast_to(X[0], (3, 4)), X[::-1])]:
         assert_close(program(x, y), x + y)
@@ -76,9 +71,7 @@ def test_torch_in_and_torch_out(target):
     torch = pytest.importorskip("torch", reason="PyTorch is not installed")
     (case,) = corpus_cases("rms_norm_bf16")
     arguments, (expected,) = next(case.samples())
-    result = compile_for(target, case.path)(
-        *(torch.tensor(a.astype(np.float32)).bfloat16() for a in arguments)
-    )
+    result = compiled(case.path, target)(*(torch.tensor(a.astype(np.float32)).bfloat16() for a in arguments))
     assert result.dtype == torch.bfloat16 and result.is_contiguous()
     assert_close(result.float().numpy(), expected.astype(np.float32), case.rtol, case.atol)
 
@@ -87,7 +80,7 @@ def test_torch_in_and_torch_out(target):
 def test_an_index_out_of_range(target):
     (case,) = corpus_cases("dyn_embedding")
     (table, ids, *rest), expected = next(case.samples())
-    program = compile_for(target, case.path)
+    program = compiled(case.path, target)
     with pytest.raises(Error, match=r"dyn_embedding\.mlir:\d+:\d+: error: .*index"):
         program(table, ids + len(table), *rest)
     assert_close(program(table, ids, *rest), expected, case.rtol, case.atol)
@@ -96,7 +89,7 @@ def test_an_index_out_of_range(target):
 @TARGETS
 def test_sizes_that_disagree(target):
     with pytest.raises(Error, match=r"<string>:2:\d+: error: .*size"):
-        compile_for(target, binary(shape="?x?"))(X, X[:2])
+        compiled(binary(shape="?x?"), target)(X, X[:2])
 
 
 @TARGETS
@@ -108,7 +101,7 @@ def test_names_and_messages_stay_text(target):
       return %x : tensor<?xf32>
     }"""
     for _ in range(2):
-        program = compile_for(target, source)
+        program = compiled(source, target)
         result = program(X[0], 1)
         assert_close(result, X[0])
         assert not np.shares_memory(result, X)

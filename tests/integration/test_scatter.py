@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from support import assert_close, run_pipeline
 from support import scan_programs as programs
-from support.scan_programs import DTYPES, TARGETS, compiled
+from support.each_target import compiled
+from support.scan_programs import TARGETS
 
 import tilewright
+from tilewright.dtypes import DTYPES
 from tilewright.reference import machine
 from tilewright.reference.interpreter import interpret
 

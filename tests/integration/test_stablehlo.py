@@ -8,6 +8,8 @@ import pytest
 jax = pytest.importorskip("jax")
 import jax.numpy as jnp
 from jax import lax
+from support import needs_gpu
+from support.each_target import skip_without_package
 from support.stablehlo import assert_alike, check
 
 import tilewright
@@ -209,7 +211,7 @@ def test_xlas_values(name):
 @pytest.mark.parametrize("name", ON_ALL_TARGETS)
 @pytest.mark.parametrize("target", ["cuda", "pallas"])
 def test_other_targets(name, target):
-    pytest.importorskip("triton" if target == "cuda" else "jax")
+    skip_without_package(target)
     check(*CASES[name], targets=[target])
 
 
@@ -309,15 +311,14 @@ def test_calls_that_would_expand_too_far():
         )
 
 
-def test_without_jaxlib(exported, monkeypatch):
+def test_without_jaxlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxlib", None)
     with pytest.raises(Error, match=r"install tilewright\[stablehlo\]"):
         tilewright.compile("func.func @f(%x: tensor<f32>) { %y = stablehlo.abs %x : tensor<f32> return }")
 
 
+@needs_gpu
 @pytest.mark.parametrize("name", CASES)
 def test_on_a_gpu(name):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("this machine has no NVIDIA GPU")
+    pytest.importorskip("torch")
     check(*CASES[name], targets=["gpu"])

@@ -1,12 +1,10 @@
 """What a release printed must keep running. Never regenerate these files: add those of a newer format."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support import corpus_cases, has_isa
-
-import tilewright
+from support import corpus_cases
+from support.each_target import compiled
 
 FILES = sorted((Path(__file__).parents[1] / "stored").glob("*/*.mlir"))
 
@@ -19,7 +17,5 @@ def test_there_are_stored_files():
 def test_a_stored_file_gives_its_results(path):
     name, _, target = path.stem.split(".")
     (case,) = corpus_cases(name)
-    case.check(tilewright.compile(path, "interpreter", case.entry))
-    if (package := {"cuda": "triton", "pallas": "jax"}.get(target)) and find_spec(package) is None:
-        pytest.skip(f"{package} is not installed")
-    case.check(tilewright.compile(path, target, case.entry, emulate=not has_isa(target)))
+    case.check(compiled(path, "interpreter", case.entry))
+    case.check(compiled(path, target, case.entry))

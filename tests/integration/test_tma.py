@@ -5,7 +5,6 @@ import warnings
 
 import numpy as np
 import pytest
-import triton
 from support import assert_close, corpus_cases, run_pipeline
 from support.dot_programs import arguments_for, contraction
 from support.tile_programs import Matrix, add_row, normal, softmax, square
@@ -222,6 +221,8 @@ def test_the_launch_checks_shared_memory():
 
 
 def test_a_kernel_that_lacks_resources_falls_back(monkeypatch):
+    import triton
+
     from tilewright.runtime import gpu_emulation
 
     def refuse(self, coordinates):

@@ -9,6 +9,7 @@ from support.tile_programs import normal
 from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device
 
 import tilewright
+from tilewright.dtypes import DTYPES
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.emit.triton import emit_triton
 from tilewright.lowering.pipelines.lower import Lower
@@ -52,7 +53,7 @@ SCATTERS = [
 
 def data(shape, element, seed=0):
     """Values of -1, 0 and 1, which combine exactly in any order."""
-    return np.random.default_rng(seed).integers(-1, 2, shape).astype(programs.DTYPES[element])
+    return np.random.default_rng(seed).integers(-1, 2, shape).astype(DTYPES[element])
 
 
 def scan_arguments(text, shape):

@@ -1,6 +1,7 @@
 """Helpers shared by the test suites."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tilewright.targets.host import host_isas
 TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
 """One of each kind that needs no device."""
 CORPUS = Path(__file__).parents[1] / "corpus"
+HAS_GPU = shutil.which("nvidia-smi") is not None
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,14 @@ def run_pipeline(text, pipeline="", filename="<string>"):
     return module
 
 
+def as_tuple(results):
+    """A program gives a lone result bare."""
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
 def assert_close(actual, expected, rtol=0.0, atol=0.0):
     """Compares arrays or tuples of them: dtypes, shapes and values, with NaN equal to NaN."""
-    actual, expected = (tuple(x) if isinstance(x, tuple | list) else (x,) for x in (actual, expected))
+    actual, expected = as_tuple(actual), as_tuple(expected)
     assert len(actual) == len(expected), f"expected {len(expected)} results, found {len(actual)}"
     for number, pair in enumerate(zip(actual, expected, strict=True)):
         got, want = map(np.asarray, pair)

@@ -1,22 +1,29 @@
 """Compiles one program for a CPU, for Triton, for Pallas or for the interpreter."""
 
-import shutil
-
 import pytest
 
 import tilewright
+from support import has_isa, needs_gpu
 
-_HAS_GPU = shutil.which("nvidia-smi") is not None
-GPU = pytest.param("gpu", marks=pytest.mark.skipif(not _HAS_GPU, reason="this machine has no NVIDIA GPU"))
+GPU = pytest.param("gpu", marks=needs_gpu)
 on_each_target = pytest.mark.parametrize("target", ["interpreter", "cpu", "emulated", GPU, "pallas"])
+_PACKAGES = {"cuda": "triton", "pallas": "jax"}
 
 
-def compiled(text, target):
+def skip_without_package(target):
+    if target in _PACKAGES:
+        pytest.importorskip(_PACKAGES[target])
+
+
+def compiled(source, target, entry=None, **options):
+    """A function of NumPy arrays. A target that this CPU cannot run is emulated, and so "cuda" always is.
+
+    "emulated" and "gpu" are the devices of `triton_support.compile_for`, whose results are always a tuple.
+    """
     if target in ("emulated", "gpu"):
-        pytest.importorskip("triton")
-        from support.triton_support import compile_for
+        from support.triton_support import compile_for  # It skips the test if Triton is missing.
 
-        return compile_for(target, text)
-    if target == "pallas":
-        pytest.importorskip("jax")
-    return tilewright.compile(text, target=target, emulate=target == "pallas")
+        return compile_for(target, source, entry=entry, **options)
+    skip_without_package(target)
+    is_native = target in ("interpreter", "cpu") or has_isa(target)
+    return tilewright.compile(source, target, entry, emulate=not is_native, **options)

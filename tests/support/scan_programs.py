@@ -1,20 +1,6 @@
 """Programs with scans and scatters, as text, for any type and shape."""
 
-import ml_dtypes
-import numpy as np
-
-import tilewright
-from support import has_isa
-
 TARGETS = ("interpreter", "scalar", "avx2", "avx512")
-DTYPES = {
-    "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64,
-    "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
-}  # fmt: skip
-
-
-def compiled(text, target):
-    return tilewright.compile(text, target, emulate=target.startswith("avx") and not has_isa(target))
 
 
 def tensor(shape, element):

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 import tilewright
+from support import as_tuple
 from tilewright.runtime.arrays import NUMPY, TorchKind
 
 _TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
@@ -35,4 +36,4 @@ def check(function, *arguments, targets=("interpreter", "cpu"), specs=None):
         found = tilewright.compile(exported, target, emulate=target in ("cuda", "pallas"))(
             *map(kind.from_numpy, arguments)
         )
-        assert_alike(list(map(kind.to_numpy, found if isinstance(found, tuple) else [found])), expected)
+        assert_alike(list(map(kind.to_numpy, as_tuple(found))), expected)

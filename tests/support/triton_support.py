@@ -1,20 +1,22 @@
-"""Runs programs through Triton, emulated or on a GPU, and compiles them ahead of time."""
+"""Runs programs through Triton, emulated or on a GPU, and compiles them ahead of time.
 
-import shutil
+A test that imports this module is skipped where Triton is missing.
+"""
+
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import triton
-from triton.backends.compiler import GPUTarget
 
 import tilewright
+from support import as_tuple, needs_gpu
 from tilewright.dtypes import DTYPES
 from tilewright.runtime import gpu
 
+triton = pytest.importorskip("triton")
+
 _POINTEES = {"i1": "u1", "index": "i64", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
 
-needs_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is None, reason="this machine has no NVIDIA GPU")
 on_each_device = pytest.mark.parametrize("device", ["emulated", pytest.param("gpu", marks=needs_gpu)])
 
 
@@ -44,8 +46,7 @@ def compile_for(device, source, **options):
     program = tilewright.compile(source, target="cuda", emulate=device == "emulated", **options)
 
     def call(*arguments):
-        results = program(*(arguments if device == "emulated" else map(to_gpu, arguments)))
-        results = results if isinstance(results, tuple) else (results,)
+        results = as_tuple(program(*(arguments if device == "emulated" else map(to_gpu, arguments))))
         tilewright.synchronize()
         return results if device == "emulated" else tuple(map(_from_gpu, results))
 
@@ -84,7 +85,8 @@ class _Compiler:
     """Stands in for a kernel, and compiles it for the arguments of each launch."""
 
     def __init__(self, function, arch, compiled):
-        self.function, self.target, self.compiled = function, GPUTarget("cuda", arch, 32), compiled
+        self.function, self.compiled = function, compiled
+        self.target = triton.backends.compiler.GPUTarget("cuda", arch, 32)
 
     def __getitem__(self, grid):
         return self.compile

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from support import needs_isa, qemu, run_pipeline
+from support import as_tuple, needs_isa, qemu, run_pipeline
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES
 from tilewright.lowering.emit.cpp import emit_cpp
 from tilewright.runtime.cpu import CpuExecutable
@@ -153,10 +153,9 @@ class Program:
         )
 
     def rows_of(self, results):
-        results = results if isinstance(results, tuple | list) else (results,)
         return {
             label: row
-            for labels, result in zip(self.labels.values(), results, strict=True)
+            for labels, result in zip(self.labels.values(), as_tuple(results), strict=True)
             for label, row in zip(labels, result.reshape(len(labels), -1), strict=True)
         }
 

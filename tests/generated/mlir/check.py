@@ -1,10 +1,10 @@
 """Runs a trial on one target, and compares its results with the expected ones."""
 
 import functools
-import shutil
 from unittest import mock
 
-from support import assert_close, has_isa, qemu, run_pipeline
+from support import HAS_GPU, as_tuple, assert_close, has_isa, qemu, run_pipeline
+from support.each_target import compiled
 
 import tilewright
 from generated.mlir import mlir_runner
@@ -22,7 +22,7 @@ TARGETS = (*CPU_TARGETS, "neon", "qemu", "cuda", "pallas", "mlir-runner")
 
 def has_hardware(target):
     if target == "cuda":
-        return shutil.which("nvidia-smi") is not None
+        return HAS_GPU
     return target in ("mlir-runner", "qemu") or has_isa(target)
 
 
@@ -70,11 +70,7 @@ def _runs(trial, target, emulate, expected):
     if target == "qemu":
         yield qemu.compile(source, entry=trial.entry)(*_arguments(trial, "end"))
     elif target == "cuda":
-        from support.triton_support import compile_for
-
-        yield compile_for("emulated" if emulate else "gpu", source, entry=trial.entry)(
-            *_arguments(trial, "end")
-        )
+        yield compiled(source, "emulated" if emulate else "gpu", trial.entry)(*_arguments(trial, "end"))
     elif target == "pallas":
         yield tilewright.compile(source, target, trial.entry, emulate=True)(*_arguments(trial, "end"))
     else:
@@ -86,6 +82,5 @@ def check(trial, target, emulate=False):
     """Raises if `target` gives other results. It is emulated where its hardware is absent."""
     expected = trial.expected or _interpreted(trial)
     for results in _runs(trial, target, emulate or not has_hardware(target), expected):
-        results = results if isinstance(results, tuple | list) else [results]
-        for actual, wanted, atol in zip(results, expected, trial.atol, strict=True):
+        for actual, wanted, atol in zip(as_tuple(results), expected, trial.atol, strict=True):
             assert_close(actual, wanted, trial.rtol, atol)
