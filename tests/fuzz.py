@@ -9,15 +9,12 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-from support import qemu
-
 sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
 
-from generated.mlir import mlir_runner
 from generated.mlir.campaign import Campaign
 from generated.mlir.check import CPU_TARGETS, TARGETS
 from generated.mlir.sandbox import why_not_sanitized
-from support import corpus_cases
+from support import corpus_cases, mlir_opt, qemu
 
 PROGRESS_EVERY = 250
 
@@ -57,7 +54,7 @@ def why_not(target, options):
         return why_not_sanitized(target) if has_sanitizer else "it has no sanitizer"
     if target == "qemu" and not qemu.IS_INSTALLED:
         return qemu.LACK
-    if target == "mlir-runner" and not mlir_runner.IS_INSTALLED:
+    if target == "mlir-runner" and not mlir_opt.HAS_TOOLS:
         return "mlir-opt-22 and mlir-runner-22 are not installed"
     return "it takes generated programs only" if target == "mlir-runner" and options.corpus else None
 

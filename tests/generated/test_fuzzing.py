@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import corpus_cases
+from support.mlir_opt import needs_mlir
 
-from generated.mlir import mlir_runner
 from generated.mlir.campaign import Campaign
 from generated.mlir.check import check
 from generated.mlir.programs import trial_for
@@ -65,10 +65,8 @@ def test_guard_pages_stop_an_access_beside_an_array(plain, shift):
         plain.call(check, shifted_copy(**shift), best_isa())
 
 
-@pytest.mark.parametrize("target", ["scalar", "mlir-runner"])
+@pytest.mark.parametrize("target", ["scalar", pytest.param("mlir-runner", marks=needs_mlir)])
 def test_a_wrong_result_is_noticed(target):
-    if target == "mlir-runner" and not mlir_runner.IS_INSTALLED:
-        pytest.skip("mlir-opt-22 and mlir-runner-22 are not installed")
     text = "func.func @main(%x: tensor<3xi8>) -> tensor<3xi8> { return %x : tensor<3xi8> }"
     with pytest.raises(AssertionError, match="Mismatched elements: 1 / 3"):
         check(Trial(text, [np.int8([1, 2, 3])], [0], expected=[np.int8([1, 2, 4])]), target)

@@ -1,15 +1,13 @@
 """Contractions and windows by value."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from support import assert_close
+from support import LIT, assert_close
 from support.each_target import compiled
 
 import tilewright
 
-EPILOGUE = Path(__file__).parents[1] / "lit" / "lowering" / "epilogue.mlir"
+EPILOGUE = LIT / "lowering" / "epilogue.mlir"
 CPUS = pytest.mark.parametrize("target", ["scalar", "avx2", "avx512"])
 
 

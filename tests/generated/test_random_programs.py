@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
+from support.mlir_opt import needs_mlir
 
-from generated.mlir import mlir_runner
 from generated.mlir.check import check
 from generated.mlir.programs import SMALL, trial_for
 from generated.mlir.trial import Trial
@@ -24,7 +24,7 @@ def test_through_triton(seed):
     check(trial_for(seed, SMALL), "cuda")
 
 
-@pytest.mark.skipif(not mlir_runner.IS_INSTALLED, reason="mlir-opt-22 and mlir-runner-22 are not installed")
+@needs_mlir
 @pytest.mark.parametrize("seed", range(15))
 def test_the_interpreter_against_upstream(seed):
     candidates = map(trial_for, range(seed, 1000, 15))

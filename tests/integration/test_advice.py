@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import mlir_opt
+from support.mlir_opt import needs_mlir
 
 import tilewright
 from tilewright import Error
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-needs_mlir = pytest.mark.skipif(not mlir_opt.HAS_TOOLS, reason="mlir-22-tools is not installed")
 TOSA = """func.func @main(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
   %s = tosa.const_shape {values = dense<[3, 2]> : tensor<2xindex>} : () -> !tosa.shape<2>
   %c = "tosa.const"() <{values = dense<1.0> : tensor<1x1xf32>}> : () -> tensor<1x1xf32>

@@ -1,9 +1,7 @@
 """The passes for chains by value, on their lit cases and on the corpus."""
 
-from pathlib import Path
-
 import pytest
-from support import CORPUS, run_pipeline
+from support import CORPUS, LIT, run_pipeline
 from xdsl.ir import BlockArgument
 
 from tilewright.checking.checker import Fault, check_passes
@@ -14,13 +12,12 @@ from tilewright.passes.common import skip_masked
 from tilewright.passes.common.online_reductions import chunks
 
 pytestmark = pytest.mark.filterwarnings("ignore::tilewright.errors.Remark")
-LIT = Path(__file__).parents[1] / "lit" / "passes" / "common"
 CPU = "online-reductions{target=avx2},skip-masked{device=cpu},bufferize,block-chains{target=avx2}"
 GPU = "online-reductions{target=cuda},skip-masked,schedule-chains,tix-to-tile"
 
 
 def case(file, name):
-    text = (LIT / f"{file}.mlir").read_text()
+    text = (LIT / "passes" / "common" / f"{file}.mlir").read_text()
     start = text.index(f"func.func @{name}(")
     return text[start : text.index("\n}", start) + 2]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import faulty_passes
 import numpy as np
 import pytest
-from support import corpus_cases, has_isa, run_pipeline
+from support import SOFTMAX, corpus_cases, has_isa, run_pipeline
 from support.each_target import skip_without_package
 
 from tilewright import Error, ir
@@ -18,7 +18,6 @@ from tilewright.lowering.pipelines.registry import PASSES
 from tilewright.reference.interpreter import interpret
 from tilewright.tools.opt_tool import main
 
-SOFTMAX = str(Path(__file__).parents[2] / "examples" / "softmax.mlir")
 PLUGIN = f"--load-plugin={faulty_passes.__file__}"
 NEGATE = """func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
   %r = linalg.map { arith.negf } ins(%x : tensor<3xf32>) outs(%x : tensor<3xf32>)
@@ -36,10 +35,10 @@ def check(capsys, tmp_path):
     """Runs the tool on a path or on text, and gives its status and its standard error."""
 
     def run(source, *flags):
-        if "\n" in source:
+        if isinstance(source, str):
             (tmp_path / "in.mlir").write_text(source)
-            source = str(tmp_path / "in.mlir")
-        status = main([source, "--check-each-pass", PLUGIN, *map(str, flags)])
+            source = tmp_path / "in.mlir"
+        status = main([str(source), "--check-each-pass", PLUGIN, *map(str, flags)])
         return status, capsys.readouterr().err
 
     return run
@@ -106,7 +105,7 @@ def test_bad_inputs_blame_no_pass(check, capsys, tmp_path):
     )
     np.savez(data, arg0=np.zeros(4, np.float32))
     assert "in.mlir:1:1: error: the inputs are not valid: argument 0" in check(NEGATE, "--inputs", data)[1]
-    assert main([SOFTMAX, "--inputs", str(data)]) == 1
+    assert main([str(SOFTMAX), "--inputs", str(data)]) == 1
     assert "used only by --check-each-pass" in capsys.readouterr().err
 
 

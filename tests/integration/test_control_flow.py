@@ -1,12 +1,9 @@
 """Loops and branches on tensors, on every target."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 from generated.mlir.control import control_program
-from support import assert_close, corpus_cases, run_pipeline
+from support import assert_close, corpus_cases, mlir_opt, run_pipeline
 from support.each_target import GPU, compiled, on_each_target
 from xdsl.dialects.builtin import StringAttr
 
@@ -146,7 +143,7 @@ def test_the_checks_of_a_branch_hold_only_there(target):
     assert_close(program(x, x + 1, 4), 5 * x + 1)
     for n in (-1, 2**46):
         assert_close(program(x, x[:2], n), x)
-    with pytest.raises(tilewright.Error):
+    with pytest.raises(tilewright.Error, match=r"the operands of linalg.reduce have different sizes"):
         program(x, x[:2], 4)
 
 
@@ -177,28 +174,16 @@ def test_a_trip_allocates_nothing_and_copies_nothing(text, kernels, last):
     assert [sum(isinstance(op, tix.KernelOp) for op in ops) for ops in (before, after)] == [kernels] * 2
 
 
-@pytest.mark.skipif(shutil.which("mlir-opt-22") is None, reason="mlir-opt-22 is not installed")
+@mlir_opt.needs_mlir
 @pytest.mark.parametrize("target", ["interpreter", "cpu", "emulated", GPU])
 def test_a_product_that_mlir_has_tiled(target):
-    handle = "!transform.any_op"
-    source = f"""module attributes {{transform.with_named_sequence}} {{
-      func.func @main(%a: {M}, %b: {W}, %c: {M}) -> {M} {{
-        %r = linalg.matmul ins(%a, %b : {M}, {W}) outs(%c : {M}) -> {M}
-        return %r : {M}
-      }}
-      transform.named_sequence @__transform_main(%root: !transform.any_op) {{
-        %op = transform.structured.match ops{{["linalg.matmul"]}} in %root : ({handle}) -> {handle}
-        %tiled, %loops:3 = transform.structured.tile_using_for %op tile_sizes [4, 8, 6]
-          : ({handle}) -> ({handle}, {handle}, {handle}, {handle})
-        transform.yield
-      }}
-    }}"""
-    tiled = subprocess.check_output(["mlir-opt-22", "--transform-interpreter"], input=source, text=True)
-    text = tiled[: tiled.index("transform.named_sequence @")].replace(
-        "attributes {transform.with_named_sequence}", ""
-    )
+    text = mlir_opt.tile(mlir_opt.MATMUL, 4, 8, 6)(f"""func.func @main(%a: {M}, %b: {W}, %c: {M}) -> {M} {{
+      %r = linalg.matmul ins(%a, %b : {M}, {W}) outs(%c : {M}) -> {M}
+      return %r : {M}
+    }}""")
+    assert text.count("scf.for") == 3
     a, b, c = normal(10, 16), normal(16, 16), normal(10, 16) + 1
-    assert_close(compiled(text + "}", target)(a, b, c), a @ b + c, 1e-4, 1e-4)
+    assert_close(compiled(text, target)(a, b, c), a @ b + c, 1e-4, 1e-4)
 
 
 def in_a_loop(case):

@@ -3,6 +3,8 @@
 import pytest
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+from support.torch_support import fresh_dynamo, strict  # noqa: E402, F401
+
 F = torch.nn.functional
 
 
@@ -43,9 +45,7 @@ def colours(x):
      (resampled, False), (colours, False)],
 )  # fmt: skip
 def test_results_match_eager(function, dynamic):
-    torch._dynamo.reset()
-    torch.manual_seed(0)
-    compiled = torch.compile(function, backend="tilewright", dynamic=dynamic, options={"strict": True})
+    compiled = strict(function, dynamic)
     inputs = [special_rows() if function is softmaxes else torch.randn(2, 3, 41)]
     for x in inputs + [torch.randn(2, 700, 9), torch.randn(3, 2, 4999)] * dynamic:
         torch.testing.assert_close(compiled(x), function(x), equal_nan=True)
@@ -60,8 +60,7 @@ def transposes(a, b):
     ("dynamic", "lengths"), [(False, [41]), (False, [1100]), (True, [3, 16, 256, 257, 512, 529, 1100])]
 )
 def test_transposes_of_rows_around_the_width_of_a_strip(dynamic, lengths):
-    torch._dynamo.reset()
-    compiled = torch.compile(transposes, backend="tilewright", dynamic=dynamic, options={"strict": True})
+    compiled = strict(transposes, dynamic)
     for length in lengths:
         a, b = torch.randint(-9, 9, (35, length)).float(), torch.randint(-9, 9, (length, 35)).float()
         torch.testing.assert_close(compiled(a, b), transposes(a, b), rtol=0, atol=0)
@@ -79,6 +78,5 @@ def test_transposes_of_rows_around_the_width_of_a_strip(dynamic, lengths):
     ids=["small planes", "odd parts", "padded rows", "short axes", "short rows"],
 )
 def test_boxes_and_batches_of_short_rows(function, shape):
-    torch._dynamo.reset()
     x = torch.randn(shape)
-    torch.testing.assert_close(torch.compile(function, backend="tilewright", dynamic=False)(x), function(x))
+    torch.testing.assert_close(strict(function)(x), function(x))

@@ -8,13 +8,12 @@ import pytest
 from support import assert_close, run_pipeline
 from support import scan_programs as programs
 from support.tile_programs import normal
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device
+from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device
 
 import tilewright
 from tilewright.dtypes import DTYPES
 from tilewright.errors import Remark
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.emit.triton import emit_triton
 from tilewright.reference.interpreter import interpret
 
 STABLE = "lower{target=cuda deterministic=true}"
@@ -131,7 +130,7 @@ def test_reductions_loops_guards_and_several_targets(device):
 
 
 def test_the_kernels_compile_without_float_atomics(tmp_path):
-    emitted = emit_triton(run_pipeline(row_sums("f64", (50, 64), (900, 64)), STABLE))
+    emitted = emitted_for(row_sums("f64", (50, 64), (900, 64)), STABLE)
     ptx = "".join(kernel.asm["ptx"] for kernel in compile_ahead(emitted, tmp_path / "kernels.py"))
     assert not emitted.has_float_atomics and "add.u64" in ptx
 

@@ -15,7 +15,6 @@ import tilewright
 from tilewright.builder import Function, Update
 from tilewright.dialects import tix
 from tilewright.entry_points import choose_entry
-from tilewright.lowering.emit.triton import emit_triton
 from tilewright.passes.analysis.walks import host_ops
 from tilewright.tools import cli, opt_tool
 
@@ -214,9 +213,9 @@ int main() {
 
 @pytest.mark.parametrize("arch", [80, 90])
 def test_an_update_in_place_waits_for_its_loads_on_a_gpu(arch, tmp_path):
-    from support.triton_support import compile_ahead
+    from support.triton_support import compile_ahead, emitted_for
 
-    emitted = emit_triton(run_pipeline(STEP, "lower{target=cuda}"))
+    emitted = emitted_for(STEP)
     (kernel,) = compile_ahead(emitted, tmp_path / "step.py", [(5000,)] * 3, arch)
     order = re.findall(r"ld\.global|bar(?:rier)?\.|st\.global", kernel.asm["ptx"])
     assert [word[:2] for word, _ in itertools.groupby(order)] == ["ld", "ba", "st"]

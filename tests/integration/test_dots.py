@@ -1,27 +1,27 @@
 """Contractions through `tile.dot` and Triton."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
-from support.dot_programs import arguments_for, contraction
+from support import LIT, assert_close, run_pipeline
+from support.dot_programs import BF16, LINEAR, MATMUL, arguments_for, contraction
 from support.tile_programs import normal
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device
+from support.triton_support import (
+    check_stages,
+    compile_ahead,
+    compile_for,
+    emitted_for,
+    needs_gpu,
+    on_each_device,
+)
 
 import tilewright
 from tilewright.dialects import tile
-from tilewright.frontends.printer import print_module
 from tilewright.lowering.emit.triton import emit_triton
-from tilewright.lowering.pipelines.lower import Lower
-from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.reference.interpreter import interpret
 
-MATMUL, LINEAR = "m,k;k,n;m,n", "m,k;n,k;m,n"
 NCHW, NHWC = "b,c,2*h+y,2*w+x;o,c,y,x;b,o,h,w", "b,h+2*y,w+2*x,c;y,x,c,o;b,h,w,o"
 RAGGED = {"m": 37, "n": 21, "k": 70}
 IMAGE = {"b": 2, "o": 5, "h": 4, "w": 6, "c": 7, "y": 3, "x": 3}
-BF16 = ("bf16", "bf16", "f32")
 PROGRAMS = {
     "f32": contraction(MATMUL, RAGGED),
     "bf16": contraction(LINEAR, RAGGED, BF16),
@@ -81,10 +81,6 @@ func.func @main(%x: tensor<9x21xf32>, %w: tensor<21x18xf32>, %ids: tensor<20xi64
 }"""
 
 
-def lowered(text):
-    return emit_triton(run_pipeline(text, "lower{target=cuda}"))
-
-
 @on_each_device
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_values(device, name):
@@ -115,14 +111,9 @@ def test_operands_in_slow_layouts_are_copied(device, program, copies, monkeypatc
 @pytest.mark.parametrize("name", ["bf16", "i8", "long", "dynamic", "nchw"])
 def test_each_stage_keeps_the_values_and_resumes_from_text(name):
     text, shapes = PROGRAMS[name]
-    arguments, module = arguments_for(text, shapes), run_pipeline(text)
-    expected = interpret(module, arguments)
-    for step in Lower("cuda").expand():
-        run_passes(module, [step], verify_each=True)
-        if step.name in ("schedule-dots", "tix-to-tile", "fit-blocks", "infer-masks", "narrow-indices"):
-            module = run_pipeline(print_module(module, debuginfo=True))
-            assert_close(interpret(module, arguments), expected)
-    assert emit_triton(module).source == lowered(text).source
+    passes = "schedule-dots", "tix-to-tile", "fit-blocks", "infer-masks", "narrow-indices"
+    module = check_stages(text, arguments_for(text, shapes), passes)
+    assert emit_triton(module).source == emitted_for(text).source
 
 
 @on_each_device
@@ -164,9 +155,7 @@ def test_f32_keeps_all_of_its_bits(device):
 
 @on_each_device
 def test_ids_in_the_epilogue_wrap_and_bad_ones_raise(device):
-    call = compile_for(
-        device, Path(__file__).parents[1] / "lit/lowering/dot-epilogue.mlir", entry="embedding"
-    )
+    call = compile_for(device, LIT / "lowering/dot-epilogue.mlir", entry="embedding")
     x, w, table, ids = normal(40, 24), normal(37, 24), normal(64, 37), np.linspace(-64, 63, 40).astype(int)
     assert_close(call(x, w, table, ids), x @ w.T + table[ids], 1e-5, 1e-5)
     for bad in (64, -65, 2**62):
@@ -198,7 +187,7 @@ def test_large_tiles_on_a_gpu(type_, sizes):
     ids=["linear", "dynamic", "convolution", "i8", "f64", "f32"],
 )
 def test_products_compile_ahead_with_pipelined_loads(program, instruction, tmp_path):
-    (kernel,) = compile_ahead(lowered(program[0]), tmp_path / "kernels.py", program[1], capability=(8, 0))
+    (kernel,) = compile_ahead(emitted_for(program[0]), tmp_path / "kernels.py", program[1], capability=(8, 0))
     ptx = kernel.asm["ptx"]
     assert instruction in ptx and "cp.async.cg" in ptx and "ld.global" not in ptx and "tf32" not in ptx
     assert kernel.metadata.shared <= 99 * 1024

@@ -3,22 +3,20 @@
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import HAS_GPU, assert_close, corpus_cases
+from support import HAS_GPU, LIT, ROOT, SOFTMAX, assert_close, build_flags, corpus_cases, python_output
 from xdsl.passes import ModulePass
 
 import tilewright
 from tilewright import ir
+from tilewright.builder import Function
 from tilewright.tools import cli, opt_tool
 
-ROOT = Path(__file__).parents[2]
-SOFTMAX = ROOT / "examples" / "softmax.mlir"
 PLUGIN = """
 from dataclasses import dataclass
 from xdsl.dialects import arith
@@ -50,10 +48,6 @@ func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
   %y = "toy.twice"(%x) : (tensor<3xf32>) -> tensor<3xf32>
   return %y : tensor<3xf32>
 }"""
-
-
-def python(*arguments, **settings):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **settings)
 
 
 def doubles(text):
@@ -146,9 +140,7 @@ def test_stock_xdsl_opt_runs_our_passes_and_reads_our_dialects():
     (case,) = corpus_cases("transpose_add")
     text, tool = case.text, Path(sysconfig.get_path("scripts"), "xdsl-opt")
     for pipeline in ("tilewright-linalg-to-tix,tilewright-fuse,cse", "tilewright-lower{target=scalar}"):
-        process = python(tool, "-p", pipeline, input=text)
-        assert process.returncode == 0, process.stderr
-        text = process.stdout
+        text = python_output(tool, "-p", pipeline, input=text)
     assert "vec.parallel" in text
     case.check(tilewright.compile(text, "scalar"))
 
@@ -167,14 +159,13 @@ before = state()
 import tilewright, tilewright.builder, tilewright.ir
 assert state() == before and "torch" not in sys.modules
 """
-    assert (process := python("-c", script)).returncode == 0, process.stderr
+    python_output("-c", script)
 
 
 def test_the_tutorial_runs_and_shows_its_real_code():
     folder, page = ROOT / "examples" / "einsum", (ROOT / "docs" / "tutorial.md").read_text()
-    process = python(folder / "run.py")
-    assert "The result for cpu matches" in process.stdout and process.returncode == 0, process.stderr
-    sources = [*folder.glob("*.py"), ROOT / "tests" / "lit" / "examples" / "merge-exponentials.mlir"]
+    assert "The result for cpu matches" in python_output(folder / "run.py")
+    sources = [*folder.glob("*.py"), LIT / "examples" / "merge-exponentials.mlir"]
     real = {line.strip() for path in sources for line in path.read_text().splitlines()}
     blocks = [block for block in page.split("```")[1::2] if block.startswith(("python", "mlir"))]
     assert blocks and not {line.strip() for block in blocks for line in block.splitlines()[1:]} - real
@@ -200,8 +191,6 @@ int main(void) {
 
 
 def lookup_module():
-    from tilewright.builder import Function
-
     f = Function()
     table, ids = f.tensor("f32", [2, 3]), f.tensor("i64", [2])
 
@@ -218,7 +207,7 @@ def test_a_plain_c_program_links_two_exports(tmp_path):
     (tmp_path / "main.c").write_text(C_PROGRAM)
     for source in (SOFTMAX, tmp_path / "lookup.mlir"):
         assert cli.main(["export", str(source), "-o", str(tmp_path)]) == 0
-    flags = (tmp_path / "softmax.cpp").read_text().splitlines()[1].split()[1:]
+    flags = build_flags((tmp_path / "softmax.cpp").read_text())
     for command in (
         ["g++", *flags, "-c", "softmax.cpp", "lookup.cpp"],
         ["gcc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-c", "main.c"],
@@ -242,4 +231,4 @@ x = torch.randn(3, 50, device="{device}")
 torch.testing.assert_close(y, x.softmax(1))
 """
     environment = os.environ | ({"TRITON_INTERPRET": "1"} if device == "cpu" else {})
-    assert (process := python("-c", script, cwd=tmp_path, env=environment)).returncode == 0, process.stderr
+    python_output("-c", script, cwd=tmp_path, env=environment)

@@ -5,14 +5,13 @@ import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
-from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import TreeBuilder
 
 import faulty_passes
 import numpy as np
 import pytest
-from support import CORPUS, needs_isa, run_pipeline
+from support import CORPUS, SOFTMAX, needs_isa, run_pipeline
 
 from tilewright.diagnostics import PassContext, Sink
 from tilewright.frontends.reader import make_context, parse_module
@@ -21,7 +20,6 @@ from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.tools.cli import main
 from tilewright.tools.explain.traffic import traffic_of
 
-SOFTMAX = Path(__file__).parents[2] / "examples" / "softmax.mlir"
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 # The exponential cannot join the product. The transpose and the negation can.

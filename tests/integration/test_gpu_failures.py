@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 from support import assert_close, run_pipeline
 from support.tile_programs import normal
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
+from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device, to_gpu
 
 import tilewright
 from tilewright.builder import Function
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.emit.triton import emit_triton
 from tilewright.reference.interpreter import interpret
 from tilewright.tools import cli
 
@@ -136,7 +135,7 @@ def product_with_gathered_rows(size):
 
 
 def test_kernels_trap_by_default_and_products_stay_pipelined(tmp_path):
-    emitted = emit_triton(run_pipeline(product_with_gathered_rows(2048), "lower{target=cuda}"))
+    emitted = emitted_for(product_with_gathered_rows(2048))
     (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py")
     ptx = kernel.asm["ptx"]
     assert "cp.async.cg" in ptx and ptx.rindex("wgmma") < ptx.index("trap;")

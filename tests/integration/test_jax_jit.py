@@ -3,7 +3,6 @@
 import functools
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +11,13 @@ jax = pytest.importorskip("jax")
 if jax.default_backend() == "gpu" and find_spec("jax_triton") is None:
     pytest.skip("jax-triton is not installed", allow_module_level=True)
 import jax.numpy as jnp
+from support import ROOT
 from support.stablehlo import assert_alike
 
 import tilewright.jax
 from tilewright import Error
 
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+sys.path.append(str(ROOT / "benchmarks"))
 from jax_programs import PROGRAMS, normal
 
 

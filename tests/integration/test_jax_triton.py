@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from support import assert_close, corpus_cases, run_pipeline
 from support.dot_programs import arguments_for, contraction
-from support.jax_support import routing_example, step_in_eager_torch
+from support.routing import routing_example, step_in_eager_torch
 from support.triton_support import needs_gpu, on_each_device
 
 # JAX would otherwise take most of a GPU that it shares with PyTorch and with other test processes.

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
+from support import assert_close, count_ops, run_pipeline
 from support.each_target import GPU, compiled, on_each_target
 
 import tilewright
@@ -56,10 +56,6 @@ def arguments_for(count=5):
     return list(np.random.default_rng(0).normal(size=(count + 2, 8, 8)).astype(np.float32) / 3)
 
 
-def calls_in(module):
-    return sum(isinstance(op, tix.CallOp) for op in module.walk())
-
-
 @pytest.mark.parametrize(
     "pipeline",
     [
@@ -74,7 +70,7 @@ def test_generated_models_keep_their_values(pipeline):
         text, arguments = model(seed), arguments_for()
         module = run_pipeline(text, pipeline)
         assert_close(interpret(module, arguments), interpret(run_pipeline(text), arguments), 1e-4, 1e-5)
-        shared += calls_in(module) > 0
+        shared += count_ops(module, tix.CallOp) > 0
     assert shared == 0 if "inline" in pipeline else shared >= 15
 
 
@@ -82,7 +78,7 @@ def test_generated_models_keep_their_values(pipeline):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_shared_layers_run(seed, target):
     text, arguments = model(seed), arguments_for()
-    assert calls_in(run_pipeline(text, "share-layers")) >= 3
+    assert count_ops(run_pipeline(text, "share-layers"), tix.CallOp) >= 3
     assert_close(compiled(text, target)(*arguments), interpret(run_pipeline(text), arguments), 1e-3, 1e-4)
 
 
@@ -136,7 +132,7 @@ def lookups(locations):
 @pytest.mark.parametrize(("lines", "calls"), [((7, 7, 7), 3), ((5, 6, 7), 0)], ids=["alike", "apart"])
 def test_an_error_names_the_line_of_its_own_layer(lines, calls, target):
     text, arguments, ids = lookups(lines), arguments_for(0), np.arange(8)[::-1].copy()
-    assert calls_in(run_pipeline(text, "share-layers")) == calls
+    assert count_ops(run_pipeline(text, "share-layers"), tix.CallOp) == calls
     program, valid = compiled(text, target), [*arguments, ids, ids, ids]
     assert_close(program(*valid), interpret(run_pipeline(text), valid), 1e-3, 1e-4)
     with pytest.raises(tilewright.Error, match=r"model\.py:7:1: error: .*out of range"):

@@ -4,19 +4,17 @@ import shutil
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
-from support.dot_programs import arguments_for, contraction
+from support import assert_close, needs_isa, run_pipeline
+from support.dot_programs import BF16, LINEAR, MATMUL, arguments_for, contraction
 
 import tilewright
 from tilewright.reference.interpreter import interpret
-from tilewright.targets.host import host_isas
 
 UNITS = {
     "dots": "avx512:bf16_products=64:int8_products=128",
     "tiles": "avx512:bf16_products=512:int8_products=1024",
 }
-BF16, I8 = ("bf16", "bf16", "f32"), ("i8", "i8", "i32")
-MATMUL, LINEAR = "m,k;k,n;m,n", "m,k;n,k;m,n"
+I8 = ("i8", "i8", "i32")
 PROGRAMS = {
     "linear": contraction(LINEAR, {"m": 53, "n": 70, "k": 134}, BF16),
     "long": contraction(MATMUL, {"m": 17, "n": 33, "k": 1100}, BF16),
@@ -54,7 +52,7 @@ def test_emulated_units(name, unit):
     check(compiled(name, UNITS[unit], emulate=True), name)
 
 
-@pytest.mark.skipif("avx512" not in host_isas(), reason="this processor has no AVX-512")
+@needs_isa("avx512")
 @each_program
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
 def test_code_for_tiles_runs_on_any_processor_with_avx512(name, compiler, monkeypatch):

@@ -1,21 +1,24 @@
 """What mlir-opt makes by tiling, packing and bufferizing gives mlir-runner's values, in whole kernels."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
+from generated.mlir.mlir_runner import run_upstream
 from support import mlir_opt as m
 
 import tilewright
 from tilewright import ir
 from tilewright.frontends.printer import print_module
 
-pytestmark = pytest.mark.skipif(not m.HAS_TOOLS, reason="mlir-22-tools is not installed")
+pytestmark = m.needs_mlir
+# Each is a program, the shapes of its arguments, and that of its result.
 PROGRAMS = {
-    "product": (m.product(100, 72, 90), [(100, 72), (72, 90), (90,)]),
-    "dynamic product": (m.product("?", 64, 32), [(70, 64), (64, 32), (32,)]),
-    "softmax": (m.softmax(100, 72), [(100, 72)]),
-    "convolution": (m.convolution(21), [(2, 21, 21, 8), (3, 3, 8, 16)]),
+    "product": (m.product(100, 72, 90), [(100, 72), (72, 90), (90,)], (100, 90)),
+    "dynamic product": (m.product("?", 64, 32), [(70, 64), (64, 32), (32,)], (70, 32)),
+    "softmax": (m.softmax(100, 72), [(100, 72)], (100, 72)),
+    "convolution": (m.convolution(21), [(2, 21, 21, 8), (3, 3, 8, 16)], (2, 10, 10, 16)),
 }
 CONVOLUTION = "linalg.conv_2d_nhwc_hwcf"
 CASES = {
@@ -30,13 +33,20 @@ CASES = {
 }
 
 
+def upstream_result(text, arguments, shape):
+    if "linalg.softmax" in text:
+        # mlir-runner needs it decomposed, and `run_upstream` a function with no module around it.
+        text = re.sub(r"(?m)^(module \{|\})$", "", m.DECOMPOSE(text))
+    return run_upstream(text, arguments, [np.empty(shape, np.float32)])[0]
+
+
 @functools.cache
 def sample(program):
-    text, shapes = PROGRAMS[program]
+    text, shapes, result_shape = PROGRAMS[program]
     arguments = [
         np.random.default_rng(n).standard_normal(shape, np.float32) for n, shape in enumerate(shapes)
     ]
-    return arguments, m.run(text, arguments)
+    return arguments, upstream_result(text, arguments, result_shape)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -62,10 +72,8 @@ def test_scalar_loops_and_out_parameters(lowering):
     arguments = [
         np.random.default_rng(0).standard_normal(shape, np.float32) for shape in ((5, 4), (4, 3), (3,))
     ]
-    text, expected = (
-        m.mlir_opt(m.BUFFERIZE_ALL(m.product(5, 4, 3)), *lowering),
-        m.run(m.product(5, 4, 3), arguments),
-    )
+    text = m.mlir_opt(m.BUFFERIZE_ALL(m.product(5, 4, 3)), *lowering)
+    expected = upstream_result(m.product(5, 4, 3), arguments, (5, 3))
     for target in ("interpreter", "cpu"):
         out = [np.zeros((5, 3), np.float32)] * ("%arg3: memref" in text)
         result = tilewright.compile(text, target)(*arguments, *out)

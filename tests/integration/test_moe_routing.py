@@ -1,31 +1,24 @@
 """The routing example against PyTorch autograd."""
 
-from pathlib import Path
-
-import numpy as np
 import pytest
 from support import assert_close
 from support.each_target import compiled
+from support.routing import routing_example
+from support.tile_programs import normal
 
 import tilewright
 
 torch = pytest.importorskip("torch")
-EXAMPLE = Path(__file__).parents[2] / "examples" / "moe_routing.mlir"
 
 
 def entries(target):
-    names = "permute", "unpermute", "unpermute_backward"
-    return [compiled(EXAMPLE, target, name) for name in names]
+    return [compiled(routing_example.SOURCE, target, name) for name in routing_example.ENTRIES]
 
 
 def routing(count, choices, width):
-    """Tokens, a row map that drops about a quarter of the choices, probabilities and the experts' rows."""
-    random, capacity = np.random.default_rng(0), count * choices + 3
-    row_map = random.permutation(capacity)[: count * choices].reshape(count, choices).astype(np.int32)
-    row_map[random.random(row_map.shape) < 0.25] = -1
-    shapes = (count, width), (count, choices), (capacity, width)
-    tokens, probs, rows = (random.standard_normal(shape, np.float32) for shape in shapes)
-    return tokens, row_map, probs, rows
+    """The example's sample, with whole rows of the experts in place of their gains."""
+    tokens, row_map, probs, gains = routing_example.sample(count, choices, width)
+    return tokens, row_map, probs, normal(len(gains), width, seed=1)
 
 
 @pytest.mark.parametrize("target", ["interpreter", "avx2", "avx512", "cuda"])

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from support import assert_close, corpus_cases, qemu, run_pipeline
-from support.dot_programs import arguments_for, contraction
+from support.dot_programs import BF16, LINEAR, MATMUL, arguments_for, contraction
 from support.qemu import needs_qemu
 
 import tilewright
@@ -17,9 +17,9 @@ from tilewright.targets import host
 SAMPLE = pytest.mark.parametrize("case", corpus_cases()[::8], ids=str)
 DOTS = "neon:bf16_products=16:int8_products=32"
 PRODUCTS = {
-    "fmla": contraction("m,k;k,n;m,n", {"m": 192, "n": 256, "k": 300}, ("f32",) * 3),
-    "sdot": contraction("m,k;n,k;m,n", {"m": 43, "n": 70, "k": 204}, ("i8", "i8", "i32")),
-    "bfdot": contraction("m,k;n,k;m,n", {"m": 55, "n": 70, "k": 1100}, ("bf16", "bf16", "f32")),
+    "fmla": contraction(MATMUL, {"m": 192, "n": 256, "k": 300}, ("f32",) * 3),
+    "sdot": contraction(LINEAR, {"m": 43, "n": 70, "k": 204}, ("i8", "i8", "i32")),
+    "bfdot": contraction(LINEAR, {"m": 55, "n": 70, "k": 1100}, BF16),
 }
 
 

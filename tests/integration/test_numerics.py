@@ -1,14 +1,11 @@
 """The promises about values that hold across fusion, scheduling and every target."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_close, corpus_cases
+from support import LIT, assert_close, corpus_cases, python_output
 from support.each_target import compiled
 from support.tile_programs import column_variance, normal, rows_and_columns
 
@@ -49,8 +46,8 @@ def test_sums_are_bit_identical_for_any_thread_count():
         "x = numpy.random.default_rng(0).standard_normal(1_000_003, numpy.float32);"
         "print(tilewright.compile(sys.argv[1])(x).tobytes())"
     )
-    command = [sys.executable, "-c", script, sum_of("?", [0], "")]
-    outputs = {subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": n}) for n in "137"}
+    arguments = "-c", script, sum_of("?", [0], "")
+    outputs = {python_output(*arguments, env=os.environ | {"OMP_NUM_THREADS": n}) for n in "137"}
     assert len(outputs) == 1
 
 
@@ -133,7 +130,7 @@ def test_bare_scalars_in_and_out(target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_broadcast_decided_at_run_time_is_no_gather(target):
-    text = (Path(__file__).parents[1] / "lit/lowering/linalg-to-tix.mlir").read_text()
+    text = (LIT / "lowering/linalg-to-tix.mlir").read_text()
     program = compiled(text, target, "broadcast_decided_at_run_time")
     x = np.arange(1, 38, dtype=np.float32)
     assert_close(program(x, x), x)
@@ -193,7 +190,7 @@ def test_a_function_has_the_same_bits_with_and_without_lanes(function, target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_scatter_of_halves_accumulates_in_f32(target):
-    text = (Path(__file__).parents[1] / "lit/passes/common/widen.mlir").read_text()
+    text = (LIT / "passes/common/widen.mlir").read_text()
     program = compiled(text, target, "scattered_sum")
     start, ones = np.full(2, 256, ml_dtypes.bfloat16), np.ones(40, ml_dtypes.bfloat16)
     assert program(start, ones).tolist() == [296, 256]

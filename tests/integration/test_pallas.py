@@ -8,10 +8,10 @@ import os
 import numpy as np
 import pytest
 from generated.mlir.programs import SMALL, trial_for
-from support import CORPUS, assert_close, corpus_cases, run_pipeline, scan_programs
+from support import CORPUS, SOFTMAX, assert_close, corpus_cases, run_pipeline, scan_programs
 from support import tile_programs as programs
 from support.dot_programs import arguments_for, contraction
-from support.jax_support import routing_example, step_in_eager_torch
+from support.routing import routing_example, step_in_eager_torch
 
 import tilewright
 from tilewright.frontends.printer import print_module
@@ -26,7 +26,6 @@ from support.pallas_support import check, emitted_for, emulated, export_for_tpu,
 
 import tilewright.jax  # noqa: E402
 
-SOFTMAX = routing_example.SOURCE.with_name("softmax.mlir")
 LONG_RUN = os.environ.get("TILEWRIGHT_FUZZ_SEEDS")
 SEEDS = range(*map(int, (LONG_RUN or "1:5").split(":")))
 FOR_TPU = (

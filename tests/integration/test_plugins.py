@@ -1,19 +1,18 @@
 """Targets and emitters of plugins, in every command."""
 
 import dataclasses
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT, python_output
 
 import tilewright
 from tilewright import Error, extend
 from tilewright.lowering.emit.cpp.isas.neon import Neon
 from tilewright.tools import cli
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "extension"
+EXAMPLE = ROOT / "examples" / "extension"
 SOURCE = """func.func @main(%x: tensor<3x5xf32>) -> tensor<3x5xf32> {
   %y = my.scale %x : (tensor<3x5xf32>) -> tensor<3x5xf32>
   return %y : tensor<3x5xf32>
@@ -84,15 +83,10 @@ if {not is_installed}: __import__("tilewright.extend").extend.load_plugin("plugi
 y = tilewright.compile(pathlib.Path("in.mlir"))(numpy.ones((3, 5), "f"))
 print(y[0, 0], "tilewright.driver.compiler" in sys.modules)"""
 
-    def run():
-        return subprocess.run(
-            [sys.executable, "-c", script], capture_output=True, text=True, check=True
-        ).stdout
-
     helper.write_text("FACTOR = 2")
-    assert [run(), run()] == ["2.0 True\n", "2.0 False\n"]
+    assert [python_output("-c", script) for _ in range(2)] == ["2.0 True\n", "2.0 False\n"]
     helper.write_text("FACTOR = 30")
-    assert run() == "30.0 True\n"
+    assert python_output("-c", script) == "30.0 True\n"
 
 
 def test_an_isa_of_ones_own():

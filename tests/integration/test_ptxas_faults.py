@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from support import assert_close, run_pipeline
 from support.dot_programs import arguments_for, contraction
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
+from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device, to_gpu
 
-from tilewright.lowering.emit.triton import emit_triton
 from tilewright.reference.interpreter import interpret
 
 CONVOLUTION = contraction(
@@ -77,7 +76,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("text", [CONVOLUTION[0], *PROGRAMS.values()], ids=["convolution", *PROGRAMS])
 def test_no_packed_addition_and_no_product_of_which_both_halves_are_used(text, tmp_path):
-    kernels = compile_ahead(emit_triton(run_pipeline(text, "lower{target=cuda}")), tmp_path / "kernels.py")
+    kernels = compile_ahead(emitted_for(text), tmp_path / "kernels.py")
     ptx = kernels[-1].asm["ptx"]
     low, high = (re.findall(rf"(?:mul|mad)\.{half}\.[su]64.*?, (-?\d+)[,;]", ptx) for half in ("lo", "hi"))
     assert not re.search(r"add\.[su]16x2", ptx)

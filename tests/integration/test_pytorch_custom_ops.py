@@ -2,11 +2,11 @@
 
 import pytest
 
-from tilewright import ir
-
 torch = pytest.importorskip("torch")
 
-from tilewright import Error
+from support.torch_support import fresh_dynamo, strict  # noqa: F401
+
+from tilewright import Error, ir
 from tilewright.pytorch import lowering
 
 
@@ -29,16 +29,11 @@ def model(x):
     return scaled + sums[:, None]
 
 
-def compiled(dynamic=False, **options):
-    torch.compiler.reset()
-    return torch.compile(model, backend="tilewright", dynamic=dynamic, options={"strict": True, **options})
-
-
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_it_fuses_with_its_neighbours(dynamic, tmp_path):
     lowering("mine::spread")(build)
     x = torch.randn(9, 33)
-    torch.testing.assert_close(compiled(dynamic, dump=tmp_path)(x), model(x))
+    torch.testing.assert_close(strict(model, dynamic, dump=tmp_path)(x), model(x))
     module = ir.parse(next(tmp_path.glob("*.mlir")).read_text())
     ir.PassManager("fuse").run(module)
     assert ir.to_text(module).count("tix.kernel") == 1
@@ -55,13 +50,13 @@ def test_it_fuses_with_its_neighbours(dynamic, tmp_path):
 def test_a_wrong_lowering(wrong, message):
     lowering("mine::spread")(wrong)
     with pytest.raises(Exception, match=message):
-        compiled()(torch.randn(9, 33))
+        strict(model)(torch.randn(9, 33))
 
 
 def test_arguments_that_it_declines_run_in_eager():
     lowering("mine::spread", when=lambda x, *_, **__: x.dtype == torch.float64)(None)
     x = torch.randn(9, 33)
-    torch.testing.assert_close(compiled(strict=False)(x), model(x))
+    torch.testing.assert_close(strict(model, strict=False)(x), model(x))
 
 
 @pytest.mark.parametrize("name", ["mine::nothing", "aten::relu", "spread"])

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import runpy
 import shutil
 import subprocess
@@ -12,7 +13,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
-from support.torch_support import needs_gpu
+from support import build_flags
+from support.torch_support import on_each_device
 from torch import nn
 from torch.export import Dim, export
 
@@ -80,7 +82,7 @@ def built_in_c(archive, width, *flags):
     folder = archive.parent
     assert cli.main(["export", str(archive), "-o", f"{folder}/model"]) == 0
     (folder / "main.c").write_text(MAIN)
-    own = [*(folder / "model.cpp").read_text().splitlines()[1].split()[1:], *flags]
+    own = [*build_flags((folder / "model.cpp").read_text()), *flags]
     plain_c = ["gcc", "-std=c99", "-Wall", "-Wextra", "-Werror", f"-DWIDTH={width}", "-c", "main.c"]
     for command in (plain_c, [*find_compiler().command, *own, "model.cpp", "main.o", "-o", "main"]):
         subprocess.run(command, cwd=folder, check=True)
@@ -244,8 +246,7 @@ def test_bad_weights_are_named_and_other_weights_are_taken(saved, in_c, tmp_path
     assert in_c(*inputs, path) == f"'{path}' cannot be opened"
     for data, message in spoilt_weights(good):
         path.write_bytes(data)
-        with pytest.raises(ValueError, match=f"'{path}' .*{message}"):
-            raise ValueError(in_c(*inputs, path))
+        assert re.search(f"'{path}' .*{message}", in_c(*inputs, path))
     data, random = good.read_bytes(), np.random.default_rng(0)
     for place in random.integers(8, 8 + int.from_bytes(data[:8], "little"), 60):
         path.write_bytes(data[:place] + random.choice([b'"', b"\\", b"9", b"\0", b"}"]) + data[place + 1 :])
@@ -264,7 +265,7 @@ def test_a_users_own_weights_are_not_replaced(saved, tmp_path, capsys):
     assert "will not replace" in capsys.readouterr().err and len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@on_each_device
 def test_a_triton_module_reads_its_weights(device, saved, tmp_path):
     pytest.importorskip("triton")
     assert cli.main(["export", str(saved[1]), "--target", "cuda", "-o", str(tmp_path)]) == 0
@@ -330,7 +331,7 @@ def test_loading_prepares_whichever_weights_it_is_given(tmp_path):
         "sqrt" in source.partition("int tw_model(")[2] and "sqrt(" not in source.partition("int tw_model(")[0]
     )
     (tmp_path / "main.cpp").write_text(PLAIN_MAIN)
-    flags = [*source.splitlines()[1].split()[1:], "-fsanitize=address", "-O1"]
+    flags = [*build_flags(source), "-fsanitize=address", "-O1"]
     subprocess.run(
         [*find_compiler().command, *flags, "model.cpp", "main.cpp", "-o", "main"], cwd=tmp_path, check=True
     )

@@ -3,18 +3,16 @@
 import copy
 import os
 import runpy
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
 torch = pytest.importorskip("torch")
 hf = pytest.importorskip("transformers")
 pytest.importorskip("expecttest")
+from support.torch_support import fresh_dynamo, on_each_device, strict  # noqa: F401
 
-networks = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "networks.py"))
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="this machine has no NVIDIA GPU")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-STRICT = {"backend": "tilewright", "fullgraph": True, "options": {"strict": True}}
+networks = runpy.run_path(str(ROOT / "benchmarks" / "networks.py"))
 SAMPLE = {
     "float32": "addcmul avg_pool2d cummax gather index_add logsumexp roll sort take tril var"
     " upsample_bilinear",
@@ -25,8 +23,7 @@ SAMPLE = {
 
 
 @pytest.fixture(autouse=True)
-def fresh_dynamo():
-    torch._dynamo.reset()
+def without_tf32():
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
 
@@ -37,9 +34,7 @@ def test_inference_matches_eager(name, device):
     small = "TILEWRIGHT_FULL_MODELS" not in os.environ
     model, inputs = (part.to(device) for part in networks["make"](name, 2, small))
     with torch.no_grad():
-        torch.testing.assert_close(
-            torch.compile(model, **STRICT)(inputs), model(inputs), rtol=1e-4, atol=1e-4
-        )
+        torch.testing.assert_close(strict(model, dynamic=None)(inputs), model(inputs), rtol=1e-4, atol=1e-4)
 
 
 @on_each_device
@@ -62,9 +57,7 @@ def test_twenty_training_steps_track_eager(device):
 
     expected = losses(copy.deepcopy(model), lambda loss: loss)
     assert expected[-1] < expected[0] / 2
-    torch.testing.assert_close(
-        losses(model, lambda f: torch.compile(f, **STRICT)), expected, rtol=1e-3, atol=0
-    )
+    torch.testing.assert_close(losses(model, lambda f: strict(f, dynamic=None)), expected, rtol=1e-3, atol=0)
 
 
 @pytest.mark.skipif(
@@ -79,7 +72,7 @@ def test_distilgpt2_generates_the_same_text():
         return tokenizer.decode(model.generate(**prompt, max_new_tokens=30, do_sample=False)[0])
 
     expected = text()
-    model.forward = torch.compile(model.forward, dynamic=True, **STRICT)
+    model.forward = strict(model.forward, dynamic=True)
     assert text() == expected
 
 

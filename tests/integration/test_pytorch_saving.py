@@ -1,10 +1,9 @@
 """What one process has compiled runs in another, which lowers and builds nothing."""
 
 import os
-import subprocess
-import sys
 
 import pytest
+from support import python_output
 
 pytest.importorskip("torch")
 
@@ -46,7 +45,4 @@ def test_another_process_needs_no_compilation(way, tmp_path):
     for role, steps in zip(("saves", "loads"), WAYS[way], strict=True):
         (tmp_path / "script.py").write_text(PRELUDE + "forbid_compiling()\n" * (role == "loads") + steps)
         environment = os.environ | {"TILEWRIGHT_CACHE_DIR": str(tmp_path / role)}
-        done = subprocess.run(
-            [sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True
-        )
-        assert done.returncode == 0, done.stderr.decode()[-3000:]
+        python_output("script.py", cwd=tmp_path, env=environment)

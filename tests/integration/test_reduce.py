@@ -12,16 +12,13 @@ from pathlib import Path
 import faulty_passes
 import numpy as np
 import pytest
-from support import CORPUS
+from support import CORPUS, LIT, SOFTMAX
 
 from tilewright.checking import reducer
 from tilewright.checking.reducer import op_count
 from tilewright.frontends.reader import make_context, parse_module
 from tilewright.lowering.tix_to_vec import memory
 from tilewright.tools.cli import main
-
-ROOT = Path(__file__).parents[2]
-SOFTMAX = ROOT / "examples" / "softmax.mlir"
 
 
 @pytest.fixture
@@ -43,7 +40,7 @@ def names_in(text):
 
 
 def run_lit(test):
-    config = ROOT / "tests" / "lit" / "lit.cfg.py"
+    config = LIT / "lit.cfg.py"
     (test.parent / "lit.cfg.py").write_text(
         f"lit_config.load_config(config, {str(config)!r})\n"
         f"config.test_source_root = config.test_exec_root = {str(test.parent)!r}\n"
@@ -127,7 +124,7 @@ def test_a_fault_in_a_late_pass_of_ours(reduce, monkeypatch):
     assert re.search(r"Found: pass 'tix-to-vec' changed", text) and op_count(parse_module(text)) <= 10
 
 
-def test_inputs_that_alone_show_the_fault_stay_with_the_test(reduce, tmp_path, monkeypatch):
+def test_inputs_that_alone_show_the_fault_stay_with_the_test(reduce, tmp_path):
     source = tmp_path / "in.mlir"
     source.write_text("""func.func @f(%unused: f32, %x: f32) -> f32 {
       %rare = arith.constant -5000.0 : f32

@@ -1,8 +1,6 @@
 """The C++ calling convention, argument checks and layouts, on C++ written for the purpose."""
 
 import os
-import subprocess
-import sys
 import threading
 import time
 import tracemalloc
@@ -12,13 +10,13 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_close
+from support import assert_close, python_output
 
 from tilewright import Error
 from tilewright.emitted import Emitted, Entry, Failure, ValueSpec
 from tilewright.errors import Location
 from tilewright.program import compile as compile_program
-from tilewright.runtime import cpu, dispatch
+from tilewright.runtime import cpu, dispatch, fast_calls
 from tilewright.runtime.cpu import CpuExecutable, load
 from tilewright.runtime.dispatch import Dispatcher, FunctionExecutable
 from tilewright.runtime.layouts import layout_name, strides_of_copy
@@ -322,9 +320,7 @@ def run_beside_team(script):
         "from tilewright.emitted import *\nfrom tilewright.runtime.cpu import load\n"
         f"def team(): return load({TEAM!r})(1)\n"
     )
-    process = subprocess.run([sys.executable, "-c", prelude + script], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    return process.stdout
+    return python_output("-c", prelude + script)
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs /proc to list mapped libraries")
@@ -348,8 +344,6 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), team())"""
 
 
 def test_flags_in_cxx_do_not_reach_the_launcher_of_other_processes(monkeypatch):
-    from tilewright.runtime import fast_calls
-
     plain = fast_calls._cache_name.__wrapped__()
     monkeypatch.setenv("CXX", "g++ -fsanitize=address")
     assert fast_calls._cache_name.__wrapped__() != plain

@@ -1,8 +1,6 @@
 """`tilewright.compile`, from source to results."""
 
 import re
-import subprocess
-import sys
 import tomllib
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, corpus_cases, needs_isa, run_pipeline
+from support import ROOT, assert_close, corpus_cases, needs_isa, python_output, run_pipeline
 from support.each_target import compiled
 
 import tilewright
@@ -32,14 +30,8 @@ def binary(name="main", op="addf", shape="3x4", visibility=""):
 """
 
 
-def python(script):
-    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    return process.stdout
-
-
 def test_the_version_is_the_projects():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert tilewright.__version__ == project["version"]
 
 
@@ -186,8 +178,8 @@ def test_a_warm_cache_imports_neither_xdsl_nor_torch():
 x = numpy.ones((3, 4), "float32")
 print(tilewright.compile({binary(op="subf")!r})(x, numpy.asfortranarray(x * 3)).sum())
 print(*sorted({{"xdsl", "torch", "triton"}} & set(sys.modules)))"""
-    assert python(script) == "-24.0\nxdsl\n"
-    assert python(script) == "-24.0\n\n"
+    assert python_output("-c", script) == "-24.0\nxdsl\n"
+    assert python_output("-c", script) == "-24.0\n\n"
 
 
 def test_a_damaged_translation_is_redone(tmp_path, monkeypatch):
@@ -209,5 +201,6 @@ def test_threads_compile_and_call_at_once():
 
 def test_synchronize_with_nothing_to_wait_for():
     assert (
-        python("import sys, tilewright; tilewright.synchronize(); print('torch' in sys.modules)") == "False\n"
+        python_output("-c", "import sys, tilewright; tilewright.synchronize(); print('torch' in sys.modules)")
+        == "False\n"
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 import tilewright
 from tilewright import ir
@@ -16,7 +17,6 @@ from tilewright.driver.compiler import lower_and_emit
 from tilewright.passes.common.fuse import sizes
 from tilewright.program import request_for
 
-ROOT = Path(__file__).parents[2]
 PROGRAMS = runpy.run_path(str(ROOT / "benchmarks" / "large_programs.py"))
 SHAPES, as_text, as_module = PROGRAMS["SHAPES"], PROGRAMS["as_text"], PROGRAMS["as_module"]
 

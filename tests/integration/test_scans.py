@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
+from support import assert_close, count_ops, run_pipeline
 from support import scan_programs as programs
 from support.each_target import compiled
 from support.scan_programs import TARGETS
@@ -27,10 +27,6 @@ def accumulated(x, combiner, axis, reverse=False):
     turn = (lambda a: np.flip(a, axis)) if reverse else (lambda a: a)
     wide = x if x.dtype.kind in "bi" else x.astype(np.float64)
     return turn(ACCUMULATE[combiner].accumulate(turn(wide), axis, wide.dtype)).astype(x.dtype)
-
-
-def count(module, kind):
-    return sum(isinstance(op, kind) for op in module.walk())
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -138,7 +134,7 @@ def test_form_scans_keeps_the_meaning(element, combiner, start, options, is_scan
     text = programs.window(x.shape, axis, element, combiner, start, reverse=reverse, **options)
     (expected,) = interpret(run_pipeline(text), [x])
     module = run_pipeline(text, "linalg-to-tix,form-scans,widen,fuse,simplify-indices,canonicalize")
-    assert (count(module, tix.ScanOp), count(module, tix.ReduceOp)) == (is_scan, not is_scan)
+    assert (count_ops(module, tix.ScanOp), count_ops(module, tix.ReduceOp)) == (is_scan, not is_scan)
     assert interpret(module, [x])[0].tobytes() == expected.tobytes()
 
 
@@ -157,7 +153,7 @@ func.func @main(%x: tensor<2x19x3x5xf32>) -> tensor<2x19x3x5xf32> {
 
 
 def test_a_named_pooling_op_becomes_a_scan():
-    assert count(run_pipeline(POOLING, "linalg-to-tix,form-scans"), tix.ScanOp) == 1
+    assert count_ops(run_pipeline(POOLING, "linalg-to-tix,form-scans"), tix.ScanOp) == 1
     x = whole_numbers((2, 19, 3, 5), "f32")
     assert_close(compiled(POOLING, "avx2")(x), np.maximum.accumulate(x, 1))
 
@@ -189,6 +185,6 @@ def test_scans_in_one_direction_share_a_loop(first, second, kernels):
     x = whole_numbers((18, 37), "f32")
     text = chain(*(programs.window(x.shape, a, "f32", "addf", "0.0", reverse=r) for a, r in (first, second)))
     module = run_pipeline(text, "linalg-to-tix,form-scans,fuse")
-    assert count(module, tix.KernelOp) == count(module, tix.ScanOp) == kernels
+    assert count_ops(module, tix.KernelOp) == count_ops(module, tix.ScanOp) == kernels
     y = accumulated(x, "addf", *first)
     assert_close(compiled(text, "avx2")(x), (y, accumulated(-y, "addf", *second)))

@@ -1,13 +1,10 @@
 """Scatters on the interpreter and on every CPU target, against NumPy."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
+from support import ROOT, assert_close, python_output, run_pipeline
 from support import scan_programs as programs
 from support.each_target import compiled
 from support.scan_programs import TARGETS
@@ -188,7 +185,6 @@ print(hashlib.sha256(np.concatenate(results)).hexdigest())
 def test_sums_do_not_depend_on_the_number_of_threads():
     def digest(threads):
         environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
-        command = [sys.executable, "-c", THREADED]
-        return subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1])
+        return python_output("-c", THREADED, env=environment, cwd=ROOT / "tests")
 
     assert digest(1) == digest(3)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run_pipeline
+from support import build_flags, run_pipeline
 
 from tilewright.lowering.emit.cpp import emit_cpp
 from tilewright.runtime.toolchain import find_compiler
@@ -67,7 +67,7 @@ def test_no_function_has_large_arrays_on_the_stack(text, target):
 
 def test_scratch_is_allocated_once_and_freed(tmp_path):
     source = emit_cpp(run_pipeline(PRODUCT, "lower{target=cpu}")).source
-    flags = [flag for flag in source.splitlines()[1].split()[1:] if flag != "-fopenmp"]
+    flags = [flag for flag in build_flags(source) if flag != "-fopenmp"]
     counters = COUNTERS if "immintrin" in source else COUNTERS.partition("\n")[2]
     Path(tmp_path, "main.cpp").write_text(counters + source + COUNTING_HOST)
     subprocess.run([*find_compiler().command, *flags, "main.cpp", "-o", "main"], cwd=tmp_path, check=True)

@@ -5,11 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
-from support import assert_close, corpus_cases, run_pipeline
-from support.dot_programs import arguments_for, contraction
+from support import assert_close, corpus_cases, count_ops, run_pipeline
+from support.dot_programs import BF16, LINEAR, MATMUL, arguments_for, contraction
 from support.tile_programs import Matrix, add_row, normal, softmax, square
 from support.tma_programs import tiled, without_pointers
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
+from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device, to_gpu
 
 import tilewright
 from tilewright.dialects import tile
@@ -20,19 +20,13 @@ from tilewright.reference.interpreter import interpret
 
 pytestmark = pytest.mark.filterwarnings("ignore::tilewright.errors.Remark")
 ALWAYS = "lower{target=cuda tma=always}"
-BF16 = ("bf16", "bf16", "f32")
-MATMUL, LINEAR = "m,k;k,n;m,n", "m,k;n,k;m,n"
 BULK_LOAD, BULK_STORE = ".shared::c", ".global.shared::cta"
-
-
-def count(module, kind):
-    return sum(isinstance(op, kind) for op in module.walk())
 
 
 def check(device, text, *arguments, loads=1, tolerance=0.0):
     """The descriptors alone give the values of the input, on the interpreter and through Triton."""
     expected, module = interpret(run_pipeline(text), arguments), without_pointers(run_pipeline(text, ALWAYS))
-    assert count(module, tile.DescriptorLoadOp) >= loads
+    assert count_ops(module, tile.DescriptorLoadOp) >= loads
     assert_close(interpret(module, arguments), expected, tolerance, tolerance)
     assert_close(compile_for(device, print_module(module))(*arguments), expected, tolerance, tolerance)
 
@@ -258,12 +252,12 @@ def copies_in(kernel):
     ids=["pointwise", "softmax", "dynamic", "split", "product"],
 )
 def test_always_gives_bulk_copies_on_sm90(text, shapes, tmp_path):
-    (kernel,) = compile_ahead(emit_triton(run_pipeline(text, ALWAYS)), tmp_path / "kernels.py", shapes)
+    (kernel,) = compile_ahead(emitted_for(text, ALWAYS), tmp_path / "kernels.py", shapes)
     assert copies_in(kernel) == [True, True] and "ld.global" not in kernel.asm["ptx"]
 
 
 def test_an_older_gpu_gets_pointers(tmp_path):
-    emitted = emit_triton(run_pipeline(square(300, 1000), ALWAYS))
+    emitted = emitted_for(square(300, 1000), ALWAYS)
     (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py", capability=(8, 0))
     assert copies_in(kernel) == [False, False]
 
@@ -286,13 +280,11 @@ def test_auto_takes_large_products_in_silence(text, tma, expected):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         module = run_pipeline(text, f"lower{{target=cuda tma={tma}}}")
-    assert (count(module, tile.DescriptorLoadOp) > 0) == expected
+    assert (count_ops(module, tile.DescriptorLoadOp) > 0) == expected
 
 
 def test_auto_decides_dynamic_products_at_launch(tmp_path):
-    emitted = emit_triton(
-        run_pipeline(contraction(LINEAR, dict.fromkeys("mnk", 8), BF16, "mnk")[0], "lower{target=cuda}")
-    )
+    emitted = emitted_for(contraction(LINEAR, dict.fromkeys("mnk", 8), BF16, "mnk")[0])
     for size, expected in ((128, False), (4096, True)):
         (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py", [(size, size)] * 2)
         assert copies_in(kernel)[0] == expected and "wgmma" in kernel.asm["ptx"]
@@ -302,7 +294,7 @@ def test_auto_decides_dynamic_products_at_launch(tmp_path):
 @pytest.mark.parametrize("type_", ["bf16", "f32"])
 def test_wide_tiles_fit_the_shared_memory_of_hopper(type_, tmp_path):
     text, _ = contraction(MATMUL, {"m": 4099, "n": 4104, "k": 2056}, ("bf16", "bf16", type_))
-    emitted = emit_triton(run_pipeline(text, "lower{target=cuda}"))
+    emitted = emitted_for(text)
     (kernel,) = compile_ahead(emitted, tmp_path / "kernels.py")
     assert "B1=256" in emitted.source and copies_in(kernel) == [True, type_ == "bf16"]
     assert kernel.metadata.shared <= 227 * 1024
@@ -344,5 +336,5 @@ def test_canonicalization_keeps_values_and_reaches_a_fixed_point(seed):
     text = tiled("8x16xf32", "; ".join([*lines, "%v = tile.reshape %b9 : [IJ f32]"]), (8, 16))
     once, x = run_pipeline(text, "canonicalize-tma"), normal(8, 16)
     assert_close(interpret(once, [x]), interpret(run_pipeline(text), [x]))
-    assert count(once, tile.Rearrangement) <= count(run_pipeline(text), tile.Rearrangement)
+    assert count_ops(once, tile.Rearrangement) <= count_ops(run_pipeline(text), tile.Rearrangement)
     assert print_module(run_pipeline(print_module(once), "canonicalize-tma")) == print_module(once)

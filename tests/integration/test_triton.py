@@ -11,7 +11,7 @@ import pytest
 from support import assert_close, corpus_cases, run_pipeline
 from support import tile_programs as programs
 from support.tile_programs import normal
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
+from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device, to_gpu
 from support.tuning_support import centered, entries_in, small_integers
 
 import tilewright
@@ -67,10 +67,6 @@ func.func @"été \\"quoted\\" \\\\"(%x: tensor<?xf32>, %k: index) -> tensor<?xf
 }"""
 
 
-def lowered(text):
-    return emit_triton(run_pipeline(text, "lower{target=cuda}"))
-
-
 @needs_gpu
 @pytest.mark.parametrize("case", corpus_cases(), ids=str)
 def test_corpus_on_a_gpu(case):
@@ -121,7 +117,7 @@ def test_negative_padding_of_narrow_integers(device, dtype, width, tmp_path):
     module = f.finish(
         f.compute([64, width], lambda i, j: f.choose(i < 63, lambda: x[i, j], lambda: f.scalar(-7, dtype)))
     )
-    (kernel,) = compile_ahead(lowered(print_module(module)), tmp_path / "kernels.py")
+    (kernel,) = compile_ahead(emitted_for(print_module(module)), tmp_path / "kernels.py")
     assert "0xfffffffffffffff9" not in kernel.asm["ptx"]
     rows = np.ones((63, width), dtype.replace("i", "int"))
     assert_close(compile_for(device, module)(rows), np.pad(rows, [(0, 1), (0, 0)], constant_values=-7))
@@ -168,14 +164,14 @@ def test_empty_and_strided_arguments(device):
 
 
 def test_the_grid_has_one_dimension_and_offsets_are_wide_where_they_must_be():
-    small, large = (lowered(programs.add_row(rows, 2**15)).source for rows in (64, 2**17))
+    small, large = (emitted_for(programs.add_row(rows, 2**15)).source for rows in (64, 2**17))
     assert "int64" not in small
     assert "int64" in large
     assert re.search(r"kernel0\[\((\d+),\)\]", large)[1] == str(2**21 * 2)
 
 
 def test_parameters_are_inputs_then_sizes_then_outputs_then_block_sizes():
-    signature = re.search(r"def tw_main_kernel0\((.*?)\):", lowered(GATHER).source, re.S)[1]
+    signature = re.search(r"def tw_main_kernel0\((.*?)\):", emitted_for(GATHER).source, re.S)[1]
     assert re.findall(r"(\w+)(?:: [\w.]+)?", signature) == [
         "in0",
         "in1",
@@ -189,7 +185,7 @@ def test_parameters_are_inputs_then_sizes_then_outputs_then_block_sizes():
 
 
 def test_repeated_squaring_stays_linear():
-    source = lowered(programs.square(8, 8, times=30)).source
+    source = emitted_for(programs.square(8, 8, times=30)).source
     assert source.count("tl.load") == 1
     assert len(re.findall(r"(v\d+) \* \1\b", source)) == 30
 
@@ -200,12 +196,12 @@ def test_repeated_squaring_stays_linear():
     ids=["online", "dynamic", "moments", "gather"],
 )
 def test_resuming_from_printed_ir_emits_the_same_text(text):
-    expected, module = lowered(text).source, run_pipeline(text)
+    expected, module = emitted_for(text).source, run_pipeline(text)
     for step in Lower("cuda").expand():
         run_passes(module, [step], verify_each=False)
         module = run_pipeline(print_module(module, debuginfo=True))
     assert emit_triton(module).source == expected
-    assert lowered(print_module(module, debuginfo=True)).source == expected
+    assert emitted_for(print_module(module, debuginfo=True)).source == expected
 
 
 @pytest.mark.parametrize(
@@ -223,7 +219,7 @@ def test_resuming_from_printed_ir_emits_the_same_text(text):
     ids=["rows", "dynamic", "odd", "online", "dynamic softmax", "argmax", "moments", "rows and columns"],
 )
 def test_kernels_compile_ahead_with_16_byte_loads(text, shapes, tmp_path):
-    first, *_ = compile_ahead(lowered(text), tmp_path / "kernels.py", shapes)
+    first, *_ = compile_ahead(emitted_for(text), tmp_path / "kernels.py", shapes)
     assert re.search(r"ld\.global\S*\.v4\.b32|cp\.async\.cg\S*global.*0x10", first.asm["ptx"])
 
 
@@ -233,7 +229,7 @@ def test_kernels_compile_ahead_with_16_byte_loads(text, shapes, tmp_path):
 def test_corpus_compiles_for_sm90_after_emulation(case, tmp_path):
     arguments, _ = next(case.samples())
     compile_for("emulated", case.path, entry=case.entry)(*arguments)
-    kernels = compile_ahead(lowered(case.text), tmp_path / "kernels.py", [a.shape for a in arguments])
+    kernels = compile_ahead(emitted_for(case.text), tmp_path / "kernels.py", [a.shape for a in arguments])
     assert kernels and all(kernel.asm["cubin"] for kernel in kernels)
 
 

@@ -6,16 +6,20 @@ from support import assert_close, corpus_cases, run_pipeline
 from support import scan_programs as programs
 from support.dot_programs import arguments_for, contraction
 from support.tile_programs import normal
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device
+from support.triton_support import (
+    check_stages,
+    compile_ahead,
+    compile_for,
+    emitted_for,
+    needs_gpu,
+    on_each_device,
+)
 
 import tilewright
 from tilewright.dtypes import DTYPES
-from tilewright.frontends.printer import print_module
-from tilewright.lowering.emit.triton import emit_triton
-from tilewright.lowering.pipelines.lower import Lower
-from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.reference.interpreter import interpret
 
+STAGES = ("schedule-gpu", "tix-to-tile", "infer-masks", "narrow-indices")
 # A count that depends on no element, and a prefix of a prefix.
 CHAINED = """
 %zero = arith.constant 0 : i32
@@ -65,16 +69,6 @@ def launches(source):
     return source.count("num_warps=")
 
 
-def check_each_stage(text, arguments):
-    module = run_pipeline(text)
-    expected = interpret(module, arguments)
-    for step in Lower("cuda").expand():
-        run_passes(module, [step], verify_each=True)
-        if step.name in ("schedule-gpu", "tix-to-tile", "infer-masks", "narrow-indices"):
-            module = run_pipeline(print_module(module))
-            assert_close(interpret(module, arguments), expected)
-
-
 @on_each_device
 @pytest.mark.parametrize("name", SCANS)
 def test_scans(device, name):
@@ -90,7 +84,7 @@ def test_scans(device, name):
 @pytest.mark.parametrize("name", ["steps", "columns", "chained", "few columns"])
 def test_each_stage_of_a_scan(name):
     text, shape, _ = SCANS[name]
-    check_each_stage(text, scan_arguments(text, shape))
+    check_stages(text, scan_arguments(text, shape), STAGES)
 
 
 @on_each_device
@@ -127,7 +121,7 @@ def test_scatters_along_rows(device, combiner, id_axes):
     arguments = [data((5, 4), "i32") * 2 + 1, ids, data((5, 13), "i32", 1) * 2 + 1]
     assert_close(compile_for(device, text)(*arguments), interpret(run_pipeline(text), arguments))
     if device == "emulated":
-        check_each_stage(text, arguments)
+        check_stages(text, arguments, STAGES)
 
 
 @on_each_device
@@ -249,6 +243,6 @@ def test_depthwise_convolutions_unroll_their_windows(device, spec, edge):
     ids=["rows", "columns", "add", "keys", "last wins", "in turn", "pooling"],
 )
 def test_kernels_compile_ahead(text, shapes, tmp_path):
-    emitted = emit_triton(run_pipeline(text, "lower{target=cuda}"))
+    emitted = emitted_for(text)
     kernels = compile_ahead(emitted, tmp_path / "kernels.py", shapes)
     assert kernels and all(kernel.asm["cubin"] for kernel in kernels)

@@ -3,14 +3,13 @@
 import io
 import itertools
 import os
-import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from support import has_isa
+from support import has_isa, python_output
 from support.tuning_support import centered, doubled, entries_in, product, small_integers, time_by_text
 
 import tilewright
@@ -186,8 +185,7 @@ assert (compiled(numpy.ones(5000, "f")) == 2).all()
 print([name for name in ("xdsl", "tqdm") if name in sys.modules])
 """
     assert len(entries_in(record)) == 1
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=os.environ)
-    assert (done.stdout, done.returncode) == ("[]\n", 0), done.stderr
+    assert python_output("-c", script) == "[]\n"
 
 
 def test_the_torch_backend_tunes(record, monkeypatch):

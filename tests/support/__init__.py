@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +19,9 @@ from tilewright.targets.host import host_isas
 
 TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
 """One of each kind that needs no device."""
-CORPUS = Path(__file__).parents[1] / "corpus"
+ROOT = Path(__file__).parents[2]
+CORPUS, LIT = ROOT / "tests" / "corpus", ROOT / "tests" / "lit"
+SOFTMAX = ROOT / "examples" / "softmax.mlir"
 HAS_GPU = shutil.which("nvidia-smi") is not None
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
 
@@ -86,6 +90,28 @@ def run_pipeline(text, pipeline="", filename="<string>"):
     if pipeline:
         run_passes(module, parse_pipeline(pipeline), verify_each=True)
     return module
+
+
+def count_ops(module, kind):
+    return sum(isinstance(op, kind) for op in module.walk())
+
+
+def tensor_type(sizes, element):
+    """A size of "?" or None is dynamic."""
+    return f"tensor<{''.join('?x' if size is None else f'{size}x' for size in sizes)}{element}>"
+
+
+def build_flags(source):
+    """Those that the second line of emitted C++ recommends."""
+    return source.splitlines()[1].split()[1:]
+
+
+def python_output(*arguments, **settings):
+    """What a new Python process prints. It must succeed."""
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.run(command, capture_output=True, text=True, **settings)
+    assert process.returncode == 0, process.stderr[-3000:]
+    return process.stdout
 
 
 def as_tuple(results):

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from support import tensor_type
 from tilewright.dtypes import DTYPES
 
-
-def _tensor(sizes, type_):
-    return f"tensor<{''.join(f'{size}x' for size in sizes)}{type_}>"
+MATMUL, LINEAR = "m,k;k,n;m,n", "m,k;n,k;m,n"
+BF16 = ("bf16", "bf16", "f32")
 
 
 def contraction(spec, sizes, types=("f32", "f32", "f32"), dynamic="", pad=0):
@@ -24,10 +24,10 @@ def contraction(spec, sizes, types=("f32", "f32", "f32"), dynamic="", pad=0):
         ["?" if position in dynamic else size for position, size in zip(*pair, strict=True)]
         for pair in zip(indices, shapes, strict=True)
     ]
-    padded, right, result = (_tensor(*pair) for pair in zip(shown, types, strict=True))
+    padded, right, result = (tensor_type(*pair) for pair in zip(shown, types, strict=True))
     margins = [pad * ("+" in position) for position in indices[0]]
     shapes[0] = [size - 2 * margin for size, margin in zip(shapes[0], margins, strict=True)]
-    left = _tensor([s if s == "?" else n for s, n in zip(shown[0], shapes[0], strict=True)], types[0])
+    left = tensor_type([s if s == "?" else n for s, n in zip(shown[0], shapes[0], strict=True)], types[0])
     suffix, zero = ("f", "0.0") if "f" in types[2] else ("i", "0")
     lines = [f"%zero = arith.constant {zero} : {types[2]}"]
     for axis in (axis for axis in indices[2] if axis in dynamic):
@@ -63,8 +63,8 @@ def contraction(spec, sizes, types=("f32", "f32", "f32"), dynamic="", pad=0):
     return text, [tuple(shape) for shape in shapes[:2]]
 
 
-def arguments_for(text, shapes, seed=0):
+def arguments_for(text, shapes):
     """Small integers in each argument's type, so that sums are exact in any order."""
     types = re.findall(r"%arg\d+: tensor<(?:[\d?]+x)*(\w+)>", text)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     return [random.integers(-4, 5, s).astype(DTYPES[t]) for s, t in zip(shapes, types, strict=True)]

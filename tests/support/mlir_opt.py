@@ -1,22 +1,22 @@
-"""Has mlir-opt 22 tile, pack and bufferize a few programs, and mlir-runner run them."""
+"""Has mlir-opt 22 tile, pack and bufferize a few programs."""
 
-import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-import numpy as np
+import pytest
+
+from support import tensor_type
 
 HAS_TOOLS = all(map(shutil.which, ("mlir-opt-22", "mlir-runner-22")))
+needs_mlir = pytest.mark.skipif(not HAS_TOOLS, reason="mlir-opt-22 and mlir-runner-22 are not installed")
 _HANDLE = "!transform.any_op"
 
 
 def product(rows, depth, columns):
-    a, b, c, r = (
-        f"tensor<{'x'.join(map(str, s))}xf32>"
-        for s in ((rows, depth), (depth, columns), (columns,), (rows, columns))
-    )
+    shapes = (rows, depth), (depth, columns), (columns,), (rows, columns)
+    a, b, c, r = (tensor_type(shape, "f32") for shape in shapes)
     size = "%n" * (rows == "?")
     return f"""
     #all = affine_map<(i, j) -> (i, j)>
@@ -142,37 +142,3 @@ def made_by(recipe, text):
     for apply in recipe:
         text = apply(text)
     return text
-
-
-def run(text, arguments):
-    """mlir-runner's result for a function on tensors of f32."""
-    signature = re.search(r"@main\((.*)\) -> (\S+) {", text)
-    types, result = re.findall(r"tensor<[^>]*>", signature[1]), signature[2]
-    lines = []
-    for n, (x, type_) in enumerate(zip(arguments, types, strict=True)):
-        static = f"tensor<{'x'.join(map(str, x.shape))}xf32>"
-        lines.append(f'%s{n} = arith.constant dense<"0x{x.tobytes().hex()}"> : {static}')
-        lines.append(f"%a{n} = tensor.cast %s{n} : {static} to {type_}")
-    caller = f"""
-    func.func private @printMemrefF32(tensor<*xf32>)
-    func.func @run() {{
-      {chr(10).join(lines)}
-      %r = call @main({", ".join(f"%a{n}" for n in range(len(types)))}) : ({", ".join(types)}) -> {result}
-      %u = tensor.cast %r : {result} to tensor<*xf32>
-      call @printMemrefF32(%u) : (tensor<*xf32>) -> ()
-      return
-    }}"""
-    text = DECOMPOSE(text + caller) if "linalg.softmax" in text else text + caller
-    flags = "convert-linalg-to-loops expand-strided-metadata lower-affine convert-scf-to-cf convert-to-llvm"
-    flags += " reconcile-unrealized-casts"
-    lowered = mlir_opt(
-        text, "--one-shot-bufferize=bufferize-function-boundaries", *(f"--{x}" for x in flags.split())
-    )
-    folder = Path(shutil.which("mlir-runner-22")).resolve().parents[1] / "lib"
-    libraries = ",".join(map(str, folder.glob("libmlir_[cr]*_utils.so*")))
-    command = ["mlir-runner-22", "-e", "run", "--entry-point-result=void", f"--shared-libs={libraries}"]
-    head, _, data = subprocess.run(
-        command, input=lowered, capture_output=True, text=True, check=True
-    ).stdout.partition("data =")
-    shape = list(map(int, re.search(r"sizes = \[(.*?)]", head)[1].split(",")))
-    return np.array(re.findall(r"[-+.\w]+", data), np.float32).reshape(shape)

@@ -62,9 +62,9 @@ def _request(entry, arguments):
     return b"".join(parts)
 
 
-def load(emitted, entry, cpu="max", compiler=COMPILER):
+def load(emitted, entry, cpu="max"):
     assert not entry.donations
-    library = cross_compiled(emitted.source, compiler)
+    library = cross_compiled(emitted.source)
     command = ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", _driver(), library, entry.symbol]
 
     def run(*arguments):
@@ -87,6 +87,6 @@ def load(emitted, entry, cpu="max", compiler=COMPILER):
     return tilewright.Program(emitted.source, "neon", FunctionExecutable(entry, run))
 
 
-def compile(source, target="neon", entry=None, **machine):
+def compile(source, target="neon", entry=None, cpu="max"):
     translation = translate(request_for(source, target, entry))
-    return load(translation.emitted, translation.entry, **machine)
+    return load(translation.emitted, translation.entry, cpu)

@@ -1,10 +1,8 @@
 """Programs with scans and scatters, as text, for any type and shape."""
 
+from support import tensor_type
+
 TARGETS = ("interpreter", "scalar", "avx2", "avx512")
-
-
-def tensor(shape, element):
-    return "tensor<" + "".join(f"{size}x" for size in shape) + element + ">"
 
 
 def _sizes(name, shape, type_):
@@ -16,7 +14,7 @@ def scan(shape, axis, elements, body, reverse=False):
 
     `elements` is a pair: the element types of the arguments, and those of the results.
     """
-    inputs, outputs = ([tensor(shape, element) for element in side] for side in elements)
+    inputs, outputs = ([tensor_type(shape, element) for element in side] for side in elements)
     dynamic = ", ".join(f"%n{k}" for k, size in enumerate(shape) if size == "?")
     at = ", ".join(f"%i{k}" for k in range(len(shape)))
     results = ", ".join(f"%y{k}" for k in range(len(outputs)))
@@ -90,8 +88,8 @@ def scatter(target, updates, axis, id_axes, element="f32", combiner="", value="%
 
     With `value="%heavy"` what is scattered is the hyperbolic tangent of the update.
     """
-    into, source = tensor(target, element), tensor(updates, element)
-    ids = tensor([updates[k] for k in id_axes], "i64")
+    into, source = tensor_type(target, element), tensor_type(updates, element)
+    ids = tensor_type([updates[k] for k in id_axes], "i64")
     at = [f"%i{k}" for k in range(len(updates))]
     return f"""
     func.func @main(%x: {into}, %ids: {ids}, %u: {source}) -> {into} {{
@@ -112,8 +110,8 @@ def scatter(target, updates, axis, id_axes, element="f32", combiner="", value="%
 def window(shape, axis, element, combiner, start, pad=None, reverse=False, short=0):
     """A running sum, product or extremum as JAX exports it. With `short` the window misses some elements."""
     rank, width = len(shape), shape[axis] - short
-    plain = tensor(shape, element)
-    padded = tensor([size + (width - 1) * (k == axis) for k, size in enumerate(shape)], element)
+    plain = tensor_type(shape, element)
+    padded = tensor_type([size + (width - 1) * (k == axis) for k, size in enumerate(shape)], element)
     amounts, zeros = [(width - 1) * (k == axis) for k in range(rank)], [0] * rank
     low, high = (zeros, amounts) if reverse else (amounts, zeros)
     loops = [f"d{k}" for k in range(rank + 1)]

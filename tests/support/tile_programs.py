@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from support import tensor_type
 from tilewright.dtypes import DTYPES
 
 _MAPS = {
@@ -20,7 +21,7 @@ class Matrix:
         self.lines, self.values, self.arguments = [], {}, []
 
     def _tensor(self, kind, type_):
-        return f"tensor<{''.join(f'{size or chr(63)}x' for size in self.sizes[kind])}{type_}>"
+        return tensor_type(self.sizes[kind], type_)
 
     def argument(self, kind="all"):
         name = f"%arg{len(self.arguments)}"
@@ -70,10 +71,6 @@ class Matrix:
         return f"func.func @main({arguments}) -> ({types}) {{\n{body}\n}}"
 
 
-def _negative_infinity(type_, sign="F"):
-    return {"f32": f"0x{sign}F800000", "bf16": f"0x{sign}F80"}[type_]
-
-
 def softmax(rows, columns, normalize=True):
     """Gives the softmax if `normalize`, and each row's maximum and sum."""
     m = Matrix(rows, columns)
@@ -98,7 +95,8 @@ def argmax(rows, columns, type_="f32", smallest=False):
         f"%t = arith.{pick} %x0, %o0 : $; %c = arith.cmpf {test}, %x0, %o0 : $;"
         "%p = arith.select %c, %k, %o1 : i64; linalg.yield %t, %p : $, i64"
     )
-    initial = _negative_infinity(type_, "7" if smallest else "F")
+    infinity = {"f32": "F800000", "bf16": "F80"}[type_]
+    initial = f"0x7{infinity}" if smallest else f"0xF{infinity}"
     return m.text(*m.generic([m.argument()], "row", body, [(type_, initial), ("i64", "0")]))
 
 

@@ -155,12 +155,12 @@ def _draw(order, stores, splits, broadcasts, block, rng):
     return Permuted(order, stores, tuple(extents), tuple(blocks), split, broadcast)
 
 
-def permuted_cases(every_block_size=False, seed=0):
+def permuted_cases(every_block_size=False):
     """Every order of ranks 2 to 4, for loads and stores, with and without a split and a broadcast dimension.
 
     Each takes every block size, or else the next one in turn.
     """
-    rng, turns = random.Random(seed), itertools.cycle(BLOCK_SIZES)
+    rng, turns = random.Random(0), itertools.cycle(BLOCK_SIZES)
     orders = [order for rank in (2, 3, 4) for order in itertools.permutations(range(rank))]
     kinds = itertools.product(orders, (False, True), (False, True), (False, True))
     return [

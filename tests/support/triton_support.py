@@ -9,8 +9,13 @@ import numpy as np
 import pytest
 
 import tilewright
-from support import as_tuple, needs_gpu
+from support import as_tuple, assert_close, needs_gpu, run_pipeline
 from tilewright.dtypes import DTYPES
+from tilewright.frontends.printer import print_module
+from tilewright.lowering.emit.triton import emit_triton
+from tilewright.lowering.pipelines.lower import Lower
+from tilewright.lowering.pipelines.manager import run_passes
+from tilewright.reference.interpreter import interpret
 from tilewright.runtime import gpu
 
 triton = pytest.importorskip("triton")
@@ -38,6 +43,22 @@ def _from_gpu(tensor):
 
     bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).cpu().numpy()
     return bits.view(next(d for d in DTYPES.values() if f"torch.{d.name}" == str(tensor.dtype)))
+
+
+def emitted_for(text, pipeline="lower{target=cuda}"):
+    return emit_triton(run_pipeline(text, pipeline))
+
+
+def check_stages(text, arguments, passes):
+    """Lowers `text`. After each of the `passes` it resumes from printed IR, which must keep its values."""
+    module = run_pipeline(text)
+    expected = interpret(module, arguments)
+    for step in Lower("cuda").expand():
+        run_passes(module, [step], verify_each=True)
+        if step.name in passes:
+            module = run_pipeline(print_module(module, debuginfo=True))
+            assert_close(interpret(module, arguments), expected)
+    return module
 
 
 def compile_for(device, source, **options):

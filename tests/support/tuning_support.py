@@ -8,10 +8,10 @@ from tilewright.builder import Function
 from tilewright.tuning import devices
 
 
-def centered(rows, columns, dtype="f32"):
+def centered(rows, columns):
     """Each element less the sum of its row."""
     f = Function("centered")
-    x = f.tensor(dtype, [rows, columns])
+    x = f.tensor("f32", [rows, columns])
     total = f.compute(x.shape[:1], lambda i: f.reduce("sum", x.shape[1:], lambda k: x[i, k]))
     return f.finish(f.compute(x.shape, lambda i, j: x[i, j] - total[i]))
 
@@ -22,9 +22,9 @@ def doubled(size, factor=2.0):
     return f.finish(f.compute(x.shape, lambda i: x[i] * factor))
 
 
-def product(rows, depth, columns, dtype="f32"):
+def product(rows, depth, columns):
     f = Function("product")
-    a, b = f.tensor(dtype, [rows, depth]), f.tensor(dtype, [depth, columns])
+    a, b = f.tensor("f32", [rows, depth]), f.tensor("f32", [depth, columns])
     shape = [a.shape[0], columns]
     return f.finish(f.compute(shape, lambda i, j: f.reduce("sum", [depth], lambda k: a[i, k] * b[k, j])))
 

@@ -13,7 +13,6 @@ from tilewright.dialects.common.buffers import shape_of
 from tilewright.reference.values import dtype_of
 
 _OPT, _RUNNER = shutil.which("mlir-opt-22"), shutil.which("mlir-runner-22")
-IS_INSTALLED = bool(_OPT and _RUNNER)
 _PASSES = [
     "--one-shot-bufferize=bufferize-function-boundaries "
     "function-boundary-type-conversion=identity-layout-map",

@@ -19,10 +19,10 @@ class Mismatch(AssertionError):
     pass
 
 
-def check(program, device="cpu", backend="tilewright"):
+def check(program, device="cpu"):
     torch._dynamo.reset()
     logging.getLogger("tilewright").setLevel(logging.ERROR)
-    compiled = torch.compile(program.function(), backend=backend, dynamic=program.dynamic or None)
+    compiled = torch.compile(program.function(), backend="tilewright", dynamic=program.dynamic or None)
     with warnings.catch_warnings(action="ignore"):
         for call in range(len(program.calls)):
             _check_call(program, compiled, call, device)

@@ -1,13 +1,13 @@
 """The routing example as a module, and what PyTorch's own autograd gives for it."""
 
 import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "moe_routing.py"
-routing_example = SimpleNamespace(**runpy.run_path(str(EXAMPLE)))
+from support import ROOT
+
+routing_example = SimpleNamespace(**runpy.run_path(str(ROOT / "examples" / "moe_routing.py")))
 
 
 def step_in_eager_torch(arrays):
