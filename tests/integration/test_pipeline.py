@@ -105,6 +105,7 @@ def test_repeated_squaring_stays_one_load_and_n_multiplies(target):
         assert not fused or sum(op.name.endswith("load") for op in module.walk()) == 1
     source = emit(module, "cuda" if target == "cuda" else "avx2")
     assert len(re.findall(r"\b(\w+) \* \1\b", source)) == 40
+    assert source.count("tl.load") == (target == "cuda")
 
 
 def test_a_chain_of_stencils_does_not_multiply():

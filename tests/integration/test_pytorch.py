@@ -2,7 +2,6 @@
 
 import logging
 import os
-import subprocess
 import sys
 
 import pytest
@@ -512,37 +511,3 @@ def test_the_current_stream_and_cuda_graphs():
         result = compiled(x, ids)
     x.normal_(), graph.replay()
     torch.testing.assert_close(result, function(x, ids))
-
-
-RANK = """
-import copy, sys, torch, torch.distributed as dist
-rank = int(sys.argv[1])
-dist.init_process_group("gloo", init_method="file://" + sys.argv[2], rank=rank, world_size=2)
-torch.manual_seed(0)
-nn = torch.nn
-class Model(nn.Sequential):
-    def forward(self, x):
-        return self[2](self[1](self[0](x).sin()).tanh()).exp()
-model = Model(nn.Linear(9, 600), nn.LayerNorm(600), nn.Linear(600, 600))  # Two buckets split the graph.
-alone, data = copy.deepcopy(model), torch.randn(2, 5, 9)
-shared = torch.nn.parallel.DistributedDataParallel(model)
-torch.compile(shared, backend="tilewright", options={"strict": True})(data[rank]).square().mean().backward()
-alone(data).square().mean().backward()
-torch.testing.assert_close([p.grad for p in model.parameters()], [p.grad for p in alone.parameters()])
-dist.destroy_process_group()
-"""
-
-
-def test_two_gloo_ranks_share_one_cache(tmp_path):
-    environment = os.environ | {"TILEWRIGHT_CACHE_DIR": str(tmp_path / "cache"), "GLOO_SOCKET_IFNAME": "lo"}
-    commands = [[sys.executable, "-c", RANK, rank, tmp_path / "store"] for rank in "01"]
-    ranks = [
-        subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) for command in commands
-    ]
-    try:
-        outputs = [rank.communicate(timeout=300)[1] for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
-    assert [rank.returncode for rank in ranks] == [0, 0], outputs
-    assert list((tmp_path / "cache").rglob("*.so"))

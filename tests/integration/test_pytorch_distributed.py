@@ -41,10 +41,30 @@ class Block(torch.nn.Module):
         return x + self.norm(self.linear(x).tanh())
 
 
+class TwoBuckets(torch.nn.Sequential):
+    """Its gradients fill two buckets of DistributedDataParallel, at which Dynamo splits the graph."""
+
+    def __init__(self):
+        super().__init__(torch.nn.Linear(9, 600), torch.nn.LayerNorm(600), torch.nn.Linear(600, 600))
+
+    def forward(self, x):
+        return self[2](self[1](self[0](x).sin()).tanh()).exp()
+
+
+def check_a_split_graph(rank):
+    model, data = TwoBuckets(), torch.randn(2, 5, 9)
+    alone, shared = copy.deepcopy(model), torch.nn.parallel.DistributedDataParallel(model)
+    compiled = torch.compile(shared, backend="tilewright", options={"strict": True})
+    compiled(data[rank]).square().mean().backward()
+    alone(data).square().mean().backward()
+    torch.testing.assert_close([p.grad for p in model.parameters()], [p.grad for p in alone.parameters()])
+
+
 def run_rank(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(0)
+    check_a_split_graph(rank)
     model = torch.nn.Sequential(Block(), Block())
     for how in ("DistributedDataParallel", "FSDP2"):
         torch._dynamo.reset()
@@ -59,10 +79,12 @@ def run_rank(rank, store):
     not distributed.is_available(), reason="this build of PyTorch cannot train on several ranks"
 )
 def test_data_parallel_and_sharded_training(tmp_path):
-    run = subprocess.run(
-        [sys.executable, __file__, tmp_path / "store"], capture_output=True, text=True, timeout=300
-    )
+    """Both ranks start on one empty cache."""
+    environment = os.environ | {"TILEWRIGHT_CACHE_DIR": str(tmp_path / "cache")}
+    command = [sys.executable, __file__, tmp_path / "store"]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
+    assert list((tmp_path / "cache").rglob("*.so"))
 
 
 if __name__ == "__main__":

@@ -184,12 +184,6 @@ def test_parameters_are_inputs_then_sizes_then_outputs_then_block_sizes():
     ]
 
 
-def test_repeated_squaring_stays_linear():
-    source = emitted_for(programs.square(8, 8, times=30)).source
-    assert source.count("tl.load") == 1
-    assert len(re.findall(r"(v\d+) \* \1\b", source)) == 30
-
-
 @pytest.mark.parametrize(
     "text",
     [programs.softmax(300, 20001), programs.softmax(None, None), programs.column_variance(1100, 8), GATHER],

@@ -134,12 +134,9 @@ def add_row(rows, columns, type_="f32"):
     return m.text(m.generic(inputs, "all", "%t = arith.addf %x0, %x1 : $; linalg.yield %t : $"))
 
 
-def square(rows, columns, type_="f32", times=1):
+def square(rows, columns, type_="f32"):
     m = Matrix(rows, columns, type_)
-    value = m.argument()
-    for _ in range(times):
-        value = m.generic([value], "all", "%t = arith.mulf %x0, %x0 : $; linalg.yield %t : $")
-    return m.text(value)
+    return m.text(m.generic([m.argument()], "all", "%t = arith.mulf %x0, %x0 : $; linalg.yield %t : $"))
 
 
 def normal(*shape, type_="f32", seed=0):
