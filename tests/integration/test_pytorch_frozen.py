@@ -23,8 +23,12 @@ def inference():
         yield
 
 
+@pytest.fixture
 def recipes():
-    return " ".join(key[0] for key in prepared._shared)
+    """Gives the code of what this test has had prepared, apart from what earlier ones have."""
+    gc.collect()
+    before = set(prepared._shared)
+    return lambda: {key[0] for key in set(prepared._shared) - before}
 
 
 def with_statistics(model):
@@ -49,12 +53,12 @@ class Network(nn.Module):
 
 @on_each_device
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_a_network_keeps_its_values_and_strides(layout, device):
+def test_a_network_keeps_its_values_and_strides(layout, device, recipes):
     model = with_statistics(Network()).to(device, memory_format=layout)
     x = torch.randn(2, 3, 48, 32, device=device).contiguous(memory_format=layout)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         assert_like_eager(strict(model, frozen=True), model, [x], **CLOSE)
-    assert "aten.mul" in recipes()
+    assert any("aten.mul" in code for code in recipes())
 
 
 @needs_simd
@@ -63,10 +67,8 @@ def test_a_network_keeps_its_values_and_strides(layout, device):
     [((24, 20), {"padding": 1}, 4), ((12, 16), {}, 2), ((16, 18), {"padding": (1, 2)}, 4),
      ((15, 15), {"padding": 1}, None), ((24, 24), {"padding": 2, "dilation": 2}, None)],
 )  # fmt: skip
-def test_winograd_where_tiles_fit(size, settings, tile):
-    gc.collect()
+def test_winograd_where_tiles_fit(size, settings, tile, recipes):
     model, x = nn.Conv2d(128, 64, 3, **settings), torch.randn(3, 128, *size)
-    before = set(prepared._shared)
     compiled = strict(model, frozen=True)
     torch._dynamo.mark_dynamic(x, 0)
     for images in (x, torch.randn(5, 128, *size)):
@@ -74,7 +76,7 @@ def test_winograd_where_tiles_fit(size, settings, tile):
         torch.testing.assert_close(
             compiled(images).double(), exact, rtol=2e-5, atol=2e-5 * exact.std().item()
         )
-    (code,) = {key[0] for key in set(prepared._shared) - before}
+    (code,) = recipes()
     assert f"winograd_weights.default(input0, {tile})" in code if tile else "winograd" not in code
 
 

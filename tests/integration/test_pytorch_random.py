@@ -84,15 +84,16 @@ def test_coins_and_dice(device):
 
 
 @pytest.mark.parametrize(
-    "draw",
+    ("draw", "message"),
     [
-        torch.bernoulli,
-        lambda x: x.clone().bernoulli_(2),
-        lambda x: torch.randint(0, 300, (2,), dtype=torch.int8),
+        (torch.bernoulli, "a probability must lie in"),
+        (lambda x: x.clone().bernoulli_(2), "expects p to be in"),
+        (lambda x: torch.randint(0, 300, (2,), dtype=torch.int8), "out of bounds for signed char"),
     ],
+    ids=["tensor of chances", "chance", "range"],
 )
-def test_what_eager_refuses_is_refused(draw):
-    with pytest.raises(RuntimeError):
+def test_what_eager_refuses_is_refused(draw, message):
+    with pytest.raises(RuntimeError, match=message):
         torch.compile(lambda x: draw(x), backend="tilewright")(torch.full((3,), 1.5))
 
 
