@@ -77,7 +77,7 @@ class Misbehave(ModulePass):
 
 
 @pytest.fixture
-def test_passes(monkeypatch):
+def toy_passes(monkeypatch):
     for name in list(PASSES):
         monkeypatch.delitem(PASSES, name)
     for pass_class in (Tag, Twice, Misbehave):
@@ -85,7 +85,7 @@ def test_passes(monkeypatch):
 
 
 @pytest.fixture
-def opt(test_passes, monkeypatch, capsys, tmp_path):
+def opt(toy_passes, monkeypatch, capsys, tmp_path):
     """Runs opt-tool in an empty directory, with `text` as standard input."""
     monkeypatch.chdir(tmp_path)
 
@@ -120,7 +120,7 @@ def opt(test_passes, monkeypatch, capsys, tmp_path):
         ('tag{label="a }\\"b"}', [Tag('a }"b')]),
     ],
 )
-def test_pipelines(test_passes, text, expected):
+def test_pipelines(toy_passes, text, expected):
     assert parse_pipeline(text) == expected
 
 
@@ -145,14 +145,14 @@ def test_pipelines(test_passes, text, expected):
         ("tag{names={a b}}", "expected '}'"),
     ],
 )
-def test_bad_pipelines(test_passes, text, message):
+def test_bad_pipelines(toy_passes, text, message):
     with pytest.raises(Error) as caught:
         parse_pipeline(text)
     assert message in str(caught.value)
 
 
 @pytest.mark.parametrize("label", ["", "plain", "a b", "{,}", "'\"\\", "none"])
-def test_a_formatted_pipeline_reads_back(test_passes, label):
+def test_a_formatted_pipeline_reads_back(toy_passes, label):
     passes = [Tag(label, names=(label, "x"), width=4, fast=True), Tag(), Misbehave()]
     assert parse_pipeline(format_pipeline(passes)) == passes
 

@@ -1,4 +1,4 @@
-"""Modules that verify but are senseless, and once crashed a pass. `mutations.py` found each kind."""
+"""Modules that verify but are odd or senseless, like those of `mutations.py`. None may crash a pass."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Contractions and windows by value."""
+"""Matrix products and their epilogues on each CPU target, by value."""
 
 import numpy as np
 import pytest
