@@ -143,7 +143,7 @@ def test_the_checks_of_a_branch_hold_only_there(target):
     assert_close(program(x, x + 1, 4), 5 * x + 1)
     for n in (-1, 2**46):
         assert_close(program(x, x[:2], n), x)
-    with pytest.raises(tilewright.Error, match=r"the operands of linalg.reduce have different sizes"):
+    with pytest.raises(tilewright.Error, match=r":9:5: error: .*size"):
         program(x, x[:2], 4)
 
 
