@@ -14,6 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.diagnostics import error_at, sink_of
 from tilewright.dialects import tile, tix
+from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import CASTS, constant_of, element_type, function_of, index, integer_of
 from tilewright.dialects.common.schedules import CHAIN, GROUP, UNROLL, copy_attributes
 from tilewright.dialects.index.analysis import IndexAnalysis
@@ -30,7 +31,7 @@ from tilewright.dialects.tile.types import (
 from tilewright.passes.analysis.chains import is_local
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, loops_around, takes_turns
 from tilewright.passes.analysis.stages import Contract, Stage
-from tilewright.passes.analysis.walks import functions, kernels, nested_ops, terminator
+from tilewright.passes.analysis.walks import functions, kernels, terminator
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.knobs import hand_over
 from tilewright.passes.edits.rewriting import ValueMap, erase
@@ -83,6 +84,7 @@ class _KernelLowering:
         self.carries: ValueMap = {}
         """For the result of a prefix, the merge of the steps ahead of the current one."""
         self.locals: dict[SSAValue, tuple[str, SSAValue]] = {}
+        """For a buffer of the kernel's own, the dimension of the block that stands for it, and the block."""
         self.loaded: set[SSAValue] = set()
         """The buffers that have been read since the last barrier."""
 
@@ -111,9 +113,8 @@ class _KernelLowering:
         self._lower_block(old.block, build, ())
         remove_dead_code(kernel.body.block)
         shapes = {dims_of(result.type) for op in kernel.walk() for result in op.results}
-        if (
-            most := max((math.prod(self.plan.sizes[d] for d in dims) for dims in shapes), default=1)
-        ) > MAX_LANES:
+        most = max((math.prod(self.plan.sizes[d] for d in dims) for dims in shapes), default=1)
+        if most > MAX_LANES:
             raise error_at(old, f"expected blocks of at most {MAX_LANES} lanes, found {most}")
         erase(old)
 
@@ -130,6 +131,10 @@ class _KernelLowering:
 
     def _get(self, values: Iterable[SSAValue]) -> list[SSAValue]:
         return [self.values.get(value, value) for value in values]
+
+    def _ranges(self, loop: tix.Loop) -> list[SSAValue]:
+        """Of its axes that have lanes."""
+        return [self.values[axis] for axis in loop.axes if axis in self.plan.dim_of]
 
     def _lower_block(self, block: Block, build: TileBuilder, guards: Dims) -> list[SSAValue]:
         """Lowers the ops, under guards with the dimensions `guards`, and gives the yielded values."""
@@ -189,6 +194,7 @@ class _KernelLowering:
         if op.name == "arith.constant":
             return build.place(op.clone_without_regions()).results
         if isinstance(op, tix.DimOp | tix.StrideOp):
+            # The op ahead of the old kernel is the new one.
             host = self.builder.before(cast(Operation, self.kernel.prev_op))
             return host.place(op.clone_without_regions()).results
         raise error_at(op, f"cannot lower '{op.name}' inside a kernel for the GPU")
@@ -256,7 +262,7 @@ class _KernelLowering:
         self, reduce: tix.ReduceOp, partials: list[SSAValue], build: TileBuilder
     ) -> list[SSAValue]:
         # Both factors are padded: a zero in one would not hide a NaN in the other.
-        ranges = [self.values[axis] for axis in reduce.axes if axis in self.plan.dim_of]
+        ranges = self._ranges(reduce)
         left, right = (
             build.insert(tile.PadOp(value, build.constant(0, element_type(value.type)), ranges)).result
             for value in self._get(self.plan.dots[reduce])
@@ -267,7 +273,7 @@ class _KernelLowering:
     def _accumulate(
         self, reduce: tix.ReduceOp, values: list[SSAValue], partials: list[SSAValue], build: TileBuilder
     ) -> list[SSAValue]:
-        if ranges := [self.values[axis] for axis in reduce.axes if axis in self.plan.dim_of]:
+        if ranges := self._ranges(reduce):
             pairs = zip(values, self._get(reduce.identities), strict=True)
             values = [build.insert(tile.PadOp(value, identity, ranges)).result for value, identity in pairs]
         if partials:
@@ -292,13 +298,11 @@ class _KernelLowering:
 
     def _lower_scan(self, op: tix.ScanOp, build: TileBuilder, guards: Dims) -> list[SSAValue]:
         """A loop that carries, for each prefix, the merge of all earlier steps."""
-        (extent,), results = (
-            self._get(op.extents),
-            [value for prefix in op.prefixes for value in prefix.results],
-        )
+        (extent,) = self._get(op.extents)
         if self.plan.fits(op.axis, op.extents[0]):
             self._enter(op.axis, build.constant(0), extent, build)
             return self._lower_block(op.block, build, guards)
+        results = [value for prefix in op.prefixes for value in prefix.results]
         identities = self._get(value for prefix in op.prefixes for value in prefix.identities)
         shapes = (self.plan.dims(self.plan.dependence.of([value]) - {op.axis}) for value in results)
         initial = [build.broadcast(*pair) for pair in zip(identities, shapes, strict=True)]
@@ -370,7 +374,7 @@ class _KernelLowering:
 
     def _lower_branch(self, op: scf.IfOp, build: TileBuilder, guards: Dims) -> Sequence[SSAValue]:
         (condition,) = self._get([op.cond])
-        has_loops = any(isinstance(inner, tix.Loop | scf.ForOp) for inner in nested_ops(op, Operation))
+        has_loops = any(isinstance(inner, tix.Loop | scf.ForOp) for inner in walk(op))
         if has_loops and not dims_of(condition.type):
             types = self._types(op.results)
             branch = build.branch(condition, types)

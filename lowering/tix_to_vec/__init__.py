@@ -50,10 +50,10 @@ class TixToVec(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            if not kernels(function):
+            if not (pending := kernels(function)):
                 continue
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in kernels(function):
+            for kernel in pending:
                 _lower_kernel(Scope(analysis, builder.before(kernel), kernel), kernel)
                 erase(kernel)
             remove_dead_code(function.body.block)

@@ -20,6 +20,8 @@ from tilewright.lowering.tix_to_vec.scope import Lanes, Scope, Truths
 
 
 class BodyLowering:
+    """Loops hold bodies and bodies hold loops, so `loops.py` hands in its half."""
+
     def __init__(self, lower_loop: Callable[[Scope, tix.Loop], Sequence[SSAValue]]) -> None:
         self.lower_loop = lower_loop
 
@@ -143,10 +145,7 @@ class BodyLowering:
             return branch.results
         sides = []
         for side, taken in enumerate((condition, build.logical_not(condition))):
-            if all(
-                inner.name in ("scf.yield", "arith.constant")
-                for inner in [inner for block in op.regions[side].blocks for inner in walk(block)]
-            ):
+            if all(inner.name in ("scf.yield", "arith.constant") for inner in op.regions[side].walk()):
                 sides.append(self._side(scope.inside(), op, side, {}))
                 continue
             # Skipping a side that no lane takes saves its work, and keeps its scalar loads in range.

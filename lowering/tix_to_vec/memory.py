@@ -17,57 +17,67 @@ _WIDEST_VECTOR = 256
 
 
 def lower_load(scope: Scope, op: tix.LoadOp) -> SSAValue:
-    build, source = scope.build, scope[op.source]
     offset = scope.analysis.offset(op.source, op.indices)
     stride = scope.stride(offset)
     if scope.lanes is None or stride == 0:
-        return build.insert(vec.LoadOp(source, scope.first_lane(offset), op.result.type)).result
-    count, step = scope.lanes.count, None if stride is None else stride.constant
-
-    def neighbours(scope: Scope, start: Expr, length: int, mask: SSAValue | None) -> SSAValue:
-        type_ = vec.vector_type(op.result.type, length)
-        return scope.build.insert(vec.LoadOp(source, scope.first_lane(start), type_, mask)).result
-
+        return _element(scope, op, offset)
+    build, count, step = scope.build, scope.lanes.count, None if stride is None else stride.constant
     if step == 1:
-        return neighbours(scope, offset, count, scope.mask)
+        return _neighbours(scope, op, offset, count, scope.mask)
     if step == -1:
         mask = scope.mask and _reversed(scope, scope.mask)
-        return _reversed(scope, neighbours(scope, offset - (count - 1), count, mask))
+        return _reversed(scope, _neighbours(scope, op, offset - (count - 1), count, mask))
     if step is not None and step in SHUFFLED_STRIDES and count * step <= _WIDEST_VECTOR:
-        length = count << (step - 1).bit_length()
-
-        def picked(scope: Scope, reach: int) -> SSAValue:
-            mask = scope.build.insert(vec.MaskOp(build.constant(reach), length)).result
-            span = neighbours(scope, offset, length, mask)
-            return scope.build.insert(vec.ShuffleOp([span], range(0, count * step, step))).result
-
-        # AVX2 cannot mask narrow elements, so those are read in whole registers too.
-        is_dense, reach = (
-            layout_of(op.source.type) is None,
-            length if byte_width(op.result.type) < 4 else count * step,
-        )
-        if scope.mask is None and not (is_dense and byte_width(op.result.type) < 4):
-            return picked(scope, (count - 1) * step + 1)
-        if is_dense:
-            # Inactive lanes may read anything in the buffer, which spares the gather except at its ends.
-            room = product(scope.analysis.sizes(op.source)) - offset - reach
-            ends = [build.apply("cmpi.sge", scope.first_lane(e), build.constant(0)) for e in (offset, room)]
-            branch = build.branch(build.apply("andi", *ends), [vec.vector_type(op.result.type, count)])
-            within, at_end = (scope.inside(region.block) for region in branch.regions)
-            within.build.end_scf([picked(within, reach)])
-            gather = vec.GatherOp(source, *_scattered(at_end, offset, stride), scope.mask)
-            at_end.build.end_scf([at_end.build.insert(gather).result])
-            return branch.results[0]
+        return _shuffled(scope, op, offset, step, count)
     if stride is not None and stride.range == (0, 1):
         # A broadcast that is decided at run time.
         type_ = vec.vector_type(op.result.type, count)
         branch = build.branch(build.apply("cmpi.eq", scope.first_lane(stride), build.constant(1)), [type_])
         moving, fixed = (scope.inside(region.block) for region in branch.regions)
-        moving.build.end_scf([neighbours(moving, offset, count, scope.mask)])
-        element = fixed.build.insert(vec.LoadOp(source, fixed.first_lane(offset), op.result.type)).result
-        fixed.build.end_scf([fixed.build.splat(element, count)])
+        moving.build.end_scf([_neighbours(moving, op, offset, count, scope.mask)])
+        fixed.build.end_scf([fixed.build.splat(_element(fixed, op, offset), count)])
         return branch.results[0]
-    return build.insert(vec.GatherOp(source, *_scattered(scope, offset, stride), scope.mask)).result
+    return _gathered(scope, op, offset, stride)
+
+
+def _element(scope: Scope, op: tix.LoadOp, offset: Expr) -> SSAValue:
+    return scope.build.insert(vec.LoadOp(scope[op.source], scope.first_lane(offset), op.result.type)).result
+
+
+def _neighbours(scope: Scope, op: tix.LoadOp, start: Expr, length: int, mask: SSAValue | None) -> SSAValue:
+    type_ = vec.vector_type(op.result.type, length)
+    return scope.build.insert(vec.LoadOp(scope[op.source], scope.first_lane(start), type_, mask)).result
+
+
+def _gathered(scope: Scope, op: tix.LoadOp, offset: Expr, stride: Expr | None) -> SSAValue:
+    gather = vec.GatherOp(scope[op.source], *_scattered(scope, offset, stride), scope.mask)
+    return scope.build.insert(gather).result
+
+
+def _shuffled(scope: Scope, op: tix.LoadOp, offset: Expr, step: int, count: int) -> SSAValue:
+    """Loads the span of the lanes and keeps one element in `step`, where that stays inside the buffer."""
+    build, length = scope.build, count << (step - 1).bit_length()
+
+    def picked(scope: Scope, reach: int) -> SSAValue:
+        mask = scope.build.insert(vec.MaskOp(build.constant(reach), length)).result
+        span = _neighbours(scope, op, offset, length, mask)
+        return scope.build.insert(vec.ShuffleOp([span], range(0, count * step, step))).result
+
+    # AVX2 cannot mask narrow elements, so those are read in whole registers too.
+    is_dense, is_narrow = layout_of(op.source.type) is None, byte_width(op.result.type) < 4
+    if scope.mask is None and not (is_dense and is_narrow):
+        return picked(scope, (count - 1) * step + 1)
+    if not is_dense:
+        return _gathered(scope, op, offset, Expr.of(step))
+    # Inactive lanes may read anything in the buffer, which spares the gather except at its ends.
+    reach = length if is_narrow else count * step
+    room = product(scope.analysis.sizes(op.source)) - offset - reach
+    ends = [build.apply("cmpi.sge", scope.first_lane(e), build.constant(0)) for e in (offset, room)]
+    branch = build.branch(build.apply("andi", *ends), [vec.vector_type(op.result.type, count)])
+    within, at_end = (scope.inside(region.block) for region in branch.regions)
+    within.build.end_scf([picked(within, reach)])
+    at_end.build.end_scf([_gathered(at_end, op, offset, Expr.of(step))])
+    return branch.results[0]
 
 
 def lower_store(scope: Scope, op: tix.StoreOp) -> None:

@@ -62,6 +62,7 @@ class Scope:
         self.on: Truths | None = None
         """The same, if they are known now."""
         self.is_unguarded = True
+        """Whether no guard with known lanes has switched any of them off."""
         effects = effects_of(kernel)
         self.updated = effects.reads & effects.writes
         self.carries: dict[Operation, Sequence[SSAValue]] = {}
