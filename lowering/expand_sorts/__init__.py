@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.building.merges import finish_reduction
 from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.common.schedules import UNFUSED
@@ -20,8 +21,9 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.lowering.expand_sorts.items import Item, items_of
 from tilewright.lowering.expand_sorts.merging import merge_chunk
-from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
+from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.kernels import make_kernel
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, host_ops
 from tilewright.passes.edits.loops import name_axes
@@ -30,7 +32,9 @@ from tilewright.passes.edits.rewriting import replace
 T = TypeVar("T")
 Source = Callable[[Body, Sequence[SSAValue], Expr], Item]
 """Gives the item at a place in a row."""
-_LONGEST, _LANES = 2**29, 16
+_LONGEST = 2**29
+"""Of a row. Positions are `i32`, and those of padding start at twice this."""
+_LANES = 16
 _LARGEST_GROUP, _TYPICAL_LONG_ROW = 12, 2**15
 
 
@@ -107,11 +111,12 @@ class _Expansion:
     def _item_at(self, body: Body, row: Sequence[SSAValue], position: Expr) -> Item:
         """Behind a guard, so that neighbours are loaded together."""
         build, place = body.build, body.index(position)
+        types = self.op.less.block.arg_types[: len(self.op.sources)]
         elements = body.choose(
             build.apply("cmpi.slt", place, self.host.write(self.length)),
-            self.op.less.block.arg_types[: len(self.op.sources)],
+            types,
             lambda inner: [inner.read(source, self._along(row, place)) for source in self.op.sources],
-            lambda _: [build.constant(0, x.type) for x in self.op.less.block.args[: len(self.op.sources)]],
+            lambda _: [build.constant(0, type_) for type_ in types],
         )
         return self.items.make(build, elements, place)
 
@@ -199,10 +204,9 @@ class _Expansion:
         own = read(build, offset)
         count = build.insert(tix.ReduceOp([build.constant(run)], [build.constant(0, i32)]))
         name_axes(count)
-        inner, merge = build.at_end(count.block), build.at_end(count.merge.block)
+        inner = build.at_end(count.block)
         is_ahead = self.items.precedes(inner, read(inner, count.axes[0]), own)
-        inner.insert(tix.YieldOp([inner.apply("extui", is_ahead, to=i32)]))
-        merge.insert(tix.YieldOp([merge.apply("addi", *count.merge.block.args)]))
+        finish_reduction(count, build, [inner.apply("extui", is_ahead, to=i32)], ["addi"])
         place = build.apply("addi", start, build.apply("index_cast", count.results[0], to=index))
         for value, out in zip(own, kernel.outs, strict=True):
             build.insert(tix.StoreOp(value, out, [*row, place]))

@@ -22,15 +22,15 @@ class Keys:
         *ops, end = block.ops
         self.arguments, self.verdict = block.args, end.operands[0]
         self.sides: dict[SSAValue, set[int]] = {x: {x.index // count} for x in block.args}
+        """For each value, which of the two elements it depends on."""
         numbers: dict[Hashable, int] = {}
         self.forms: dict[SSAValue, int] = {
             x: numbers.setdefault(x.index % count, len(numbers)) for x in block.args
         }
+        """Values that are the same function, of either element, have the same number."""
         for inner in ops:
-            (result,), parts = (
-                inner.results,
-                [self.forms.get(x, repr(constant_of(x))) for x in inner.operands],
-            )
+            (result,) = inner.results
+            parts = [self.forms.get(x, repr(constant_of(x))) for x in inner.operands]
             self.sides[result] = set[int]().union(*(self.sides.get(x, ()) for x in inner.operands))
             form = function_of(inner), repr(constant_of(result)), result.type, *inner.operand_types, *parts
             self.forms[result] = numbers.setdefault(form, len(numbers))
@@ -39,6 +39,7 @@ class Keys:
         used = (x for user in (*self._comparing, end) for x in user.operands)
         self.compared = [x for x in dict.fromkeys(used) if len(self.sides.get(x, ())) == 1]
         self.distinct = {self.forms[x]: x for x in self.compared}
+        """The keys: one compared value of each form."""
 
     def of(self, build: Builder, elements: Sequence[SSAValue]) -> list[SSAValue]:
         mapping = ValueMap(zip(self.arguments, [*elements, *elements], strict=True))

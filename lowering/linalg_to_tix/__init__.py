@@ -18,13 +18,15 @@ from tilewright.dialects.common.control import Control
 from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, element_type, function_of, index, integer_of
+from tilewright.dialects.common.structure import OUR_DIALECTS
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.dialects.upstream.views import is_on_memrefs
 from tilewright.lowering.linalg_to_tix.admission import admit
-from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, make_kernel, unsupported
+from tilewright.lowering.linalg_to_tix.body import Body, apply_affine_op, dimension, unsupported
 from tilewright.lowering.linalg_to_tix.control import convert_control, stays_on_host
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.kernels import can_be_returned, copy_like, make_kernel
 from tilewright.lowering.linalg_to_tix.rank_zero import unwrap_scalars
 from tilewright.lowering.linalg_to_tix.structured import convert_structured
 from tilewright.lowering.linalg_to_tix.tensor_ops import convert_tensor_op
@@ -33,8 +35,6 @@ from tilewright.passes.analysis.walks import host_ops, inputs_of
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.foralls import replace_foralls
 from tilewright.passes.edits.rewriting import erase, move, replace
-
-_OUR_DIALECTS = ("tix.", "tile.", "vec.")
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,11 @@ class LinalgToTix(ModulePass):
                 raise error_at(function, "functions with several blocks are not supported")
             for inner in filter(is_on_memrefs, walk(function)):
                 raise error_at(inner, f"'{inner.name}' is on memrefs: run memrefs-to-tensors first")
-            if not function.is_declaration and not _is_converted(function):
+            if function.is_declaration:
+                continue
+            if not _is_converted(function):
                 _convert_function(function)
-            if not function.is_declaration:
-                admit(function)
+            admit(function)
 
 
 def _is_converted(function: FuncOp) -> bool:
@@ -80,7 +81,7 @@ def _is_converted(function: FuncOp) -> bool:
     on_tensors = [op.name for op in ops[:-1] if any(map(is_buffer, (*op.operand_types, *op.result_types)))]
     computing = [name for name in on_tensors if not name.startswith("scf.")]
     boxed = all(map(is_buffer, ops[-1].operand_types))
-    return boxed and bool(computing) and all(name.startswith(_OUR_DIALECTS) for name in computing)
+    return boxed and bool(computing) and all(name.startswith(OUR_DIALECTS) for name in computing)
 
 
 def _require_supported(op: Operation, types: Sequence[Attribute]) -> None:
@@ -109,17 +110,9 @@ def _convert_function(function: FuncOp) -> None:
         host.boxes[argument] = body.insert_arg(tensor_type(argument.type, ()), argument.index)
     _convert_ops(host, ops)
     host.start(returned)
-    seen: set[SSAValue] = set()
     for position, value in enumerate(returned.operands):
-        if (
-            not (
-                is_buffer(value.type)
-                and isinstance(value.owner, tix.KernelOp | tix.Invocation | tix.SortOp | Control)
-            )
-            or value in seen
-        ):
-            returned.operands[position] = _copy(host, value)
-        seen.add(value)
+        if not can_be_returned(value, returned.operands[:position]):
+            returned.operands[position] = copy_like(host, value, value)
     host.close()
     remove_dead_code(body)
     for argument in scalars:
@@ -127,101 +120,87 @@ def _convert_function(function: FuncOp) -> None:
     function.function_type = FunctionType.from_lists(body.arg_types, returned.operand_types)
 
 
-def _copy(host: Host, value: SSAValue) -> SSAValue:
-    """A result of its own, written by a kernel that can be fused and scheduled like any other."""
-    if is_buffer(value.type):
-        return make_kernel(host, [value.type], host.sizes(value), lambda body, at: [body.read(value, at)])[0]
-    return make_kernel(host, [tensor_type(value.type, ())], [], lambda body, _: [body.value(value)])[0]
-
-
 def _convert_ops(host: Host, ops: Sequence[Operation]) -> None:
-    conversion = _BlockConversion(host)
     for op in ops:
-        conversion.convert(op)
+        _convert_op(host, op)
 
 
-class _BlockConversion:
-    def __init__(self, host: Host) -> None:
-        self.host = host
+def _convert_op(host: Host, op: Operation) -> None:
+    host.start(op)
+    _require_supported(op, op.result_types)
+    if op.name.startswith("tix.") and (op.regions or any(map(is_buffer, op.result_types))):
+        if any(value in host.boxes for value in inputs_of(op)):
+            raise error_at(op, "a tix kernel cannot capture a scalar read from a tensor; load it inside")
+    elif isinstance(op, tix.LoadOp):
+        op.operands = [op.source, *map(host.fetch, op.indices)]
+        host.continue_after(op)
+    elif isinstance(op, Control) and stays_on_host(op):
+        convert_control(host, op, _convert_ops)
+    elif (structured := as_structured(op)) is not None:
+        replace(op, convert_structured(host, structured))
+    elif op.name == "scf.if":
+        _convert_branches(host, op)
+    elif op.regions and any(map(is_buffer, op.result_types)) and not op.name.startswith("tensor."):
+        raise unsupported(op, "on tensors")
+    elif any(map(is_buffer, op.result_types)):
+        replace(op, [convert_tensor_op(host, op)])
+    else:
+        _convert_scalar(host, op)
 
-    def convert(self, op: Operation) -> None:
-        host = self.host
-        host.start(op)
-        _require_supported(op, op.result_types)
-        if op.name.startswith("tix.") and (op.regions or any(map(is_buffer, op.result_types))):
-            if any(value in host.boxes for value in inputs_of(op)):
-                raise error_at(op, "a tix kernel cannot capture a scalar read from a tensor; load it inside")
-        elif isinstance(op, tix.LoadOp):
-            op.operands = [op.source, *map(host.fetch, op.indices)]
-            host.continue_after(op)
-        elif isinstance(op, Control) and stays_on_host(op):
-            convert_control(host, op, _convert_ops)
-        elif (structured := as_structured(op)) is not None:
-            replace(op, convert_structured(host, structured))
-        elif op.name == "scf.if":
-            self._convert_branches(op)
-        elif op.regions and any(map(is_buffer, op.result_types)) and not op.name.startswith("tensor."):
-            raise unsupported(op, "on tensors")
-        elif any(map(is_buffer, op.result_types)):
-            replace(op, [convert_tensor_op(host, op)])
+
+def _convert_scalar(host: Host, op: Operation) -> None:
+    on_host = not isinstance(op, CustomOp) and not any(value in host.boxes for value in op.operands)
+    if op.name == "tensor.dim":
+        replace(op, [host.write(dimension(host, op))])
+    elif op.name == "tensor.extract" and (element := _known_element(host, op)) is not None:
+        replace(op, [element])
+    elif on_host and op.name.startswith("affine.") and op.results:
+        replace(op, [apply_affine_op(host.prologue, op, op.operands)])
+    elif on_host and op.name == "cf.assert" and not host.guards:
+        if host.analysis.decide(op.operands[0]):
+            erase(op)
         else:
-            self._convert_scalar(op)
-
-    def _convert_scalar(self, op: Operation) -> None:
-        host = self.host
-        on_host = not isinstance(op, CustomOp) and not any(value in host.boxes for value in op.operands)
-        if op.name == "tensor.dim":
-            replace(op, [host.write(dimension(host, op))])
-        elif op.name == "tensor.extract" and (element := self._known_element(op)) is not None:
-            replace(op, [element])
-        elif on_host and op.name.startswith("affine.") and op.results:
-            replace(op, [apply_affine_op(host.prologue, op, op.operands)])
-        elif on_host and op.name == "cf.assert" and not host.guards:
-            if host.analysis.decide(op.operands[0]):
-                erase(op)
-            else:
-                move([op], host.prologue)
-                host.assume(op.operands[0])
-        elif on_host and (function_of(op) or op.name in ("arith.constant", "tix.dim", "tix.stride")):
             move([op], host.prologue)
-        else:
-            self._box(op)
+            host.assume(op.operands[0])
+    elif on_host and (function_of(op) or op.name in ("arith.constant", "tix.dim", "tix.stride")):
+        move([op], host.prologue)
+    else:
+        _box(host, op)
 
-    def _known_element(self, op: Operation) -> SSAValue | None:
-        elements, position = self.host.elements.get(op.operands[0]), [integer_of(v) for v in op.operands[1:]]
-        if elements is None or len(position) != 1 or position[0] not in range(len(elements)):
-            return None
-        return elements[position[0] or 0]
 
-    def _box(self, op: Operation) -> None:
-        """Computes scalars that depend on tensor contents in a kernel, since the host may not see them."""
+def _known_element(host: Host, op: Operation) -> SSAValue | None:
+    elements = host.elements.get(op.operands[0], ())
+    position = integer_of(op.operands[1]) if len(op.operands) == 2 else None
+    return elements[position] if position is not None and 0 <= position < len(elements) else None
 
-        def compute(body: Body, _: list[SSAValue]) -> list[SSAValue]:
-            body.convert([op])
-            return [body.value(result) for result in op.results]
 
-        boxes = make_kernel(self.host, [tensor_type(type_, ()) for type_ in op.result_types], [], compute)
-        self.host.boxes.update(zip(op.results, boxes, strict=True))
-        # The results live on only as keys of `boxes`.
-        erase(op)
+def _box(host: Host, op: Operation) -> None:
+    """Computes scalars that depend on tensor contents in a kernel, since the host may not see them."""
 
-    def _convert_branches(self, op: Operation) -> None:
-        """Computes the scalars of both sides, each under its guard, and then picks the results."""
-        host, condition = self.host, op.operands[0]
-        sides = []
-        for region, holds in zip(op.regions, (True, False), strict=True):
-            host.guards.append((condition, holds))
-            for block in region.blocks:
-                *ops, last = block.ops
-                move(ops, host.prologue.before(op))
-                for inner in ops:
-                    self.convert(inner)
-                sides.append(list(last.operands))
-            host.guards.pop()
-        selects = [
-            op_class("arith.select").create(operands=[condition, *pair], result_types=[type_])
-            for type_, *pair in zip(op.result_types, *sides, strict=True)
-        ]
-        replace(op, [host.prologue.before(op).insert(select).results[0] for select in selects])
-        for select in selects:
-            self.convert(select)
+    def compute(body: Body, _: list[SSAValue]) -> list[SSAValue]:
+        body.convert([op])
+        return [body.value(result) for result in op.results]
+
+    boxes = make_kernel(host, [tensor_type(type_, ()) for type_ in op.result_types], [], compute)
+    host.boxes.update(zip(op.results, boxes, strict=True))
+    # The results live on only as keys of `boxes`.
+    erase(op)
+
+
+def _convert_branches(host: Host, op: Operation) -> None:
+    """Computes the scalars of both sides, each under its guard, and then picks the results."""
+    condition, sides = op.operands[0], []
+    for region, holds in zip(op.regions, (True, False), strict=True):
+        host.guards.append((condition, holds))
+        for block in region.blocks:
+            *ops, last = block.ops
+            move(ops, host.prologue.before(op))
+            _convert_ops(host, ops)
+            sides.append(list(last.operands))
+        host.guards.pop()
+    selects = [
+        op_class("arith.select").create(operands=[condition, *pair], result_types=[type_])
+        for type_, *pair in zip(op.result_types, *sides, strict=True)
+    ]
+    replace(op, [host.prologue.before(op).insert(select).results[0] for select in selects])
+    _convert_ops(host, selects)

@@ -12,13 +12,12 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.common.buffers import is_buffer, shape_of, tensor_type
+from tilewright.dialects.common.buffers import is_buffer, shape_of
 from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import (
     ELEMENT_TYPES,
     constant_of,
     definition,
-    element_type,
     function_of,
     index,
     integer_of,
@@ -33,7 +32,6 @@ from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.passes.analysis.walks import backward_slice, defining_block
 from tilewright.passes.edits.custom_ops import IMPURE, decomposed
 from tilewright.passes.edits.host_code import blocks_around
-from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import ValueMap, clone, erase
 
 Compute = Callable[["Body"], Sequence[SSAValue]]
@@ -51,14 +49,24 @@ class Body:
         self.loop_indices: dict[int, SSAValue] = {}
         """What `linalg.index` gives."""
         self.extents: tuple[Expr, ...] = ()
+        """Of the loops around this place."""
         self.facts: tuple[Expr, ...] = ()
+        """What the branches around it show to be at least 0."""
         self.conditional = False
+        """Whether some points of those loops may skip it, so that the host cannot check its accesses."""
 
     def inside(self, block: Block, extents: Sequence[Expr] = ()) -> Self:
         inner = copy.copy(self)
         inner.build = self.build.at_end(block)
         inner.values = dict(self.values)
         inner.extents = (*self.extents, *extents)
+        return inner
+
+    def side(self, block: Block, condition: SSAValue, holds: bool) -> Self:
+        """Inside the side of a branch in which `condition` has the outcome `holds`."""
+        inner = self.inside(block)
+        inner.facts += tuple(self.analysis.facts_from(condition, holds))
+        inner.conditional = True
         return inner
 
     def index(self, value: Expr | int) -> SSAValue:
@@ -133,9 +141,7 @@ class Body:
             return list((then if outcome else otherwise)(self))
         branch = self.build.branch(condition, types)
         for region, compute, holds in zip(branch.regions, (then, otherwise), (True, False), strict=True):
-            inner = self.inside(region.block)
-            inner.facts += tuple(self.analysis.facts_from(condition, holds))
-            inner.conditional = True
+            inner = self.side(region.block, condition, holds)
             inner.build.end_scf(compute(inner))
         return list(branch.results)
 
@@ -208,72 +214,6 @@ def unsupported(op: Operation, where: str) -> Error:
 
 def _run_region(blocks: Iterable[Block]) -> Compute:
     return lambda body: [value for block in blocks for value in body.run(block, [])]
-
-
-def make_kernel(
-    host: Host,
-    types: Sequence[Attribute],
-    sizes: Sequence[Expr],
-    compute: Callable[[Body, list[SSAValue]], Sequence[SSAValue]],
-) -> list[SSAValue]:
-    """Tensors of the given sizes, each element computed from its indices. Axes of size 1 get no loop."""
-    destinations = [host.empty(type_, sizes) for type_ in types]
-    if destinations:
-        sizes = host.sizes(destinations[0])
-    extents = [size for size in sizes if size != 1]
-    build = host.prologue.before(host.op)
-    kernel = build.insert(tix.KernelOp([host.write(extent) for extent in extents], destinations))
-    name_axes(kernel)
-    body = Body(host, build).inside(kernel.block, extents)
-    axes = iter(kernel.axes)
-    indices = [build.constant(0) if size == 1 else next(axes) for size in sizes]
-    elements = [element_type(type_) for type_ in types]
-    values = under_guards(body, host.guards, elements, lambda inner: compute(inner, indices))
-    for value, out, result in zip(values, kernel.outs, kernel.results, strict=True):
-        out.name_hint = "out"
-        body.build.insert(tix.StoreOp(value, out, indices))
-        copied = value.owner.source if isinstance(value.owner, tix.LoadOp) else value
-        if (constant := host.splats.get(copied, constant_of(value))) is not None:
-            host.splats[result] = constant
-    return list(kernel.results)
-
-
-def box_of(host: Host, scalar: SSAValue) -> SSAValue:
-    """A tensor of rank 0 that holds it."""
-    if scalar in host.boxes:
-        return host.boxes[scalar]
-    return make_kernel(host, [tensor_type(scalar.type, ())], [], lambda body, _: [body.value(scalar)])[0]
-
-
-def update(
-    host: Host,
-    tensor: SSAValue,
-    sizes: Sequence[Expr],
-    write: Callable[[Body, list[SSAValue], SSAValue], None],
-) -> SSAValue:
-    """`tensor` after `write` has stored into it, once for each point of a box."""
-    extents, build = [size for size in sizes if size != 1], host.prologue.before(host.op)
-    kernel = build.insert(tix.KernelOp([host.write(extent) for extent in extents], [tensor]))
-    name_axes(kernel)
-    kernel.outs[0].name_hint = "out"
-    axes = iter(kernel.axes)
-    indices = [build.constant(0) if size == 1 else next(axes) for size in sizes]
-    write(Body(host, build).inside(kernel.block, extents), indices, kernel.outs[0])
-    return kernel.results[0]
-
-
-def under_guards(
-    body: Body, guards: Sequence[tuple[SSAValue, bool]], types: Sequence[Attribute], compute: Compute
-) -> Sequence[SSAValue]:
-    """The values of `compute` where each condition has its outcome, and zeros elsewhere."""
-    if not guards:
-        return compute(body)
-    condition = body.value(guards[0][0])
-    condition = condition if guards[0][1] else body.build.logical_not(condition)
-    zeros = [body.build.constant(0, type_) for type_ in types]
-    return body.choose(
-        condition, types, lambda inner: under_guards(inner, guards[1:], types, compute), lambda _: zeros
-    )
 
 
 def dimension(host: Host, op: Operation) -> Expr:

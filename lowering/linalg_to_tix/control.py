@@ -14,8 +14,8 @@ from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index, is_float, words
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import origin_of
-from tilewright.lowering.linalg_to_tix.body import box_of
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.kernels import box_of
 from tilewright.passes.analysis.walks import inputs_of, is_inside, terminator
 from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.host_code import move_independent
@@ -24,9 +24,9 @@ ConvertOps = Callable[[Host, Sequence[Operation]], None]
 _NEVER_FAIL = words("addi subi muli minsi maxsi andi ori xori select cmpi index_cast")
 
 
-def stays_on_host(op: Operation) -> bool:
+def stays_on_host(op: Control) -> bool:
     """A loop or a branch over scalars alone fits in a kernel, if a kernel can hold its kind."""
-    return isinstance(op, Control) and any(
+    return any(
         isinstance(inner, scf.WhileOp)
         or (isinstance(inner, scf.ForOp) and inner.lb.type != index)
         or any(map(is_buffer, inner.result_types))

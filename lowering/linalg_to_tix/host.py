@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from math import prod
 
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.dialects.func import FuncOp
+from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -100,6 +102,11 @@ class Host:
 
     def sizes(self, tensor: SSAValue) -> list[Expr]:
         return self.analysis.sizes(tensor)
+
+    def mixed_sizes(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Expr]:
+        """From MLIR's two lists, where `dynamic` fills the gaps of `static`."""
+        mixed = get_dynamic_index_list(static, dynamic, DYNAMIC_INDEX)
+        return [Expr.of(size) if isinstance(size, int) else self.size(size) for size in mixed]
 
     def require_equal(self, first: Expr, second: Expr, message: str) -> None:
         if first != second:

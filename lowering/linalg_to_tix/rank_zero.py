@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.common.nodes import create, walk
-from tilewright.dialects.common.scalar import element_type, function_of, is_float, is_supported
+from tilewright.dialects.common.scalar import element_type, function_of, is_supported
 from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.dense import dense_to_numpy
 from tilewright.dialects.upstream.structured import as_structured
@@ -48,7 +48,7 @@ def _scalar(value: SSAValue, build: Builder) -> SSAValue:
         return owner.operands[0]
     if isinstance(owner, Operation) and owner.name in ("arith.constant", "tensor.empty"):
         number = dense_to_numpy(owner.properties["value"]).item() if owner.name == "arith.constant" else 0
-        return build.constant((float if is_float(element) else int)(number), element)
+        return build.constant(number, element)
     return build.insert(create(op_class("tensor.extract"), [value], [element])).results[0]
 
 

@@ -8,9 +8,9 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.upstream.tensor_scatter import GatherOp, ScatterOp
-from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
+from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.passes.edits.loops import name_axes
+from tilewright.lowering.linalg_to_tix.kernels import make_kernel, open_kernel
 
 
 def _sliced(op: GatherOp | ScatterOp, rank: int) -> list[int]:
@@ -47,11 +47,7 @@ def convert_scatter(host: Host, op: ScatterOp) -> SSAValue:
     """MLIR leaves repeated coordinates undefined; here the last one wins."""
     for pair in zip(host.sizes(op.source), _sizes_of_slices(host, op), strict=True):
         host.require_equal(*pair, f"the operands of {op.name} have different sizes")
-    sizes, build = host.sizes(op.source), host.prologue.before(op)
-    kernel = build.insert(tix.KernelOp(list(map(host.write, sizes)), [op.dest]))
-    name_axes(kernel)
-    kernel.outs[0].name_hint = "out"
-    body = Body(host, build).inside(kernel.block, sizes)
+    kernel, body = open_kernel(host, host.sizes(op.source), [op.dest])
     place = _place(body, op, kernel.axes)
     body.build.insert(tix.ScatterOp(body.read(op.source, kernel.axes), kernel.outs[0], place))
     return kernel.results[0]

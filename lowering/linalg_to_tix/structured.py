@@ -13,9 +13,10 @@ from tilewright.dialects.common.buffers import is_buffer
 from tilewright.dialects.common.scalar import Number, element_type, is_float
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.upstream.structured import Structured
-from tilewright.lowering.linalg_to_tix.body import Body, apply_affine, make_kernel
+from tilewright.lowering.linalg_to_tix.body import Body, apply_affine
 from tilewright.lowering.linalg_to_tix.folds import Fold, Folds, find_folds
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.kernels import make_kernel
 from tilewright.passes.edits.loops import name_axes
 
 
@@ -42,8 +43,12 @@ class _Conversion:
         self.op = op
         self.operands = (*op.inputs, *op.outputs)
         self.accumulators = op.body.args[len(op.inputs) :]
-        self._require_equal_extents()
-        self.extents = [host.sizes(tensor)[axis] for (tensor, axis), *_ in self._axes_by_loop()]
+        axes = self._axes_by_loop()
+        message = f"the operands of {host.op.name} have different sizes"
+        for (first, first_axis), *others in axes:
+            for tensor, axis in others:
+                host.require_equal(host.sizes(first)[first_axis], host.sizes(tensor)[axis], message)
+        self.extents = [host.sizes(tensor)[axis] for (tensor, axis), *_ in axes]
 
     def _axes_by_loop(self) -> list[list[tuple[SSAValue, int]]]:
         axes: list[list[tuple[SSAValue, int]]] = [[] for _ in self.op.reduction]
@@ -54,13 +59,6 @@ class _Conversion:
         if not all(axes):
             raise error_at(self.host.op, f"no operand gives the extent of loop {axes.index([])}")
         return axes
-
-    def _require_equal_extents(self) -> None:
-        host = self.host
-        for (first, first_axis), *others in self._axes_by_loop():
-            for tensor, axis in others:
-                message = f"the operands of {host.op.name} have different sizes"
-                host.require_equal(host.sizes(first)[first_axis], host.sizes(tensor)[axis], message)
 
     def kernel(self, output_map: AffineMap, outputs: Sequence[int]) -> list[SSAValue]:
         kept = _loops_of(output_map)
@@ -85,27 +83,25 @@ class _Conversion:
             reduced = [loop for loop, extent in enumerate(self.extents) if loop not in kept and extent != 1]
             folds = find_folds(self.op.body, self.accumulators, reduced) if reduced else None
             if folds is None:
-                values = self._in_order(
-                    body, reduced, self._elements(body, len(self.op.inputs), bool(reduced))
-                )
+                values = self._in_order(body, reduced, self._initial(body, skips_unused=not reduced))
             else:
                 values = self._in_any_order(body, reduced, folds)
             return [values[output] for output in outputs]
 
         return make_kernel(self.host, [self.op.outputs[k].type for k in outputs], sizes, compute)
 
-    def _elements(self, body: Body, start: int, always: bool, stop: int | None = None) -> list[SSAValue]:
-        """The current elements of `operands[start:stop]`, with 0 for those that the body ignores."""
+    def _elements(self, body: Body, positions: range, skips_unused: bool) -> list[SSAValue]:
+        """The current elements of some operands. If it skips them, those that the body ignores are 0."""
         values = []
         loaded: dict[tuple[SSAValue, AffineMap], SSAValue] = {}
         loops = [body.loop_indices[loop] for loop in range(len(self.extents))]
-        for position in range(len(self.operands))[start:stop]:
+        for position in positions:
             operand, argument = self.operands[position], self.op.body.args[position]
             if not is_buffer(operand.type):
                 values.append(body.value(operand))
             elif operand in self.host.splats and position >= len(self.op.inputs):
                 values.append(body.build.constant(self.host.splats[operand], argument.type))
-            elif argument.first_use is None and not always:
+            elif argument.first_use is None and skips_unused:
                 values.append(body.build.constant(0, argument.type))
             else:
                 operand_map = self.op.maps[position]
@@ -116,7 +112,10 @@ class _Conversion:
         return values
 
     def _inputs(self, body: Body) -> list[SSAValue]:
-        return self._elements(body, 0, False, len(self.op.inputs))
+        return self._elements(body, range(len(self.op.inputs)), skips_unused=True)
+
+    def _initial(self, body: Body, skips_unused: bool) -> list[SSAValue]:
+        return self._elements(body, range(len(self.op.inputs), len(self.operands)), skips_unused)
 
     def _in_order(self, body: Body, loops: Sequence[int], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
         if not loops:
@@ -159,7 +158,7 @@ class _Conversion:
 
         merge, sides = body.inside(reduce.merge.block), reduce.merge.block.args
         merge.build.insert(tix.YieldOp(_merge(merge, folds, sides[: len(types)], sides[len(types) :], False)))
-        initial = self._elements(body, len(self.op.inputs), always=True)
+        initial = self._initial(body, skips_unused=False)
         results = _merge(body, folds, initial, reduce.results, True)
         for fold in folds.values:
             if initial[fold.output] is neutral[fold.output]:

@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, TensorType
+from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
@@ -16,14 +18,16 @@ from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.dialects.upstream.tensor import kept_axes
-from tilewright.lowering.linalg_to_tix.body import Body, make_kernel, unsupported, update
+from tilewright.lowering.linalg_to_tix.body import Body, unsupported
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.kernels import make_kernel, update
 from tilewright.lowering.linalg_to_tix.scatter import convert_gather, convert_scatter
 from tilewright.lowering.linalg_to_tix.whole import convert_pack, convert_softmax, convert_unpack
 from tilewright.passes.analysis.nests import is_carried
 
 Element = Callable[[Body, list[SSAValue]], SSAValue]
-_LARGEST_RANK = 16
+_LONGEST_SHAPE = 16
+"""A constant of up to so many integers may be the shape of a `tensor.reshape`."""
 
 
 def _tensor(host: Host, sizes: Sequence[Expr], element: Element) -> SSAValue:
@@ -31,13 +35,12 @@ def _tensor(host: Host, sizes: Sequence[Expr], element: Element) -> SSAValue:
 
 
 def _typed_sizes(host: Host, dynamic: Sequence[SSAValue]) -> list[Expr]:
-    operands = iter(dynamic)
-    return [host.size(next(operands)) if n is None else Expr.of(n) for n in shape_of(host.op.results[0].type)]
+    return host.mixed_sizes(cast(TensorType[Attribute], host.op.results[0].type).get_shape(), dynamic)
 
 
 def _mixed(host: Host, static: Attribute, dynamic: Sequence[SSAValue]) -> list[SSAValue]:
-    operands = iter(dynamic)
-    return [next(operands) if n == DYNAMIC_INDEX else host.prologue.constant(n) for n in values_of(static)]
+    mixed = get_dynamic_index_list(values_of(static), dynamic, DYNAMIC_INDEX)
+    return [host.prologue.constant(x) if isinstance(x, int) else x for x in mixed]
 
 
 def _empty(host: Host, op: Operation) -> SSAValue:
@@ -48,11 +51,11 @@ def _constant(host: Host, op: Operation) -> SSAValue:
     data, type_ = dense_to_numpy(op.properties["value"]), op.results[0].type
     constant, element = host.prologue.constant, element_type(type_)
     if is_splat(data):
-        value = constant((float if is_float(type_) else int)(data.flat[0]), element)
+        value = constant(data.item(0), element)
         result = _tensor(host, _typed_sizes(host, ()), lambda body, at: value)
     else:
         result = host.prologue.before(op).insert(tix.ConstantOp(op.properties["value"], type_)).result
-    if data.ndim == 1 and data.size <= _LARGEST_RANK and not is_float(type_):
+    if data.ndim == 1 and data.size <= _LONGEST_SHAPE and not is_float(type_):
         host.elements[result] = [constant(int(number), element) for number in data]
     return result
 
@@ -145,10 +148,8 @@ def _reshape(host: Host, op: tensor.ReshapeOp) -> SSAValue:
 
 
 def _extract_slice(host: Host, op: tensor.ExtractSliceOp) -> SSAValue:
-    offsets, strides = (
-        _mixed(host, op.static_offsets, op.offsets),
-        _mixed(host, op.static_strides, op.strides),
-    )
+    offsets = _mixed(host, op.static_offsets, op.offsets)
+    strides = _mixed(host, op.static_strides, op.strides)
     sizes, kept = _mixed(host, op.static_sizes, op.sizes), kept_axes(op, op.result)
 
     def element(body: Body, at: list[SSAValue]) -> SSAValue:

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, f32
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.building.merges import identity_of
+from tilewright.dialects.building.merges import finish_reduction, identity_of
 from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.scalar import element_type, is_half
 from tilewright.dialects.common.syntax import values_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.upstream.linalg_whole import Relayout, SoftmaxOp
-from tilewright.lowering.linalg_to_tix.body import Body, make_kernel
+from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.lowering.linalg_to_tix.host import Host
+from tilewright.lowering.linalg_to_tix.kernels import make_kernel
 from tilewright.passes.edits.loops import name_axes
 
 
@@ -36,9 +37,8 @@ def convert_softmax(host: Host, op: SoftmaxOp) -> SSAValue:
             identity = body.build.constant(identity_of(combiner, wide), wide)
             reduce = body.build.insert(tix.ReduceOp([host.write(sizes[axis])], [identity]))
             name_axes(reduce)
-            inner, merge = body.inside(reduce.block), body.build.at_end(reduce.merge.block)
-            inner.build.insert(tix.YieldOp([inner.read(tensor, [*at[:axis], *reduce.axes, *at[axis:]])]))
-            merge.insert(tix.YieldOp([merge.apply(combiner, *reduce.merge.block.args)]))
+            term = body.inside(reduce.block).read(tensor, [*at[:axis], *reduce.axes, *at[axis:]])
+            finish_reduction(reduce, body.build, [term], [combiner])
             return reduce.results
 
         return make_kernel(host, like(rows), rows, total)[0]
@@ -59,11 +59,8 @@ def convert_softmax(host: Host, op: SoftmaxOp) -> SSAValue:
 
 def _tiles(host: Host, op: Relayout) -> list[Expr]:
     """For each axis of the plain side."""
-    (plain, packed), dynamic = op.plain_and_packed, iter(op.dynamic_tiles)
-    given = [
-        host.size(next(dynamic)) if n == DYNAMIC_INDEX else Expr.of(n)
-        for n in values_of(op.static_inner_tiles)
-    ]
+    plain, packed = op.plain_and_packed
+    given = host.mixed_sizes(values_of(op.static_inner_tiles), op.dynamic_tiles)
     for tile in given:
         host.require_nonnegative(tile - 1, f"{op.name} needs positive tiles")
     sizes = host.sizes(plain)

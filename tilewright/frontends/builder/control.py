@@ -13,7 +13,7 @@ from tilewright.dialects.common.buffers import layout_of, tensor_type
 from tilewright.dialects.common.nodes import create
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import Scalar, Size, Tensor, expression_of, tensor_of, value_of
-from tilewright.lowering.linalg_to_tix.body import make_kernel
+from tilewright.lowering.linalg_to_tix.kernels import make_kernel
 from tilewright.passes.edits.rewriting import erase
 
 T = TypeVar("T")
