@@ -1,6 +1,7 @@
 """The builder API. `docs/builder.md` describes it."""
 
-from tilewright.frontends.builder.function import Function, Merge, Update
+from tilewright.frontends.builder.function import Function
+from tilewright.frontends.builder.kernels import Merge, Update
 from tilewright.frontends.builder.schedules import Schedule
 from tilewright.frontends.builder.values import Scalar, Size, Tensor, apply, maximum, minimum, ordinal, where
 

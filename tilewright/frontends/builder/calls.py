@@ -9,14 +9,13 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects import tix
-from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.donation import donations, set_donations
 from tilewright.dialects.common.nodes import copy_of
 from tilewright.dialects.common.syntax import require_types
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tix.calls import verify_callee
 from tilewright.frontends.builder.site import Site
-from tilewright.frontends.builder.values import Size, Tensor, expression_of, tensor_of
+from tilewright.frontends.builder.values import Size, Tensor, empty_tensor, expression_of, tensor_of
 from tilewright.passes.analysis.walks import terminator
 from tilewright.passes.edits.call_sizes import CalleeSizes
 
@@ -37,10 +36,8 @@ class Calls:
         site = self._site
         host, passed = site.outside_kernels("call"), self._values(arguments)
         callee, sizes = self._callee(module)
-        try:
-            require_types("arguments", [value.type for value in passed], callee.function_type.inputs.data)
-        except VerifyException as error:
-            raise site.error(str(error)) from None
+        types = [value.type for value in passed]
+        site.verify(lambda: require_types("arguments", types, callee.function_type.inputs.data))
         donated, outs = donations(callee), list[SSAValue]()
         homes = {result: passed[number] for number, result in donated.items()}
         for number, result in enumerate(terminator(callee.body.block).operands):
@@ -82,8 +79,7 @@ class Calls:
         site = self._site
         if isinstance(out, Tensor):
             return tensor_of(site, out)
-        sizes = [expression_of(site, size) for size in out[1]]
-        return site.host.empty(tensor_type(site.element_type(out[0]), [n.constant for n in sizes]), sizes)
+        return empty_tensor(site, out[0], [expression_of(site, size) for size in out[1]])
 
     def _callee(self, module: ModuleOp) -> tuple[FuncOp, CalleeSizes]:
         functions = list(module.ops) if isinstance(module, ModuleOp) else []
@@ -96,10 +92,7 @@ class Calls:
             function.sym_visibility, function.res_attrs = StringAttr("private"), None
             function.arg_attrs, donated = None, donations(function)
             set_donations(function, donated)
-            try:
-                verify_callee(function)
-            except VerifyException as error:
-                raise self._site.error(str(error)) from None
+            self._site.verify(lambda: verify_callee(function))
             self._names.add(function.sym_name.data)
             self._callees[module] = function, CalleeSizes(function)
         return self._callees[module]

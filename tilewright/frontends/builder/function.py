@@ -1,69 +1,38 @@
-"""A function under construction: its arguments, its kernels and the loops in them."""
+"""A function under construction. It keeps the signature, and hands the rest to the modules beside it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Literal, NamedTuple
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
-from xdsl.utils.exceptions import VerifyException
+from xdsl.ir import Attribute, BlockArgument, SSAValue
 
 from tilewright.dialects import tix
-from tilewright.dialects.building import merges
-from tilewright.dialects.common import control
 from tilewright.dialects.common.boundary import mark_elements
-from tilewright.dialects.common.buffers import layout_of, tensor_type
+from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.donation import set_donations
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.index.algebra import Expr
-from tilewright.dialects.index.analysis import is_host
 from tilewright.dialects.upstream.dense import numpy_to_dense
 from tilewright.element_types import held_as
 from tilewright.errors import Location
+from tilewright.frontends.builder import control, kernels
 from tilewright.frontends.builder.calls import Calls, Out
-from tilewright.frontends.builder.control import Control, Tensors, undone_on_error
-from tilewright.frontends.builder.schedules import Schedule, pin, pinned_by
+from tilewright.frontends.builder.control import Tensors
+from tilewright.frontends.builder.kernels import Merge, Update
+from tilewright.frontends.builder.schedules import Schedule
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import (
     Operand,
     Scalar,
     Size,
     Tensor,
-    apply,
     expression_of,
-    indices_of,
     tensor_of,
     value_of,
 )
-from tilewright.lowering.linalg_to_tix.body import Body
-from tilewright.passes.edits.loops import name_axes
-from tilewright.passes.edits.rewriting import erase
-
-_COMBINERS = {
-    "sum": ("addf", "addi", "ori"), "prod": ("mulf", "muli", "andi"),
-    "max": ("maximumf", "maxsi", "ori"), "min": ("minimumf", "minsi", "andi"),
-}  # fmt: skip
-"""For floats, integers and booleans."""
-
-
-class Merge(NamedTuple):
-    """How to combine two sets of values, the earlier first. It must be associative.
-
-    A reduction also needs it to be commutative.
-    """
-
-    identities: Sequence[int | float]
-    combine: Callable[[Sequence[Scalar], Sequence[Scalar]], Sequence[Scalar]]
-
-
-class Update(NamedTuple):
-    """What one iteration of a scatter writes, and where. It writes nothing unless `when` holds."""
-
-    position: Sequence[Size]
-    value: Scalar
-    when: Scalar | None = None
+from tilewright.lowering.linalg_to_tix.kernels import can_be_returned
 
 
 class Function:
@@ -77,7 +46,7 @@ class Function:
         self._site = Site(name, position and Location(*position))
         self._donations: dict[int, int] = {}
         self._dtypes: dict[int, str] = {}
-        self._calls, self._control = Calls(self._site), Control(self._site)
+        self._calls = Calls(self._site)
 
     def tensor(
         self,
@@ -142,17 +111,14 @@ class Function:
     def require(self, condition: Scalar, message: str) -> None:
         """Makes the call raise `tilewright.Error` with `message` unless `condition` holds."""
         site, value = self._site, value_of(self._site, condition, "i1")
-        if not self.is_certain(condition):
+        if not site.is_certain(value):
             site.builder().require(value, message)
             if site.body is None:
                 site.host.assume(value)
 
     def is_certain(self, condition: Scalar) -> bool:
         """Whether it follows from the sizes and the checks so far."""
-        site = self._site
-        return bool(
-            site.analysis.decide(value_of(site, condition, "i1"), site.body.facts if site.body else ())
-        )
+        return self._site.is_certain(value_of(self._site, condition, "i1"))
 
     def checked(self, position: Scalar, size: Size) -> Scalar:
         """`position` as an `index`, behind the check that a read along an axis of `size` would get."""
@@ -170,46 +136,32 @@ class Function:
         self, shape: Sequence[Size], body: Callable[..., Sequence[Scalar]], schedule: Schedule | None = None
     ) -> list[Tensor]:
         """Several tensors of one shape, from a body that gives an element of each."""
-        return self._kernel("compute", shape, None, lambda at: self._values(body(*at)), schedule)
+        return kernels.compute(self._site, shape, body, schedule)
 
     def reduce(self, how: str, extents: Sequence[Size], body: Callable[..., Scalar]) -> Scalar:
         """The "sum", "prod", "max" or "min" of `body` over a box. `how` may also name an op, as "maxui"."""
-        return self._reduce(extents, lambda *at: [body(*at)], lambda terms: self._merge(how, terms[0]))[0]
+        return kernels.reduce(self._site, how, extents, lambda *at: [body(*at)])[0]
 
     def reduce_all(
         self, merge: Merge, extents: Sequence[Size], body: Callable[..., Sequence[Scalar]]
     ) -> list[Scalar]:
         """A reduction of several values with a merge of your own."""
-        return self._reduce(extents, body, lambda _: merge)
+        return kernels.reduce(self._site, merge, extents, body)
 
     def arg_reduce(self, how: str, extent: Size, body: Callable[[Scalar], Scalar]) -> tuple[Scalar, Scalar]:
         """The "max" or "min" of `body`, and the first position that has it. A NaN wins."""
-        site = self._site
-
-        def merge(terms: Sequence[Scalar]) -> Merge:
-            if (extremum := self._combiner(how, terms[0])) not in merges.BEATS:
-                raise site.error(f"cannot locate the {how!r} of {terms[0].dtype} values")
-
-            def combine(a: Sequence[Scalar], b: Sequence[Scalar]) -> list[Scalar]:
-                position = merges.winning_position(site.builder(), extremum, self._values(a), self._values(b))
-                return [apply(extremum, a[0], b[0]), Scalar(site, position)]
-
-            return Merge(
-                [*self._merge(how, terms[0]).identities, merges.identity_of("minsi", index)], combine
-            )
-
-        value, position = self._reduce([extent], lambda k: [body(k), k], merge)
+        value, position = kernels.arg_reduce(self._site, how, extent, body)
         return value, position
 
     def scan(self, how: str, shape: Sequence[Size], axis: int, body: Callable[..., Scalar]) -> Tensor:
         """The running reduction of `body` along one axis, each element's own term included."""
-        return self._scan(shape, axis, lambda *at: [body(*at)], lambda terms: self._merge(how, terms[0]))[0]
+        return kernels.scan(self._site, how, shape, axis, lambda *at: [body(*at)])[0]
 
     def scan_all(
         self, merge: Merge, shape: Sequence[Size], axis: int, body: Callable[..., Sequence[Scalar]]
     ) -> list[Tensor]:
         """A scan of several values with a merge of your own, which may use nothing but its arguments."""
-        return self._scan(shape, axis, body, lambda _: merge)
+        return kernels.scan(self._site, merge, shape, axis, body)
 
     def scatter(
         self, target: Tensor, extents: Sequence[Size], body: Callable[..., Update], how: str | None = None
@@ -218,32 +170,7 @@ class Function:
 
         Without `how` an update replaces the element, and of several the last in row-major order wins.
         """
-        site = self._site
-        host = site.outside_kernels("scatter")
-        if layout_of(tensor_of(site, target).type) is not None:
-            target = self._copy(target)
-        sizes = [expression_of(site, extent) for extent in extents]
-        build = host.prologue.before(site.end)
-        kernel = build.insert(tix.KernelOp(list(map(host.write, sizes)), [target._value]))
-        with self._loop(kernel, Body(host, build), sizes) as at:
-            position, value, when = body(*at)
-
-            def update(inner: Body) -> list[SSAValue]:
-                with site.within(inner):
-                    bounds = zip(indices_of(target, position), host.sizes(target._value), strict=True)
-                    indices = [inner.checked(*bound) for bound in bounds]
-                    term = value_of(site, value, target.dtype)
-                    inner.build.insert(
-                        tix.ScatterOp(term, kernel.outs[0], indices, how and self._combiner(how, value))
-                    )
-                return []
-
-            inner = site.inside_kernel("scatter")
-            if when is None:
-                update(inner)
-            else:
-                inner.choose(value_of(site, when, "i1"), [], update, lambda _: [])
-        return Tensor(site, kernel.results[0])
+        return kernels.scatter(self._site, target, extents, body, how)
 
     def sort(
         self, tensors: Tensors, axis: int, less: Callable[..., Scalar], count: Size | None = None
@@ -252,47 +179,29 @@ class Function:
 
         `less(a, b)` takes two lists of one element of each tensor, and may use nothing else.
         """
-        site = self._site
-        host, sources = site.outside_kernels("sort"), [tensor_of(site, tensor) for tensor in tensors]
-        if not sources or not 0 <= axis < len(sizes := host.sizes(sources[0])):
-            raise site.error(f"expected tensors that have the axis {axis}")
-        sizes[axis] = sizes[axis] if count is None else expression_of(site, count)
-        outs = [
-            host.empty(tensor_type(site.element_type(x.dtype), [n.constant for n in sizes]), sizes)
-            for x in tensors
-        ]
-        build, op = host.prologue.before(site.end), tix.SortOp(sources, outs, axis)
-        with undone_on_error(build.insert(op)), site.within(Body(host, build).inside(op.less.block)):
-            sides = [Scalar(site, argument) for argument in op.less.block.args]
-            verdict = value_of(site, less(sides[: len(tensors)], sides[len(tensors) :]), "i1")
-            site.builder().insert(tix.YieldOp([verdict]))
-            try:
-                op.verify_()
-            except VerifyException as error:
-                raise site.error(str(error)) from None
-        return [Tensor(site, result) for result in op.results]
+        return kernels.sort(self._site, tensors, axis, less, count)
 
     def loop(self, count: Size, initial: Tensors, body: Callable[..., Tensors]) -> list[Tensor]:
         """The tensors after `body(step, *tensors)` has replaced them `count` times."""
-        return self._control.loop(count, initial, body)
+        return control.loop(self._site, count, initial, body)
 
     def loop_while(
         self, condition: Callable[..., Tensor], initial: Tensors, body: Callable[..., Tensors]
     ) -> list[Tensor]:
         """As `loop` without the step, for as long as `condition(*tensors)` gives a true tensor of rank 0."""
-        return self._control.loop_while(condition, initial, body)
+        return control.loop_while(self._site, condition, initial, body)
 
     def branch(
         self, condition: Tensor, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]
     ) -> list[Tensor]:
         """The tensors of one of two bodies, by an `i1` tensor of rank 0. Only that one runs."""
-        return self._control.branch(condition, then, otherwise)
+        return control.branch(self._site, condition, then, otherwise)
 
     def fold(
         self, count: Size, initial: Sequence[Scalar], body: Callable[..., Sequence[Scalar]]
     ) -> list[Scalar]:
         """Inside a kernel, the values after `body(step, *values)` has replaced them `count` times."""
-        return self._control.fold(count, initial, body)
+        return control.fold(self._site, count, initial, body)
 
     def call(self, callee: ModuleOp, arguments: Sequence[Tensor | Size]) -> list[Tensor]:
         """The results of a finished function, which is compiled once however often it is called."""
@@ -318,25 +227,7 @@ class Function:
         self, condition: Scalar, then: Callable[[], Scalar], otherwise: Callable[[], Operand]
     ) -> Scalar:
         """The value of one of two bodies. Only that one runs, so the condition may guard its reads."""
-        site = self._site
-        body, test = site.inside_kernel("choose"), value_of(site, condition, "i1")
-        if site.analysis.decide(test, body.facts):
-            return then()
-        # The type of the result is known only once a side has been built.
-        draft, dtype = body.build.branch(test, []), ""
-        for region, side in zip(draft.regions, (then, otherwise), strict=True):
-            inner = body.inside(region.block)
-            inner.facts += tuple(site.analysis.facts_from(test, side is then))
-            inner.conditional = True
-            with site.within(inner):
-                value = side()
-                dtype = dtype or self._scalar(value).dtype
-                inner.build.end_scf([value_of(site, value, dtype)])
-        branch = site.builder().branch(test, [site.element_type(dtype)])
-        for old, new in zip(draft.regions, branch.regions, strict=True):
-            _hand_over(old, new)
-        erase(draft)
-        return Scalar(site, branch.results[0])
+        return control.choose(self._site, condition, then, otherwise)
 
     @contextmanager
     def located(self, file: str, line: int, column: int = 1) -> Iterator[None]:
@@ -363,11 +254,8 @@ class Function:
                     f"expected a {argument.type} as result {place}, which argument {number} takes"
                 )
         for result in results:
-            is_new = isinstance(
-                tensor_of(site, result).owner, tix.KernelOp | tix.Invocation | tix.SortOp | control.Control
-            )
-            is_own = is_new and result._value not in values
-            values.append((result if is_own else self._copy(result))._value)
+            is_own = can_be_returned(tensor_of(site, result), values)
+            values.append((result if is_own else kernels.copy(site, result))._value)
         if self._donations:
             set_donations(site.op, self._donations)
         mark_elements(site.op, map(self._dtypes.get, range(len(site.entry.args))), dtypes or ())
@@ -382,138 +270,3 @@ class Function:
         if name is not None and name.isascii() and name.isidentifier():
             argument.name_hint = name
         return argument
-
-    def _copy(self, tensor: Tensor) -> Tensor:
-        return self.compute(tensor.shape, lambda *at: tensor[at])
-
-    def _scalar(self, value: object) -> Scalar:
-        if not isinstance(value, Scalar):
-            raise self._site.error(f"expected the body to give a Scalar, found {value!r}")
-        return value
-
-    def _values(self, scalars: Sequence[Scalar]) -> list[SSAValue]:
-        return [value_of(self._site, scalar, self._scalar(scalar).dtype) for scalar in scalars]
-
-    def _combiner(self, how: str, like: Scalar) -> str:
-        kind = 0 if like.is_float else 2 if like.dtype == "i1" else 1
-        combiner = _COMBINERS[how][kind] if how in _COMBINERS else how
-        if combiner not in merges.COMBINERS or combiner.endswith("f") != like.is_float:
-            raise self._site.error(
-                f"cannot merge {like.dtype} by {how!r}: use one of {', '.join(_COMBINERS)}"
-            )
-        return combiner
-
-    def _merge(self, how: str, like: Scalar) -> Merge:
-        combiner = self._combiner(how, like)
-        identity = 0 if how == "sum" else merges.identity_of(combiner, self._site.element_type(like.dtype))
-        return Merge([identity], lambda a, b: [apply(combiner, a[0], b[0])])
-
-    @contextmanager
-    def _loop(self, loop: tix.Loop, outer: Body, extents: Sequence[Expr]) -> Iterator[list[Scalar]]:
-        """Builds inside `loop`, and takes it out again if that fails."""
-        site = self._site
-        name_axes(loop)
-        with undone_on_error(loop), site.within(outer.inside(loop.block, extents)):
-            yield [Scalar(site, site.analysis.expr(axis)) for axis in loop.axes]
-
-    def _kernel(
-        self,
-        what: Literal["compute", "scan"],
-        shape: Sequence[Size],
-        scanned: int | None,
-        body: Callable[[list[Scalar]], Sequence[SSAValue]],
-        schedule: Schedule | None = None,
-    ) -> list[Tensor]:
-        site = self._site
-        pinned = {} if schedule is None else pinned_by(schedule, site, len(shape))
-        host, sizes = site.outside_kernels(what), [expression_of(site, size) for size in shape]
-        for size in sizes:
-            host.require_nonnegative(size, f"{what} has a negative size")
-        looped = [axis for axis, size in enumerate(sizes) if size != 1 and axis != scanned]
-        extents, build = [sizes[axis] for axis in looped], host.prologue.before(site.end)
-        draft = build.insert(tix.KernelOp(list(map(host.write, extents))))
-        with self._loop(draft, Body(host, build), extents) as axes, ExitStack() as inner:
-            at = dict.fromkeys(range(len(sizes)), self.scalar(0, "index")) | dict(
-                zip(looped, axes, strict=True)
-            )
-            if scanned is not None:
-                scan = site.builder().insert(tix.ScanOp([host.write(sizes[scanned])]))
-                (at[scanned],) = inner.enter_context(
-                    self._loop(scan, site.inside_kernel(what), [sizes[scanned]])
-                )
-            values, indices = body(list(at.values())), self._values(list(at.values()))
-            types = [tensor_type(value.type, [size.constant for size in sizes]) for value in values]
-            for value, type_ in zip(values, types, strict=True):
-                out = draft.block.insert_arg(type_, len(draft.block.args))
-                out.name_hint = "out"
-                site.builder().insert(tix.StoreOp(value, out, indices))
-        kernel = build.insert(tix.KernelOp(draft.extents, [host.empty(type_, sizes) for type_ in types]))
-        _hand_over(draft.body, kernel.body)
-        if schedule is not None:
-            pin(kernel, pinned, schedule.fuse, looped)
-        erase(draft)
-        return [Tensor(site, result) for result in kernel.results]
-
-    def _identities(self, merge: Merge, terms: Sequence[Scalar]) -> list[SSAValue]:
-        if len(merge.identities) != len(terms):
-            raise self._site.error(f"expected {len(merge.identities)} values to merge, found {len(terms)}")
-        return [value_of(self._site, n, term.dtype) for n, term in zip(merge.identities, terms, strict=True)]
-
-    def _fill_merge(self, block: Block, merge: Merge, terms: Sequence[Scalar]) -> None:
-        site = self._site
-        with site.within(site.inside_kernel("a merge").inside(block)):
-            sides = [Scalar(site, argument) for argument in block.args]
-            merged = merge.combine(sides[: len(terms)], sides[len(terms) :])
-            if len(merged) != len(terms):
-                raise site.error(f"expected the merge to give {len(terms)} values, found {len(merged)}")
-            values = [value_of(site, value, term.dtype) for value, term in zip(merged, terms, strict=True)]
-            site.builder().insert(tix.YieldOp(values))
-
-    def _reduce(
-        self,
-        extents: Sequence[Size],
-        body: Callable[..., Sequence[Scalar]],
-        merge_for: Callable[[Sequence[Scalar]], Merge],
-    ) -> list[Scalar]:
-        site = self._site
-        outer, sizes = site.inside_kernel("reduce"), [expression_of(site, extent) for extent in extents]
-        for size in filter(is_host, sizes):
-            site.host.require_nonnegative(size, "reduce has a negative extent")
-        draft = outer.build.insert(tix.ForOp(list(map(site.write, sizes))))
-        with self._loop(draft, outer, sizes) as at:
-            terms = body(*at)
-            site.builder().insert(tix.YieldOp(self._values(terms)))
-        merge = merge_for(terms)
-        reduce = site.builder().insert(tix.ReduceOp(draft.extents, self._identities(merge, terms)))
-        _hand_over(draft.body, reduce.body)
-        erase(draft)
-        name_axes(reduce)
-        self._fill_merge(reduce.merge.block, merge, terms)
-        return [Scalar(site, result) for result in reduce.results]
-
-    def _scan(
-        self,
-        shape: Sequence[Size],
-        axis: int,
-        body: Callable[..., Sequence[Scalar]],
-        merge_for: Callable[[Sequence[Scalar]], Merge],
-    ) -> list[Tensor]:
-        site = self._site
-        if not 0 <= axis < len(shape):
-            raise site.error(f"axis {axis} is out of range for rank {len(shape)}")
-
-        def prefixes(at: list[Scalar]) -> Sequence[SSAValue]:
-            terms = body(*at)
-            values, merge = self._values(terms), merge_for(terms)
-            prefix = site.builder().insert(
-                tix.PrefixOp(site.block.args[0], values, self._identities(merge, terms))
-            )
-            self._fill_merge(prefix.merge.block, merge, terms)
-            return prefix.results
-
-        return self._kernel("scan", shape, axis, prefixes)
-
-
-def _hand_over(old: Region, new: Region) -> None:
-    new.detach_block(new.block)
-    old.move_blocks(new)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.utils.exceptions import VerifyException
-
 from tilewright.dialects import tix
 from tilewright.dialects.common.schedules import PINNED, UNFUSED, verify_pin
 from tilewright.frontends.builder.site import Site
@@ -30,10 +28,7 @@ def pinned_by(schedule: Schedule, site: Site, rank: int) -> dict[str, tuple[int,
     pinned = {key: tuple(x) if isinstance(x, Sequence) else (x,) for key, x in given.items()}
     if not all(type(n) is int for values in pinned.values() for n in values):
         raise site.error(f"expected integers in the schedule, found {schedule}")
-    try:
-        verify_pin(pinned, rank)
-    except VerifyException as error:
-        raise site.error(str(error)) from None
+    site.verify(lambda: verify_pin(pinned, rank))
     return pinned
 
 

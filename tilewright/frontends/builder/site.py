@@ -1,15 +1,17 @@
 """The place in a function at which the builder writes, and the line of Python on whose behalf."""
 
 import functools
+import inspect
+import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from types import FrameType
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import ELEMENT_TYPES
@@ -21,9 +23,8 @@ from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.overflow import OverflowChecks
 from tilewright.passes.analysis.walks import defining_block
 
-_OUR_FOLDERS = tuple(
-    {str(Path(__file__).parent), str(Path(sys.modules[Body.__module__].__file__ or "").parent)}
-)
+_OUR_FOLDERS = os.path.dirname(__file__), os.path.dirname(inspect.getfile(Body))
+"""The caller is the first frame outside these. `Body` calls back into the builder."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -52,6 +53,7 @@ class _InnerHost(Host):
 class Site:
     def __init__(self, name: str, position: Location | None) -> None:
         self.stated: Location | None = None
+        """What `Function.located` puts in place of the caller's line."""
         self.op = FuncOp(name, ([], []))
         self.op.location = _attribute(position or self.location())
         self.entry = self.op.body.block
@@ -73,6 +75,16 @@ class Site:
 
     def error(self, message: str) -> Error:
         return Error(message, self.location())
+
+    def verify(self, check: Callable[[], None]) -> None:
+        """Runs a verifier, and puts its complaint at the caller's line."""
+        try:
+            check()
+        except VerifyException as error:
+            raise self.error(str(error)) from None
+
+    def is_certain(self, condition: SSAValue) -> bool:
+        return bool(self.analysis.decide(condition, self.body.facts if self.body else ()))
 
     @property
     def block(self) -> Block:

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.building import fp8
+from tilewright.dialects.common.buffers import tensor_type
 from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES, PREDICATES, bit_width, type_name
 from tilewright.dialects.index.algebra import Expr
@@ -144,15 +145,19 @@ def value_of(site: Site, operand: Operand, dtype: str) -> SSAValue:
     return site.write(content) if isinstance(content := operand._content, Expr) else content
 
 
+def values_of(site: Site, scalars: Sequence[Scalar]) -> list[SSAValue]:
+    """The IR for what a body gives."""
+    for scalar in scalars:
+        if not isinstance(scalar, Scalar):
+            raise site.error(f"expected the body to give a Scalar, found {scalar!r}")
+    return [value_of(site, scalar, scalar.dtype) for scalar in scalars]
+
+
 def expression_of(site: Site, size: Size) -> Expr:
     if isinstance(size, Scalar) and isinstance(size._content, Expr):
         site.innermost([size._block])
         return size._content
     return Expr.of(size) if isinstance(size, int) else site.analysis.expr(value_of(site, size, "index"))
-
-
-def size_of(site: Site, value: Expr) -> Size:
-    return Scalar(site, value, site.entry) if value.constant is None else value.constant
 
 
 def _first_scalar(operands: Sequence[Operand]) -> Scalar:
@@ -278,7 +283,10 @@ class Tensor:
     def __init__(self, site: Site, value: SSAValue) -> None:
         self._site, self._value = site, value
         self.dtype: str = type_name(value.type)
-        self.shape: tuple[Size, ...] = tuple(size_of(site, size) for size in site.analysis.sizes(value))
+        self.shape: tuple[Size, ...] = tuple(
+            Scalar(site, size, site.entry) if size.constant is None else size.constant
+            for size in site.analysis.sizes(value)
+        )
 
     def __repr__(self) -> str:
         return f"<Tensor {self._value.type}>"
@@ -292,6 +300,10 @@ def tensor_of(site: Site, tensor: object) -> SSAValue:
     if not isinstance(tensor, Tensor) or tensor._site is not site:
         raise site.error(f"expected a Tensor of this function, found {tensor!r}")
     return tensor._value
+
+
+def empty_tensor(site: Site, dtype: str, sizes: Sequence[Expr]) -> SSAValue:
+    return site.host.empty(tensor_type(site.element_type(dtype), [size.constant for size in sizes]), sizes)
 
 
 def indices_of(tensor: Tensor, position: Size | Sequence[Size]) -> list[SSAValue]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from tilewright.frontends.builder.function import Update
+from tilewright.frontends.builder.kernels import Update
 from tilewright.frontends.builder.values import Scalar, Size, Tensor, apply, where
 from tilewright.frontends.stablehlo.elementwise import combiner_for, convert, is_float, width_of
 from tilewright.frontends.stablehlo.movement import padded

@@ -13,7 +13,7 @@ from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.dialects.upstream.parser import ModuleParser
 from tilewright.dtypes import DTYPES, Array
 from tilewright.element_types import held_as
-from tilewright.frontends.builder.function import Update
+from tilewright.frontends.builder.kernels import Update
 from tilewright.frontends.builder.values import Scalar, Size, apply
 from tilewright.frontends.stablehlo.elementwise import convert, is_unsigned, width_of
 from tilewright.frontends.stablehlo.program import Op

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import cast
 
-from tilewright.frontends.builder.function import Update
+from tilewright.frontends.builder.kernels import Update
 from tilewright.frontends.builder.values import Scalar, Size, where
 from tilewright.frontends.stablehlo.elementwise import convert, is_float
 from tilewright.frontends.stablehlo.movement import as_index, clamped, require_within
