@@ -1,6 +1,7 @@
 """The builder API: what it builds has the right values, and a mistake is reported at the caller's line."""
 
 import inspect
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -142,6 +143,10 @@ MISTAKES = {
     "unknown dtype 'float'": lambda f, x: f.tensor("float", [4]),
     "used outside the body": lambda f, x: (lambda v: f.compute([4], lambda i: v + 1))(escaped(f, x)),
     "expected a Tensor of this function": lambda f, x: f.finish(Function().tensor("f32", [4])),
+    r"more than 2\^47 elements": lambda f, x: f.compute([2**30, 2**30], lambda i, j: x[0]),
+    "expected index, found i32": lambda f, x: f.tensor("f32", [f.scalar(1, "i32")]),
+    "expected results": lambda f, x: f.loop(2, [x], lambda _, t: f.library("r", [t], [t], own=softmax())),
+    "finish cannot be used inside a loop": lambda f, x: f.loop(2, [x], lambda _, t: f.finish(t)),
 }  # fmt: skip
 
 
@@ -154,6 +159,36 @@ def test_a_mistake_points_at_its_line_and_leaves_the_function_usable(message):
     assert caught.value.location[:2] == (__file__, MISTAKES[message].__code__.co_firstlineno)
     data = np.arange(4, dtype=np.float32)
     assert_close(run(f.finish(f.compute([4], lambda i: x[i] * 2)), "interpreter", data), data * 2)
+
+
+MISTAKES_IN_KERNELS = {
+    "expected f32, found index": lambda f, x, i: f.choose(x[i] > 0, lambda: x[i], lambda: i),
+    "merge to give 1": lambda f, x, i: f.reduce_all(Merge([0], lambda a, b: []), [4], lambda k: [x[k]]),
+    "cannot merge f32 by 'mean'": lambda f, x, i: f.reduce("mean", [4], lambda k: x[k]),
+    "expected Scalars to start from": lambda f, x, i: f.fold(4, [0.0], lambda k, total: [total + x[k]]),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES_IN_KERNELS)
+def test_a_kernel_goes_on_after_a_mistake_in_its_body(message):
+    f = Function()
+    x = f.tensor("f32", [4])
+
+    def body(i):
+        with pytest.raises(tilewright.Error, match=message):
+            MISTAKES_IN_KERNELS[message](f, x, i)
+        return x[i] * 2
+
+    module, data = f.finish(f.compute([4], body)), np.arange(4, dtype=np.float32)
+    assert not re.search(r"scf\.|tix\.(for|reduce)", ir.to_text(module))
+    assert_close(run(module, "interpreter", data), data * 2)
+
+
+def test_a_scatter_merges_python_numbers():
+    f = Function()
+    bins, zeros = f.tensor("i32", [5]), f.compute([3], lambda _: f.scalar(0, "i32"))
+    module = f.finish(f.scatter(zeros, [5], lambda i: Update([bins[i]], 1), "sum"))
+    assert run(module, "interpreter", np.int32([2, 0, 2, 2, 0])).tolist() == [2, 0, 3]
 
 
 def test_threads_build_and_compile_at_once():

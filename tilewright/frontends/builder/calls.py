@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.donation import donations, set_donations
@@ -14,6 +13,7 @@ from tilewright.dialects.common.nodes import copy_of
 from tilewright.dialects.common.syntax import require_types
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.tix.calls import verify_callee
+from tilewright.frontends.builder.control import undone_on_error
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import Size, Tensor, empty_tensor, expression_of, tensor_of
 from tilewright.passes.analysis.walks import terminator
@@ -99,12 +99,8 @@ class Calls:
 
     def _insert(self, op: tix.Invocation, callee: FuncOp | None) -> list[Tensor]:
         site = self._site
-        site.host.prologue.before(site.end).insert(op)
-        try:
-            op.verify_()
+        with undone_on_error(site.host.prologue.before(site.end).insert(op)):
+            site.verify(op.verify_)
             if callee is not None:
-                op.verify_against(callee)
-        except VerifyException as error:
-            site.entry.erase_op(op)
-            raise site.error(str(error)) from None
+                site.verify(lambda: op.verify_against(callee))
         return [Tensor(site, result) for result in op.results]

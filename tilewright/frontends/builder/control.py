@@ -34,7 +34,9 @@ Tensors = Sequence[Tensor]
 def fold(
     site: Site, count: Size, initial: Sequence[Scalar], body: Callable[..., Sequence[Scalar]]
 ) -> list[Scalar]:
-    outer, values = site.inside_kernel("fold"), [value_of(site, x, x.dtype) for x in initial]
+    if not all(isinstance(x, Scalar) for x in initial):
+        raise site.error(f"expected Scalars to start from, found {initial!r}: make one with Function.scalar")
+    outer, values = site.inside_kernel("fold"), values_of(site, initial)
     build, stop = outer.build, site.write(expression_of(site, count))
     op = build.serial_loop(build.constant(0), stop, build.constant(1), values)
     inner = outer.inside(block := op.body.block)
@@ -53,10 +55,11 @@ def choose(
     if site.is_certain(test):
         return then()
     draft = body.build.branch(test, [])
-    with site.within(inner := body.side(draft.true_region.block, test, True)):
-        inner.build.end_scf(values := values_of(site, [then()]))
-    with site.within(inner := body.side(draft.false_region.block, test, False)):
-        inner.build.end_scf([value_of(site, otherwise(), type_name(values[0].type))])
+    with undone_on_error(draft):
+        with site.within(inner := body.side(draft.true_region.block, test, True)):
+            inner.build.end_scf(values := values_of(site, [then()]))
+        with site.within(inner := body.side(draft.false_region.block, test, False)):
+            inner.build.end_scf([value_of(site, otherwise(), type_name(values[0].type))])
     return Scalar(site, _with_results(draft, values, body.build)[0])
 
 

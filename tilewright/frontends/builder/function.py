@@ -71,14 +71,14 @@ class Function:
             raise site.error("expected a donated argument to be row-major, and to name a result of its own")
         static = [size if isinstance(size, int) else None for size in shape]
         type_ = tensor_type(site.element_type(held_as(dtype)), static, tuple(strides) if strides else None)
+        stated = {axis: expression_of(site, n) for axis, n in enumerate(shape) if isinstance(n, Scalar)}
         argument = self._add_argument(type_, name)
         self._dtypes[argument.index] = dtype
         if donated is not None:
             self._donations[argument.index] = donated
-        for axis, size in enumerate(shape):
-            if isinstance(size, Scalar):
-                message = f"argument {argument.index} has the wrong size along axis {axis}"
-                host.require_equal(host.sizes(argument)[axis], expression_of(site, size), message)
+        for axis, size in stated.items():
+            message = f"argument {argument.index} has the wrong size along axis {axis}"
+            host.require_equal(host.sizes(argument)[axis], size, message)
         return Tensor(site, argument)
 
     def integer(self, least: int | None = 0, name: str | None = None) -> Scalar:
@@ -245,6 +245,8 @@ class Function:
         """
         site, values = self._site, list[SSAValue]()
         site.outside_kernels("finish")
+        if site.block is not site.entry:
+            raise site.error("finish cannot be used inside a loop or a branch")
         if dtypes is not None and [held_as(x) for x in dtypes] != [x.dtype for x in results]:
             raise site.error(f"results of {[x.dtype for x in results]} do not hold {list(dtypes)}")
         for number, place in self._donations.items():

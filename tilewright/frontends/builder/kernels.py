@@ -92,7 +92,8 @@ def compute(
             out = draft.block.insert_arg(type_, len(draft.block.args))
             out.name_hint = "out"
             site.builder().insert(tix.StoreOp(value, out, indices))
-    kernel = build.insert(tix.KernelOp(draft.extents, [host.empty(type_, sizes) for type_ in types]))
+    with undone_on_error(draft):
+        kernel = build.insert(tix.KernelOp(draft.extents, [host.empty(type_, sizes) for type_ in types]))
     _hand_over(draft.body, kernel.body)
     if schedule is not None:
         pin(kernel, pinned, schedule.fuse, looped)
@@ -134,12 +135,15 @@ def _reduce(
     with _inside(site, draft, outer, sizes) as at:
         terms = body(*at)
         site.builder().insert(tix.YieldOp(values_of(site, terms)))
-    merge = merge_for(terms)
-    op = site.builder().insert(tix.ReduceOp(draft.extents, _identities(site, merge, terms)))
+    with undone_on_error(draft):
+        merge = merge_for(terms)
+        identities = _identities(site, merge, terms)
+    op = site.builder().insert(tix.ReduceOp(draft.extents, identities))
     _hand_over(draft.body, op.body)
     erase(draft)
     name_axes(op)
-    _fill_merge(site, op.merge.block, merge, terms)
+    with undone_on_error(op):
+        _fill_merge(site, op.merge.block, merge, terms)
     return [Scalar(site, result) for result in op.results]
 
 
@@ -173,7 +177,7 @@ def scatter(
                 bounds = zip(indices_of(target, position), host.sizes(target._value), strict=True)
                 indices = [inner.checked(*bound) for bound in bounds]
                 term = value_of(site, value, target.dtype)
-                combiner = how and _combiner(site, how, value.dtype)
+                combiner = how and _combiner(site, how, target.dtype)
                 inner.build.insert(tix.ScatterOp(term, kernel.outs[0], indices, combiner))
             return []
 
