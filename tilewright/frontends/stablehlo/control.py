@@ -20,12 +20,12 @@ _PLACING = ("Sharding", "LayoutConstraint", "annotate_device_placement")
 def _function_of_chlo(
     t: Translator, op: Op, name: str, attributes: dict[str, str], operands: Sequence[Value]
 ) -> Sequence[Value] | None:
-    """Kernels have some, which a file may hold as a call."""
+    """The results of a call that stands for a CHLO op which kernels have, such as `erf` or `top_k`."""
     dialect, _, function = name.partition(".")
-    twin = copy(op)
-    twin.name, twin.attributes = f"chlo.{function}", attributes
     if dialect not in ("chlo", "mhlo") or len(operands) != 1:
         return None
+    twin = copy(op)
+    twin.name, twin.attributes = f"chlo.{function}", attributes
     if function in ("top_k", "topk") and attributes.get("largest", "true") == "true" and operands[0].rank:
         return top_k(t, operands[0], twin.integer("k"))
     return (

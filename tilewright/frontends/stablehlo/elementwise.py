@@ -104,11 +104,8 @@ def _clamp(op: Op, element: str, low: Scalar, x: Scalar, high: Scalar) -> Scalar
 
 def _reduce_precision(op: Op, element: str, x: Scalar) -> Scalar:
     width, mantissa = width_of(x.dtype), _MANTISSAS[x.dtype]
-    bits, kept_exponent, exponent = (
-        apply("bitcast", x, to=f"i{width}"),
-        op.integer("exponent_bits"),
-        width - 1 - mantissa,
-    )
+    exponent, kept_exponent = width - 1 - mantissa, op.integer("exponent_bits")
+    bits = apply("bitcast", x, to=f"i{width}")
     if (dropped := mantissa - op.integer("mantissa_bits")) > 0:
         bits = (bits + (apply("shrui", bits, dropped) & 1) + (2 ** (dropped - 1) - 1)) & -(2**dropped)
     if kept_exponent < exponent:

@@ -15,7 +15,7 @@ from tilewright.dtypes import DTYPES, Array
 from tilewright.element_types import held_as
 from tilewright.frontends.builder.kernels import Update
 from tilewright.frontends.builder.values import Scalar, Size, apply
-from tilewright.frontends.stablehlo.elementwise import convert, is_unsigned, width_of
+from tilewright.frontends.stablehlo.elementwise import convert, is_float, is_unsigned, width_of
 from tilewright.frontends.stablehlo.program import Op
 from tilewright.frontends.stablehlo.translator import Rule, Translator
 from tilewright.frontends.stablehlo.values import (
@@ -46,7 +46,7 @@ def _constant(t: Translator, op: Op) -> Value:
     bits = data.view(DTYPES[held_as(element)])
 
     def number(index: Sequence[int]) -> int | float:
-        return (float if "f" in held_as(element) else int)(bits[tuple(index)])
+        return (float if is_float(held_as(element)) else int)(bits[tuple(index)])
 
     def at(index: Index) -> Scalar:
         if all(isinstance(position, int) for position in index):
@@ -58,16 +58,14 @@ def _constant(t: Translator, op: Op) -> Value:
     else:
         whole = t.held(t.f.constant(bits), element)
         value = replace(whole, at=at, reads_memory=data.size > MOST_KNOWN)
-    is_small = data.size <= MOST_KNOWN and "f" not in element
+    is_small = data.size <= MOST_KNOWN and not is_float(element)
     return replace(value, known=(lambda: data.astype(object)) if is_small else None)
 
 
 def _iota(t: Translator, op: Op, shape: Value | None = None) -> Value:
     axis, element = op.integer("iota_dimension"), op.types[0].element
-    sizes, whole = (
-        t.typed_shape() if shape is None else t.sizes_in(shape),
-        "i64" if width_of(element) == 64 else "i32",
-    )
+    sizes = t.typed_shape() if shape is None else t.sizes_in(shape)
+    whole = "i64" if width_of(element) == 64 else "i32"
     value = t.view(
         sizes, element, lambda at: convert(t.f.scalar(at[axis], "index").to(whole), whole, element), []
     )

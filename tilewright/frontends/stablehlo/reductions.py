@@ -8,6 +8,7 @@ from typing import Any
 
 from tilewright.dialects.building.merges import identity_of
 from tilewright.dialects.common.scalar import ELEMENT_TYPES, wrap
+from tilewright.element_types import held_as
 from tilewright.frontends.builder.values import Scalar, Size, apply, ordinal, where
 from tilewright.frontends.stablehlo.elementwise import COMBINERS, combiner_for, convert, is_float, is_unsigned
 from tilewright.frontends.stablehlo.movement import dense_of, padded
@@ -76,7 +77,7 @@ def _located_extremum(body: Block, element: str) -> str | None:
 def _is_neutral(start: Value, combiner: str) -> bool:
     if start.uniform is None:
         return False
-    type_ = ELEMENT_TYPES[start.element.removeprefix("u")]
+    type_ = ELEMENT_TYPES[held_as(start.element)]
     identity = identity_of(combiner, type_)
     return bool(start.uniform == (identity if is_float(start.element) else wrap(int(identity), type_)))
 
@@ -126,23 +127,17 @@ def _reduce(t: Translator, op: Op, *operands: Value) -> list[Value]:
     inputs, starts, x = promoted[:count], promoted[count:], operands[0]
     kept, extents = [d for d in range(x.rank) if d not in axes], [x.shape[d] for d in axes]
     is_pair = count == 2 and [inputs[1].counts_along] == axes and inputs[1].element in ("i32", "i64")
-    extremum = _located_extremum(body, x.element) if is_pair and not x.element.startswith("f8") else None
+    is_ordered = x.element != "i1" and not x.element.startswith("f8")
+    extremum = _located_extremum(body, x.element) if is_pair and is_ordered else None
+    if extremum is not None and not (_is_neutral(starts[0], extremum) and starts[1].uniform == 0):
+        extremum = None
 
     def elements(outer: Index) -> list[Scalar]:
         def place(inner: Index) -> list[Size]:
-            return [
-                position
-                for _, position in sorted(
-                    zip([*kept, *axes], [*outer, *inner], strict=True), key=lambda p: p[0]
-                )
-            ]
+            positions = dict(zip([*kept, *axes], [*outer, *inner], strict=True))
+            return [positions[d] for d in range(x.rank)]
 
-        if (
-            extremum is None
-            or x.element == "i1"
-            or not _is_neutral(starts[0], extremum)
-            or starts[1].uniform != 0
-        ):
+        if extremum is None:
             return _merged(t, body, starts, extents, lambda inner: [y.at(place(inner)) for y in inputs])
         best, position = t.f.arg_reduce(extremum, extents[0], lambda k: inputs[0].at(place([k])))
         is_found = t.f.scalar(extents[0], "index") > 0
@@ -216,10 +211,8 @@ def windows_reduced(t: Translator, body: Block, operands: Sequence[Value], *geom
 
 
 def _reduce_window(t: Translator, op: Op, *operands: Value) -> list[Value]:
-    names, rank = (
-        ("window_dimensions", "window_strides", "base_dilations", "window_dilations"),
-        operands[0].rank,
-    )
+    names = "window_dimensions", "window_strides", "base_dilations", "window_dilations"
+    rank = operands[0].rank
     geometry = (op.integers(name, [1] * rank) for name in names)
     return windows_reduced(t, op.blocks[0], operands, *geometry, padding_of(op, rank))
 

@@ -113,13 +113,7 @@ def _scattered(
 
         def step(position: Size, *old: Scalar) -> list[Scalar]:
             place, lands = landing(at := unravel(position, extents))
-            hits = _all(
-                t,
-                [
-                    lands,
-                    *(t.f.scalar(a, "index") == b for a, b in zip(here, place, strict=True)),
-                ],
-            )
+            hits = _all(t, [lands, *(t.f.scalar(a, "index") == b for a, b in zip(here, place, strict=True))])
             new = t.on_scalars(body, [*old, *values(updates, at)])
             return [where(hits, *pair) for pair in zip(new, old, strict=True)]
 
@@ -143,10 +137,8 @@ def _scatter(t: Translator, op: Op, *operands: Value) -> list[Value]:
         place, tests = [windows.offset(axis, at) for axis in range(len(shape))], list[Scalar]()
         for axis, size in enumerate(shape):
             if (given := windows.start(axis, at)) is not None:
-                start, length = (
-                    as_index(given, indices.element),
-                    extents[windows.window[axis]] if axis in windows.window else 1,
-                )
+                start = as_index(given, indices.element)
+                length = extents[windows.window[axis]] if axis in windows.window else 1
                 tests += [start >= 0, start <= size - length]
                 place[axis] += start
         return place, _all(t, tests)

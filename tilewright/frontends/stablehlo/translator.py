@@ -1,7 +1,6 @@
 """Walks the ops of a StableHLO function, and has the builder make a kernel of each that computes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -149,7 +148,7 @@ class Translator:
             lambda _: self.f.scalar(number, held_as(element)),
             reads_memory=False,
             uniform=number if is_number else None,
-            known=None if shape or "f" in element else lambda: array_of([number], ()),
+            known=None if shape or elementwise.is_float(element) else lambda: array_of([number], ()),
         )
 
     def view(
@@ -197,15 +196,11 @@ class Translator:
         types = block.arguments.values()
         if [held_as(type_.element) for type_ in types] != [x.dtype for x in scalars]:
             raise self.op.error("has a body that does not fit its operands")
-        with self._in_kernel():
-            arguments = [_scalar_value(x, type_.element) for x, type_ in zip(scalars, types, strict=True)]
-            return [result.at(()) for result in self.run(block, arguments)]
-
-    @contextmanager
-    def _in_kernel(self) -> Iterator[None]:
+        arguments = [_scalar_value(x, type_.element) for x, type_ in zip(scalars, types, strict=True)]
         outer, self._is_in_kernel = self._is_in_kernel, True
-        yield
+        results = [result.at(()) for result in self.run(block, arguments)]
         self._is_in_kernel = outer
+        return results
 
 
 def _scalar_value(scalar: Scalar, element: str) -> Value:

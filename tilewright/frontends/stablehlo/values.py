@@ -11,6 +11,7 @@ import numpy as np
 
 from tilewright.dtypes import DTYPES, Array
 from tilewright.frontends.builder.values import Scalar, Size, Tensor, apply, maximum, minimum, where
+from tilewright.frontends.stablehlo.elementwise import is_float
 from tilewright.frontends.stablehlo.program import Op
 
 Index = Sequence[Size]
@@ -114,7 +115,7 @@ def known_of(op: Op, operands: Sequence[Value]) -> Callable[[], Array] | None:
     """Sizes are taken not to overflow. It is computed only on demand, in the place that asks."""
     name, (shape, element) = op.name.partition(".")[2], op.types[0]
     sources = [x.known for x in operands if x.known is not None]
-    if len(sources) < len(operands) or shape is None or None in shape or "f" in element:
+    if len(sources) < len(operands) or shape is None or None in shape or is_float(element):
         return None
     sizes = cast(Sequence[int], shape)
     if math.prod(sizes) > MOST_KNOWN or (
