@@ -41,7 +41,8 @@ from tilewright.dialects.upstream.dense import dense_to_numpy, numpy_to_dense
 from tilewright.dialects.upstream.structured import as_structured
 from tilewright.errors import Error, Location
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import adopt_module, parse_module, read_text
+from tilewright.frontends.reader import adopt_module, parse_module
+from tilewright.frontends.text import read_text
 from tilewright.passes.analysis.verify import verify
 
 CORPUS = sorted((Path(__file__).parents[1] / "corpus").glob("*.mlir"))

@@ -1,4 +1,7 @@
-"""The part of `tilewright.compile` that needs xDSL: reading, lowering and emitting."""
+"""The part of `tilewright.compile` that needs xDSL: reading, lowering and emitting.
+
+Even a cache hit comes here to print a module, so the passes and the interpreter are imported late.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,11 +16,11 @@ from tilewright.dialects.common.buffers import is_buffer, layout_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.upstream.views import is_on_memrefs
 from tilewright.driver.translation import Request, Translation, TunableKernel
-from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import adopt_module, decode_text, parse_module, read_binary
+from tilewright.frontends.reader import adopt_module, parse_module, read_binary
+from tilewright.frontends.text import decode_text
 from tilewright.lowering.emit.interface import check_signature, entry_of
 from tilewright.lowering.pipelines import emitters
 from tilewright.lowering.pipelines.manager import expand_passes, run_passes
@@ -65,15 +68,21 @@ def load_interpreted(request: Request) -> tuple[str, FunctionExecutable]:
 def lower_and_emit(request: Request) -> Translation:
     module, function = _read(request)
     _check_compilable(function, request.target)
-    name, inputs = function.sym_name.data, function.function_type.inputs
-    fixed = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
-    fixed &= not any(map(is_on_memrefs, walk(function)))
-    # For a variant, each call would get a copy of the argument anyway.
-    fixed |= any(isinstance(op, tix.Invocation) for op in function.body.block.ops)
-    sink = Sink()
-    emitted = _lower(module, request, sink)
-    fixed |= emitted.language not in emitters.EMITTERS
-    return Translation(emitted, name, fixed, tuple(sink.remarks))
+    name, is_fixed, sink = function.sym_name.data, _has_fixed_layouts(function), Sink()
+    pipeline = _pipeline(module, request, request.choices or None)
+    run_passes(module, [pipeline], verify_each=False, context=PassContext(sink))
+    emitted = emitters.emit(module, target_named(request.target).language)
+    is_plugged = emitted.language not in emitters.EMITTERS
+    return Translation(emitted, name, is_fixed or is_plugged, tuple(sink.remarks))
+
+
+def _has_fixed_layouts(function: FuncOp) -> bool:
+    if any(isinstance(op, tix.Invocation) for op in function.body.block.ops):
+        return True  # For a variant, each call would get a copy of the argument anyway.
+    inputs = function.function_type.inputs
+    is_stated = any(isinstance(t, MemRefType) or (is_buffer(t) and layout_of(t) is not None) for t in inputs)
+    # Upstream ops on memrefs become ops on tensors, which take any layout.
+    return is_stated and not any(map(is_on_memrefs, walk(function)))
 
 
 def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | None) -> ModulePass:
@@ -82,12 +91,6 @@ def _pipeline(module: ModuleOp, request: Request, choices: tuple[str, ...] | Non
     target = _lowering_target(module, request.target)
     options = request.layouts, request.tma, choices, request.deterministic, request.has_library
     return Lower(target, request.simdlen, *options)
-
-
-def _lower(module: ModuleOp, request: Request, sink: Sink) -> Emitted:
-    pipeline = _pipeline(module, request, request.choices or None)
-    run_passes(module, [pipeline], verify_each=False, context=PassContext(sink))
-    return emitters.emit(module, target_named(request.target).language)
 
 
 def list_tunable(request: Request) -> list[TunableKernel]:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -101,7 +101,7 @@ def _users_modules() -> list[str]:
     return [file for file in files if isinstance(file, str) and not file.startswith(kept)]
 
 
-def _giving(thing: T) -> Any:
+def _giving(thing: T) -> Callable[[], T]:
     return lambda: thing
 
 

@@ -146,11 +146,11 @@ def _describe_unknown(name: str, context: Context) -> str:
     return f"{kind} '{name}' is in the unsupported dialect '{dialect}': {advice}"
 
 
-def adopt_module(module: ModuleOp, verify: bool = True) -> ModuleOp:
+def adopt_module(module: ModuleOp) -> ModuleOp:
     """A private copy of a module that was built or parsed with stock xDSL, made of our op classes."""
     _check_limits(module)
     copy = module.clone()
-    adopt_in_place(copy, verify)
+    adopt_in_place(copy)
     return copy
 
 
