@@ -28,7 +28,8 @@ from tilewright.dialects.tile.types import (
     joint_dims,
     ordered,
 )
-from tilewright.passes.analysis.chains import is_local
+from tilewright.passes.analysis.barriers import barriers_in
+from tilewright.passes.analysis.nests import is_local
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, loops_around, takes_turns
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, kernels, terminator
@@ -53,7 +54,7 @@ class TixToTile(ModulePass):
     - A buffer of the kernel's own, which loops of one step write and read along their axis => a block.
     - `tix.prefix` => `tile.scan`, merged into the `tile.last` of the step before.
     - `tix.scatter` => an atomic `tile.store`, or else a load, a store and a `tile.barrier`.
-    - A store outside loops, to a buffer that the kernel has read => a `tile.barrier` ahead of it.
+    - An access that must follow one by another thread, such as a load of what was stored => a `tile.barrier`.
     - `scf.if` => a `tile.guard` for each side and a `select`. A uniform one around loops stays a branch.
     """
 
@@ -85,8 +86,7 @@ class _KernelLowering:
         """For the result of a prefix, the merge of the steps ahead of the current one."""
         self.locals: dict[SSAValue, tuple[str, SSAValue]] = {}
         """For a buffer of the kernel's own, the dimension of the block that stands for it, and the block."""
-        self.loaded: set[SSAValue] = set()
-        """The buffers that have been read since the last barrier."""
+        self.barriers = barriers_in(kernel)
 
     def run(self) -> None:
         old = self.kernel
@@ -143,6 +143,8 @@ class _KernelLowering:
                 return self._get(op.operands)
             here = build.at_end(build.block)
             here.location = op.location
+            if op in self.barriers:
+                here.insert(tile.BarrierOp(self.barriers[op]))
             self.values.update(zip(op.results, self._lower(op, here, guards), strict=True))
         return []
 
@@ -160,14 +162,9 @@ class _KernelLowering:
             case tix.LoadOp() | tix.StoreOp() if is_local(op.buffer):
                 return self._lower_local(op, build)
             case tix.LoadOp():
-                self.loaded.add(op.source)
                 type_ = block_type(op.result.type, ordered([*joint_dims(operands), *guards]))
                 return build.insert(tile.LoadOp(operands[0], operands[1:], type_)).results
             case tix.StoreOp():
-                # Several warps may each load an element, of which only one stores it.
-                if op.parent is self.kernel.block and op.target in self.loaded:
-                    build.insert(tile.BarrierOp(operands[1]))
-                    self.loaded.clear()
                 return build.insert(tile.StoreOp(operands[0], operands[1], operands[2:])).results
             case tix.ScatterOp():
                 return self._lower_scatter(op, build)

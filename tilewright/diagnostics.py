@@ -1,6 +1,7 @@
 """Errors, remarks and decisions that point at an op's source, and the sink that passes report to."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import fields
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ def error_at(op: Operation, message: str) -> Error:
 class Note(NamedTuple):
     message: str
     location: Location | None
+
+
+Explain = Callable[[Operation, str], None]
+"""The `explain` of a sink."""
 
 
 class Sink:

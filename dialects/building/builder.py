@@ -1,7 +1,7 @@
 """Creates ops at a place in a function, each with a source location."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Self, TypeVar, cast
 
 from xdsl.dialects import scf
@@ -141,6 +141,11 @@ class Builder:
 
     def logical_not(self, condition: SSAValue) -> SSAValue:
         return self.apply("xori", condition, self.constant(1, i1))
+
+    def all_of(self, conditions: Sequence[SSAValue]) -> SSAValue:
+        if not conditions:
+            return self.constant(1, i1)
+        return reduce(lambda left, right: self.apply("andi", left, right), conditions)
 
     def require(self, condition: SSAValue, message: str) -> None:
         """Fails the call with `message` unless `condition` holds."""

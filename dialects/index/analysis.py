@@ -423,19 +423,18 @@ def depth_of(value: SSAValue) -> int:
 
 def origin_of(buffer: SSAValue) -> SSAValue:
     """The allocation, constant or argument that gives `buffer` its shape."""
-    while True:
-        if isinstance(buffer, OpResult) and isinstance(buffer.op, tix.KernelOp | tix.Invocation | tix.SortOp):
-            if not buffer.op.destinations:
-                return buffer
-            buffer = buffer.op.destinations[buffer.index]
-        elif isinstance(buffer, BlockArgument) and isinstance(
-            kernel := buffer.block.parent_op(), tix.KernelOp
-        ):
-            buffer = kernel.destinations[buffer.index - len(kernel.extents)]
-        elif (source := first_source(buffer)) is not None:
-            buffer = source
-        else:
-            return buffer
+    while (source := destination_of(buffer) or first_source(buffer)) is not None:
+        buffer = source
+    return buffer
+
+
+def destination_of(tensor: SSAValue) -> SSAValue | None:
+    """The operand that a result of a kernel, a call or a sort starts from, also as seen inside a kernel."""
+    if isinstance(tensor, OpResult) and isinstance(tensor.op, tix.KernelOp | tix.Invocation | tix.SortOp):
+        return tensor.op.destinations[tensor.index] if tensor.op.destinations else None
+    if isinstance(tensor, BlockArgument) and isinstance(kernel := tensor.block.parent_op(), tix.KernelOp):
+        return kernel.destinations[tensor.index - len(kernel.extents)]
+    return None
 
 
 class IndexWriter:

@@ -36,15 +36,23 @@ from tilewright.dialects.common.schedules import ADOPTED, HOISTED, SCRATCH, SLOT
 from tilewright.dialects.common.syntax import require
 from tilewright.dialects.tix.calls import CallOp, Invocation, LibraryOp
 from tilewright.dialects.tix.functions import FUNCTION_OPS
-from tilewright.dialects.tix.loops import ForOp, KernelOp, Loop, ReduceOp, YieldOp, enclosing_kernel
+from tilewright.dialects.tix.loops import (
+    ForOp,
+    InnerLoop,
+    KernelOp,
+    Loop,
+    ReduceOp,
+    YieldOp,
+    enclosing_kernel,
+)
 from tilewright.dialects.tix.memory import Access, Buffer, CheckOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from tilewright.dialects.tix.scan import PrefixOp, ScanOp
 from tilewright.dialects.tix.sort import SortOp
 
 __all__ = [
     "TIX", "Access", "AllocOp", "Buffer", "CallOp", "CheckOp", "ConstantOp", "DimOp", "EmptyOp", "ForOp",
-    "FreeOp", "Invocation", "KernelOp", "LibraryOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp", "ReduceOp",
-    "ScanOp", "ScatterOp", "SortOp", "StoreOp", "StrideOp", "YieldOp", "enclosing_kernel",
+    "FreeOp", "InnerLoop", "Invocation", "KernelOp", "LibraryOp", "LoadOp", "Loop", "PrefetchOp", "PrefixOp",
+    "ReduceOp", "ScanOp", "ScatterOp", "SortOp", "StoreOp", "StrideOp", "YieldOp", "enclosing_kernel",
 ]  # fmt: skip
 
 

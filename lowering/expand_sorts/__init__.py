@@ -24,6 +24,7 @@ from tilewright.lowering.expand_sorts.merging import merge_chunk
 from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.lowering.linalg_to_tix.host import Host
 from tilewright.lowering.linalg_to_tix.kernels import make_kernel
+from tilewright.passes.analysis.lanes import power_above
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, host_ops
 from tilewright.passes.edits.loops import name_axes
@@ -162,7 +163,7 @@ class _Expansion:
 
     def _sorted(self, source: Source, count: Expr) -> Source:
         analysis, known = self.analysis, count.constant or self.run
-        run = min(known + -known % min(_LANES, 1 << (known - 1).bit_length()), self.run)
+        run = min(known + -known % min(_LANES, power_above(known)), self.run)
         runs = analysis.ceildiv(count, run)
 
         def padded(body: Body, at: list[SSAValue]) -> Item:

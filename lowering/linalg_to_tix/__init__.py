@@ -45,6 +45,7 @@ class LinalgToTix(ModulePass):
     - Reshapes, slices, pads and concatenations => kernels that only compute indices.
     - `linalg.softmax` => its five steps; `pack`, `unpack`, `tensor.gather` => kernels that compute indices.
     - `scf.forall` => `scf.for`. A tensor of rank 0 inside a body => its scalar.
+    - An `scf.for` in a kernel, whose step may be 0 or make its counter wrap => a check, and a count of trips.
     - Size arithmetic and its checks => host code ahead of all kernels. Asserted sizes count as equal.
     - An index that is not proved in range => a host check if it is linear in the loops, else `tix.check`,
       which absorbs the exporter's asserts on it.

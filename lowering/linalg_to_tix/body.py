@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Self, cast
 
-from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, StringAttr, UnregisteredOp, i1
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, StringAttr, UnregisteredOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 
@@ -146,10 +146,7 @@ class Body:
         return list(branch.results)
 
     def all_of(self, conditions: Iterable[SSAValue]) -> SSAValue:
-        open_conditions = [c for c in conditions if self.analysis.decide(c, self.facts) is not True]
-        if not open_conditions:
-            return self.build.constant(1, i1)
-        return reduce(lambda left, right: self.build.apply("andi", left, right), open_conditions)
+        return self.build.all_of([c for c in conditions if self.analysis.decide(c, self.facts) is not True])
 
     def run(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         """Converts a whole block and gives the values that it yields."""

@@ -15,7 +15,7 @@ from tilewright.dialects.common.scalar import function_of, index, is_float, word
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import origin_of
 from tilewright.lowering.linalg_to_tix.host import Host
-from tilewright.lowering.linalg_to_tix.kernels import box_of
+from tilewright.lowering.linalg_to_tix.kernels import boxed
 from tilewright.passes.analysis.walks import inputs_of, is_inside, terminator
 from tilewright.passes.edits.copies import copy_of
 from tilewright.passes.edits.host_code import move_independent
@@ -119,7 +119,7 @@ class _Conversion:
     def _box(self, slot: Slot, sources: Sequence[Source]) -> None:
         """Lets a slot of scalars hold tensors of rank 0."""
         for source in sources:
-            source.set(box_of(self.sides[source.user], source.value))
+            source.set(boxed(self.sides[source.user], source.value))
         for target in slot.targets:
             # A value without a definition stands for the scalar, as a key of `boxes`.
             scalar = Block(arg_types=[target.type]).args[0]
@@ -144,7 +144,7 @@ class _Conversion:
             if not is_buffer(first.value.type):
                 last.set(inner.fetch(last.value))
             elif not is_buffer(last.value.type):
-                last.set(box_of(inner, last.value))
+                last.set(boxed(inner, last.value))
             else:
                 self._require_sizes(inner, last.value, inner.sizes(first.value))
 

@@ -89,7 +89,7 @@ def copy_like(host: Host, value: SSAValue, like: SSAValue) -> SSAValue:
     return make_kernel(host, [tensor_type(like.type, ())], [], lambda body, _: [body.value(value)])[0]
 
 
-def box_of(host: Host, scalar: SSAValue) -> SSAValue:
+def boxed(host: Host, scalar: SSAValue) -> SSAValue:
     """A tensor of rank 0 that holds it."""
     return host.boxes[scalar] if scalar in host.boxes else copy_like(host, scalar, scalar)
 

@@ -18,6 +18,7 @@ from tilewright.lowering.tix_to_vec.memory import prefetch
 from tilewright.lowering.tix_to_vec.prefixes import first_carries
 from tilewright.lowering.tix_to_vec.scope import Lanes, Scope
 from tilewright.lowering.tix_to_vec.strips import LARGEST_TILE, Strips
+from tilewright.passes.analysis.lanes import power_above
 from tilewright.passes.analysis.nests import has_scatter
 from tilewright.passes.analysis.strides import dependents
 from tilewright.passes.analysis.walks import ops_in, terminator
@@ -141,7 +142,7 @@ class _Vectorized(_Serial):
         if self.rest.constant is None:
             self.tail_count = min(self.count, _DYNAMIC_TAIL_LANES)
         else:
-            self.tail_count = self.rest.constant and 1 << (self.rest.constant - 1).bit_length()
+            self.tail_count = self.rest.constant and power_above(self.rest.constant)
 
     def run(self) -> Values:
         scope, size = self.scope, len(self.identities)

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.nodes import blocks_of
-from tilewright.passes.analysis.chains import is_local
+from tilewright.passes.analysis.nests import is_local
 from tilewright.passes.analysis.scatter_conflicts import colliding_axes, takes_turns
 from tilewright.passes.analysis.walks import inputs_of, terminator
 

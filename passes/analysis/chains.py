@@ -14,7 +14,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import definition, is_half
-from tilewright.dialects.common.schedules import CHAIN, PINNED
+from tilewright.dialects.common.schedules import CHAIN
 from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import factors_of
@@ -25,15 +25,6 @@ LOWEST = -3.4028234663852886e38
 """The least finite f32."""
 WIDEST = 256
 """The most terms of the first product, and columns of the second, that a tile holds."""
-
-
-def plain_kernels(function: FuncOp) -> list[tix.KernelOp]:
-    """Those that are neither chains nor pinned, whose shape is still open."""
-    return [kernel for kernel in kernels(function) if not CHAIN.of(kernel) and not PINNED.is_on(kernel)]
-
-
-def plain_reductions(function: FuncOp) -> list[tix.ReduceOp]:
-    return [reduce for kernel in plain_kernels(function) for reduce in nested_ops(kernel, tix.ReduceOp)]
 
 
 def chains(function: FuncOp) -> list[tix.KernelOp]:
@@ -48,11 +39,6 @@ def tile_of(kernel: tix.KernelOp) -> tix.ForOp | None:
 
 def key_loops(tile: tix.ForOp) -> list[scf.ForOp]:
     return ops_in(tile.block, scf.ForOp)
-
-
-def is_local(buffer: SSAValue) -> bool:
-    """Whether a kernel allocates it, for one iteration."""
-    return isinstance(buffer.owner, tix.AllocOp) and tix.enclosing_kernel(buffer.owner) is not None
 
 
 def unwidened(value: SSAValue) -> SSAValue:

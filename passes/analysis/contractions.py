@@ -11,8 +11,7 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import definition, function_of, index
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.nests import has_reduction
-from tilewright.passes.analysis.sampling import guards_of
+from tilewright.passes.analysis.nests import guards_of, has_reduction
 from tilewright.passes.analysis.walks import (
     backward_slice,
     inputs_of,
@@ -107,7 +106,9 @@ def _factors_stand_alone(
     if any(has_reduction(op) or not effects_of(op).reads.isdisjoint(kernel.outs) for op in ops):
         return False
     written = effects_of(kernel).writes
-    if any(effects_of(op).writes or effects_of(op).reads & written for op in ops):
+    if any(
+        effects.writes or effects.allocates or effects.reads & written for effects in map(effects_of, ops)
+    ):
         return False
     others = [op for op in reduce.block.ops if op not in ops]
     if not all(effects_of(op).removable for op in others):

@@ -30,7 +30,7 @@ def price(op: Operation, analysis: IndexAnalysis) -> int:
         name = "exp" if isinstance(op, CustomOp) else function
         return 0 if op.operands[-1].type == index else _PRICES.get(name, 1)
     inner = sum(price(child, analysis) for block in blocks_of(op) for child in block.ops)
-    if isinstance(op, tix.ForOp | tix.ReduceOp | tix.ScanOp):
+    if isinstance(op, tix.InnerLoop):
         return inner * iterations(op, analysis)
     if isinstance(op, tix.PrefixOp):
         return inner * _MERGES_PER_PREFIX

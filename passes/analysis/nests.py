@@ -10,12 +10,11 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.common.control import first_source
 from tilewright.dialects.common.donation import is_donated
-from tilewright.dialects.common.effects import may_alias
 from tilewright.dialects.common.nodes import blocks_of, walk
 from tilewright.dialects.common.schedules import PINNED
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import TYPICAL_SIZE, IndexAnalysis
-from tilewright.passes.analysis.walks import functions, kernels, nested_ops
+from tilewright.passes.analysis.walks import ancestors, functions, kernels, nested_ops
 
 
 def extents_of(loop: tix.Loop, analysis: IndexAnalysis) -> list[Expr]:
@@ -59,17 +58,19 @@ def keeps_order(loop: tix.Loop) -> bool:
     return any(scatter.combiner is None for scatter in nested_ops(loop, tix.ScatterOp))
 
 
-def relies_on_order(kernel: tix.KernelOp) -> bool:
-    """Whether its loops may need more of the ops ahead of them than their values, and so cannot move.
+def is_local(buffer: SSAValue) -> bool:
+    """Whether a kernel allocates it, for one iteration."""
+    return isinstance(buffer.owner, tix.AllocOp) and tix.enclosing_kernel(buffer.owner) is not None
 
-    They do if the kernel reads back what it writes, or if an assert outside them keeps their loads in range.
-    """
-    own = accesses(kernel)
-    written = {access.buffer for access in own if not isinstance(access, tix.LoadOp)}
-    read = {access.buffer for access in own if isinstance(access, tix.LoadOp)}
-    outside = (inner for op in kernel.block.ops if not isinstance(op, tix.Loop) for inner in walk(op))
-    reads_back = any(may_alias(a, b) for a in read for b in written)
-    return reads_back or any(op.name == "cf.assert" for op in outside)
+
+def guards_of(op: Operation, analysis: IndexAnalysis) -> list[Expr]:
+    """Expressions that are at least 0 wherever `op` runs."""
+    facts: list[Expr] = []
+    for outer in ancestors(op):
+        if outer.name == "scf.if":
+            facts += analysis.facts_from(outer.operands[0], op.parent_region() is outer.regions[0])
+        op = outer
+    return facts
 
 
 def has_reduction(op: Operation) -> bool:

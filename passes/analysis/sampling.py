@@ -5,11 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-from xdsl.ir import Operation
 
 from tilewright.dialects.index.algebra import Atom, Expr
-from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.walks import ancestors
 
 Values: TypeAlias = npt.NDArray[np.int64]
 _RULES = {"floordiv": np.floor_divide, "mod": np.mod, "min": np.minimum, "max": np.maximum}
@@ -49,13 +46,3 @@ def distinct(values: Values) -> int:
     if not values.size:
         return 0
     return int(np.count_nonzero(np.diff(np.sort(values)))) + values.size // int(values.shape[-1])
-
-
-def guards_of(op: Operation, analysis: IndexAnalysis) -> list[Expr]:
-    """Expressions that are at least 0 wherever `op` runs."""
-    facts: list[Expr] = []
-    for outer in ancestors(op):
-        if outer.name == "scf.if":
-            facts += analysis.facts_from(outer.operands[0], op.parent_region() is outer.regions[0])
-        op = outer
-    return facts

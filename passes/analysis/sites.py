@@ -44,7 +44,7 @@ def locate(load: tix.LoadOp, analysis: IndexAnalysis) -> Site:
     around = list(ancestors(load))
     anchor: Operation = load
     while (
-        isinstance(loop := around[0], tix.ForOp | tix.ReduceOp | tix.ScanOp)
+        isinstance(loop := around[0], tix.InnerLoop)
         and not any(is_inside(source, loop) for source in sources)
         and _runs_or_is_harmless(loop, load, analysis)
     ):

@@ -9,7 +9,6 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import accesses, iterations
 from tilewright.passes.analysis.walks import ancestors, inputs_of
 
-Access = tix.Access
 SHUFFLED_STRIDES = range(2, 5)
 """The strides across lanes that a CPU handles by shuffles, with no gather."""
 
@@ -36,7 +35,7 @@ def stride_along(
     return None if parts is None else parts[0]
 
 
-def strides_along(axis: SSAValue, loop: tix.Loop, analysis: IndexAnalysis) -> dict[Access, Expr | None]:
+def strides_along(axis: SSAValue, loop: tix.Loop, analysis: IndexAnalysis) -> dict[tix.Access, Expr | None]:
     """The stride of each access in `loop` along one of its axes."""
     varying = dependents(axis, loop)
     return {
@@ -45,11 +44,11 @@ def strides_along(axis: SSAValue, loop: tix.Loop, analysis: IndexAnalysis) -> di
     }
 
 
-def executions(access: Access, analysis: IndexAnalysis) -> int:
+def executions(access: tix.Access, analysis: IndexAnalysis) -> int:
     """An estimate of how often an access runs in one iteration of its kernel."""
     count = 1
     for op in ancestors(access):
-        count *= iterations(op, analysis) if isinstance(op, tix.ForOp | tix.ReduceOp | tix.ScanOp) else 1
+        count *= iterations(op, analysis) if isinstance(op, tix.InnerLoop) else 1
     return count
 
 

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.rewriting import builder_for
@@ -32,7 +32,8 @@ class CollapseAxes(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
-            shaper = Shaper(IndexAnalysis.for_function(function.body.block), builder_for(function))
-            for kernel in plain_kernels(function):
+            analysis = IndexAnalysis.for_function(function.body.block)
+            shaper = Shaper(analysis, builder_for(function))
+            for kernel in plain_kernels(function, analysis):
                 shaper.shape(kernel)
             remove_dead_code(function.body.block)

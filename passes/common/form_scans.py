@@ -15,8 +15,8 @@ from tilewright.dialects.building.merges import IDEMPOTENT, combiner_of, identit
 from tilewright.dialects.common.scalar import constant_of, function_of, index, is_half
 from tilewright.dialects.index.algebra import Atom, Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import has_scatter, inner_loops, unscheduled_functions
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.producers import as_producer
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents
@@ -50,7 +50,7 @@ class FormScans(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in plain_kernels(function):
+            for kernel in plain_kernels(function, analysis):
                 window = _as_window(kernel, analysis)
                 if window is not None and not _form_scan(window, False, analysis, builder):
                     _form_scan(window, True, analysis, builder)

@@ -34,7 +34,7 @@ class Hoist(ModulePass):
         for function in functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for loop in list(function.walk(region_first=True)):
-                if not isinstance(loop, tix.ForOp | tix.ReduceOp | tix.ScanOp):
+                if not isinstance(loop, tix.InnerLoop):
                     continue
                 effects = effects_of(loop)
                 for inner in list(loop.block.ops):

@@ -13,9 +13,9 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import as_contraction
-from tilewright.passes.analysis.nests import extents_of, keeps_order, relies_on_order, unscheduled_functions
+from tilewright.passes.analysis.nests import extents_of, keeps_order, unscheduled_functions
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import inputs_of, ops_in, terminator
 from tilewright.passes.edits.loops import name_axes
@@ -43,8 +43,8 @@ class MergeLoops(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in plain_kernels(function):
-                if not relies_on_order(kernel) and not effects_of(kernel).unknown:
+            for kernel in plain_kernels(function, analysis):
+                if not effects_of(kernel).unknown:
                     _Merger(kernel.block, analysis, builder).run()
 
 

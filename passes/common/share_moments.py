@@ -17,8 +17,8 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import constant_of, definition
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.chains import plain_kernels
-from tilewright.passes.analysis.nests import extents_of, relies_on_order, unscheduled_functions
+from tilewright.passes.analysis.nests import extents_of, unscheduled_functions
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import (
     backward_slice,
@@ -57,7 +57,7 @@ class ShareMoments(ModulePass):
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
             for reduce in [
-                r for kernel in plain_kernels(function) for r in ops_in(kernel.block, tix.ReduceOp)
+                r for kernel in plain_kernels(function, analysis) for r in ops_in(kernel.block, tix.ReduceOp)
             ]:
                 if (squares := _squared_deviations(reduce, analysis)) is None:
                     continue
@@ -95,7 +95,7 @@ def _squared_deviations(reduce: tix.ReduceOp, analysis: IndexAnalysis) -> _Squar
     inside = backward_slice(sides[:1], reduce.block)
     needed = [*reduce.extents, sides[0], *(value for op in inside for value in inputs_of(op))]
     outside = backward_slice(needed, kernel.block)
-    if any(op.regions or not effects_of(op).removable for op in outside) or relies_on_order(kernel):
+    if any(op.regions or not effects_of(op).removable for op in outside):
         return None
     return _Squares(kernel, reduce, sides[0], sides[1], outside, inside)
 

@@ -12,16 +12,15 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.algebra import product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import (
     extents_of,
     has_reduction,
     iterations,
-    relies_on_order,
     unscheduled_functions,
 )
 from tilewright.passes.analysis.occupancy import wave
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import runs_down_columns, strides_along
 from tilewright.passes.analysis.targeted import DevicePass
@@ -69,7 +68,7 @@ class SplitReductions(DevicePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in plain_kernels(function):
+            for kernel in plain_kernels(function, analysis):
                 if not _can_split(kernel) or contractions_in(kernel, analysis):
                     continue
                 if self.device == "cpu" and _reduces_groups_of_columns(kernel, analysis):
@@ -143,7 +142,6 @@ def _can_split(kernel: tix.KernelOp) -> bool:
         not loops
         or nested_ops(kernel, tix.ScanOp)
         or kernel.is_split
-        or relies_on_order(kernel)
         or any(is_inside(extent, kernel) for loop in loops for extent in loop.extents)
     ):
         return False

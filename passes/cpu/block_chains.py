@@ -17,10 +17,10 @@ from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.axis_dependence import AxisDependence
-from tilewright.passes.analysis.chains import chains, is_local, tile_of
+from tilewright.passes.analysis.chains import chains, tile_of
 from tilewright.passes.analysis.contractions import factors_of
 from tilewright.passes.analysis.lanes import power_above
-from tilewright.passes.analysis.nests import extents_of
+from tilewright.passes.analysis.nests import extents_of, is_local
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import CpuPass
 from tilewright.passes.analysis.walks import backward_slice, functions, inputs_of, ops_in, terminator

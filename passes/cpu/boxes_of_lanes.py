@@ -15,8 +15,8 @@ from tilewright.dialects.index.algebra import Atom, Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.lanes import power_above
-from tilewright.passes.analysis.nests import accesses, extents_of
-from tilewright.passes.analysis.sampling import Sample, Values, distinct, guards_of
+from tilewright.passes.analysis.nests import accesses, extents_of, guards_of
+from tilewright.passes.analysis.sampling import Sample, Values, distinct
 from tilewright.passes.analysis.shuffles import in_registers, plan_loads, plan_stores
 from tilewright.passes.analysis.strides import strides_along
 from tilewright.passes.cpu.lanes import register_lanes

@@ -13,9 +13,9 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import bit_width, index, is_float, signed_range
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.chains import plain_reductions
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.plain import plain_reductions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents, is_contiguous, stride_along, strides_along
 from tilewright.passes.analysis.walks import backward_slice, terminator
@@ -44,7 +44,7 @@ class LocateExtrema(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for reduce in plain_reductions(function):
+            for reduce in plain_reductions(function, analysis):
                 for pair in merges.arg_extrema(reduce.merge.block):
                     if _is_long_and_in_order(reduce, pair, analysis):
                         _narrow_to_best_chunk(reduce, pair, analysis, builder)

@@ -1,6 +1,5 @@
 """Windows that run without their guards wherever they cannot reach the padding."""
 
-import functools
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -120,7 +119,7 @@ class _Row:
         if clear:
             write = IndexWriter(analysis, build)
             branch = build.branch(
-                _all(build, [build.apply("cmpi.sge", write(c), write(0)) for c in clear]), []
+                build.all_of([build.apply("cmpi.sge", write(c), write(0)) for c in clear]), []
             )
             build, otherwise = (build.at_end(region.block) for region in branch.regions)
         uniform = {comparison for comparison, (slope, _) in self.limits.items() if slope == 0}
@@ -146,13 +145,9 @@ class _Row:
         for guard in reversed(self.guards):
             twin, left = twins[guard], [copies.get(c, c) for c in conjuncts(guard.cond) if c not in true]
             if left:
-                twin.operands[0] = _all(build.before(twin), left)
+                twin.operands[0] = build.before(twin).all_of(left)
             else:
                 take_branch(twin, True)
         reindex(loop, [length], lambda build, axes: [build.apply("addi", first, axes[0])], build)
         remove_dead_code(loop.block)
         return loop
-
-
-def _all(build: Builder, conditions: list[SSAValue]) -> SSAValue:
-    return functools.reduce(lambda a, b: build.apply("andi", a, b), conditions)

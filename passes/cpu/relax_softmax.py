@@ -12,8 +12,8 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.scalar import definition, function_of, words
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.chains import plain_reductions
 from tilewright.passes.analysis.nests import computed_alike, extents_of, unscheduled_functions
+from tilewright.passes.analysis.plain import plain_reductions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import terminator
 from tilewright.passes.edits.rewriting import builder_for, replace
@@ -36,7 +36,7 @@ class RelaxSoftmax(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for maximum in plain_reductions(function):
+            for maximum in plain_reductions(function, analysis):
                 if maximum.result_types != (f32,) or combiner_of(maximum.merge.block, 0) != "maximumf":
                     continue
                 powers = _shifted_exponentials(maximum, analysis)

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from tilewright.diagnostics import error_at
+from tilewright.diagnostics import Explain, error_at, sink_of
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.nodes import walk
@@ -39,7 +39,6 @@ from tilewright.passes.cpu.scan_strips import scan_in_strips
 from tilewright.passes.cpu.strip_prefetch import prefetch_strip
 from tilewright.passes.cpu.tasks import axes_for_tasks, cut_into_tasks
 from tilewright.passes.edits.chunks import chunk_counts, chunk_sizes, reduction_like, restrict_to_chunk
-from tilewright.passes.edits.decisions import Explain, explainer
 from tilewright.passes.edits.loops import keep_axes, reindex, reorder_axes
 from tilewright.passes.edits.pins import follow_pin
 from tilewright.passes.edits.rewriting import builder_for, move
@@ -87,7 +86,7 @@ class ScheduleCpu(CpuPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             if kernels(function):
-                _Scheduler(function, self.cpu().isa.bits, explainer(ctx)).run()
+                _Scheduler(function, self.cpu().isa.bits, sink_of(ctx).explain).run()
 
 
 class _Scheduler:

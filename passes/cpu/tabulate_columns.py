@@ -20,8 +20,8 @@ from tilewright.dialects.common.scalar import (
 )
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import extents_of, inner_loops, unscheduled_functions
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, is_inside
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -51,7 +51,7 @@ class TabulateColumns(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in plain_kernels(function):
+            for kernel in plain_kernels(function, analysis):
                 values = _costly_column_values(kernel, analysis) if _has_many_rows(kernel, analysis) else []
                 if 0 < len(values) <= _MOST_TABLES:
                     _tabulate(kernel, values, analysis, builder.before(kernel))

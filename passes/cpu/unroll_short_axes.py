@@ -18,8 +18,14 @@ from tilewright.dialects.common.schedules import CHAIN
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.lanes import power_above
-from tilewright.passes.analysis.nests import accesses, extents_of, inner_loops, is_scheduled, iterations
-from tilewright.passes.analysis.sampling import guards_of
+from tilewright.passes.analysis.nests import (
+    accesses,
+    extents_of,
+    guards_of,
+    inner_loops,
+    is_scheduled,
+    iterations,
+)
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import SHUFFLED_STRIDES, strides_along
 from tilewright.passes.analysis.targeted import CpuPass

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import cast
 
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.buffers import shape_of
 from tilewright.dialects.index.algebra import Expr
-from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.walks import defining_block, parent_block
-from tilewright.passes.edits.rewriting import move
+from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, destination_of
+from tilewright.passes.analysis.walks import defining_block, nested_ops, parent_block
+from tilewright.passes.edits.rewriting import move, replace
 
 
 def move_independent(ops: Iterable[Operation], build: Builder, may_move: Callable[[Operation], bool]) -> None:
@@ -54,3 +57,17 @@ def sizes_ahead(sizes: Iterable[Expr], analysis: IndexAnalysis, build: Builder) 
     return [
         write(size if analysis.nonnegative(size) else analysis.maximum(size, Expr.of(0))) for size in sizes
     ]
+
+
+def forward_sizes(function: FuncOp) -> None:
+    """Makes no `tix.dim` wait for the op that fills its tensor, which is then free to move or to go."""
+    for query in nested_ops(function, tix.DimOp):
+        tensor, axis = query.buffer, query.axis.value.data
+        while (destination := destination_of(tensor)) is not None:
+            tensor = destination
+        if not isinstance(empty := tensor.owner, tix.EmptyOp):
+            query.operands[0] = tensor
+        elif (size := (shape := shape_of(tensor.type))[axis]) is None:
+            replace(query, [empty.sizes[shape[:axis].count(None)]])
+        else:
+            replace(query, [Builder.ahead_of(query).constant(size)])

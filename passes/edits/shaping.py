@@ -13,7 +13,7 @@ from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import accesses, extents_of, inner_loops, keeps_order
-from tilewright.passes.analysis.strides import Access, executions, strides_along
+from tilewright.passes.analysis.strides import executions, strides_along
 from tilewright.passes.analysis.walks import is_inside
 from tilewright.passes.edits.loops import reindex, split_for_divisions
 from tilewright.passes.edits.rewriting import erase, move
@@ -108,7 +108,7 @@ class Shaper:
         self.analysis.forget(loop)
         return True
 
-    def _distance(self, strides: dict[Access, Expr | None]) -> tuple[int, int]:
+    def _distance(self, strides: dict[tix.Access, Expr | None]) -> tuple[int, int]:
         """Sorts by the accesses that run most often, and among those by the stores."""
         analysis = self.analysis
         sizes = {a: analysis.estimate(product(analysis.sizes(a.buffer))) for a in strides if strides[a] != 0}

@@ -10,8 +10,7 @@ from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import index, integer_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.nests import inner_loops
-from tilewright.passes.analysis.sampling import guards_of
+from tilewright.passes.analysis.nests import guards_of, inner_loops
 from tilewright.passes.analysis.walks import nested_ops, terminator
 from tilewright.passes.edits.loops import reindex, reorder_axes, split_for_divisions
 from tilewright.passes.edits.rewriting import ValueMap, clone, clone_block, erase, move, replace

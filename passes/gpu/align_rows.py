@@ -8,10 +8,10 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tix
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import unscheduled_functions
 from tilewright.passes.analysis.occupancy import REGISTER_ROW
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import nested_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
@@ -36,7 +36,7 @@ class AlignRows(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for kernel in plain_kernels(function):
+            for kernel in plain_kernels(function, analysis):
                 if contractions_in(kernel, analysis):
                     continue
                 for loop in nested_ops(kernel, tix.Loop):

@@ -14,9 +14,8 @@ from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.dialects.tile.reductions import DOT_LANES, least_depth
 from tilewright.dialects.tile.types import Dims, ordered
 from tilewright.passes.analysis.axis_dependence import AxisDependence
-from tilewright.passes.analysis.chains import is_local
 from tilewright.passes.analysis.dots import dot_operands
-from tilewright.passes.analysis.nests import accesses, has_scatter
+from tilewright.passes.analysis.nests import accesses, has_scatter, is_local
 from tilewright.passes.analysis.walks import ancestors, inputs_of, nested_ops
 
 

@@ -13,8 +13,8 @@ from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import index, signed_range
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
-from tilewright.passes.analysis.chains import plain_reductions
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.plain import plain_reductions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.strides import dependents, stride_along
 from tilewright.passes.analysis.walks import terminator
@@ -42,7 +42,7 @@ class GroupArgmax(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for reduce in plain_reductions(function):
+            for reduce in plain_reductions(function, analysis):
                 pairs = merges.arg_extrema(reduce.merge.block) if len(reduce.results) == 2 else []
                 if pairs and _is_worth_grouping(reduce, pairs[0], analysis):
                     _group(reduce, pairs[0], analysis, builder)

@@ -18,9 +18,10 @@ from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.chains import Sources, plain_reductions
+from tilewright.passes.analysis.chains import Sources
 from tilewright.passes.analysis.nests import computed_alike, extents_of, inner_loops, unscheduled_functions
 from tilewright.passes.analysis.occupancy import REGISTER_ROW
+from tilewright.passes.analysis.plain import plain_reductions
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import ops_in, parent_block, terminator
 from tilewright.passes.edits.chunks import reduction_like
@@ -50,7 +51,7 @@ class OnlineSoftmax(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            for maximum in plain_reductions(function):
+            for maximum in plain_reductions(function, analysis):
                 if maximum.parent is not None and (sums := _sums_to_join(maximum, analysis, builder)):
                     _join(maximum, sums, analysis, builder.before(maximum))
             remove_dead_code(function.body.block)

@@ -12,9 +12,9 @@ from tilewright.dialects.common.schedules import DEFAULT_WARPS, STAGES
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.chain_tiles import ChainSizes, lanes_of, stages_for
-from tilewright.passes.analysis.chains import chains, is_local, key_loops, tile_of
+from tilewright.passes.analysis.chains import chains, key_loops, tile_of
 from tilewright.passes.analysis.dots import dot_operands
-from tilewright.passes.analysis.nests import accesses, extents_of
+from tilewright.passes.analysis.nests import accesses, extents_of, is_local
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.targeted import GpuPass
 from tilewright.passes.analysis.walks import functions, nested_ops, ops_in

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
+from tilewright.diagnostics import sink_of
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.nodes import walk
@@ -44,7 +45,7 @@ from tilewright.passes.common.fuse.scans import ScanProducer, as_scan_producer, 
 from tilewright.passes.common.fuse.siblings import MAX_OUTPUTS, KernelOrder, join
 from tilewright.passes.common.fuse.sizes import KernelSizes
 from tilewright.passes.edits.dead_code import remove_dead_code
-from tilewright.passes.edits.decisions import explainer
+from tilewright.passes.edits.host_code import forward_sizes
 from tilewright.passes.edits.loops import add_outputs, keep_axes, split_for_divisions
 from tilewright.passes.edits.rewriting import builder_for, clone, erase, move, replace, take_branch
 
@@ -88,10 +89,13 @@ class Fuse(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unscheduled_functions(op):
             body, builder = function.body.block, builder_for(function)
+            forward_sizes(function)
             remove_dead_code(body)
             analyses = {block: IndexAnalysis.for_block(block) for block in host_blocks(body)}
             fusions = [
-                _Fusion(run, analyses[parent_block(run.kernels[0])], builder, why.Refusals(explainer(ctx)))
+                _Fusion(
+                    run, analyses[parent_block(run.kernels[0])], builder, why.Refusals(sink_of(ctx).explain)
+                )
                 for run in runs_of(function)
             ]
             for fusion in fusions:

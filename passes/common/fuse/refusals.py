@@ -2,8 +2,8 @@
 
 import math
 
+from tilewright.diagnostics import Explain
 from tilewright.dialects import tix
-from tilewright.passes.edits.decisions import Explain
 
 NO_FORMULA = "it scatters, or fills its result only in part or in several steps"
 HELD = "its author has pinned its schedule, or marked it as unfused"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.diagnostics import sink_of
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.index.analysis import IndexAnalysis
@@ -15,7 +16,6 @@ from tilewright.passes.analysis.walks import host_blocks, ops_in
 from tilewright.passes.common.fuse_chains.drafts import Draft, draft_for
 from tilewright.passes.common.fuse_chains.middles import Declined, Formulas, Middle
 from tilewright.passes.edits.dead_code import remove_dead_code
-from tilewright.passes.edits.decisions import explainer
 from tilewright.passes.edits.rewriting import builder_for
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.names import target_named
@@ -52,7 +52,7 @@ class FuseChains(TargetedPass):
     target: str = "cpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        explain, target = explainer(ctx), target_named(self.target)
+        explain, target = sink_of(ctx).explain, target_named(self.target)
         for function in unscheduled_functions(op):
             for block in host_blocks(function.body.block):
                 if len(pending := ops_in(block, tix.KernelOp)) < 2:

@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.chains import plain_kernels
 from tilewright.passes.analysis.nests import unscheduled_functions
+from tilewright.passes.analysis.plain import plain_kernels
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.common.share_rows.in_cache import has_enough_chunks, share_in_cache
 from tilewright.passes.common.share_rows.in_registers import share_in_registers
@@ -42,8 +42,10 @@ class ShareRows(ModulePass):
         share = share_in_cache if self.device == "cpu" else share_in_registers
         for function in unscheduled_functions(op):
             analysis, builder = IndexAnalysis.for_function(function.body.block), builder_for(function)
-            by_rows = [kernel for kernel in plain_kernels(function) if is_row_kernel(kernel, analysis)]
-            for columns in plain_kernels(function):
+            by_rows = [
+                kernel for kernel in plain_kernels(function, analysis) if is_row_kernel(kernel, analysis)
+            ]
+            for columns in plain_kernels(function, analysis):
                 if columns.parent is None or (
                     self.device == "cpu" and not has_enough_chunks(columns, analysis)
                 ):

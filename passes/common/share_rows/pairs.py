@@ -9,7 +9,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
-from tilewright.passes.analysis.nests import extents_of, inner_loops, relies_on_order
+from tilewright.passes.analysis.nests import extents_of, inner_loops
 from tilewright.passes.analysis.walks import (
     host_blocks_of,
     host_ops,
@@ -38,7 +38,7 @@ def pair_for(columns: tix.KernelOp, by_rows: Iterable[tix.KernelOp], analysis: I
     for rows in by_rows:
         chunk = _chunk_of(columns, rows, analysis)
         if chunk and _read_the_same(rows, columns, chunk, analysis) and _can_move(rows, columns):
-            return None if relies_on_order(columns) else Pair(rows, columns, chunk)
+            return Pair(rows, columns, chunk)
     return None
 
 

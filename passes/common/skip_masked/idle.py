@@ -11,7 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.merges import combiner_of
 from tilewright.dialects.common.scalar import constant_of, function_of, is_float
-from tilewright.passes.analysis.chains import LOWEST, is_local
+from tilewright.passes.analysis.chains import LOWEST
+from tilewright.passes.analysis.nests import is_local
 from tilewright.passes.analysis.walks import terminator
 
 Known = float | SSAValue

@@ -15,8 +15,8 @@ from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import is_float
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter, is_host
-from tilewright.passes.analysis.chains import Sources, is_local
-from tilewright.passes.analysis.nests import extents_of
+from tilewright.passes.analysis.chains import Sources
+from tilewright.passes.analysis.nests import extents_of, is_local
 from tilewright.passes.analysis.walks import nested_ops, ops_in
 from tilewright.passes.common.skip_masked.bounds import Bound, extreme
 from tilewright.passes.common.skip_masked.idle import is_idle

@@ -22,7 +22,7 @@ from tilewright.dialects.common.schedules import APPROXIMATE
 from tilewright.dialects.index.algebra import Atom, Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.axis_dependence import AxisDependence
-from tilewright.passes.analysis.sampling import guards_of
+from tilewright.passes.analysis.nests import guards_of
 from tilewright.passes.analysis.walks import ancestors
 from tilewright.passes.gpu.schedule.blocking import Dim
 

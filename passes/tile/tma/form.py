@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Literal
 
 from xdsl.context import Context
@@ -171,4 +170,4 @@ class _Former:
         work = products.work_of(kernel, self.analysis)
         if not self.always and work.range[0] < products.LEAST_WORK:
             tests.append(build.apply("cmpi.sge", write(work), write(products.LEAST_WORK)))
-        return reduce(lambda a, b: build.apply("andi", a, b), tests) if tests else None
+        return build.all_of(tests) if tests else None

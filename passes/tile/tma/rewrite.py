@@ -1,7 +1,6 @@
 """Replaces a planned access by one through a descriptor, with the ops that bring its lanes into order."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 from xdsl.ir import SSAValue
 
@@ -77,7 +76,7 @@ def _as_block(box: SSAValue, plan: Plan, build: TileBuilder) -> SSAValue:
 def _coordinates(plan: Plan, analysis: IndexAnalysis, build: TileBuilder) -> list[SSAValue]:
     """Coordinates that fit 32 bits. Where a scalar condition of the mask fails, they lie past the end."""
     conditions, coordinates = plan.geometry.uniform, []
-    active = reduce(lambda a, b: build.apply("andi", a, b), conditions) if conditions else None
+    active = build.all_of(conditions) if conditions else None
     for coordinate in (axis.coordinate for axis in plan.axes):
         low, high = analysis.expr(coordinate).range
         if low < -MAX_SIZE:

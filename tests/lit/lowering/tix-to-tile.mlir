@@ -92,3 +92,51 @@ func.func @unscheduled(%x: tensor<?xf32>) -> tensor<?xf32> {
   }
   return %r : tensor<?xf32>
 }
+
+// Other threads have stored what the second loop loads, and must have loaded what the last store replaces.
+// CHECK-LABEL: @reads_back
+// CHECK: tile.store %{{.*}}, %[[Y:[a-z_0-9]*]][
+// CHECK-NEXT: tile.barrier %[[Y]]
+// CHECK: tile.load %[[Y]]
+// CHECK: tile.barrier %[[Y]]
+// CHECK-NEXT: tile.store
+func.func @reads_back(%x: memref<4x128xf32>) -> memref<4x128xf32> {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %c128 = arith.constant 128 : index
+  %zero = arith.constant 0.0 : f32
+  %y = tix.alloc() : memref<4x128xf32>
+  tix.kernel (%i < %c4) lanes [1] {
+    tix.for (%j < %c128) lanes [128] {
+      %v = tix.load %x[%i, %j] : memref<4x128xf32>
+      tix.store %v, %y[%i, %j] : memref<4x128xf32>
+    }
+    %sum = tix.reduce (%k < %c128) identity(%zero : f32) lanes [128] {
+      %v = tix.load %y[%i, %k] : memref<4x128xf32>
+      tix.yield %v : f32
+    } merge (%a, %b) {
+      %c = arith.addf %a, %b : f32
+      tix.yield %c : f32
+    }
+    tix.store %sum, %y[%i, %c0] : memref<4x128xf32>
+  }
+  return %y : memref<4x128xf32>
+}
+
+// CHECK-LABEL: @stores_in_one_loop
+// CHECK-NOT: tile.barrier
+// CHECK: return
+func.func @stores_in_one_loop(%x: memref<4x64xf32>) -> memref<4x128xf32> {
+  %c4 = arith.constant 4 : index
+  %c64 = arith.constant 64 : index
+  %y = tix.alloc() : memref<4x128xf32>
+  tix.kernel (%i < %c4) lanes [1] {
+    tix.for (%j < %c64) lanes [64] {
+      %v = tix.load %x[%i, %j] : memref<4x64xf32>
+      %twin = arith.addi %j, %c64 : index
+      tix.store %v, %y[%i, %j] : memref<4x128xf32>
+      tix.store %v, %y[%i, %twin] : memref<4x128xf32>
+    }
+  }
+  return %y : memref<4x128xf32>
+}

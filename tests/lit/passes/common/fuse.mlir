@@ -424,3 +424,28 @@ func.func @keeps_kernels_out_of_a_loop_and_reads_out_of_an_update(%x: tensor<4xf
   }
   return %r : tensor<4xf32>
 }
+
+// A size comes from the destination, so asking for it does not keep the producer.
+// CHECK-LABEL: @size_of_a_result(
+// CHECK: tix.dim %x[0]
+// CHECK-NOT: tix.dim
+// CHECK: tix.kernel
+// CHECK-NOT: tix.kernel
+// CHECK: return
+func.func @size_of_a_result(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %n = tix.dim %x[0] : tensor<?xf32>
+  %e = tix.empty(%n) : tensor<?xf32>
+  %t = tix.kernel (%i < %n) outs(%o = %e : tensor<?xf32>) {
+    %v = tix.load %x[%i] : tensor<?xf32>
+    %w = arith.negf %v : f32
+    tix.store %w, %o[%i] : tensor<?xf32>
+  }
+  %m = tix.dim %t[0] : tensor<?xf32>
+  %f = tix.empty(%m) : tensor<?xf32>
+  %y = tix.kernel (%i < %m) outs(%o = %f : tensor<?xf32>) {
+    %v = tix.load %t[%i] : tensor<?xf32>
+    %w = arith.addf %v, %v : f32
+    tix.store %w, %o[%i] : tensor<?xf32>
+  }
+  return %y : tensor<?xf32>
+}

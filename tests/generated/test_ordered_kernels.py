@@ -1,0 +1,36 @@
+"""Generated kernels whose loops meet through memory and asserts keep the interpreter's results."""
+
+import pytest
+from support import assert_close
+from support.each_target import GPU, compiled
+
+import tilewright
+from generated.mlir.ordered import ordered_program
+
+
+def check(seed, target, **limits):
+    program = ordered_program(seed, **limits)
+    function = compiled(program.text, target)
+    assert_close(
+        function(*program.arguments), compiled(program.text, "interpreter")(*program.arguments), 1e-3, 1e-3
+    )
+    if "cf.assert" in program.text:
+        with pytest.raises(tilewright.Error, match="no such column"):
+            function(*program.arguments[:2], 10**9)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_on_a_cpu(seed):
+    check(seed, "cpu")
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("target", ["emulated", "pallas"])
+def test_without_the_device(seed, target):
+    check(seed, target, largest=2048, allocates=False)
+
+
+@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("target", [GPU])
+def test_threads_wait_for_each_other(seed, target):
+    check(seed, target, allocates=False)
