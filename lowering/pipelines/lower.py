@@ -56,7 +56,7 @@ class Lower(TargetedPass):
     - `simdlen`: as for `legalize-simd`.
     - `layouts`: as `strides` for `set-layouts`.
     - `tma`: for a GPU, where accesses use tensor descriptors: `auto`, `always` or `never`.
-    - `choices`: as for `apply-tuning`, which adds the tuning passes. `choices={}` only lists the candidates.
+    - `choices`: as for `apply-tuning`, which adds the tuning passes. With `{}` they only list candidates.
     - `deterministic`: for a GPU, adds `stabilize-scatters`.
     - `library`: as for `choose-library`.
     """

@@ -21,6 +21,8 @@ class Stage(enum.Flag):
     ANY = UPSTREAM | TIX | VEC | TILE
 
     def __str__(self) -> str:
+        if self not in _NAMES and Stage.TIX in self:
+            return f"{Stage.TIX} or {self & ~Stage.TIX}"
         return _NAMES.get(self) or " or ".join(_NAMES[stage] for stage in self)
 
 

@@ -42,7 +42,7 @@ _HIDDEN_BY = 4
 
 @dataclass(frozen=True)
 class BatchRows(CpuPass):
-    """Runs each pass over short rows for up to 16 rows before the next pass. Runs on buffers.
+    """Runs each pass over short rows for up to 16 rows before the next pass.
 
     - `kernel(i) { s = reduce k; r = rsqrt(s); for j { x[i, j] * r } }` =>
       `kernel(b) { for i { S[i] = reduce k }; for i { R[i] = rsqrt(S[i]) };
@@ -56,7 +56,7 @@ class BatchRows(CpuPass):
     """
 
     name = "batch-rows"
-    contract = Contract(Stage.TIX)
+    contract = Contract(Stage.BUFFERS)
     target: str = "cpu"
     simdlen: int | None = None
 

@@ -38,7 +38,7 @@ _UNROLL = 4
 
 @dataclass(frozen=True)
 class BlockChains(CpuPass):
-    """Turns the tile of a chain inside out, so that the lanes of each step run along its rows. On buffers.
+    """Turns the tile of a chain inside out, so that the lanes of each step run along its rows.
 
     - `for (r, d) { a; b }` => `for r { a }; for r { b }`. Each buffer and carried value gets a buffer of the
       task's, with a row of lanes for each of its elements. No reduction then merges lanes.
@@ -52,7 +52,7 @@ class BlockChains(CpuPass):
     """
 
     name = "block-chains"
-    contract = Contract(Stage.TIX)
+    contract = Contract(Stage.BUFFERS)
     changes_rounding = True
     target: str = "cpu"
     simdlen: int | None = None

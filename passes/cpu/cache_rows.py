@@ -32,7 +32,7 @@ _MAX_ROWS = 4
 
 @dataclass(frozen=True)
 class CacheRows(ModulePass):
-    """Stores a costly value in the first pass over a row and loads it in the later ones. Runs on buffers.
+    """Stores a costly value in the first pass over a row and loads it in the later ones.
 
     - `reduce k { e = exp(..) }; for j { y[i, j] = exp(..) * r }` =>
       `reduce k { y[i, k] = e }; for j { y[i, j] = y[i, j] * r }`
@@ -40,7 +40,7 @@ class CacheRows(ModulePass):
     """
 
     name = "cache-rows"
-    contract = Contract(Stage.TIX)
+    contract = Contract(Stage.BUFFERS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -32,7 +32,7 @@ _FOLLOWED_STREAMS = 16
 
 @dataclass(frozen=True)
 class PrefetchRows(ModulePass):
-    """Fetches the next row while a kernel's later passes work on the present one. Runs on buffers.
+    """Fetches the next row while a kernel's later passes work on the present one.
 
     - `reduce k { x[i, k] }; reduce k { exp(x[i, k] - m) }` => the second also prefetches `x[i + 1, k]`
     - A row of a result is fetched during the pass before the one that first writes it.
@@ -42,7 +42,7 @@ class PrefetchRows(ModulePass):
     """
 
     name = "prefetch-rows"
-    contract = Contract(Stage.TIX)
+    contract = Contract(Stage.BUFFERS)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -41,8 +41,6 @@ class TabulateColumns(ModulePass):
     - `kernel(i, j) { x[i, check(f(j))] }` => `t = kernel(j) { check(f(j)) }; kernel(i, j) { x[i, t[j]] }`
     - Checks, casts of floats to integers, math functions and divisions by a variable count as costly.
     - An index is stored in 32 bits where it fits.
-
-    Runs on tensors.
     """
 
     name = "tabulate-columns"

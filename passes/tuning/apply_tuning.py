@@ -18,7 +18,7 @@ _CHOICE = re.compile(r"(\d{1,9}):([A-Za-z]\w*)=(\d{1,9})", re.ASCII)
 
 @dataclass(frozen=True)
 class ApplyTuning(ModulePass):
-    """Numbers the kernels from 0, and gives each the values chosen for its knobs. Runs on buffers.
+    """Numbers the kernels from 0, and gives each the values chosen for its knobs.
 
     - `choices=0:lanes=32` => `attributes {number = 0, chosen = {lanes = 32}}` on the first kernel
 

@@ -40,6 +40,10 @@ class LegalizeSimd(CpuPass):
 
     With SIMD off every lane becomes a scalar, and a masked access an `scf.if`.
     `rsqrt` may become a root and a division, which changes rounding.
+
+    Options:
+    - `target`: `cpu` (the best ISA of this machine), or another CPU target of `lower`.
+    - `simdlen`: the register width in bits. 1 or less turns SIMD off, as does a width that the target lacks.
     """
 
     name = "legalize-simd"
@@ -47,9 +51,7 @@ class LegalizeSimd(CpuPass):
     changes_rounding = True
 
     target: str = "cpu"
-    """`cpu` (the best ISA of this host), or another CPU target of `lower`."""
     simdlen: int | None = None
-    """The register width in bits. 1 or less turns SIMD off, as does a width that the target lacks."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         functions = [child for child in op.ops if isinstance(child, FuncOp) and not child.is_declaration]

@@ -12,6 +12,7 @@ import tilewright
 from tilewright import ir
 from tilewright.errors import Remark
 from tilewright.lowering.pipelines.registry import PASSES
+from tilewright.lowering.pipelines.syntax import options_of
 from tilewright.passes.analysis.stages import stages_in
 
 CLASSES = {name: load() for name, load in PASSES.items() if name != "lower"}
@@ -25,6 +26,14 @@ def test_a_pass_has_a_lit_file_and_imports_no_other_pass(name):
     nodes = ast.walk(ast.parse(inspect.getsource(own)))
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)} - {own.__name__}
     assert imported.isdisjoint(other.__module__ for other in CLASSES.values())
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_a_pass_describes_each_of_its_options(name):
+    definition = PASSES[name]()
+    assert [
+        option.name for option in options_of(definition) if f"`{option.name}`" not in definition.__doc__
+    ] == []
 
 
 @pytest.mark.parametrize("options", ["target=avx2 choices={}", "target=cuda choices={}", "target=pallas"])

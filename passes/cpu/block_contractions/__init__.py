@@ -40,7 +40,7 @@ _FEW_GROUPS = 8
 
 @dataclass(frozen=True)
 class BlockContractions(CpuPass):
-    """Gives each contraction cache blocks, packed operands and a register tile. Runs on buffers.
+    """Gives each contraction cache blocks, packed operands and a register tile.
 
     `kernel(i, j) { s = reduce k { a(i, k) * b(k, j) }; rest(s) }` => one task per block of `i` and `j`, with
 
@@ -62,7 +62,7 @@ class BlockContractions(CpuPass):
     """
 
     name = "block-contractions"
-    contract = Contract(Stage.TIX)
+    contract = Contract(Stage.BUFFERS)
     changes_rounding = True
     target: str = "cpu"
     simdlen: int | None = None

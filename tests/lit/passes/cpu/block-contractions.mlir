@@ -193,3 +193,33 @@ func.func @keeps_a_sum_of_sums(%a: memref<8x40xf32>, %b: memref<40x16xf32>) -> m
   }
   return %c : memref<8x16xf32>
 }
+
+// The factor cannot be packed ahead of the loop that fills %row.
+// CHECK-LABEL: @keeps_a_factor_from_a_buffer_of_the_kernel(
+// CHECK: tix.reduce
+func.func @keeps_a_factor_from_a_buffer_of_the_kernel(%x: memref<16x40xf32>) -> memref<16x16xf32> {
+  %c16 = arith.constant 16 : index
+  %c40 = arith.constant 40 : index
+  %zero = arith.constant 0.0 : f32
+  %y = tix.alloc() : memref<16x16xf32>
+  tix.kernel (%i < %c16, %n < %c16) {
+    %row = tix.alloc() : memref<40xf32>
+    tix.for (%j < %c40) {
+      %e = tix.load %x[%i, %j] : memref<16x40xf32>
+      tix.store %e, %row[%j] : memref<40xf32>
+    }
+    %s = tix.reduce (%k < %c40) identity(%zero : f32) {
+      %e = tix.load %row[%k] : memref<40xf32>
+      %g = tix.load %x[%i, %k] : memref<16x40xf32>
+      %h = arith.addf %e, %g : f32
+      %w = tix.load %x[%n, %k] : memref<16x40xf32>
+      %t = arith.mulf %h, %w : f32
+      tix.yield %t : f32
+    } merge (%a, %b) {
+      %m = arith.addf %a, %b : f32
+      tix.yield %m : f32
+    }
+    tix.store %s, %y[%i, %n] : memref<16x16xf32>
+  }
+  return %y : memref<16x16xf32>
+}
