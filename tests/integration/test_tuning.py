@@ -6,6 +6,7 @@ import os
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,6 +120,28 @@ def test_a_faster_candidate_with_wrong_values_is_rejected(record, monkeypatch):
         result = tilewright.compile(doubled(200), **EMULATED, tuning=record, tune=LONG)(X)
     np.testing.assert_array_equal(result, 2 * X)
     assert entries_in(record)[0]["choice"] == {}
+
+
+def test_a_candidate_that_does_not_fit_the_card_is_skipped_in_silence(record, monkeypatch):
+    torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
+    for query, answer in {"is_available": True, "current_device": 0, "get_device_name": "Card"}.items():
+        monkeypatch.setattr(torch.cuda, query, lambda *_, answer=answer: answer)
+    emulated, refused = program.Loader.__call__, []
+
+    def refuse(values):
+        refused.append(values)
+        raise triton.OutOfResources(2**18, 2**16, "shared memory")
+
+    def load(self, made):
+        if "num_warps=2" not in made.emitted.source:
+            return emulated(self, made)
+        on_gpu = emulated(program.Loader(False, "flag"), made)
+        return SimpleNamespace(bind=lambda *_: lambda values: on_gpu._run(refuse, 0, values))
+
+    monkeypatch.setattr(program.Loader, "__call__", load)
+    time_by_text(monkeypatch, two_warps_win)
+    tilewright.compile(doubled(200), **EMULATED, tuning=record, tune=LONG)(X)
+    assert (len(refused), entries_in(record)[0]["choice"]) == (1, {})
 
 
 def test_the_command_stops_at_its_budget_shows_progress_and_resumes(tmp_path, monkeypatch, capsys):

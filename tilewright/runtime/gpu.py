@@ -15,7 +15,14 @@ from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.dispatch import Executable, FunctionExecutable, Launch
 from tilewright.runtime.emitted_python import error_for, execute, kernel_names, takes_flags
 from tilewright.runtime.gpu_devices import check_torch_device, refuse_rocm
-from tilewright.runtime.gpu_failures import Flags, OnFailure, raise_if_trapped, synchronize, used_devices
+from tilewright.runtime.gpu_failures import (
+    Flags,
+    KernelTooLarge,
+    OnFailure,
+    raise_if_trapped,
+    synchronize,
+    used_devices,
+)
 from tilewright.runtime.library import Library, Routine, function_for, python_routine
 from tilewright.runtime.replay import Launches, Replay
 
@@ -177,7 +184,7 @@ class _Program:
             flagged = None if self._flags is None else self._flags.take()
             raise flagged or error_for(self._emitted.failures[failure.check]) from None
         except require("triton").OutOfResources as error:
-            raise Error(
+            raise KernelTooLarge(
                 f"a kernel needs more {error.name} than {self._cuda.get_device_name(index)} has, "
                 f"{error.required} against {error.limit}: give it fewer lanes, stages or warps"
             ) from None

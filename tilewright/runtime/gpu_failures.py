@@ -21,6 +21,10 @@ _TRAPPED = (
 )
 
 
+class KernelTooLarge(Error):
+    """It needs more shared memory, or more of something else, than the card has."""
+
+
 class Flags:
     """One byte for each check of a program. They outlive it, since a running kernel may write to them."""
 

@@ -14,7 +14,7 @@ from tilewright.errors import Error, Remark
 from tilewright.runtime.arrays import ArrayKind
 from tilewright.runtime.dispatch import Executable, Launch
 from tilewright.runtime.donation import sparing
-from tilewright.runtime.gpu_failures import synchronize
+from tilewright.runtime.gpu_failures import KernelTooLarge, synchronize
 from tilewright.tuning.devices import Timer
 from tilewright.tuning.judging import agree, speedup
 
@@ -113,9 +113,9 @@ class Search:
             if agree(self._expected, self._results_of(trial)):
                 return trial
             problem = "its results differ from those of the default"
+        except KernelTooLarge:
+            return None
         except Exception as error:  # Triton has many kinds, and the default still works.
-            if type(error).__name__ == "OutOfResources":
-                return None
             problem = error.message if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         warnings.warn(
             Remark(f"the candidate {spelled} is rejected: {problem}", kernel.location), stacklevel=2
