@@ -127,6 +127,8 @@ def compile(
     if on_failure not in FAILURE_MODES:
         raise Error(f"unknown on_failure setting {on_failure!r}: choose one of {', '.join(FAILURE_MODES)}")
     if (model := as_model(source)) is not None:
+        if library is not None:
+            raise Error("a program from torch.export calls no routine of yours, so it takes no library")
         source = model.module
         library = model.library if is_known(target, Cpu) or is_known(target, Gpu) else None
     request = replace(request_for(source, target, entry, simdlen), tma=tma)

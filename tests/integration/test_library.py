@@ -236,3 +236,10 @@ def test_each_pass_keeps_the_values(target):
     module, (x, w) = layers(allocates=True), inputs()
     ir.PassManager(f"lower{{target={target}}}").check(module, [x, w])
     assert_near(tilewright.compile(module, "interpreter")(x, w), expected(x, w))
+
+
+def test_an_exported_model_takes_no_library():
+    torch = pytest.importorskip("torch")
+    model = torch.export.export(torch.nn.ReLU(), (torch.ones(3),))
+    with pytest.raises(Error, match="calls no routine of yours, so it takes no library"):
+        tilewright.compile(model, library=Library())
