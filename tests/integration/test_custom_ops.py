@@ -157,6 +157,47 @@ def test_a_function_of_a_shared_library(tmp_path):
     np.testing.assert_array_equal(tilewright.compile(one_op(op))(X[0, :19]), 2 * X[0, :19])
 
 
+@pytest.mark.parametrize(
+    ("target", "preamble", "message"),
+    [
+        ("cuda", "@triton.jit\ndef hidden(x):\n    return x", "defines `hidden`"),
+        ("cuda", "from mine import twice as wrap", "defines `wrap`"),
+        ("cuda", "first, FAILURES = 1, ()", "defines `FAILURES`"),
+        ("pallas", "if True:\n    def lane(x): return x", "defines `lane`"),
+        ("pallas", "import jax.numpy as np", "defines `np`"),
+        ("pallas", "def twice(x)", "is not valid Python"),
+    ],
+)
+def test_a_preamble_cannot_take_a_name_of_ours(target, preamble, message):
+    op = op_with(text=lambda self, language, x: extend.Text(x, preamble))
+    with pytest.raises(Error, match=f"in.mlir:2:.* the preamble of 'other.op' {message}"):
+        ir.emit(lowered(one_op(op), target), extend.target_named(target).language)
+
+
+def lowered(module, target):
+    ir.PassManager(f"lower{{target={target}}}").run(module)
+    return module
+
+
+def test_preambles_may_share_a_name_only_if_they_agree_on_it():
+    def source(*preambles):
+        ops = [
+            op_with(name=f"other.op{n}", text=lambda *_, text=text: extend.Text("scale", text))
+            for n, text in enumerate(preambles)
+        ]
+        extend.register(Dialect("other", ops))
+        f = Function()
+        x = f.tensor("f32", [8])
+        module = f.finish(f.compute([8], lambda i: apply(ops[0], x[i]) + apply(ops[1], x[i])))
+        return ir.emit(lowered(module, "pallas"), "pallas")
+
+    assert "lane = 2" in source(
+        "from jax import numpy as jnp\nscale = 2", "import jax.numpy\nscale = 2\ndef f(): lane = 2"
+    )
+    with pytest.raises(Error, match=r"the preamble of 'other\.op1' defines `scale`"):
+        source("scale = 2", "scale = 3")
+
+
 def test_an_op_that_changes_is_not_taken_from_the_cache():
     for factor in (2, 3):
         op = op_with(decompose=lambda self, f, x, factor=factor: x * factor)

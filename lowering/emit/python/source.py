@@ -1,7 +1,9 @@
 """One emitted file of Python. It imports and defines only what its functions use."""
 
+import ast
+import dis
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from tilewright.diagnostics import error_at
@@ -21,6 +23,9 @@ class Source:
     def __init__(self) -> None:
         self.failures = FailureTable()
         self._definitions: list[str] = []
+        self._meanings: dict[str, str | None] = dict.fromkeys([*self.helpers, "FAILURES"])
+        """What each global name is bound to, as `_bindings` gives it. No preamble can agree with `None`."""
+        self._meanings.update(_bindings("\n".join(self.imports.values())))
 
     def add(self, function: Function) -> None:
         self._definitions.append("\n".join(function.lines))
@@ -33,8 +38,21 @@ class Source:
                 op, f"'{op.name}' has no text for {language}: run `expand-custom-ops` on tix first"
             )
         if (preamble := text.preamble.strip()) and preamble not in self._definitions:
-            self._definitions.insert(0, preamble)
+            self._add_preamble(op, preamble)
         return Code(f"({text.expression})")
+
+    def _add_preamble(self, op: CustomOp, preamble: str) -> None:
+        """The file has one namespace, in which a later definition would silently replace an earlier one."""
+        try:
+            bindings = dict(_bindings(preamble))
+        except SyntaxError as error:
+            problem = f"is not valid Python: {error.msg} in its line {error.lineno}"
+            raise error_at(op, f"the preamble of '{op.name}' {problem}") from None
+        for name, meaning in bindings.items():
+            if self._meanings.setdefault(name, meaning) != meaning:
+                problem = f"defines `{name}`, which has another meaning in the emitted file: rename it"
+                raise error_at(op, f"the preamble of '{op.name}' {problem}")
+        self._definitions.insert(0, preamble)
 
     def notes(self) -> list[str]:
         """Comments that follow the imports."""
@@ -54,6 +72,22 @@ class Source:
             messages = "".join(f"    {failure.message!a},\n" for failure in self.failures.failures)
             sections.append(f"{self.failures_comment}\nFAILURES = (\n{messages})")
         return "\n\n".join(sections) + f"\n\n\n{body}\n"
+
+
+def _bindings(text: str) -> Iterator[tuple[str, str]]:
+    """Each global name that Python text binds, with the dotted path that it imports or else its statement."""
+    for statement in ast.parse(text).body:
+        if isinstance(statement, ast.Import):
+            for alias in statement.names:
+                path = alias.name if alias.asname else alias.name.partition(".")[0]
+                yield alias.asname or path, path
+        elif isinstance(statement, ast.ImportFrom):
+            named = (alias for alias in statement.names if alias.name != "*")
+            yield from ((alias.asname or alias.name, f"{statement.module}.{alias.name}") for alias in named)
+        else:
+            code = ast.unparse(statement)
+            steps = dis.get_instructions(compile(code, "<preamble>", "exec"))
+            yield from ((step.argval, code) for step in steps if step.opname == "STORE_NAME")
 
 
 def _names_in(text: str, follower: str) -> set[str]:
