@@ -40,6 +40,11 @@ def format_shape(shape: Sequence[int | None]) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
+def format_type(value: object) -> str:
+    """With its module, since many libraries have a `Tensor` or an `Array`."""
+    return f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+
+
 def argument_error(entry: Entry, number: int, problem: str) -> Error:
     return Error(f"argument {number} of '{entry.name}': {problem}")
 
@@ -62,7 +67,7 @@ def as_index(entry: Entry, number: int, value: Any) -> int:
     try:
         result = operator.index(value)
     except TypeError:
-        raise argument_error(entry, number, f"expected an integer, found {type(value).__name__}") from None
+        raise argument_error(entry, number, f"expected an integer, found {format_type(value)}") from None
     if not -(1 << 63) <= result < 1 << 63:
         raise argument_error(entry, number, f"{result} does not fit in index")
     return result
@@ -92,7 +97,7 @@ def kind_of(entry: Entry, arguments: Sequence[Any], device: str) -> ArrayKind:
         elif isinstance(value, np.ndarray):
             arrays.append(number)
         elif not is_number(value):
-            problem = f"expected a NumPy array or a torch tensor, found {type(value).__name__}"
+            problem = f"expected a NumPy array or a torch tensor, found {format_type(value)}"
             raise argument_error(entry, number, problem)
     if arrays and tensors:
         problem = f"it is a NumPy array, but argument {tensors[0]} is a torch tensor: pass one kind"

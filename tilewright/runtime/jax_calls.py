@@ -20,6 +20,7 @@ from tilewright.runtime.arguments import (
     check_array,
     check_count,
     format_shape,
+    format_type,
     is_by_value,
     is_number,
     number_as_array,
@@ -120,7 +121,7 @@ class JaxFunction(Rebuildable):
         if is_number(value):
             value = number_as_array(entry, number, value)
         if not is_jax_array(value) and not isinstance(value, np.ndarray):
-            raise argument_error(entry, number, f"expected a JAX array, found {type(value).__name__}")
+            raise argument_error(entry, number, f"expected a JAX array, found {format_type(value)}")
         narrowed = {"i64": "int32", "ui64": "uint32", "index": "int32", "f64": "float32"}.get(spec.dtype)
         if value.dtype.name == narrowed and not self._jax.config.jax_enable_x64:
             problem = f"expected 64-bit elements, found {narrowed}: make the array under jax.enable_x64(True)"
