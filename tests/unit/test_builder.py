@@ -128,6 +128,18 @@ def escaped(f, x):
     return kept[0]
 
 
+def left_in_a_loop(f, x):
+    kept = []
+    f.loop(2, [x], lambda step, t: kept.append(f.compute([step + 1], lambda i: t[0])) or [t])
+    return kept[0]
+
+
+def left_in_a_branch(f, x):
+    kept, condition = [], f.compute([], lambda: x[0] > 0)
+    f.branch(condition, lambda: kept.append(f.compute([4], lambda i: -x[i])) or kept, lambda: [x])
+    return kept[0]
+
+
 MISTAKES = {
     "expected 1 indices, found 2": lambda f, x: f.compute([4], lambda i: x[i, i]),
     r"expected f32, found index: convert it with \.to": lambda f, x: f.compute([4], lambda i: x[i] + i),
@@ -142,6 +154,11 @@ MISTAKES = {
     "cannot merge f32 by 'mean'": lambda f, x: f.compute([], lambda: f.reduce("mean", [4], lambda k: x[k])),
     "unknown dtype 'float'": lambda f, x: f.tensor("float", [4]),
     "used outside the body": lambda f, x: (lambda v: f.compute([4], lambda i: v + 1))(escaped(f, x)),
+    "outside the body or": lambda f, x: (lambda t: f.compute([4], lambda i: t[i]))(left_in_a_branch(f, x)),
+    "value is used outside": lambda f, x: f.finish(left_in_a_loop(f, x)),
+    "the function that made it": lambda f, x: f.compute(left_in_a_loop(f, x).shape, lambda i: x[0]),
+    "expected an integer, found 4.0": lambda f, x: f.tensor("f32", [4.0]),
+    "expected an integer, found 2.0": lambda f, x: f.tensor("f32", [4], [2.0]),
     "expected a Tensor of this function": lambda f, x: f.finish(Function().tensor("f32", [4])),
     r"more than 2\^47 elements": lambda f, x: f.compute([2**30, 2**30], lambda i, j: x[0]),
     "expected index, found i32": lambda f, x: f.tensor("f32", [f.scalar(1, "i32")]),
@@ -182,6 +199,31 @@ def test_a_kernel_goes_on_after_a_mistake_in_its_body(message):
     module, data = f.finish(f.compute([4], body)), np.arange(4, dtype=np.float32)
     assert not re.search(r"scf\.|tix\.(for|reduce)", ir.to_text(module))
     assert_close(run(module, "interpreter", data), data * 2)
+
+
+def test_numpy_integers_count_as_ints():
+    def text(n):
+        f = Function()
+        x, y = f.tensor("i32", [n(4)], donated=n(0)), f.tensor("i32", [n(4), None], [None, n(1)])
+        sums = f.compute([n(4)], lambda i: f.reduce("sum", [n(2)], lambda k: y[i, k + n(1)] * n(3) + x[n(0)]))
+        scanned = f.scan("sum", [f.integer(n(1))], n(0), lambda i: i + f.scalar(n(2), "index"))
+        looped = f.loop(n(2), [sums], lambda _, t: f.sort([t], n(0), lambda a, b: a[0] < b[0], n(4)))
+        return ir.to_text(f.finish(*looped, scanned))
+
+    assert text(np.int64) == text(np.uint8) == text(int)
+
+
+def test_a_size_that_no_step_changes_may_leave_its_loop():
+    f, kept = Function(), []
+    x = f.tensor("f32", [None])
+    f.loop(2, [x], lambda _, t: kept.append(t) or [t])
+    module = f.finish(f.compute(kept[0].shape, lambda i: x[i] * 2))
+    assert run(module, "interpreter", np.float32([1, 2])).tolist() == [2, 4]
+
+
+def test_a_program_tells_a_tensor_of_the_builder_from_one_of_torch():
+    with pytest.raises(tilewright.Error, match=r"a torch tensor, found tilewright\.\S*builder\S*\.Tensor"):
+        run(softmax(), "interpreter", Function().tensor("f32", [2, 2]))
 
 
 def test_a_scatter_merges_python_numbers():

@@ -24,11 +24,13 @@ from tilewright.frontends.builder.kernels import Merge, Update
 from tilewright.frontends.builder.schedules import Schedule
 from tilewright.frontends.builder.site import Site
 from tilewright.frontends.builder.values import (
+    INTEGERS,
     Operand,
     Scalar,
     Size,
     Tensor,
     expression_of,
+    integer_of,
     tensor_of,
     value_of,
 )
@@ -63,14 +65,16 @@ class Function:
         """
         site = self._site
         host = site.outside_kernels("tensor")
-        if any(isinstance(n, int) and n < 0 for n in shape) or len(strides or shape) != len(shape):
+        static = [None if n is None or isinstance(n, Scalar) else integer_of(site, n) for n in shape]
+        layout = tuple(None if n is None else integer_of(site, n) for n in strides or ())
+        donated = None if donated is None else integer_of(site, donated)
+        if any(n is not None and n < 0 for n in static) or len(strides or shape) != len(shape):
             raise site.error(
                 f"expected sizes of at least 0 and one stride for each, found {shape}, {strides}"
             )
         if donated is not None and (strides or donated < 0 or donated in self._donations.values()):
             raise site.error("expected a donated argument to be row-major, and to name a result of its own")
-        static = [size if isinstance(size, int) else None for size in shape]
-        type_ = tensor_type(site.element_type(held_as(dtype)), static, tuple(strides) if strides else None)
+        type_ = tensor_type(site.element_type(held_as(dtype)), static, layout or None)
         stated = {axis: expression_of(site, n) for axis, n in enumerate(shape) if isinstance(n, Scalar)}
         argument = self._add_argument(type_, name)
         self._dtypes[argument.index] = dtype
@@ -87,7 +91,7 @@ class Function:
         host, argument = site.outside_kernels("integer"), self._add_argument(index, name)
         if least is not None:
             message = f"argument {argument.index} is less than {least}"
-            host.require_nonnegative(site.analysis.expr(argument) - least, message)
+            host.require_nonnegative(site.analysis.expr(argument) - integer_of(site, least), message)
         return Scalar(site, site.analysis.expr(argument))
 
     def constant(self, data: ArrayLike) -> Tensor:
@@ -104,8 +108,8 @@ class Function:
         """A number of this type. A Scalar is converted."""
         if isinstance(number, Scalar):
             return number.to(dtype)
-        if dtype == "index" and isinstance(number, int):
-            return Scalar(self._site, Expr.of(number), self._site.entry)
+        if dtype == "index" and isinstance(number, INTEGERS):
+            return Scalar(self._site, Expr.of(int(number)), self._site.entry)
         return Scalar(self._site, value_of(self._site, number, dtype), self._site.entry)
 
     def require(self, condition: Scalar, message: str) -> None:

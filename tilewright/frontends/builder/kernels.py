@@ -23,6 +23,7 @@ from tilewright.frontends.builder.values import (
     empty_tensor,
     expression_of,
     indices_of,
+    integer_of,
     tensor_of,
     value_of,
     values_of,
@@ -198,7 +199,7 @@ def sort(
     if count is not None:
         sizes[axis] = expression_of(site, count)
     outs = [empty_tensor(site, tensor.dtype, sizes) for tensor in tensors]
-    build, op = host.prologue.before(site.end), tix.SortOp(sources, outs, axis)
+    build, op = host.prologue.before(site.end), tix.SortOp(sources, outs, integer_of(site, axis))
     with undone_on_error(build.insert(op)), site.within(Body(host, build).inside(op.less.block)):
         sides = [Scalar(site, argument) for argument in op.less.block.args]
         verdict = value_of(site, less(sides[: len(tensors)], sides[len(tensors) :]), "i1")

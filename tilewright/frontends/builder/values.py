@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import cast
 
+import numpy as np
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -17,6 +18,7 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
 from tilewright.errors import Error
 from tilewright.frontends.builder.site import Site
+from tilewright.passes.analysis.walks import defining_block
 from tilewright.passes.edits.rewriting import erase
 
 _ARITHMETIC: dict[str, tuple[str | None, str | None]] = {
@@ -124,7 +126,14 @@ class Scalar:
 
 Operand = Scalar | int | float
 Size = Scalar | int
-"""An extent or a position: a Python integer, or a Scalar of type `index`."""
+"""An extent or a position: an integer of Python or NumPy, or a Scalar of type `index`."""
+INTEGERS = int, np.integer
+
+
+def integer_of(site: Site, number: object) -> int:
+    if not isinstance(number, INTEGERS):
+        raise site.error(f"expected an integer, found {number!r}")
+    return int(number)
 
 
 def _fp8_named(site: Site, dtype: str) -> fp8.Format:
@@ -136,6 +145,7 @@ def _fp8_named(site: Site, dtype: str) -> fp8.Format:
 def value_of(site: Site, operand: Operand, dtype: str) -> SSAValue:
     """The IR for an operand, which must have this type or be a Python number that can take it."""
     if not isinstance(operand, Scalar):
+        operand = int(operand) if isinstance(operand, np.integer) else operand
         if not isinstance(operand, int | float) or (isinstance(operand, float) and "f" not in dtype):
             raise site.error(f"expected a Scalar or a number of type {dtype}, found {operand!r}")
         return site.builder().constant(operand, site.element_type(dtype))
@@ -157,7 +167,9 @@ def expression_of(site: Site, size: Size) -> Expr:
     if isinstance(size, Scalar) and isinstance(size._content, Expr):
         site.innermost([size._block])
         return size._content
-    return Expr.of(size) if isinstance(size, int) else site.analysis.expr(value_of(site, size, "index"))
+    if isinstance(size, INTEGERS):
+        return Expr.of(int(size))
+    return site.analysis.expr(value_of(site, size, "index"))
 
 
 def _first_scalar(operands: Sequence[Operand]) -> Scalar:
@@ -236,7 +248,7 @@ def _on_expressions(symbol: str, site: Site, left: Expr, right: Expr) -> Expr | 
 def _binary(symbol: str, left: Operand, right: Operand) -> Scalar:
     like, sides = _first_scalar([left, right]), (left, right)
     site = like._site
-    if all(isinstance(x._content, Expr) if isinstance(x, Scalar) else isinstance(x, int) for x in sides):
+    if all(isinstance(x._content, Expr) if isinstance(x, Scalar) else isinstance(x, INTEGERS) for x in sides):
         block = site.innermost([x._block for x in sides if isinstance(x, Scalar)])
         exact = _on_expressions(symbol, site, *(expression_of(site, cast(Size, x)) for x in sides))
         if exact is not None:
@@ -284,7 +296,7 @@ class Tensor:
         self._site, self._value = site, value
         self.dtype: str = type_name(value.type)
         self.shape: tuple[Size, ...] = tuple(
-            Scalar(site, size, site.entry) if size.constant is None else size.constant
+            Scalar(site, size, _home_of(site, size)) if size.constant is None else size.constant
             for size in site.analysis.sizes(value)
         )
 
@@ -293,12 +305,19 @@ class Tensor:
 
     def __getitem__(self, position: Size | Sequence[Size]) -> Scalar:
         body = self._site.inside_kernel("reading a tensor")
-        return Scalar(self._site, body.load(self._value, indices_of(self, position)))
+        return Scalar(self._site, body.load(tensor_of(self._site, self), indices_of(self, position)))
+
+
+def _home_of(site: Site, size: Expr) -> Block:
+    """The outermost block that may use a size. It is the entry, unless the size depends on a loop's step."""
+    sources = (atom.source for atom in size.variables)
+    return site.innermost([defining_block(x) for x in sources if isinstance(x, SSAValue)])
 
 
 def tensor_of(site: Site, tensor: object) -> SSAValue:
     if not isinstance(tensor, Tensor) or tensor._site is not site:
         raise site.error(f"expected a Tensor of this function, found {tensor!r}")
+    site.innermost([defining_block(tensor._value)])
     return tensor._value
 
 
