@@ -84,7 +84,7 @@ class Lower(TargetedPass):
             return passes
         from tilewright.lowering.pipelines.tuning import with_tuning
 
-        return with_tuning(passes, self._is_for(Gpu), self.choices)
+        return with_tuning(passes, self.target, self.choices)
 
     def _is_for(self, *kinds: type[Target]) -> bool:
         return any(is_known(self.target, kind) for kind in kinds)

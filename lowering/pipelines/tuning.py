@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from tilewright.diagnostics import PassContext, Sink, location_of
 from tilewright.dialects import tix
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.errors import Error
 from tilewright.lowering.pipelines.manager import run_pass
 from tilewright.passes.analysis.costs import price
 from tilewright.passes.analysis.nests import iterations
@@ -16,14 +17,16 @@ from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits.knobs import all_kernels, candidates_of, number_of
 from tilewright.passes.tuning.apply_tuning import ApplyTuning
 from tilewright.passes.tuning.kernel_identity import key_of, sizes_of
+from tilewright.targets.gpu import Gpu
+from tilewright.targets.names import is_known
 
 
 def with_tuning(
-    passes: Sequence[ModulePass], for_gpu: bool, choices: tuple[str, ...]
+    passes: Sequence[ModulePass], target: str, choices: tuple[str, ...]
 ) -> tuple[ModulePass, ...]:
     """Only the passes for this kind of target are imported."""
     after: dict[str, list[ModulePass]] = {"bufferize": [ApplyTuning(choices)]}
-    if for_gpu:
+    if is_known(target, Gpu):
         from tilewright.passes.tuning.choose_configs import ChooseConfigs
         from tilewright.passes.tuning.tune_gpu import TuneGpu
 
@@ -33,7 +36,11 @@ def with_tuning(
         from tilewright.passes.tuning.tune_cpu import TuneCpu
 
         after["prefetch-rows"] = [TuneCpu()]
-    return tuple(step for pass_ in passes for step in (pass_, *after.pop(pass_.name, ())))
+    tuned = tuple(step for pass_ in passes for step in (pass_, *after.pop(pass_.name, ())))
+    if after:
+        dropped = " and ".join(f"'{name}'" for name in after)
+        raise Error(f"cannot tune for the target '{target}': tuning follows {dropped}, which its passes lack")
+    return tuned
 
 
 def describe_kernels(module: ModuleOp, passes: Sequence[ModulePass]) -> list[dict[str, Any]]:

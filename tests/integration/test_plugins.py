@@ -63,9 +63,39 @@ def test_every_command_takes_a_plugin(files, capsys):
         assert cli.main([*command, *plugins]) == 0, capsys.readouterr().err
     np.testing.assert_array_equal(np.load("out.npz")["res0"], 2 * X)
     assert "np.ndindex" in Path("out.py").read_text()
+    assert "np.ndindex" in Path("report.html").read_text()
     assert cli.main(["run", *plugins, "-o", "plugin.py"]) == 1
     assert Path("plugin.py").read_text() == PLUGIN
     np.testing.assert_array_equal(tilewright.compile(SOURCE, "python")(X.T.copy().T), 2 * X)
+
+
+def test_reduce_finds_a_fault_in_the_emitter_that_the_target_names(files, capsys):
+    Path("in.mlir").write_text(PLAIN)
+    Path("wrong.py").write_text(
+        "from tilewright import extend\nfrom tilewright_toy.target import emit, load\n"
+        "class Wrong(extend.Target): language = 'wrong'\nWRONG = Wrong('wrong')\n"
+        "def subtract(module): return emit(module).replace('+', '-')\n"
+        "EMITTER = extend.Emitter('wrong', '.py', lambda options: ['bufferize'], subtract, load)"
+    )
+    command = ["reduce", "in.mlir", "--load-plugin=wrong.py", "-p", "lower{target=wrong}", "-o", "out.mlir"]
+    assert cli.main(command) == 0, capsys.readouterr().err
+    assert "--emit=wrong" in Path("out.mlir").read_text()
+
+
+@pytest.mark.parametrize(
+    ("base", "dropped"), [("avx2", "bufferize"), ("avx2", "prefetch-rows"), ("cuda", "fit-blocks")]
+)
+def test_tuning_names_the_pass_that_a_target_drops(base, dropped, tmp_path):
+    usual = extend.target_named(base)
+
+    class Lacking(type(usual)):
+        def adjust(self, passes):
+            return [step for step in passes if step.name != dropped]
+
+    extend.register(Lacking(**vars(usual) | {"name": "lacking"}))
+    (record := tmp_path / "empty.tuning").touch()
+    with pytest.raises(Error, match=f"cannot tune for the target 'lacking.*'{dropped}'"):
+        tilewright.compile(PLAIN, "lacking", emulate=True, tuning=record)
 
 
 @pytest.mark.parametrize("is_installed", [False, True])

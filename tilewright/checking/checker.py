@@ -167,7 +167,7 @@ class Checker:
         language = requested or emitted_code.language_of(self._module, lowered_for)
         if language is None:
             return "no emitted code was run, since the pipeline stops short of an emitter"
-        title = emitted_code.LANGUAGES.get(language, language)
+        title = emitted_code.title_of(language)
         if emitter_named(language).load is None:
             self._gaps.append(Error(f"the emitter '{language}' has no `load` to run its code with"))
             return ""

@@ -20,7 +20,7 @@ from tilewright.runtime.dispatch import Dispatcher
 from tilewright.runtime.donation import sparing
 from tilewright.runtime.loading import Running
 
-LANGUAGES = {"cpp": "C++", "triton": "Triton", "pallas": "Pallas"}
+_TITLES = {"cpp": "C++", "triton": "Triton", "pallas": "Pallas"}
 _PACKAGES = {"triton": "triton", "pallas": "jax"}
 
 
@@ -38,12 +38,16 @@ class Venue(NamedTuple):
 
 def language_of(module: ModuleOp, lowered_for: str | None = None) -> str | None:
     """The emitter that the module is lowered for. The IR tells that only for ours."""
-    if lowered_for is not None and lowered_for not in LANGUAGES:
+    if lowered_for is not None and lowered_for not in emitters.EMITTERS:
         return lowered_for
     dialects = {op.name.partition(".")[0] for op in module.walk()}
     if recorded_isa(module) is not None:
         return "cpp"
     return "pallas" if "pallas" in dialects else "triton" if "tile" in dialects else None
+
+
+def title_of(language: str) -> str:
+    return _TITLES.get(language, language)
 
 
 def missing_package(language: str) -> str | None:

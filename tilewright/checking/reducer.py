@@ -13,14 +13,13 @@ from xdsl.passes import ModulePass
 
 from tilewright.checking import edits
 from tilewright.checking.checker import Case, Checker, Fault
-from tilewright.checking.emitted_code import language_of
 from tilewright.checking.time_limit import OutOfTime, time_limit
 from tilewright.dtypes import Array
 from tilewright.entry_points import functions_of, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
-from tilewright.lowering.pipelines.manager import expand_passes, run_pass, run_passes
+from tilewright.lowering.pipelines.manager import expand_passes, language_after, run_pass, run_passes
 
 # An edit can make a loop endless, in the program or in a pass. A try gets a multiple of the first run's time.
 _TRY_FACTOR, _LEAST_TRY_SECONDS = 10, 5.0
@@ -40,7 +39,8 @@ class Failure(NamedTuple):
     length: int
     """How many passes it takes."""
     entry: str | None
-    is_emitter: bool
+    language: str | None
+    """That of the emitter, if the fault is there and not in a pass."""
 
 
 def op_count(module: ModuleOp) -> int:
@@ -59,7 +59,7 @@ def reduce_case(
     """The smallest case found within `budget` seconds or until Ctrl-C, and its error message."""
     deadline, start = time.monotonic() + budget, time.process_time()
     case = Case(module, tuple(expand_passes(passes)), None, inputs, language)
-    if (failure := _failure_of(case, context(), unchecked=0)) is None:
+    if (failure := _failure_of(case, context(), 0, language_after(passes))) is None:
         raise Error("there is nothing to reduce: every pass keeps the program's results")
     report(f"found: {failure.message}")
     try_seconds = max(_LEAST_TRY_SECONDS, _TRY_FACTOR * (time.process_time() - start))
@@ -74,7 +74,9 @@ def reduce_case(
     return reducer.case, reducer.message, ending
 
 
-def _failure_of(case: Case, context: Context, unchecked: int) -> Failure | None:
+def _failure_of(
+    case: Case, context: Context, unchecked: int, lowered_for: str | None = None
+) -> Failure | None:
     """The first `unchecked` passes only run. An error that no pass is to blame for is raised."""
     module, length, culprit = case.module.clone(), unchecked, None
     run_passes(module, case.passes[:unchecked], verify_each=False, context=context)
@@ -86,15 +88,17 @@ def _failure_of(case: Case, context: Context, unchecked: int) -> Failure | None:
                 run_pass(module, culprit, verifies=True, context=context)
         culprit = None
         if not unchecked or case.language is not None:
-            checker.finish(case.language)
+            checker.finish(case.language, lowered_for)
     except Fault as fault:
         how = fault.kind if fault.kind == "wrong results" else _without_details(fault.message)
-        return Failure(fault.message, f"{fault.culprit}: {how}", length, fault.case.entry, culprit is None)
+        return Failure(
+            fault.message, f"{fault.culprit}: {how}", length, fault.case.entry, fault.case.language
+        )
     except Error as error:
         if culprit is None:
             raise
         message = f"pass '{culprit.name}' refused the program: {error.message}"
-        return Failure(message, _without_details(message), length, None, False)
+        return Failure(message, _without_details(message), length, None, None)
     return None
 
 
@@ -126,11 +130,8 @@ class _Reducer:
         self, case: Case, failure: Failure, context: Callable[[], Context], progress: _Progress
     ) -> None:
         self._context, self._progress, self._failure = context, progress, failure
-        self.case = replace(case, passes=case.passes[: failure.length], language=None)
+        self.case = replace(case, passes=case.passes[: failure.length], language=failure.language)
         self.message = failure.message
-        if failure.is_emitter:
-            lowered = self._after(self.case.passes)
-            self.case = replace(self.case, language=case.language or language_of(lowered))
 
     def run(self) -> None:
         self._attempt(replace(self.case, arguments=None))
@@ -149,7 +150,7 @@ class _Reducer:
 
     def _before_culprit(self, case: Case) -> int:
         """How many passes run ahead of the one that fails, or of the emitter."""
-        return len(case.passes) if self._failure.is_emitter else len(case.passes) - 1
+        return len(case.passes) - 1 if self._failure.language is None else len(case.passes)
 
     def _after(self, passes: Sequence[ModulePass]) -> ModuleOp:
         module = self.case.module.clone()

@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from tilewright.entry_points import choose_entry, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.plugins import Extensions
+from tilewright.lowering.pipelines.manager import language_after
 from tilewright.lowering.pipelines.syntax import parse_pass, parse_pipeline
 from tilewright.tools.data_files import inputs_for
 from tilewright.tools.explain.history import record_history
@@ -26,7 +27,7 @@ def explain(options: argparse.Namespace) -> None:
     isolate_entry(module, choose_entry(module, options.entry))
     inputs = inputs_for(module, options.inputs, source.model)
     history = record_history(module, passes, extensions.context())
-    kernels = describe_kernels(history, inputs) if history.failure is None else None
+    kernels = describe_kernels(history, inputs, language_after(passes)) if history.failure is None else None
     page = render(options.file, history, kernels)
     write_output(options.output, page.encode(errors="backslashreplace"))
     if history.failure is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.checking.emitted_code import LANGUAGES, language_of, venue_of
+from tilewright.checking.emitted_code import language_of, title_of, venue_of
 from tilewright.checking.inputs import Recipe, generate_inputs
 from tilewright.checking.sizes import Proportions
 from tilewright.diagnostics import Note, location_of
@@ -19,6 +19,7 @@ from tilewright.dtypes import Array
 from tilewright.emitted import Emitted
 from tilewright.entry_points import choose_entry
 from tilewright.errors import Error
+from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.lowering.pipelines.manager import emit_prepared
 from tilewright.tools.explain.history import History, Origin, kernels_of
 from tilewright.tools.explain.timing import CopyTimer, KernelTimer
@@ -51,7 +52,7 @@ class Kernels:
     notes: list[str] = field(default_factory=list)
 
 
-def describe_kernels(history: History, inputs: Sequence[Array] | None) -> Kernels:
+def describe_kernels(history: History, inputs: Sequence[Array] | None, lowered_for: str | None) -> Kernels:
     module = history.module
     ops = kernels_of(choose_entry(module, None))
     # Loops and buffers are plainest in `tix`, whose kernels become the final ones in order.
@@ -61,7 +62,7 @@ def describe_kernels(history: History, inputs: Sequence[Array] | None) -> Kernel
     copies = map(_is_copy, kernels_of(choose_entry(plain, None)))
     facts = zip(_origins(ops, history.origins or []), _feeders(plain), copies, strict=True)
     result = Kernels([Kernel(*fact) for fact in facts], _slow_lanes(ops))
-    emitted = _emit(module, ops, result)
+    emitted = _emit(module, language_of(module, lowered_for), ops, result)
     if any(isinstance(op, Control) for op in choose_entry(module, None).body.block.ops):
         result.notes.append(
             "Nothing is measured, since a kernel in a loop or a branch has no one time or size."
@@ -138,15 +139,17 @@ def _slow_lanes(kernels: Sequence[Operation]) -> list[Note]:
     return decisions
 
 
-def _emit(module: ModuleOp, ops: Sequence[Operation], result: Kernels) -> Emitted | None:
+def _emit(
+    module: ModuleOp, language: str | None, ops: Sequence[Operation], result: Kernels
+) -> Emitted | None:
     try:
-        if (language := language_of(module)) is None:
+        if language is None:
             raise Error("the pipeline stops short of an emitter")
         emitted = emit_prepared(module, language)
     except Error as error:
         result.notes.append(f"There is no source code, and so no time: {error.message}.")
         return None
-    result.language, result.source = LANGUAGES[language], emitted.source
+    result.language, result.source = title_of(language), emitted.source
     definitions = iter(_kernel_definitions(emitted))
     for kernel, op in zip(result.kernels, ops, strict=True):
         count = max(1, sum(inner.name == "tile.kernel" for inner in op.walk()))
@@ -155,6 +158,8 @@ def _emit(module: ModuleOp, ops: Sequence[Operation], result: Kernels) -> Emitte
 
 
 def _kernel_definitions(emitted: Emitted) -> list[str]:
+    if emitted.language not in EMITTERS:
+        return []  # Nothing is known of how a plugin lays out its source.
     name = rf"{emitted.entries[0].symbol}_kernel\d+\w*"
     if emitted.language == "cpp":
         return re.findall(rf"^\S[^\n(]* {name}\(.*?^\}}$", emitted.source, re.MULTILINE | re.DOTALL)
