@@ -12,23 +12,35 @@ def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
 
 
+def defined_functions(module: ModuleOp) -> dict[str, FuncOp]:
+    return {name: op for name, op in functions_of(module).items() if not op.is_declaration}
+
+
+def public_functions(module: ModuleOp) -> dict[str, FuncOp]:
+    return {name: op for name, op in defined_functions(module).items() if _is_public(op)}
+
+
+def _is_public(function: FuncOp) -> bool:
+    return function.sym_visibility is None or function.sym_visibility.data == "public"
+
+
 def shared_functions(module: ModuleOp) -> dict[str, FuncOp]:
     """Those that a `tix.call` runs or a `tix.library` names. They are parts of their callers."""
-    private = {name: op for name, op in functions_of(module).items() if op.sym_visibility is not None}
+    private = {name: op for name, op in functions_of(module).items() if not _is_public(op)}
     called = {name.root_reference.data for name in map(callee_of, walk(module)) if name} if private else ()
     return {name: op for name, op in private.items() if name in called}
 
 
 def choose_entry(module: ModuleOp, name: str | None) -> FuncOp:
     """The function called `name`; by default the only public one, or else `main`."""
-    defined = {key: op for key, op in functions_of(module).items() if not op.is_declaration}
+    defined = defined_functions(module)
     if not defined:
         raise Error("the module defines no function")
     if name is not None:
         if name not in defined:
             raise Error(f"no function is named '{name}': choose one of {', '.join(defined)}")
         return defined[name]
-    public = [op for op in defined.values() if not op.sym_visibility or op.sym_visibility.data == "public"]
+    public = list(public_functions(module).values())
     if len(public) == 1:
         return public[0]
     if "main" in defined:

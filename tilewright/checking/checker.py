@@ -7,14 +7,13 @@ from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tilewright.checking import emitted_code
 from tilewright.checking.subject import Mismatch, Subject
 from tilewright.diagnostics import location_of
 from tilewright.dtypes import Array
-from tilewright.entry_points import choose_entry, functions_of
+from tilewright.entry_points import choose_entry, defined_functions, functions_of, public_functions
 from tilewright.errors import Error, Location
 from tilewright.frontends.plugins import failure_of
 from tilewright.frontends.printer import print_module
@@ -226,12 +225,7 @@ def _whole_text(module: ModuleOp) -> str:
 
 
 def _public_names(module: ModuleOp) -> list[str]:
-    defined = {name: op for name, op in functions_of(module).items() if not op.is_declaration}
-    return [name for name, op in defined.items() if _is_public(op)] or list(defined)
-
-
-def _is_public(function: FuncOp) -> bool:
-    return function.sym_visibility is None or function.sym_visibility.data == "public"
+    return list(public_functions(module) or defined_functions(module))
 
 
 def _named(passes: Sequence[ModulePass]) -> str:

@@ -15,7 +15,7 @@ from tilewright.checking import edits
 from tilewright.checking.checker import Case, Checker, Fault
 from tilewright.checking.time_limit import OutOfTime, time_limit
 from tilewright.dtypes import Array
-from tilewright.entry_points import functions_of, isolate_entry
+from tilewright.entry_points import defined_functions, functions_of, isolate_entry
 from tilewright.errors import Error
 from tilewright.frontends.printer import print_module
 from tilewright.frontends.reader import parse_module
@@ -182,7 +182,7 @@ class _Reducer:
         return True
 
     def _keep_one_function(self) -> None:
-        names = [name for name, op in functions_of(self.case.module).items() if not op.is_declaration]
+        names = defined_functions(self.case.module)
         for name in sorted(names, key=lambda name: name != self._failure.entry) if len(names) > 1 else ():
             module = self.case.module.clone()
             isolate_entry(module, functions_of(module)[name])
