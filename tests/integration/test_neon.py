@@ -83,7 +83,7 @@ def test_the_inner_loop_of_a_product_stays_in_registers(instruction, compiler):
 
 def test_cpu_is_neon_on_aarch64(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
-    monkeypatch.setattr(host, "_cpu_line", lambda name: {"Features": "Features : fp asimd asimddp"}[name])
+    monkeypatch.setattr(host, "cpu_info", lambda name: {"Features": "fp asimd asimddp"}[name])
     monkeypatch.setattr(host, "_data_caches", dict)
     monkeypatch.setattr(host, "cpu_features", host.cpu_features.__wrapped__)
     assert host.this_cpu.__wrapped__().name == "neon:int8_products=32"

@@ -20,11 +20,11 @@ _GPU_FACTS = {"shared_bytes": 97, "multiprocessors": 16, "l2_bytes": 38}
 def cpu_features() -> frozenset[str]:
     """The features that both the CPU and the operating system support."""
     if platform.machine().lower() in ("aarch64", "arm64"):
-        return frozenset(["asimd", *_cpu_line("Features").split()])
+        return frozenset(["asimd", *cpu_info("Features").split()])
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return frozenset()
     if sys.platform != "darwin":
-        return frozenset(_cpu_line("flags").split())
+        return frozenset(cpu_info("flags").split())
     import subprocess  # It is slow to import, and only macOS needs it.
 
     query = ["sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
@@ -37,13 +37,14 @@ def cpu_features() -> frozenset[str]:
 @functools.cache
 def is_intel() -> bool:
     """It is taken to be, unless Linux says otherwise."""
-    return "AuthenticAMD" not in _cpu_line("vendor_id")
+    return "AuthenticAMD" not in cpu_info("vendor_id")
 
 
-def _cpu_line(name: str) -> str:
+def cpu_info(name: str) -> str:
+    """What Linux gives as this field of the first processor, or else nothing."""
     try:
         with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
-            return next((line for line in lines if line.startswith(name)), "")
+            return next((line.partition(":")[2].strip() for line in lines if line.startswith(name)), "")
     except OSError:
         return ""
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from tilewright.errors import Error
 from tilewright.targets.cpu import Cpu
 from tilewright.targets.gpu import Gpu
+from tilewright.targets.host import cpu_info
 from tilewright.targets.names import is_known, target_of_kind
 
 Timer = Callable[[Callable[[], object]], float]
@@ -27,15 +28,8 @@ def device_name(target: str, simdlen: int | None, emulate: bool) -> str:
 
         return str(require_gpu().cuda.get_device_name())
     isa = target_of_kind(target, Cpu).isa.name + f" at {simdlen} bits" * (simdlen is not None)
-    return f"{_processor()}, {isa}, {_threads()} threads"
-
-
-def _processor() -> str:
-    with suppress(OSError), open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
-        for line in lines:
-            if line.startswith("model name"):
-                return " ".join(line.partition(":")[2].split())
-    return platform.machine()
+    processor = " ".join(cpu_info("model name").split()) or platform.machine()
+    return f"{processor}, {isa}, {_threads()} threads"
 
 
 def _threads() -> int:
