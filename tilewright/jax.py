@@ -11,9 +11,10 @@ from tilewright.driver.translation import Request
 from tilewright.errors import Error
 from tilewright.program import request_for, translate_with_remarks
 from tilewright.runtime import xla_calls
-from tilewright.runtime.jax_calls import JaxFunction, require
+from tilewright.runtime.jax_calls import JaxFunction
 from tilewright.runtime.jax_triton import TritonFunction
 from tilewright.runtime.loading import file_of
+from tilewright.runtime.packages import require
 from tilewright.runtime.pallas import PallasFunction
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def compile(
 
 
 def _function(request: Request, emulate: bool, checks: bool) -> JaxFunction:
-    require("jax", "jax" if request.target == "cuda" else "pallas")
+    require("jax", "jax" if request.target == "cuda" else "pallas", "tilewright.jax.compile")
     translation = translate_with_remarks(request)
     emitted, entry = translation.emitted, translation.entry
     function = (
@@ -65,7 +66,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """
     if function is None:
         return functools.partial(jit, **options)
-    jax = require("jax", "stablehlo")
+    jax = require("jax", "stablehlo", "tilewright.jax.jit")
 
     @functools.wraps(function)
     def through_us(*arguments: Any, **named: Any) -> Any:

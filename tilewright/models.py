@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tilewright.errors import Error
+from tilewright.runtime.packages import require
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -59,10 +59,8 @@ def as_model(source: object, frozen_for: str | None = None) -> Model | None:
     is_program = isinstance(source, getattr(sys.modules.get("torch.export"), "ExportedProgram", ()))
     if not is_program and not (isinstance(source, os.PathLike) and is_archive(source)):
         return None
-    try:
-        import_module("torch")
-    except ImportError as error:
-        raise Error(f"reading '{source}' needs PyTorch ({error}); install tilewright[torch]") from None
+    if not is_program:
+        require("torch", "torch", f"reading '{source}'")
     # That frontend is built on the public API, and so lies above this module.
     frontend = import_module("tilewright.pytorch.exported")
     model: Model = frontend.lower(source if is_program else frontend.load(source), frozen_for)

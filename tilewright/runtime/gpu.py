@@ -24,6 +24,7 @@ from tilewright.runtime.gpu_failures import (
     used_devices,
 )
 from tilewright.runtime.library import Library, Routine, function_for, python_routine
+from tilewright.runtime.packages import require
 from tilewright.runtime.replay import Launches, Replay
 
 _FEWEST_COMPILED_TOGETHER = 3
@@ -38,7 +39,7 @@ def load(
     library: Library | None = None,
 ) -> Executable:
     """`path` holds the source, since Triton reads kernels from files."""
-    require("triton")
+    require("triton", "triton", "the target cuda")
     for call in emitted.library_calls:
         function_for(library, call)
     if emulate:
@@ -48,18 +49,11 @@ def load(
 
 def require_gpu() -> Any:
     """PyTorch, if it sees a GPU."""
-    torch = require("torch")
+    torch = require("torch", "torch", "the target cuda")
     refuse_rocm(torch.version.hip is not None)
     if not torch.cuda.is_available():
         raise Error("the target cuda needs a GPU, and PyTorch sees none; emulate=True runs without one")
     return torch
-
-
-def require(package: str) -> Any:
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise Error(f"the target cuda needs {package} ({error}); install tilewright[{package}]") from None
 
 
 def allocation_error(error: Exception, launcher: Callable[..., Any]) -> Error | None:
@@ -183,7 +177,7 @@ class _Program:
             # A launcher that waits for its kernels also raises for their flags, which must not tell again.
             flagged = None if self._flags is None else self._flags.take()
             raise flagged or error_for(self._emitted.failures[failure.check]) from None
-        except require("triton").OutOfResources as error:
+        except import_module("triton").OutOfResources as error:
             raise KernelTooLarge(
                 f"a kernel needs more {error.name} than {self._cuda.get_device_name(index)} has, "
                 f"{error.required} against {error.limit}: give it fewer lanes, stages or warps"

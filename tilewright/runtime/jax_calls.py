@@ -36,13 +36,6 @@ _FAILED = "a Tilewright kernel failed a check"
 _pending: list[Failure] = []
 
 
-def require(package: str, extra: str) -> Any:
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise Error(f"cannot import {package} ({error}); install tilewright[{extra}]") from None
-
-
 def is_jax_array(value: object) -> bool:
     """Whether `value` is a JAX array or tracer. There can be none unless someone has imported JAX."""
     return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))

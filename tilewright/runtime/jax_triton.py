@@ -17,8 +17,9 @@ from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import cache, emitted_python
 from tilewright.runtime.gpu_devices import check_jax_device
-from tilewright.runtime.jax_calls import JaxFunction, is_jax_array, require
+from tilewright.runtime.jax_calls import JaxFunction, is_jax_array
 from tilewright.runtime.layouts import row_major
+from tilewright.runtime.packages import require
 
 _OPTIONS = ("num_warps", "num_stages", "num_ctas", "enable_fp_fusion")
 """The launch options that `triton_call` knows. It would take any other for a block size."""
@@ -29,7 +30,7 @@ def _import_jax_triton() -> Any:
     name = "TRITON_CACHE_DIR"
     saved = os.environ.get(name)
     try:
-        jax_triton = require("jax_triton", "jax")
+        jax_triton = require("jax_triton", "jax", "calling Triton from JAX")
     finally:
         os.environ.pop(name, None)
         os.environ.update({} if saved is None else {name: saved})
@@ -143,7 +144,7 @@ class _TracedLauncher:
             advice = "call it with PyTorch tensors, or choose the target pallas"
             raise Error(f"{read.message}, which jax-triton cannot trace: {advice}", read.location)
         triton_call = _import_jax_triton().triton_call
-        if (device := require("jax", "jax").devices()[0]).platform == "gpu":
+        if (device := require("jax", "jax", "calling Triton from JAX").devices()[0]).platform == "gpu":
             check_jax_device(emitted, device)
         scope = emitted_python.execute(emitted, path, {"torch": _TORCH})
         for name in emitted_python.kernel_names(scope, entry):

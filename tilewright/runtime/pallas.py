@@ -10,7 +10,8 @@ import numpy as np
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime.emitted_python import error_for, execute
-from tilewright.runtime.jax_calls import JaxFunction, require
+from tilewright.runtime.jax_calls import JaxFunction
+from tilewright.runtime.packages import require
 
 
 class PallasFunction(JaxFunction):
@@ -19,7 +20,7 @@ class PallasFunction(JaxFunction):
     def __init__(
         self, emitted: Emitted, entry: Entry, path: Path, emulate: bool, checks: bool = True
     ) -> None:
-        jax = require("jax", "pallas")
+        jax = require("jax", "pallas", "the target pallas")
         if not emulate and emitted.interpret_only:
             reason = emitted.interpret_only[0]
             raise Error(f"{reason.message}; emulate=True runs it in interpret mode", reason.location)
