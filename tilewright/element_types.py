@@ -30,6 +30,10 @@ def needs_ml_dtypes(element: str) -> bool:
     return element.startswith(("bf", "f8"))
 
 
+BEYOND_NUMPY = {name: element for element, name in DTYPE_NAMES.items() if needs_ml_dtypes(element)}
+"""The element types that only `ml_dtypes` has, by the name of their dtype."""
+
+
 @cache
 def numpy_dtype(element: str) -> np.dtype[Any]:
     if needs_ml_dtypes(element):

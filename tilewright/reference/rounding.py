@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from tilewright.dtypes import Array, DType
+from tilewright.element_types import BEYOND_NUMPY
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def _goes_through_f32(dtype: DType) -> bool:
-    """For bf16 and fp8. Asks without importing `ml_dtypes`, which is slow."""
-    return dtype.type.__name__.startswith(("bfloat", "float8"))
+    """`ml_dtypes` converts its types by way of f32. `dtype.name` would be slow to ask."""
+    return dtype.type.__name__ in BEYOND_NUMPY
 
 
 def limits_of(dtype: DType) -> Any:

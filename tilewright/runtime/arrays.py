@@ -11,12 +11,9 @@ from typing import Any, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.element_types import DTYPE_NAMES, needs_ml_dtypes, numpy_dtype
+from tilewright.element_types import BEYOND_NUMPY, DTYPE_NAMES, numpy_dtype
 from tilewright.runtime.layouts import row_major, span_of
 from tilewright.targets.cpu import CACHE_LINE
-
-BEYOND_NUMPY = {name: element for element, name in DTYPE_NAMES.items() if needs_ml_dtypes(element)}
-"""The element types that only `ml_dtypes` has, by the name of their dtype."""
 
 _SMALLEST_ALIGNED_BYTES = 1 << 14
 _LARGEST_REUSED_BYTES = 32 << 20

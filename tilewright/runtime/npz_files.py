@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from tilewright.dtypes import Array
-from tilewright.element_types import needs_ml_dtypes, numpy_dtype
+from tilewright.element_types import BEYOND_NUMPY, needs_ml_dtypes, numpy_dtype
 from tilewright.errors import Error
-from tilewright.runtime.arrays import BEYOND_NUMPY
 
 
 def as_stored(array: Array) -> Array:
