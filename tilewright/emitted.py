@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright.errors import Location
+from tilewright.errors import Error, Location
 
 ALLOCATE, FREE = "tilewright_allocate", "tilewright_free"
 """The routines that every library has: one gives an array that others may keep, one drops an argument."""
@@ -22,10 +22,13 @@ class ValueSpec:
 
 @dataclass(frozen=True)
 class Failure:
-    """A check that the emitted code can fail."""
+    """A check that the emitted code can fail, or a reason why it cannot run somewhere."""
 
     message: str
     location: Location | None
+
+    def error(self, suffix: str = "") -> Error:
+        return Error(self.message + suffix, self.location)
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Emitted:
     """For Triton: where a launcher waits for an element of a buffer, which JAX cannot trace."""
     library_calls: tuple[LibraryCall, ...] = ()
     """Emitted code calls them by number."""
-    kernels: tuple[Failure, ...] = ()
-    """For C++: the name and the location of each kernel, by the number that it gives an observer."""
+    steps: tuple[str, ...] = ()
+    """For C++: the name of each kernel and library call, by the number that it gives an observer."""
     libraries: tuple[str, ...] = ()
     """For C++: the shared libraries that the ops of users call."""

@@ -66,7 +66,7 @@ def _decode(record: dict[str, Any]) -> Translation:
     for call in emitted["library_calls"]:
         for side in ("arguments", "outs"):
             call[side] = tuple(Operand(**item | {"spec": specs([item["spec"]])[0]}) for item in call[side])
-    located: dict[str, Any] = dict.fromkeys(("failures", "interpret_only", "host_reads", "kernels"), Failure)
+    located: dict[str, Any] = dict.fromkeys(("failures", "interpret_only", "host_reads"), Failure)
     located |= {"needs": Need, "library_calls": LibraryCall}
     for field, kind in located.items():
         emitted[field] = [kind(**item | {"location": location(item["location"])}) for item in emitted[field]]

@@ -181,8 +181,7 @@ class CpuExecutable:
     def _failure(self, status: int, detail: str = "") -> Error:
         if status < 0:
             return Error(f"'{self.entry.name}' cannot allocate its temporary buffers{detail}")
-        failure = self._emitted.failures[status - 1]
-        return Error(failure.message + detail, failure.location)
+        return self._emitted.failures[status - 1].error(detail)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from tilewright.dialects.common.limits import MAX_PROGRAMS
-from tilewright.emitted import Emitted, Entry, Failure
+from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 
 
@@ -33,10 +33,6 @@ def kernel_names(scope: Mapping[str, Any], entry: Entry) -> list[str]:
 def takes_flags(launcher: Callable[..., Any]) -> bool:
     code = launcher.__code__
     return "failed" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-
-
-def error_for(failure: Failure) -> Error:
-    return Error(failure.message, failure.location)
 
 
 def check_grid(grid: tuple[int]) -> None:

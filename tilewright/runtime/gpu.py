@@ -13,7 +13,7 @@ from tilewright.runtime import fast_calls
 from tilewright.runtime.arguments import Handed
 from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.dispatch import Executable, FunctionExecutable, Launch
-from tilewright.runtime.emitted_python import error_for, execute, kernel_names, takes_flags
+from tilewright.runtime.emitted_python import execute, kernel_names, takes_flags
 from tilewright.runtime.gpu_devices import check_torch_device, refuse_rocm
 from tilewright.runtime.gpu_failures import (
     Flags,
@@ -176,7 +176,7 @@ class _Program:
         except self._check_failed as failure:
             # A launcher that waits for its kernels also raises for their flags, which must not tell again.
             flagged = None if self._flags is None else self._flags.take()
-            raise flagged or error_for(self._emitted.failures[failure.check]) from None
+            raise flagged or self._emitted.failures[failure.check].error() from None
         except import_module("triton").OutOfResources as error:
             raise KernelTooLarge(
                 f"a kernel needs more {error.name} than {self._cuda.get_device_name(index)} has, "

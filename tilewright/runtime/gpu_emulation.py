@@ -24,7 +24,7 @@ from tilewright.dtypes import DTYPES, Array, DType
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import forks
-from tilewright.runtime.emitted_python import check_grid, error_for, execute, takes_flags
+from tilewright.runtime.emitted_python import check_grid, execute, takes_flags
 
 _LOCK = forks.Lock()
 _BUILDER = interpreter.interpreter_builder
@@ -395,5 +395,5 @@ class EmulatedProgram:
         except self._check_failed as failure:
             flags[failure.check] = 1
         if flags.any():
-            raise error_for(self._failures[int(flags.argmax())])
+            raise self._failures[int(flags.argmax())].error()
         return tuple(result.array for result in results)

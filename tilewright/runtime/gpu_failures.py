@@ -45,7 +45,7 @@ class Flags:
             first = next((self._failures[n] for n, flag in enumerate(self.bytes) if flag), None)
             if first is None:
                 return None
-            error = Error(first.message, first.location)
+            error = first.error()
             if self.traps:
                 self.was_raised = True
                 error.add_note(_TRAPPED)

@@ -51,8 +51,7 @@ def raise_pending() -> None:
             if _FAILED not in str(error):
                 raise
     if _pending:
-        failure = _pending.pop()
-        raise Error(failure.message, failure.location)
+        raise _pending.pop().error()
 
 
 class JaxFunction(Rebuildable):
@@ -93,7 +92,7 @@ class JaxFunction(Rebuildable):
         if isinstance(flags, jax.core.Tracer):
             jax.lax.cond(flags.any(), lambda: jax.debug.callback(self._report, flags), lambda: None)
         elif (failure := self._first_failure(flags)) is not None:
-            raise Error(failure.message, failure.location)
+            raise failure.error()
         return results  # type: ignore[no-any-return]
 
     def _first_failure(self, flags: Any) -> Failure | None:
@@ -103,7 +102,7 @@ class JaxFunction(Rebuildable):
     def _report(self, flags: Any) -> None:
         if (failure := self._first_failure(flags)) is not None:
             _pending[:] = _pending or [failure]
-            raise Error(f"{failure.message} ({_FAILED})", failure.location)
+            raise failure.error(f" ({_FAILED})")
 
     def _checked(self, number: int, value: Any) -> Any:
         entry, spec = self.entry, self.entry.arguments[number]

@@ -140,9 +140,8 @@ class _TracedLauncher:
 
     def __init__(self, emitted: Emitted, entry: Entry, path: Path) -> None:
         if emitted.host_reads:
-            read = emitted.host_reads[0]
             advice = "call it with PyTorch tensors, or choose the target pallas"
-            raise Error(f"{read.message}, which jax-triton cannot trace: {advice}", read.location)
+            raise emitted.host_reads[0].error(f", which jax-triton cannot trace: {advice}")
         triton_call = _import_jax_triton().triton_call
         if (device := require("jax", "jax", "calling Triton from JAX").devices()[0]).platform == "gpu":
             check_jax_device(emitted, device)
@@ -163,7 +162,7 @@ class _TracedLauncher:
         try:
             results = self._launcher(*buffers, **options)
         except self._check_failed as failure:
-            raise emitted_python.error_for(self._failures[failure.check]) from None
+            raise self._failures[failure.check].error() from None
         return [result.array() for result in results], flags.array() if options else None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
-from tilewright.runtime.emitted_python import error_for, execute
+from tilewright.runtime.emitted_python import execute
 from tilewright.runtime.jax_calls import JaxFunction
 from tilewright.runtime.packages import require
 
@@ -22,8 +22,7 @@ class PallasFunction(JaxFunction):
     ) -> None:
         jax = require("jax", "pallas", "the target pallas")
         if not emulate and emitted.interpret_only:
-            reason = emitted.interpret_only[0]
-            raise Error(f"{reason.message}; emulate=True runs it in interpret mode", reason.location)
+            raise emitted.interpret_only[0].error("; emulate=True runs it in interpret mode")
         if not emulate and jax.default_backend() != "tpu":
             raise Error("the target pallas needs a TPU, and JAX sees none; emulate=True runs without one")
         scope = execute(emitted, path)
@@ -33,7 +32,7 @@ class PallasFunction(JaxFunction):
             try:
                 results = scope[entry.symbol](*arguments, interpret=emulate)
             except scope.get("CheckFailed", ()) as failure:
-                raise error_for(emitted.failures[failure.check]) from None
+                raise emitted.failures[failure.check].error() from None
             except OverflowError as error:
                 raise Error(f"a size is too large for '{entry.name}': {error}") from None
             return results[:count], results[count] if len(results) > count else None

@@ -123,7 +123,7 @@ def emit_cpp(module: ModuleOp) -> Emitted:
         failures,
         isa.name,
         library_calls=calls,
-        kernels=tuple(unit.steps),
+        steps=tuple(unit.steps),
         libraries=tuple(unit.custom.libraries),
     )
 

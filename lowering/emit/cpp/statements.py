@@ -9,14 +9,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tilewright.diagnostics import error_at, location_of
+from tilewright.diagnostics import error_at
 from tilewright.dialects import tix, vec
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of
 from tilewright.dialects.common.custom import CustomOp
 from tilewright.dialects.common.scalar import integer_of
 from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.analysis import origin_of
-from tilewright.emitted import Failure
 from tilewright.lowering.emit.cpp.code import Code, Variable
 from tilewright.lowering.emit.cpp.constants import constant_data
 from tilewright.lowering.emit.cpp.custom_ops import CustomFunctions
@@ -52,8 +51,8 @@ class Unit:
     callees: dict[str, tuple[FuncOp, str]] = field(default_factory=dict)
     """Each function that a `tix.call` runs, and its C++ name."""
     routines: LibraryTable = field(default_factory=LibraryTable)
-    steps: list[Failure] = field(default_factory=list)
-    """The kernels and library calls, by the number that the observer is told."""
+    steps: list[str] = field(default_factory=list)
+    """The names of the kernels and library calls, by the number that the observer is told."""
 
 
 class Statements:
@@ -223,9 +222,9 @@ class Statements:
         launch = call(name, *map(self.operand, buffers), *self._sizes_for(op, passed))
         self.code.line(f"if (const int code = {launch}) return code;")
 
-    def _announce(self, op: Operation, name: str) -> None:
+    def _announce(self, name: str) -> None:
         self.code.line(f"if ({self.unit.observer}) {self.unit.observer}({len(self.unit.steps)});")
-        self.unit.steps.append(Failure(name, location_of(op)))
+        self.unit.steps.append(name)
 
     def _call_library(self, op: tix.LibraryOp) -> None:
         code, asked_for = self.code, self._memory.asked_for(op.destinations)
@@ -233,7 +232,7 @@ class Statements:
         buffers = [x for x in op.operands if is_buffer(x.type)]
         fields = [f"{{{self.operand(x)}, {self._memory.owner_of(x)}}}" for x in buffers] or ["{}"]
         failure = self.unit.failures.code_for(op, f"the library failed in {op.routine.data}")
-        self._announce(op, op.routine.data)
+        self._announce(op.routine.data)
         code.line(f"{{  // {op.routine.data}")
         with code.indented():
             code.line(f"{self.unit.library.use('Buffer')} buffers[] = {{{', '.join(fields)}}};")
@@ -338,5 +337,5 @@ class Statements:
         else:
             run = f"[&](int64_t begin, int64_t end) {{ return {call(name, 'begin', 'end', *captured)}; }}"
             launch = self.unit.library.call("parallel", tasks, self.operand(op.threaded), run)
-        self._announce(op, name)
+        self._announce(name)
         outer.line(f"if (const int code = {launch}) return code;")
