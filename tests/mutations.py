@@ -23,7 +23,8 @@ from tilewright import Error
 from tilewright.driver.compiler import lower_and_emit
 from tilewright.driver.translation import Request
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import decode_text, parse_module, read_text
+from tilewright.frontends.reader import parse_module
+from tilewright.frontends.text import decode_text, read_text
 from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.lowering.pipelines.lower import Lower
 from tilewright.lowering.pipelines.manager import run_passes

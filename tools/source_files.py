@@ -8,8 +8,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.frontends.printer import print_module
-from tilewright.frontends.reader import decode_text, parse_module, read_binary
-from tilewright.frontends.text import read_bytes
+from tilewright.frontends.reader import parse_module, read_binary
+from tilewright.frontends.text import decode_text, read_bytes
 from tilewright.models import Interface, as_model
 
 

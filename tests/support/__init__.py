@@ -11,7 +11,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tilewright.frontends.reader import parse_module, read_text
+from tilewright.frontends.reader import parse_module
+from tilewright.frontends.text import read_text
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.reference.interpreter import interpret

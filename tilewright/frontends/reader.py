@@ -23,13 +23,8 @@ from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
 from tilewright.errors import Error, Location
-from tilewright.frontends.text import decode_text, is_binary_stablehlo, normalize, read_text, undecoded_byte
+from tilewright.frontends.text import decode_text, is_binary_stablehlo, normalize, undecoded_byte
 from tilewright.passes.analysis.verify import verify as verify_module
-
-__all__ = [
-    "OWN_DIALECTS", "adopt_in_place", "adopt_module", "decode_text", "load_own_dialect", "make_context",
-    "parse_module", "read_binary", "read_text",
-]  # fmt: skip
 
 OWN_DIALECTS = ("tix", "tile", "vec", "pallas")
 BUILT_IN_DIALECTS = (*upstream.DIALECT_NAMES, *OWN_DIALECTS)
