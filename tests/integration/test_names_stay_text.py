@@ -5,13 +5,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
+from support import assert_close, load_cpp, run_pipeline
 
 from tilewright import Error, ir
 from tilewright.lowering.emit.cpp.header import c_header
 from tilewright.lowering.pipelines.emitters import EMITTERS
 from tilewright.program import file_of
-from tilewright.runtime import cpu
 
 AWKWARD = 'a "b" \'c\' """ */ /* // ??/\n#error\r\t\0 é \u2028 😀 {0} %s </script> \\'
 NAMES = ["class", "main", "main_shapes", "9", "é", "", AWKWARD]
@@ -50,7 +49,7 @@ def emitted_for(target, language):
 
 def load(emitted, entry):
     if emitted.language == "cpp":
-        return lambda *arguments: [cpu.load(emitted, entry.name)(*arguments)]
+        return lambda *arguments: [load_cpp(emitted, entry)(*arguments)]
     if emitted.language == "triton":
         from tilewright.runtime.gpu_emulation import EmulatedProgram
 

@@ -10,14 +10,14 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_close, python_output
+from support import assert_close, load_cpp, python_output
 
 from tilewright import Error
 from tilewright.emitted import Emitted, Entry, Failure, ValueSpec
 from tilewright.errors import Location
 from tilewright.program import compile as compile_program
 from tilewright.runtime import cpu, dispatch, fast_calls
-from tilewright.runtime.cpu import CpuExecutable, load
+from tilewright.runtime.cpu import CpuExecutable
 from tilewright.runtime.dispatch import Dispatcher, FunctionExecutable
 from tilewright.runtime.layouts import layout_name, strides_of_copy
 from tilewright.runtime.toolchain import find_compiler
@@ -87,7 +87,7 @@ TEAM = Emitted(
 
 @pytest.fixture(scope="module")
 def add():
-    return load(ADD)
+    return load_cpp(ADD)
 
 
 @pytest.fixture(scope="module")
@@ -169,14 +169,14 @@ def test_large_results_start_on_a_cache_line(add):
 
 
 def test_numbers_stand_for_scalars():
-    copy, pair = load(COPY), np.array([1.5, -2], ml_dtypes.bfloat16)
+    copy, pair = load_cpp(COPY), np.array([1.5, -2], ml_dtypes.bfloat16)
     for x, n, flag in [(0.1, -7, True), (2.5, 9, False), (3, np.int8(1), np.True_)]:
         assert_close(copy(pair, x, n, flag), (pair, np.float32(x), np.int8(n), np.bool_(flag)))
 
 
 def test_numbers_and_bf16_beside_tensors(torch):
     pair = torch.tensor([1.5, -2], dtype=torch.bfloat16)
-    results = load(COPY)(pair, 0.5, 3, True)
+    results = load_cpp(COPY)(pair, 0.5, 3, True)
     assert [result.dtype for result in results] == [torch.bfloat16, torch.float32, torch.int8, torch.bool]
     assert [result.tolist() for result in results] == [[1.5, -2], 0.5, 3, True]
 
@@ -219,7 +219,7 @@ def test_bad_calls(add, arguments, message):
 )
 def test_bad_static_calls(length, scalars, message):
     with pytest.raises(Error, match=message):
-        load(COPY)(np.zeros(length, ml_dtypes.bfloat16), *scalars)
+        load_cpp(COPY)(np.zeros(length, ml_dtypes.bfloat16), *scalars)
 
 
 def test_bad_tensors(add, torch):
@@ -245,8 +245,8 @@ def test_a_gpu_program_refuses_host_arrays(torch):
 def test_an_isa_that_the_host_lacks(monkeypatch):
     monkeypatch.setattr(cpu, "cpu_features", lambda: frozenset({"avx2", "fma", "f16c"}))
     with pytest.raises(Error, match="this CPU cannot run avx512 code, since it lacks avx512f"):
-        load(replace(ADD, isa="avx512"))
-    assert_close(load(replace(ADD, isa="avx512"), emulate=True)(matrix(), matrix(), 1), matrix() * 2)
+        load_cpp(replace(ADD, isa="avx512"))
+    assert_close(load_cpp(replace(ADD, isa="avx512"), emulate=True)(matrix(), matrix(), 1), matrix() * 2)
 
 
 def test_a_missing_symbol():
@@ -304,7 +304,7 @@ def test_a_layout_that_the_source_fixes():
 
 
 def test_a_call_releases_the_gil():
-    team, flag, counts = load(TEAM), np.zeros((), np.int32), []
+    team, flag, counts = load_cpp(TEAM), np.zeros((), np.int32), []
     caller = threading.Thread(target=lambda: counts.append(team(flag)), daemon=True)
     caller.start()
     time.sleep(0.05)
@@ -317,8 +317,9 @@ def test_a_call_releases_the_gil():
 def run_beside_team(script):
     prelude = (
         "import os, signal\nsignal.alarm(100)\n"
-        "from tilewright.emitted import *\nfrom tilewright.runtime.cpu import load\n"
-        f"def team(): return load({TEAM!r})(1)\n"
+        "from tilewright.emitted import *\nfrom tilewright.runtime import cpu, dispatch\n"
+        f"TEAM = {TEAM!r}\n"
+        "def team(): return dispatch.Dispatcher(cpu.CpuExecutable(TEAM, TEAM.entries[0]))(1)\n"
     )
     return python_output("-c", prelude + script)
 

@@ -16,6 +16,8 @@ from tilewright.frontends.text import read_text
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.reference.interpreter import interpret
+from tilewright.runtime.cpu import CpuExecutable
+from tilewright.runtime.dispatch import Dispatcher
 from tilewright.targets.host import host_isas
 
 TARGETS = ("cpu", "scalar", "avx2", "avx512", "cuda", "pallas", "interpreter")
@@ -91,6 +93,11 @@ def run_pipeline(text, pipeline="", filename="<string>"):
     if pipeline:
         run_passes(module, parse_pipeline(pipeline), verify_each=True)
     return module
+
+
+def load_cpp(emitted, entry=None, emulate=False):
+    """Builds emitted C++ and gives one entry, by default the first, as a function of arrays."""
+    return Dispatcher(CpuExecutable(emitted, entry or emitted.entries[0], emulate))
 
 
 def count_ops(module, kind):

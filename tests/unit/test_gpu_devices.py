@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 from support import assert_close, run_pipeline
 from support.dot_programs import contraction
-from support.triton_support import compile_ahead, compile_for, needs_gpu, on_each_device, to_gpu
+from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device, to_gpu
 
 import tilewright
 from tilewright.builder import Function, Merge
 from tilewright.frontends.printer import print_module
-from tilewright.lowering.emit.triton import emit_triton
 from tilewright.program import file_of
 from tilewright.runtime import gpu
 from tilewright.runtime.gpu_devices import check_jax_device
@@ -92,10 +91,6 @@ def text_of(make, *sizes):
     return print_module(f.finish(*make(f, *sizes)))
 
 
-def lowered(text, target="cuda"):
-    return emit_triton(run_pipeline(text, f"lower{{target={target}}}"))
-
-
 @pytest.mark.parametrize(
     ("make", "arch"),
     [
@@ -106,7 +101,7 @@ def lowered(text, target="cuda"):
     ],
 )
 def test_kernels_fit_in_shared_memory(make, arch, tmp_path):
-    emitted = lowered(text_of(make))
+    emitted = emitted_for(text_of(make))
     shapes = [[size or 8 for size in spec.shape] for spec in emitted.entries[0].arguments]
     kernels = compile_ahead(emitted, tmp_path / "kernels.py", shapes, arch)
     assert 0 < max(kernel.metadata.shared for kernel in kernels) <= SHARED_BYTES[arch]
@@ -114,17 +109,16 @@ def test_kernels_fit_in_shared_memory(make, arch, tmp_path):
 
 def test_a_named_card_with_less_shared_memory_gets_steps_that_fit(tmp_path):
     def shared_bytes(target):
-        kernels = compile_ahead(lowered(text_of(large_product), target), tmp_path / "kernels.py", arch=80)
+        emitted = emitted_for(text_of(large_product), f"lower{{target={target}}}")
+        kernels = compile_ahead(emitted, tmp_path / "kernels.py", arch=80)
         return max(kernel.metadata.shared for kernel in kernels)
 
     assert 0 < shared_bytes("sm_80:shared_bytes=65536") < min(65536, shared_bytes("sm_80"))
 
 
 def test_column_sums_load_ahead_only_while_that_fits():
-    assert ["num_stages" in lowered(text_of(column_sums, count)).source for count in (24, 32)] == [
-        True,
-        False,
-    ]
+    assert "num_stages" in emitted_for(text_of(column_sums, 24)).source
+    assert "num_stages" not in emitted_for(text_of(column_sums, 32)).source
 
 
 @on_each_device
@@ -165,7 +159,7 @@ def test_an_old_card_is_refused_by_name(capability, types, message, monkeypatch)
     answers |= {"get_device_capability": capability, "get_device_name": "Some Card"}
     for query, answer in answers.items():
         monkeypatch.setattr(torch.cuda, query, lambda *_, answer=answer: answer)
-    emitted = lowered(matmul(*types))
+    emitted = emitted_for(matmul(*types))
     executable = gpu.load(emitted, emitted.entries[0], file_of(emitted), False, "trap")
     with pytest.raises(tilewright.Error, match=message):
         executable.bind(None, [SimpleNamespace(device=torch.device("cuda", 0))] * 2)
@@ -184,4 +178,4 @@ def test_rocm_is_refused_by_name(monkeypatch):
     with pytest.raises(tilewright.Error, match="does not support ROCm"):
         tilewright.compile(matmul("f32", "f32", "f32"), "cuda")
     with pytest.raises(tilewright.Error, match="does not support ROCm"):
-        check_jax_device(lowered(matmul("f32", "f32", "f32")), jax_device("rocm 60400", "gfx942"))
+        check_jax_device(emitted_for(matmul("f32", "f32", "f32")), jax_device("rocm 60400", "gfx942"))

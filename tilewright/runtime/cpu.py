@@ -27,7 +27,7 @@ from tilewright.runtime.arguments import Handed, format_shape
 from tilewright.runtime.arrays import ArrayKind, TorchKind
 from tilewright.runtime.cpu_library import RoutineTable
 from tilewright.runtime.cpu_profiling import observing
-from tilewright.runtime.dispatch import Dispatcher, Launch
+from tilewright.runtime.dispatch import Launch
 from tilewright.runtime.library import Library
 from tilewright.runtime.toolchain import build
 from tilewright.runtime.torch_threads import follow_torch
@@ -189,9 +189,3 @@ def _stop_threads_before_fork(pause_address: int) -> None:
     """A forked child would hang waiting for OpenMP workers that it lacks. They restart on demand."""
     pause = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(pause_address)
     os.register_at_fork(before=lambda: pause(_OMP_PAUSE_SOFT))
-
-
-def load(emitted: Emitted, entry: str | None = None, emulate: bool = False) -> Dispatcher:
-    """Builds emitted C++ and gives one entry, by default the first, as a function of arrays."""
-    chosen = next(candidate for candidate in emitted.entries if entry in (None, candidate.name))
-    return Dispatcher(CpuExecutable(emitted, chosen, emulate))
