@@ -18,6 +18,7 @@ from tilewright.frontends.reader import make_context, parse_module
 from tilewright.lowering.pipelines.manager import run_passes
 from tilewright.lowering.pipelines.syntax import parse_pipeline
 from tilewright.tools.cli import main
+from tilewright.tools.explain import timing
 from tilewright.tools.explain.traffic import traffic_of
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -83,15 +84,33 @@ def explain(folder, source, *flags, name="in.mlir", status=0):
 
 
 @needs_isa("avx2")
-def test_kernels_are_timed_against_a_copy(tmp_path):
+def test_kernels_are_timed_against_a_copy(tmp_path, monkeypatch):
+    readings = [6e-6, 3e-6, 2e-6]  # Of the kernel, of NumPy's copy and of our own.
+
+    def seconds_per_repeat(run):
+        run(2)
+        return readings.pop(0)
+
+    monkeypatch.setattr(timing, "_seconds_per_repeat", seconds_per_repeat)
     np.savez(tmp_path / "data.npz", arg0=np.ones((10, 300), np.float32))
     page = explain(tmp_path, SOFTMAX, "--target=avx2", "--inputs", tmp_path / "data.npz")
-    ((name, read, written, time, floor, ratio),) = page.rows("measurements")
-    assert (name, read, written) == ("kernel 0", "12 kB", "12 kB")
-    assert all(re.fullmatch(r"[\d.]+ [nµm]s", text) for text in (time, floor))
-    assert float(ratio[:-1]) > 1, "3000 exponentials take longer than their copy"
+    (row,) = page.rows("measurements")
+    assert row == ["kernel 0", "12 kB", "12 kB", "6 µs", "2 µs", "3.0\N{MULTIPLICATION SIGN}"]
     (source,) = page.texts(".//pre[@id='kernel0']")
     assert "tw_softmax_kernel0(" in source and "_mm256_" in source and "extern" not in source
+
+
+def test_the_timer_repeats_only_the_kernel_that_it_is_asked_for():
+    """The first kernel copies `into`, the second adds to that copy, and the third takes exponentials."""
+    timer = timing.KernelTimer(run_pipeline(SCATTER, "lower{target=scalar}"))
+    arguments = [np.full(64, 1 / 64, np.float32), np.zeros(64, np.int64), np.zeros(9, np.float32)]
+    firsts = [timer.run(arguments, kernel, extra=2)[0][0] for kernel in range(3)]
+    np.testing.assert_allclose(np.log(firsts), [1, 3, 1], rtol=1e-5)
+
+
+def test_the_rest_of_the_program_does_not_count_as_a_kernels_time(monkeypatch):
+    monkeypatch.setattr(timing.timeit, "repeat", lambda call, **_: [call()])
+    assert timing._seconds_per_repeat(lambda repeats: 1e-3 + repeats * 2e-6) == pytest.approx(2e-6)
 
 
 @pytest.mark.parametrize(("target", "start"), [("cuda", "@triton.jit"), ("pallas", "def tw_main_kernel")])
