@@ -235,8 +235,14 @@ def test_symbolic_sizes():
     specs = jax.export.symbolic_args_specs((X, WILD, X), ["n + 2, _", "m", None])
     check(f, X, WILD, X, specs=specs)
     check(f, TIES.reshape(-1, 7), WILD[:2], X, specs=specs, targets=["cpu"])
+
+
+def test_a_symbolic_size_is_checked():
+    specs = jax.export.symbolic_args_specs((X,), ["n + 2, _"])
+    program = tilewright.compile(jax.export.export(jax.jit(jnp.negative))(*specs))
+    np.testing.assert_array_equal(program(X[:3]), -X[:3])
     with pytest.raises(Error, match="Expected value >= 1 for dimension variable 'n'"):
-        tilewright.compile(jax.export.export(jax.jit(f))(*specs))(X[:2], WILD, X)
+        program(X[:2])
 
 
 @pytest.mark.parametrize("lower", [True, False])
