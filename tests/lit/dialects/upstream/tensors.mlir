@@ -44,6 +44,31 @@ func.func @linalg(%a: tensor<4x4xf32>, %b: tensor<4x4xi8>, %v: tensor<4xf32>) {
   return
 }
 
+// CHECK-LABEL: @softmax
+func.func @softmax(%t: tensor<?x4xf32>, %m: memref<3x4xf32>) {
+  // CHECK-NEXT: linalg.softmax dimension(1) ins(%t : tensor<?x4xf32>) outs(%t : tensor<?x4xf32>) -> tensor<?x4xf32>
+  %0 = linalg.softmax dimension(1) ins(%t : tensor<?x4xf32>) outs(%t : tensor<?x4xf32>) -> tensor<?x4xf32>
+  // CHECK-NEXT: linalg.softmax {note} dimension(0) ins(%m : memref<3x4xf32>) outs(%m : memref<3x4xf32>)
+  linalg.softmax {note} dimension(0) ins(%m : memref<3x4xf32>) outs(%m : memref<3x4xf32>)
+  // CHECK-NEXT: return
+  return
+}
+
+// CHECK-LABEL: @pack
+func.func @pack(%plain: tensor<7x8xf32>, %rows: tensor<7x2x4xf32>, %tiles: tensor<2x?x4x?xf32>, %n: index, %x: f32) {
+  // CHECK-NEXT: linalg.pack %plain inner_dims_pos = [1] inner_tiles = [4] into %rows {note} : tensor<7x8xf32> -> tensor<7x2x4xf32>
+  %0 = linalg.pack %plain inner_dims_pos = [1] inner_tiles = [4] into %rows {note} : tensor<7x8xf32> -> tensor<7x2x4xf32>
+  // CHECK-NEXT: linalg.unpack %rows inner_dims_pos = [1] inner_tiles = [4] into %plain : tensor<7x2x4xf32> -> tensor<7x8xf32>
+  %1 = linalg.unpack %rows inner_dims_pos = [1] inner_tiles = [4] into %plain : tensor<7x2x4xf32> -> tensor<7x8xf32>
+  // CHECK-NEXT: linalg.pack %plain padding_value(%x : f32) outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [4, %n] into %tiles :
+  %2 = linalg.pack %plain padding_value(%x : f32) outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [4, %n]
+      into %tiles : tensor<7x8xf32> -> tensor<2x?x4x?xf32>
+  // CHECK-NEXT: linalg.unpack %tiles outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [4, %n] into %plain :
+  %3 = linalg.unpack %tiles outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [4, %n]
+      into %plain : tensor<2x?x4x?xf32> -> tensor<7x8xf32>
+  return
+}
+
 // CHECK-LABEL: @tensor
 func.func @tensor(%t: tensor<?x4xf32>, %shape: tensor<1xindex>, %n: index, %x: f32) {
   // CHECK-NEXT: tensor.generate %n {
