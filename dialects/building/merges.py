@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.scalar import Number, definition, is_float, signed_range
-from tilewright.dialects.tix.memory import COMBINERS as COMBINERS
+from tilewright.dialects.tix.memory import COMBINERS
 
 _FIXED_IDENTITIES: dict[str, Number] = {
     "addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf, "maxnumf": math.nan,

@@ -43,7 +43,7 @@ _NAMES_WITH_MEANING = frozenset({*HONOURED, *ONLY, *_ADVICE, "denormal"})
 _PREFIXES_WITH_MEANING = frozenset({*DIALECT_NAMES, "dlti"})
 
 
-def sort_attributes(op: Operation) -> None:
+def separate_properties(op: Operation) -> None:
     """Moves each entry to where the op keeps it, among its properties or in its attribute dictionary.
 
     MLIR also reads a property from the dictionary, where xDSL would leave it unseen.

@@ -27,7 +27,7 @@ from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from tilewright.dialects.common.limits import MAX_AFFINE_DEPTH
 from tilewright.dialects.common.nodes import file_position, walk
-from tilewright.dialects.upstream.attributes import sort_attributes
+from tilewright.dialects.upstream.attributes import separate_properties
 from tilewright.dialects.upstream.dense_syntax import Dense, DenseType, inline_resources, parse_dense
 from tilewright.dialects.upstream.lexer import Lexer
 from tilewright.dialects.upstream.limited_parser import LimitedParser, check_op_count
@@ -146,7 +146,7 @@ class ModuleParser(LimitedParser):
         op = super().parse_operation()
         self._op_starts[op] = start
         try:
-            sort_attributes(op)
+            separate_properties(op)
             if isinstance(op, NeedsCompletion):
                 op.complete()
         except VerifyException as error:

@@ -10,8 +10,9 @@ from typing import Any, cast
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from tilewright.dialects.building.merges import BEATS, COMBINERS
+from tilewright.dialects.building.merges import BEATS
 from tilewright.dialects.common.scalar import bit_width, definition, integer_of, is_float
+from tilewright.dialects.tix.memory import COMBINERS
 from tilewright.passes.analysis.walks import backward_slice, inputs_of, terminator
 
 

@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
-from tilewright.dialects.building.merges import COMBINERS, IDEMPOTENT, identity_of
+from tilewright.dialects.building.merges import IDEMPOTENT, identity_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import (
     OP_NAMES,
@@ -25,6 +25,7 @@ from tilewright.dialects.common.scalar import (
     is_only_widened,
     wrap,
 )
+from tilewright.dialects.tix.memory import COMBINERS
 from tilewright.passes.analysis.walks import functions, host_ops
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.patterns import Pattern, PatternSet, ScalarPattern

@@ -18,7 +18,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import upstream
 from tilewright.dialects.common.limits import MAX_DEPTH, MAX_OPS
 from tilewright.dialects.common.nodes import walk
-from tilewright.dialects.upstream.attributes import sort_attributes
+from tilewright.dialects.upstream.attributes import separate_properties
 from tilewright.dialects.upstream.dense_syntax import inline_resources
 from tilewright.dialects.upstream.mending import NeedsCompletion
 from tilewright.dialects.upstream.parser import ModuleParser, UnknownNameError
@@ -191,7 +191,7 @@ def _adopt_op(op: Operation, context: Context) -> None:
             raise error_at(op, _describe_unknown(name, context))
         return
     if type(op) is our_class:
-        sort_attributes(op)
+        separate_properties(op)
         return
     assert issubclass(our_class, IRDLOperation)
     known = our_class.get_irdl_definition().properties
@@ -207,7 +207,7 @@ def _adopt_op(op: Operation, context: Context) -> None:
         successors=op.successors,
         regions=[] if is_implied else [op.detach_region(region) for region in op.regions],
     )
-    sort_attributes(adopted)
+    separate_properties(adopted)
     if isinstance(adopted, NeedsCompletion):
         adopted.complete()
     Rewriter.replace_op(op, adopted)

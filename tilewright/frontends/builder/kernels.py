@@ -12,6 +12,7 @@ from tilewright.dialects.common.buffers import layout_of, tensor_type
 from tilewright.dialects.common.scalar import index
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import is_host
+from tilewright.dialects.tix.memory import COMBINERS
 from tilewright.frontends.builder.control import Tensors, undone_on_error
 from tilewright.frontends.builder.schedules import Schedule, pin, pinned_by
 from tilewright.frontends.builder.site import Site
@@ -32,7 +33,7 @@ from tilewright.lowering.linalg_to_tix.body import Body
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import erase
 
-_COMBINERS = {
+_NAMED_MERGES = {
     "sum": ("addf", "addi", "ori"), "prod": ("mulf", "muli", "andi"),
     "max": ("maximumf", "maxsi", "ori"), "min": ("minimumf", "minsi", "andi"),
 }  # fmt: skip
@@ -223,9 +224,11 @@ def _hand_over(old: Region, new: Region) -> None:
 
 def _combiner(site: Site, how: str, dtype: str) -> str:
     is_float = "f" in dtype
-    combiner = _COMBINERS[how][0 if is_float else 2 if dtype == "i1" else 1] if how in _COMBINERS else how
-    if combiner not in merges.COMBINERS or combiner.endswith("f") != is_float:
-        raise site.error(f"cannot merge {dtype} by {how!r}: use one of {', '.join(_COMBINERS)}")
+    combiner = (
+        _NAMED_MERGES[how][0 if is_float else 2 if dtype == "i1" else 1] if how in _NAMED_MERGES else how
+    )
+    if combiner not in COMBINERS or combiner.endswith("f") != is_float:
+        raise site.error(f"cannot merge {dtype} by {how!r}: use one of {', '.join(_NAMED_MERGES)}")
     return combiner
 
 
