@@ -20,6 +20,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._pytree import tree_leaves
 
 import tilewright
+from tilewright.pytorch import backend
 from tilewright.tools import cli, opt_tool
 
 F = torch.nn.functional
@@ -477,6 +478,19 @@ def test_as_strided_of_a_result(device):
 def test_an_unknown_option_is_named():
     with pytest.raises(Exception, match="unknown option 'strikt'"):
         strict(lambda x: x + 1, strikt=True)(torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"frozen": "false"}, "expected one of False, True as 'frozen', found 'false'"),
+        ({"strict": "no"}, "expected one of False, True as 'strict', found 'no'"),
+        ({"dump": True}, "expected the path of a directory as 'dump', found True"),
+    ],
+)
+def test_an_option_of_the_wrong_type(options, message):
+    with pytest.raises(tilewright.Error, match=message):
+        backend(None, [], options)
 
 
 def test_repeated_layers_compile_once_and_their_dumps_run(tmp_path, capsys):

@@ -5,12 +5,14 @@ import sys
 import pytest
 
 torch = pytest.importorskip("torch")
-from support.torch_support import fresh_dynamo, needs_gpu, on_each_device, strict  # noqa: F401
+from support.torch_support import assert_like_eager, fresh_dynamo, needs_gpu, on_each_device, strict  # noqa: F401
 
 from tilewright.pytorch import bands
 
 F = torch.nn.functional
 BATCH, LENGTH, DEPTH, WORDS = 3, 47, 8, 203
+ROWS, TERMS, COLUMNS = 32, 4, 40
+"""Of the least product that `small_bands` cuts."""
 
 
 def smoothed(logits, targets):
@@ -68,6 +70,38 @@ def test_values_and_gradients(loss, dynamic, is_banded, device, monkeypatch):
         gradients = (torch.autograd.grad(result, floats) for result in (ours, eager))
         torch.testing.assert_close((ours, next(gradients)), (eager, next(gradients)), rtol=1e-4, atol=1e-5)
     assert counts[:2] == ([4, 4] if is_banded else [0, 0])
+
+
+@pytest.fixture
+def small_bands(monkeypatch):
+    monkeypatch.setitem(bands._LARGE_BYTES, "cpu", ROWS * COLUMNS * 4)
+
+
+def sum_of_two_products(x, w, v):
+    return (x @ w + x.sin() @ v).logsumexp(-1)
+
+
+def one_product_after_another(x, w, v):
+    return ((x @ w).softmax(-1) @ v.T @ v).logsumexp(-1)
+
+
+@pytest.mark.usefixtures("small_bands")
+@pytest.mark.parametrize("function", [sum_of_two_products, one_product_after_another])
+def test_wide_products_that_share_readers(function):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in [(ROWS, TERMS), *[(TERMS, COLUMNS)] * 2]]
+    results = [run(*inputs) for run in (strict(function, cpu="interpreter"), function)]
+    ours, eager = ((result, torch.autograd.grad(result.sum(), inputs)) for result in results)
+    torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.usefixtures("small_bands")
+def test_bands_add_up_integers_exactly():
+    def function(x, w):
+        logits = x @ w
+        return logits.amax(-1), logits.sum(0, dtype=torch.int64), ((logits > 0) * (2**40 + 1)).sum(0)
+
+    inputs = torch.randn(ROWS, TERMS), torch.randn(TERMS, COLUMNS)
+    assert_like_eager(strict(function, cpu="interpreter"), function, inputs)
 
 
 @needs_gpu

@@ -8,6 +8,7 @@ torch = pytest.importorskip("torch")
 from support.torch_support import fresh_dynamo, needs_gpu, on_each_device, strict  # noqa: F401
 from torch.utils.checkpoint import checkpoint
 
+from tilewright.pytorch import bands
 from tilewright.pytorch.ops.random import RANDOM_BITS
 
 F = torch.nn.functional
@@ -110,6 +111,29 @@ def test_a_seed_repeats_the_numbers_and_eagers_are_an_option(device):
     assert seeded(compiled).equal(seeded(compiled))
     torch._dynamo.reset()
     torch.testing.assert_close(seeded(strict(function, strict=False, random="eager")), seeded(function))
+
+
+def draws_amid_bands(x, w):
+    logits = x @ w
+    return torch.bernoulli(logits.amax(-1).sigmoid()), torch.rand(3), logits.sum(-1)
+
+
+def draws_amid_a_chain(q, k):
+    scores = q @ k.mT
+    return torch.bernoulli(scores.amax(-1).sigmoid()), torch.rand(3), scores.softmax(-1) @ k
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [(draws_amid_bands, [(32, 4), (4, 40)]), (draws_amid_a_chain, [(1, 256, 16)] * 2)],
+)
+def test_random_ops_in_eager_keep_their_order(function, shapes, monkeypatch):
+    monkeypatch.setitem(bands._LARGE_BYTES, "cpu", 32 * 40 * 4)
+    inputs, results = [torch.randn(shape) / 2 for shape in shapes], []
+    for run in (strict(function, strict=False, random="eager", cpu="interpreter"), function):
+        torch.manual_seed(1)
+        results.append(run(*inputs))
+    torch.testing.assert_close(*results)
 
 
 def block(x):

@@ -83,6 +83,24 @@ def test_integers_wrap_where_eager_does(dtype, dynamic, device):
         assert_like_eager(compiled, function, [x, number])
 
 
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_number_is_rounded_before_it_is_searched_for(dtype):
+    def function(row):
+        return [torch.searchsorted(row, x, right=right) for x in (0.1, 0.3) for right in (False, True)]
+
+    row = torch.tensor([0.1, 0.2, 0.3], dtype=dtype)
+    assert_like_eager(strict(function, cpu="interpreter"), function, [row])
+
+
+@pytest.mark.parametrize("p", [0, torch.inf])
+def test_distances_with_a_nan(p):
+    def function(x, y):
+        return torch.cdist(x, y, p)
+
+    inputs = torch.tensor([[torch.nan, 1], [torch.inf, 2]]), torch.tensor([[0, 1], [torch.inf, 1]])
+    assert_like_eager(strict(function, cpu="interpreter"), function, inputs)
+
+
 REFUSED = {
     "clamp": lambda x, k: x.clamp(max=k),
     "masked_fill": lambda x, k: x.masked_fill(x > 0, k),
@@ -230,3 +248,11 @@ def test_a_forward_mode_tangent_comes_through(is_warm):
     with forward_ad.dual_level():
         result = forward_ad.unpack_dual(compiled(forward_ad.make_dual(x, tangent)))
     torch.testing.assert_close(result.tangent, 2 * x.cos() * tangent)
+
+
+def test_attention_whose_queries_have_no_elements():
+    def function(q, v):
+        return F.scaled_dot_product_attention(q, q, v)
+
+    inputs = torch.randn(1, 2, 3, 0), torch.randn(1, 2, 3, 4)
+    assert_like_eager(strict(function, cpu="interpreter", products="own"), function, inputs)
