@@ -49,6 +49,9 @@ CHECKED = {
     "check and no other work": (lambda x, i: (x.index_select(0, i), x.t())[1], 3, [4]),
     "lookup in a slice": (lambda x, i: F.embedding(i, x[1:3]), 1, [-1, 2]),
     "index into a reshape": (lambda x, i: x.flatten()[:10].view(5, 2)[:1, i], -2, [-3, 2]),
+    "lookup of empty rows": (lambda x, i: F.embedding(i, x[:, :0]), 3, [-1, 4]),
+    "selection of empty columns": (lambda x, i: x[:0].index_select(-1, i), 2, [-1, 3]),
+    "reduction into empty rows": (lambda x, i: x[:, :0].index_reduce(0, i, x[:2, :0], "amax"), 3, [-1, 4]),
     "index into a broadcast": (lambda x, i: x[:1].expand(5, 3).index_select(0, i), 4, [-1, 5]),
 }
 
@@ -65,6 +68,24 @@ def test_bad_data_is_an_error_as_in_eager(name, trains):
             function(x, torch.tensor([0, value]))
         with pytest.raises(tilewright.Error, match=r"out of range|outside \[0, 1\]"):
             ours(x, torch.tensor([0, value]))
+
+
+@pytest.mark.parametrize("empty", [lambda x, n: x[:, n:], lambda x, n: x[:, x[0] >= n]], ids=["size", "data"])
+def test_a_bad_position_is_found_in_a_call_whose_rows_turn_out_empty(empty):
+    x = torch.arange(20.0).view(4, 5)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        ours = compiled(lambda x, i, n: empty(x, n).index_select(0, i), dynamic=True, strict=False)
+        for n in (2, 5):
+            assert ours(x, torch.tensor([0, 3]), n).shape == (2, 5 - n)
+            with pytest.raises(tilewright.Error, match="out of range"):
+                ours(x, torch.tensor([0, 4]), n)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_rows_that_are_not_empty_need_no_check_of_their_own(dynamic, tmp_path):
+    ours = compiled(lambda x, i: F.embedding(i, x[:, 1:]), dynamic, dump=tmp_path)
+    ours(torch.rand(4, 5), torch.tensor([0, 3]))
+    assert {path.read_text().count("tix.kernel") for path in tmp_path.iterdir()} == {1}
 
 
 @on_each_device

@@ -10,7 +10,7 @@ from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from tilewright.pytorch.decompositions import formulas, images, losses, quantised
+from tilewright.pytorch.decompositions import formulas, images, losses, quantised, unused_checks
 from tilewright.pytorch.decompositions.random import random_decompositions
 from tilewright.pytorch.dtypes import ELEMENTS
 from tilewright.pytorch.nodes import is_random
@@ -74,6 +74,9 @@ def _ours() -> dict[Any, Callable[..., Any]]:
         aten.lerp.Scalar: formulas.lerp,
         aten.hardswish.default: formulas.hardswish,
         aten._weight_int8pack_mm.default: quantised.product_with_int8,
+        aten.embedding.default: unused_checks.check_lookup,
+        aten.index_select.default: unused_checks.check_slices,
+        aten.index_reduce.default: unused_checks.check_slices,
         aten.roll.default: formulas.roll,
         **{op: functools.partial(formulas.padded_from_inside, op) for op in pads},
         aten.unfold_backward.default: formulas.window_gradient,

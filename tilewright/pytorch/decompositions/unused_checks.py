@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import _side_effectful_functions
 
 _MAY_FAIL = (
@@ -34,6 +35,22 @@ def keeping_checks(keeps: bool = True) -> Iterator[None]:
     finally:
         _side_effectful_functions.difference_update(ops)
         _side_effectful_functions.update(before)
+
+
+def check_slices(x: Any, dim: int, ids: Any, *_: Any, **__: Any) -> Any:
+    """Leaves an op on slices of `x` whole. If they may be empty, an unused op checks their positions.
+
+    Eager on a CPU checks them even then, but a kernel does so only for the elements that it visits.
+    """
+    others = [size for axis, size in enumerate(x.shape) if axis not in (dim, dim + x.dim())]
+    has_elements = all(statically_known_true(n > 0) or statically_known_true(n != 0) for n in others)
+    if x.device.type == "cpu" and not has_elements and -x.dim() <= dim < x.dim():
+        x.new_zeros(()).expand(x.shape[dim]).index_select(0, ids.reshape(-1))
+    return NotImplemented
+
+
+def check_lookup(table: Any, ids: Any, *_: Any, **__: Any) -> Any:
+    return check_slices(table, 0, ids)
 
 
 def partition_with_checks(
