@@ -101,6 +101,14 @@ def test_distances_with_a_nan(p):
     assert_like_eager(strict(function, cpu="interpreter"), function, inputs)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
+def test_rounding_to_more_decimals_than_a_float_has(dtype):
+    def function(x):
+        return [x.round(decimals=sign * n) for n in (38, 39, 308, 309, 400) for sign in (1, -1)]
+
+    assert_like_eager(strict(function), function, [torch.tensor([0, 1.5, -1e-30, torch.inf], dtype=dtype)])
+
+
 REFUSED = {
     "clamp": lambda x, k: x.clamp(max=k),
     "masked_fill": lambda x, k: x.masked_fill(x > 0, k),
@@ -186,6 +194,17 @@ def test_the_first_operand_decides_the_layout(dynamic, device):
 
     x, y = torch.rand(4, 5, device=device), torch.rand(5, 4, device=device).T
     assert_like_eager(strict(function, dynamic), function, [x, y])
+
+
+@pytest.mark.parametrize("cpu", ["cpu", "interpreter"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_strides_of_empty_results(dynamic, cpu):
+    def function(x):
+        return x + 1, x.sum(0), x.permute(2, 0, 1).clone(), x.sin().transpose(0, 1)
+
+    compiled = strict(function, dynamic, cpu=cpu)
+    for x in (torch.zeros(2, 0, 3), torch.zeros(4, 0, 5)):
+        assert [y.stride() for y in compiled(x)] == [y.stride() for y in function(x)]
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilewright import Program
 from tilewright.pytorch.group import Group
@@ -147,6 +148,9 @@ class Assembly:
             result = (
                 call if len(segment.outputs) == 1 else graph.call_function(operator.getitem, (call, number))
             )
+            if node not in self.in_place and statically_known_true(fake(node).numel() == 0):
+                # A program promises nothing of the strides of an empty result.
+                result = graph.call_method("new_empty", (result, graph.call_method("size", (result,))))
             if (order := memory_order(fake(node))) != tuple(sorted(order)):
                 result = graph.call_method("permute", (result, [order.index(k) for k in range(len(order))]))
             self.copies[node] = result

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -83,7 +84,8 @@ for _name, _function in {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "ro
 
 @elementwise("round.decimals")
 def _round_to(x: Scalar, decimals: int) -> Scalar:
-    scale = 10.0 ** abs(decimals)
+    # An infinite scale makes every result NaN, as in eager.
+    scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else math.inf
     return apply("roundeven", x * scale) / scale if decimals >= 0 else apply("roundeven", x / scale) * scale
 
 
