@@ -141,6 +141,16 @@ def test_sizes_that_are_computed_through_floats(mode):
         assert_like_eager(compiled, function, [torch.randn(shape)])
 
 
+def test_a_comparison_of_sizes_is_an_operand():
+    def function(x):
+        is_long = x.shape[0] > 5
+        return x * is_long, (x > 0) & is_long, (x > 0) == is_long, x + ((x.shape[0] / 2 < 4.2) & is_long)
+
+    compiled = strict(function, dynamic=True)
+    for length in (8, 3, 9):
+        assert_like_eager(compiled, function, [torch.randn(length)])
+
+
 REARRANGEMENTS = {
     "reflect": lambda x: F.pad(x * 2, (3, 0, -1, 2), mode="reflect"),
     "replicate": lambda x: F.pad(x * 2, (-2, 40, 1, 2), mode="replicate"),

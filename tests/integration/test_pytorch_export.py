@@ -1,5 +1,6 @@
 """Programs from `torch.export` go wherever MLIR does, and deploy without PyTorch."""
 
+import math
 import os
 import pickle
 import re
@@ -17,9 +18,14 @@ from support import build_flags
 from support.torch_support import on_each_device
 from torch import nn
 from torch.export import Dim, export
+from torch.nn.functional import interpolate
 
 import tilewright
 from tilewright import Error
+from tilewright.builder import Function
+from tilewright.ir import to_text
+from tilewright.models import as_model
+from tilewright.pytorch.size_texts import size_from_text
 from tilewright.runtime.toolchain import find_compiler
 from tilewright.tools import cli, opt_tool
 
@@ -173,6 +179,93 @@ def test_dynamic_integers_and_assumed_conditions():
     assert program(torch.arange(6.0), count=3).tolist() == [0, 2, 4]
     with pytest.raises(Error, match=r"expected .*% 3"):
         program(torch.arange(7.0), 3)
+
+
+def with_any_length(model, length=8):
+    return export(model, (torch.ones(1, 2, length),), dynamic_shapes=[{2: Dim.AUTO}])
+
+
+CONDITIONS = {
+    "quotient": lambda n: n / 2 > 1.2,
+    "quotient at its bound": lambda n: n / 10 >= 0.7,
+    "two quotients": lambda n: n / 3 < 27 / n,
+    "product": lambda n: n * 0.7 >= 3.5,
+    "root": lambda n: n**0.5 <= 3,
+    "rounded": lambda n: math.ceil(n / 3) == 3,
+}
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_a_condition_with_floats_is_checked(name):
+    holds = CONDITIONS[name]
+    program = tilewright.compile(
+        with_any_length(module_of(lambda self, x: x + 1 if holds(x.shape[2]) else x))
+    )
+    for x in (torch.randn(1, 2, n) for n in range(2, 13)):
+        if holds(x.shape[2]):
+            torch.testing.assert_close(program(x), x + 1)
+        else:
+            with pytest.raises(Error, match=r"expected .*x\.shape\[2\]"):
+                program(x)
+
+
+def resized_twice(self, x):
+    return interpolate(interpolate(x, scale_factor=1.5).sin(), scale_factor=0.7, mode="linear")
+
+
+SIZE_ARITHMETIC = {
+    "comparison": lambda self, x: x * (x.shape[2] > 9),
+    "choice": lambda self, x: x * torch.sym_ite(x.shape[2] > 9, x.shape[2], 2 * x.shape[2]),
+    "resize": lambda self, x: interpolate(x, scale_factor=1.5),
+    "two resizes": resized_twice,
+    "size of a result": lambda self, x: (y := interpolate(x, scale_factor=1.3)) * (y.shape[2] > 12),
+    "resize by sizes": lambda self, x: interpolate(
+        x.sin(), scale_factor=1.3, mode="linear", recompute_scale_factor=True
+    ),
+    "slice": lambda self, x: x[..., : math.ceil(x.shape[2] / 3)] * 2,
+}
+
+
+@pytest.mark.parametrize("name", SIZE_ARITHMETIC)
+def test_arithmetic_on_dynamic_sizes(name):
+    program = tilewright.compile(with_any_length(model := module_of(SIZE_ARITHMETIC[name])))
+    for x in (torch.randn(1, 2, n) for n in (8, 5, 11, 60)):
+        torch.testing.assert_close(program(x), model(x), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("rounding", ["math.trunc", "math.floor", "math.ceil", "round"])
+def test_sizes_round_as_pythons_floats_do(rounding):
+    factors = 1.5, 0.7, 1.1, 1 / 3, 0.35, 2**0.5, 0.001, 1234.567
+    floats = [*(f"{c!r} * torch.sym_float(n)" for c in factors), "(n - 9) / 6", "7 / (n - 0.5)", "n ** 0.5"]
+    texts, f = [f"{rounding}({x})" for x in floats], Function()
+    n = f.integer()
+    sizes = [size_from_text(f, text, {"n": n}) for text in texts]
+    program = tilewright.compile(f.finish(*(f.compute([], lambda x=x: x.to("i64")) for x in sizes)))
+    codes = [compile(text, "size", "eval") for text in texts]
+    for n in [*range(3000), *np.random.default_rng(0).integers(2**32 // 30, size=1000) * 30]:
+        names = {"n": int(n), "math": math, "torch": torch}
+        assert [int(x) for x in program(int(n))] == [eval(code, names) for code in codes], n
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda self, x: x * torch.sym_int(x.shape[2] ** 0.7), "compute the size"),
+        (lambda self, x: x + 1 if x.shape[2] ** 0.7 > 2 else x, "check the model's condition"),
+    ],
+)
+def test_arithmetic_that_the_host_lacks_is_named(function, message):
+    with pytest.raises(Error, match=rf"^cannot {message} .*x.shape\[2\]\) \*\* 0.*: .*integers"):
+        tilewright.compile(with_any_length(module_of(function)))
+
+
+def test_the_checks_of_arguments_cite_the_line_that_reads_them(saved):
+    program, first = tilewright.compile(saved[1]), Encoder.forward.__code__.co_firstlineno
+    for arguments, line in [(sample(2, 41), 1), (sample(0, 4), 1), ((sample(2, 8)[0], sample(2, 9)[1]), 4)]:
+        with pytest.raises(Error) as caught:
+            program(*arguments)
+        assert caught.value.location == (__file__, first + line, 1)
+    assert os.path.dirname(tilewright.__file__) not in to_text(as_model(saved[1]).module, locations=True)
 
 
 def test_an_op_without_a_lowering_runs_in_eager_but_cannot_be_exported(tmp_path, capsys):

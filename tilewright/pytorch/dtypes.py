@@ -12,9 +12,10 @@ DType = Any
 
 
 class Real(NamedTuple):
-    """A symbolic float, which can be computed only inside a kernel."""
+    """A symbolic float, or a truth value that may depend on one. It can be computed only inside a kernel."""
 
     compute: Callable[[], Scalar | int | float]
+    kind: type[float] | type[bool]
 
 
 Number = Real | Scalar | int | float

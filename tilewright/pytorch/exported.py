@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -18,7 +18,6 @@ from torch.utils._sympy.printers import PythonPrinter
 from tilewright import Error
 from tilewright.errors import Location
 from tilewright.models import Interface, Model
-from tilewright.pytorch.conditions import require_text
 from tilewright.pytorch.decompositions import tracing
 from tilewright.pytorch.frozen import arrange
 from tilewright.pytorch.frozen.prepared import take_as_inputs
@@ -33,6 +32,7 @@ from tilewright.pytorch.plan import Plan
 from tilewright.pytorch.reports import user_frame
 from tilewright.pytorch.segment import Segment
 from tilewright.pytorch.signature import Signature
+from tilewright.pytorch.size_texts import require_text, size_from_text
 from tilewright.pytorch.symbols import expression_of, is_symbol
 from tilewright.pytorch.updates import update_in_place
 from tilewright.targets.cpu import Cpu
@@ -88,10 +88,11 @@ def lower(original: Any, frozen_for: str | None = None) -> Model:
     group.inputs = dict.fromkeys([*inputs, *weights])
     group.outputs = dict.fromkeys([*results, *updates.values()])
     group.donations = updates
-    if group.loose_symbols():
+    sizes = _named_sizes(inputs)
+    if not all(symbol.free_symbols <= sizes.keys() for symbol in group.loose_symbols()):
         raise Error("each dynamic size must be that of an axis of an argument, and not only derived from one")
 
-    def require(signature: Signature) -> None:
+    def prologue(signature: Signature) -> None:
         leaves = [constants[x.name] if x.name in constants else signature.tensors[x] for x in own]
         _require_ranges(signature, inputs, original.range_constraints | program.range_constraints)
         for text in getattr(original, "_guards_code", ()):
@@ -99,9 +100,13 @@ def lower(original: Any, frozen_for: str | None = None) -> Model:
         for condition in assertions:
             symbols = {str(symbol): signature.size(symbol) for symbol in condition.free_symbols}
             require_text(signature.f, PythonPrinter().doprint(condition), symbols)
+        arguments = {node.name: signature.tensors[node] for node in inputs}
+        for symbol in group.loose_symbols():
+            text = PythonPrinter().doprint(symbol.xreplace(sizes))
+            signature.define(symbol, size_from_text(signature.f, text, arguments))
 
     names = {node: node.name for node in group.inputs}
-    module, library = GroupModule(group, has_own=False).build(names, require)
+    module, library = GroupModule(group, has_own=False).build(names, prologue)
     tensors = program.state_dict | program.constants
     interface = Interface(
         tuple(node.name for node in own),
@@ -224,21 +229,35 @@ def _as_group(graph: Graph, updates: Mapping[Node, Node]) -> Group:
     return group
 
 
-def _require_ranges(signature: Signature, inputs: Sequence[Node], ranges: Mapping[Any, Any]) -> None:
+def _sizes(inputs: Sequence[Node]) -> Iterator[tuple[Node, str, Any]]:
+    """For each axis of a tensor, and each integer: the input, what the user calls the size, and its value."""
     for node in inputs:
-        is_tensor = isinstance(example := fake(node), torch.Tensor)
-        for axis, size in enumerate(example.shape if is_tensor else [example]):
-            if (allowed := ranges.get(expression := expression_of(size))) is None:
-                continue
-            name, actual = (
-                f"{node.name}.shape[{axis}]" if is_tensor else node.name,
-                signature.size(expression),
-            )
+        if isinstance(example := fake(node), torch.Tensor):
+            yield from ((node, f"{node.name}.shape[{axis}]", n) for axis, n in enumerate(example.shape))
+        else:
+            yield node, node.name, example
+
+
+def _named_sizes(inputs: Sequence[Node]) -> dict[Any, Any]:
+    """For each symbol that the arguments give, one that prints as the user would write it."""
+    return {
+        symbol: type(symbol)(name, **symbol.assumptions0)
+        for _, name, size in reversed(list(_sizes(inputs)))
+        if getattr(symbol := expression_of(size), "is_Symbol", False)
+    }
+
+
+def _require_ranges(signature: Signature, inputs: Sequence[Node], ranges: Mapping[Any, Any]) -> None:
+    for node, name, size in _sizes(inputs):
+        if (allowed := ranges.get(expression := expression_of(size))) is None:
+            continue
+        with signature.at_first_use(node):
+            actual = {"size": signature.size(expression)}
             # PyTorch traces as if each size were 2 or more, and takes less all the same.
-            if allowed.lower.is_Integer and (allowed.lower > 2 or not is_tensor):
-                require_text(signature.f, f"size >= {allowed.lower}", {"size": actual}, name)
+            if allowed.lower.is_Integer and (allowed.lower > 2 or is_symbol(fake(node))):
+                require_text(signature.f, f"size >= {allowed.lower}", actual, name)
             if allowed.upper.is_Integer:
-                require_text(signature.f, f"size <= {allowed.upper}", {"size": actual}, name)
+                require_text(signature.f, f"size <= {allowed.upper}", actual, name)
 
 
 def _by_name(program: Any, leaves: Sequence[Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from tilewright.pytorch.nodes import fake
 from tilewright.pytorch.ops import is_vendor
 from tilewright.pytorch.python_routines import PythonRoutine, is_replayable, vendor_settings
 from tilewright.pytorch.segment import Segment
-from tilewright.pytorch.signature import Signature, declared_layout
+from tilewright.pytorch.signature import Signature, declared_layout, place_of
 from tilewright.pytorch.symbols import expression_of
 
 
@@ -90,23 +90,31 @@ class GroupModule:
     def build(
         self,
         names: Mapping[Node, str] | None = None,
-        require: Callable[[Signature], None] | None = None,
+        prologue: Callable[[Signature], None] | None = None,
         after_step: Callable[[], object] = lambda: None,
     ) -> tuple[Any, Library]:
-        """The module, and the routines that it calls. `require` adds checks on sizes."""
-        group, f = self._group, Function()
+        """The module, and the routines that it calls.
+
+        With `names` it takes only its inputs. A `prologue` then checks them and defines the loose symbols.
+        """
+        group = self._group
+        place = place_of(
+            x for step in group.steps for x in (step.nodes if isinstance(step, Segment) else [step.node])
+        )
+        f, symbols = Function(position=place), group.loose_symbols() if names is None else ()
         numbers = {node: number for number, node in enumerate(group.outputs)}
         donated = {holder: numbers[result] for holder, result in group.donations.items()}
-        signature = Signature(
-            f, group.inputs, self._packed, donated, group.loose_symbols(), names is None, names
-        )
-        if require is not None:
-            require(signature)
-        for step in group.steps:
-            results = self._call(step, signature) if isinstance(step, Call) else self._run(step, signature)
-            signature.tensors.update(zip(step.outputs, results, strict=True))
-            after_step()
-        module = signature.finish({node: signature.tensors[node] for node in group.outputs})
+        with f.located(*place):
+            signature = Signature(f, group.inputs, self._packed, donated, symbols, names is None, names)
+            if prologue is not None:
+                prologue(signature)
+            for step in group.steps:
+                results = (
+                    self._call(step, signature) if isinstance(step, Call) else self._run(step, signature)
+                )
+                signature.tensors.update(zip(step.outputs, results, strict=True))
+                after_step()
+            module = signature.finish({node: signature.tensors[node] for node in group.outputs})
         native = native_source(self._native.items())
         return module, Library(self._functions, native, self._replayable, vendor_settings)
 

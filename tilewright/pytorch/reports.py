@@ -12,6 +12,8 @@ from tilewright.pytorch.kinds import why_in_eager
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+_MADE_UP = "torch/fx/"
+"""The start of the file that `torch.export` names for the nodes that it adds."""
 _log = logging.getLogger("tilewright")
 _logged: set[str] = set()
 
@@ -36,5 +38,6 @@ def report_eager_op(node: Node, strict: bool) -> None:
 def user_frame(node: Node) -> tuple[str, int] | None:
     """The file and line of the innermost call that led to it, outside PyTorch if there is one."""
     frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    frames = [frame for frame in frames if not frame[0].startswith(_MADE_UP)]
     outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
     return (outside or frames)[-1] if frames else None

@@ -16,7 +16,7 @@ from tilewright.pytorch.layouts import memory_order
 from tilewright.pytorch.nodes import fake, numbers_in
 from tilewright.pytorch.ops import bind, rule_for
 from tilewright.pytorch.patches import VIEW_OF, Patch, PatchContext, patch_of
-from tilewright.pytorch.signature import Signature, declared_layout
+from tilewright.pytorch.signature import Signature, declared_layout, place_of
 from tilewright.pytorch.symbols import expression_of, symbols_of
 from tilewright.pytorch.values import Context, Value
 
@@ -94,15 +94,17 @@ class Segment:
 
         A `main` without inputs takes an empty tensor, which tells the device.
         """
-        f, symbols = Function(name), self.loose_symbols()
+        place, symbols = place_of(self.nodes), self.loose_symbols()
+        f = Function(name, place)
         numbers = {node: number for number, node in enumerate(self.outputs)}
         donated = {holder: numbers[result] for holder, result in self.donations.items()}
         held = {node for node in self.inputs if node in packed or node in donated}
-        signature = Signature(f, self.inputs, held, donated, symbols, needs_tensor=name == "main")
-        for _ in range(len(symbols), integers):
-            f.integer(least=None)
-        values = _Lowering(self, signature, held).values
-        return signature.finish({node: values[node].tensor for node in self.outputs})
+        with f.located(*place):
+            signature = Signature(f, self.inputs, held, donated, symbols, needs_tensor=name == "main")
+            for _ in range(len(symbols), integers):
+                f.integer(least=None)
+            values = _Lowering(self, signature, held).values
+            return signature.finish({node: values[node].tensor for node in self.outputs})
 
 
 class _Lowering:

@@ -1,7 +1,7 @@
 """The arguments of a function under construction, and the sizes that follow from them."""
 
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -29,6 +29,11 @@ def declared_layout(example: Any, is_packed: bool) -> tuple[Extents, Extents | N
     return shape, None if is_packed or is_dense(example, order) else strides
 
 
+def place_of(nodes: Iterable[Node]) -> tuple[str, int, int]:
+    """The user's line for the first of them that has one. The builder's default would be a line of ours."""
+    return *next(filter(None, map(user_frame, nodes)), ("<model>", 1)), 1
+
+
 class Signature:
     """`donated` gives the number of the result that some inputs take. Those are among the `packed`."""
 
@@ -52,7 +57,8 @@ class Signature:
                     None, self._names.get(node)
                 )
             else:
-                self.tensors[node] = self._argument(node, node in packed, donated.get(node))
+                with self.at_first_use(node):
+                    self.tensors[node] = self._argument(node, node in packed, donated.get(node))
         if needs_tensor and not self.tensors:
             f.tensor("i8", [0])
         for symbol in loose_symbols:
@@ -64,9 +70,10 @@ class Signature:
             shape = layout.physical(layout.shape) if node in packed else layout.shape
             for expected, actual in zip(shape, tensor.shape, strict=True):
                 if isinstance(actual, Scalar) and actual is not expected:
-                    f.require(
-                        actual == expected, f"{self._name(node)} does not have the shape that was traced"
-                    )
+                    with self.at_first_use(node):
+                        f.require(
+                            actual == expected, f"{self._name(node)} does not have the shape that was traced"
+                        )
 
     def _name(self, node: Node) -> str:
         return self._names.get(node, "an input")
@@ -98,11 +105,20 @@ class Signature:
             self._sizes[expression] = evaluate(expression, self.f, self._symbols)
         return self._sizes[expression]
 
+    def define(self, symbol: Any, value: Scalar) -> None:
+        """For a loose symbol that is no argument."""
+        self._symbols[symbol] = value
+
     def number(self, value: Any) -> Any:
         expression = expression_of(value)
-        if isinstance(value, torch.SymFloat) and not isinstance(expression, float):
-            return Real(lambda: evaluate(expression, self.f, self._symbols))
+        if isinstance(value, torch.SymFloat | torch.SymBool) and not isinstance(expression, float | bool):
+            return Real(lambda: evaluate(expression, self.f, self._symbols), value.node.pytype)
         return evaluate(expression, self.f, self._symbols)
 
     def located(self, node: Node) -> AbstractContextManager[None]:
         return self.f.located(*user_frame(node) or (str(node.target), 1))
+
+    def at_first_use(self, node: Node) -> AbstractContextManager[None]:
+        """For the checks of an argument, which has no line of its own."""
+        frame = next(filter(None, map(user_frame, sorted(node.users))), None)
+        return nullcontext() if frame is None else self.f.located(*frame)

@@ -23,6 +23,11 @@ _ON_FLOATS: dict[str, Callable[..., Scalar]] = {
     "FloatPow": functools.partial(apply, "powf"),
     "OpaqueUnaryFn_sqrt": functools.partial(apply, "sqrt"),
 }
+_CONDITIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Equality": operator.eq, "Unequality": operator.ne, "And": operator.and_, "Or": operator.or_,
+    "StrictLessThan": operator.lt, "LessThan": operator.le,
+    "StrictGreaterThan": operator.gt, "GreaterThan": operator.ge,
+}  # fmt: skip
 
 
 def expression_of(value: Any) -> Any:
@@ -47,8 +52,15 @@ def symbols_of(value: Any) -> set[Any]:
     def leaves(expression: Any) -> set[Any]:
         name = type(expression).__name__
         is_power = name == "Pow" and expression.exp.is_Integer and expression.exp > 0
-        is_real = isinstance(value, torch.SymFloat) and (name in _ON_FLOATS or expression.is_Float)
-        if name in _FOLDS or is_power or is_real or expression.is_Integer:
+        is_real = not isinstance(value, torch.SymInt) and (name in _ON_FLOATS or expression.is_Float)
+        if (
+            name in _FOLDS
+            or name in _CONDITIONS
+            or name == "Not"
+            or is_power
+            or is_real
+            or expression.is_Integer
+        ):
             return set().union(*map(leaves, expression.args))
         return {expression}
 
@@ -70,8 +82,12 @@ def evaluate(expression: Any, f: Function, known: Mapping[Any, Scalar]) -> Any:
     if expression.is_Number:
         return int(expression) if expression.is_Integer else float(expression)
     name, parts = type(expression).__name__, [evaluate(part, f, known) for part in expression.args]
+    if name == "Not":
+        return ~parts[0]
     if name == "Pow":
         name, parts = "Mul", parts[:1] * int(expression.exp)
     if name in _ON_FLOATS or any(isinstance(p, float) or getattr(p, "is_float", False) for p in parts):
         parts = [f.scalar(part, "f64") for part in parts]
-    return _ON_FLOATS[name](*parts) if name in _ON_FLOATS else functools.reduce(_FOLDS[name], parts)
+    if name in _ON_FLOATS:
+        return _ON_FLOATS[name](*parts)
+    return functools.reduce((_FOLDS | _CONDITIONS)[name], parts)

@@ -252,7 +252,7 @@ def common_type(*operands: Operand) -> DType:
     def stand_in(x: Operand) -> Any:
         if isinstance(x, Value):
             return torch.empty([1] * min(x.rank, 1), dtype=x.dtype, device="meta")
-        return 0.0 if isinstance(x, Real) else 0 if isinstance(x, Scalar) else x
+        return x.kind() if isinstance(x, Real) else 0 if isinstance(x, Scalar) else x
 
     return torch.result_type(*map(stand_in, operands))
 
