@@ -295,6 +295,27 @@ def test_every_command_takes_an_archive(saved, tmp_path, capsys):
     assert cli.main(["tune", str(archive), "--inputs", str(data), "--budget", "0.1"]) == 0
 
 
+class Pooled(torch.nn.Module):
+    """Its second part asks for the sizes of what the first has computed."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.mix = torch.nn.Embedding(100, 32), torch.nn.Linear(32, 16)
+
+    def forward(self, ids):
+        return self.mix(self.words(ids)).tanh().sum(1)
+
+
+def test_explaining_inlines_parts_with_dynamic_sizes(tmp_path):
+    size, archive, report = torch.export.Dim.AUTO, tmp_path / "model.pt2", tmp_path / "report.html"
+    exported = torch.export.export(
+        Pooled(), (torch.randint(100, (3, 7)),), dynamic_shapes=[{0: size, 1: size}]
+    )
+    torch.export.save(exported, archive)
+    assert cli.main(["explain", str(archive), "--target=cuda", "-o", str(report)]) == 0
+    assert "@triton.jit" in report.read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
