@@ -19,7 +19,7 @@ class _Use(NamedTuple):
     buffer: SSAValue
     is_store: bool
     loop: Operation | None
-    """The innermost `tix` loop around the access."""
+    """The innermost `tix` loop around the access. A peeled one counts as the loop over its borders."""
 
     def must_precede(self, later: "_Use") -> bool:
         """Stores in one loop meet only within an iteration, and so in a thread."""
@@ -54,4 +54,10 @@ def _uses_in(op: Operation) -> list[_Use]:
 
 
 def _loop_around(op: Operation) -> Operation | None:
-    return next((outer for outer in ancestors(op) if isinstance(outer, tix.Loop)), None)
+    loop = next((outer for outer in ancestors(op) if isinstance(outer, tix.Loop)), None)
+    if not isinstance(loop, tix.ForOp) or not loop.is_peeled:
+        return loop
+    borders = loop.prev_op
+    while borders is not None and not borders.regions:
+        borders = borders.prev_op
+    return borders if isinstance(borders, tix.ForOp) else loop

@@ -63,7 +63,9 @@ def peel(loop: tix.Loop, group: int, analysis: IndexAnalysis, builder: Builder) 
     reindex(ends, [edges], either_end, builder)
     reindex(loop, [middle], lambda build, axes: [build.apply("addi", skipped, axes[0])], builder)
     analysis.forget(loop)
-    if isinstance(loop, tix.ReduceOp):
+    if isinstance(loop, tix.ForOp):
+        loop.is_peeled = True
+    elif isinstance(loop, tix.ReduceOp):
         uses = [list(result.uses) for result in loop.results]
         sides: ValueMap = dict(zip(loop.merge.block.args, [*ends.results, *loop.results], strict=True))
         for value, users in zip(clone_block(loop.merge.block, builder.after(loop), sides), uses, strict=True):
