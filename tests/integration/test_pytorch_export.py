@@ -233,6 +233,15 @@ def test_arithmetic_on_dynamic_sizes(name):
         torch.testing.assert_close(program(x), model(x), rtol=1e-4, atol=1e-4)
 
 
+def test_pytorchs_own_decompositions_may_come_before_and_after():
+    """It remembers which ops are composites, and we change that while we trace."""
+    model, x = module_of(SIZE_ARITHMETIC["resize"]), torch.randn(1, 2, 8)
+    exported = with_any_length(model)
+    before = exported.run_decompositions().graph_module.code
+    torch.testing.assert_close(tilewright.compile(exported)(x), model(x))
+    assert exported.run_decompositions().graph_module.code == before
+
+
 @pytest.mark.parametrize("rounding", ["math.trunc", "math.floor", "math.ceil", "round"])
 def test_sizes_round_as_pythons_floats_do(rounding):
     factors = 1.5, 0.7, 1.1, 1 / 3, 0.35, 2**0.5, 0.001, 1234.567

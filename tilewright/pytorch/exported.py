@@ -1,5 +1,6 @@
 """Lowers a `torch.export` program to one module, whose weights are arguments."""
 
+import contextlib
 import logging
 import os
 import warnings
@@ -8,7 +9,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia, _is_cia_op
+from torch._export.utils import (
+    _collect_all_valid_cia_ops,
+    _collect_all_valid_cia_ops_for_aten_namespace,
+    _get_decomp_for_cia,
+    _is_cia_op,
+)
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -146,10 +152,21 @@ def _decomposed(program: Any) -> Any:
         warnings.catch_warnings(action="ignore"),
         sdpa_kernel(SDPBackend.MATH),
         tracing(partition, False) as traced,
+        _listing_composites_afresh(),
     ):
         # Under `torch.compile`, autograd takes these apart before any table sees them.
         composites = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops() if _is_cia_op(op)}
         return program.run_decompositions(traced["decompositions"] | composites)
+
+
+@contextlib.contextmanager
+def _listing_composites_afresh() -> Iterator[None]:
+    """PyTorch keeps its first list of them, but while we trace some ops are none."""
+    _collect_all_valid_cia_ops_for_aten_namespace.cache_clear()
+    try:
+        yield
+    finally:
+        _collect_all_valid_cia_ops_for_aten_namespace.cache_clear()
 
 
 def _copy(graph: Graph, node: Node, example: Any) -> Node:
