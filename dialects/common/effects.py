@@ -16,8 +16,10 @@ from xdsl.traits import (
     Resource,
 )
 
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.common.nodes import blocks_of, operands_of, ops_of
 from tilewright.dialects.common.scalar import OP_NAMES, NamesFunction
+from tilewright.dialects.common.structure import KERNELS
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ class Effects:
 def effects_of(root: Operation, known: dict[Operation, Effects] | None = None) -> Effects:
     """The effects of `root` and everything in it, as seen from outside.
 
-    `known` gets those of the ops in it, other than elementwise ones.
+    `known` gets those of the ops in it, other than elementwise ones. A kernel that may write a buffer which
+    it also knows by another name counts as reading and writing both.
     """
     effects = Effects()
     if is_elementwise(root):
@@ -120,7 +123,18 @@ def effects_of(root: Operation, known: dict[Operation, Effects] | None = None) -
         effects.reads -= private
         effects.writes -= private
     effects.allocates &= not root.regions or any(isinstance(t, MemRefType) for t in root.result_types)
+    if root.name in KERNELS:
+        _add_aliases(effects)
     return effects
+
+
+def _add_aliases(effects: Effects) -> None:
+    names, written = effects.reads | effects.writes, set(effects.writes)
+    for chosen in (name for name in names if provenance_of(name) is Provenance.UNKNOWN):
+        for other in names - {chosen}:
+            if not written.isdisjoint(pair := {chosen, other}) and may_be_same(chosen, other):
+                effects.reads |= pair
+                effects.writes |= pair
 
 
 def is_elementwise(op: Operation) -> bool:

@@ -3,6 +3,7 @@
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix, vec
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import byte_width, definition, integer_of
 from tilewright.dialects.index.algebra import Expr
@@ -33,7 +34,7 @@ def as_matmul(scope: Scope, loop: tix.Loop) -> vec.MatmulOp | None:
     if (
         loads != used[:2]
         or uniform_constant(reduce.identities[0]) != 0
-        or store.target in (x.buffer for x in used[:2])
+        or any(may_be_same(store.target, x.buffer) for x in used[:2])
     ):
         return None
     analysis, (left, right), group = scope.analysis, used[:2], 4 // byte_width(used[0].buffer.type)

@@ -10,6 +10,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.common.nodes import blocks_of, ops_of
 from tilewright.passes.analysis.nests import accesses, is_local
 from tilewright.passes.analysis.walks import ancestors
@@ -23,13 +24,13 @@ class _Use(NamedTuple):
 
     def must_precede(self, later: "_Use") -> bool:
         """Stores in one loop meet only within an iteration, and so in a thread."""
-        if self.buffer is not later.buffer:
+        if not may_be_same(self.buffer, later.buffer):
             return False
         return self.is_store != later.is_store or (self.is_store and self.loop is not later.loop)
 
 
 def barriers_in(kernel: tix.KernelOp) -> dict[Operation, SSAValue]:
-    """The ops that need a barrier ahead of them, each with the buffer that it is for."""
+    """The ops that need a barrier ahead of them, each with the buffer that is stored to."""
     uses = _uses_in(kernel)
     is_free = not any(first.must_precede(second) for first in uses if first.is_store for second in uses)
     return {} if is_free else dict(_barriers(kernel.block, []))
@@ -38,8 +39,9 @@ def barriers_in(kernel: tix.KernelOp) -> dict[Operation, SSAValue]:
 def _barriers(block: Block, pending: list[_Use]) -> Iterator[tuple[Operation, SSAValue]]:
     for op in ops_of(block):
         uses = _uses_in(op)
-        if late := next((use for use in uses if any(x.must_precede(use) for x in pending)), None):
-            yield op, late.buffer
+        meetings = ((early, late) for late in uses for early in pending if early.must_precede(late))
+        if meeting := next(meetings, None):
+            yield op, next(use.buffer for use in meeting if use.is_store)
             pending = []
         pending = list(dict.fromkeys([*pending, *uses]))
         for inner in blocks_of(op):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.index.algebra import Atom, Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.walks import nested_ops
@@ -15,7 +16,7 @@ def independent_axes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[int]
     scatters = nested_ops(kernel, tix.ScatterOp)
     candidates = frozenset(independent)
     for target in {scatter.target for scatter in scatters}:
-        coordinates = _coordinates([op for op in scatters if op.target is target], analysis)
+        coordinates = _coordinates([op for op in scatters if may_be_same(op.target, target)], analysis)
         known: set[Atom] = set()
         while found := {
             a for a in candidates - known for c in coordinates if _reveals(c, a, known, analysis)

@@ -3,6 +3,7 @@
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.common.scalar import is_atomic
 from tilewright.passes.analysis.walks import ancestors, nested_ops
 
@@ -13,7 +14,7 @@ def loops_around(scatter: tix.ScatterOp) -> list[tix.Loop]:
 
 
 def scatters_to(target: SSAValue, kernel: tix.Loop) -> list[tix.ScatterOp]:
-    return [scatter for scatter in nested_ops(kernel, tix.ScatterOp) if scatter.target is target]
+    return [scatter for scatter in nested_ops(kernel, tix.ScatterOp) if may_be_same(scatter.target, target)]
 
 
 def colliding_axes(scatter: tix.ScatterOp) -> list[SSAValue]:

@@ -10,6 +10,7 @@ from xdsl.ir import BlockArgument, Operation
 from xdsl.rewriter import Rewriter
 
 from tilewright.dialects import tile, tix
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.common.donation import is_donated
 from tilewright.dialects.common.effects import Effects, effects_of, is_elementwise
 from tilewright.dialects.common.scalar import integer_of
@@ -84,7 +85,7 @@ def _can_join(run: Sequence[tile.KernelOp], kernel: tile.KernelOp, one_wave: int
 def _disturbs(first: Effects, second: Effects) -> bool:
     """An argument that is written and not donated might be another one too."""
     is_unknown = any(isinstance(x, BlockArgument) and not is_donated(x) for x in first.writes)
-    return is_unknown or not first.writes.isdisjoint(second.reads | second.writes)
+    return is_unknown or any(may_be_same(x, y) for x in first.writes for y in second.reads | second.writes)
 
 
 def _join(run: Sequence[tile.KernelOp]) -> None:

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import pallas, tile, tix
 from tilewright.dialects.building.builder import Builder
+from tilewright.dialects.common.aliases import origins
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexWriter, is_host
 from tilewright.dialects.pallas import Axis
@@ -92,7 +93,8 @@ class _KernelRefs:
         for access in pallas.accesses_in(self.kernel):
             if not isinstance(access.buffer.owner, pallas.RefOp):
                 by_buffer.setdefault(access.buffer, []).append(access)
-        written.update(ref.buffer for ref in pallas.refs_of(self.kernel) if ref.mode.data != "read")
+        outputs = (ref for ref in pallas.refs_of(self.kernel) if ref.mode.data != "read")
+        written.update(origin for ref in outputs for origin in origins(ref.buffer))
         for buffer, accesses in by_buffer.items():
             windows = {access: self._window(access) for access in accesses}
             groups: dict[object, dict[Access, _Window | None]] = {}
@@ -105,7 +107,7 @@ class _KernelRefs:
             is_new = isinstance(buffer.owner, tix.AllocOp) and buffer not in written
             loops = (op for op in ancestors(self.kernel) if not isinstance(op, scf.IfOp))
             is_new = is_new and all(is_inside(buffer, loop) for loop in loops)
-            written.add(buffer)
+            written.update(origins(buffer))
             agree = len(groups) == 1 and all(self._is_private(*pair) for pair in windows.items())
             self._redirect(
                 buffer, "write" if is_new else "update", windows if agree else dict.fromkeys(windows)

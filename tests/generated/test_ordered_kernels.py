@@ -5,11 +5,13 @@ from support import assert_close
 from support.each_target import GPU, compiled
 
 import tilewright
-from generated.mlir.ordered import ordered_program
+from generated.mlir.ordered import ordered_program, with_second_names
 
 
-def check(seed, target, **limits):
+def check(seed, target, renames=False, **limits):
     program = ordered_program(seed, **limits)
+    if renames:
+        program.text = with_second_names(program.text, seed)
     function = compiled(program.text, target)
     assert_close(
         function(*program.arguments), compiled(program.text, "interpreter")(*program.arguments), 1e-3, 1e-3
@@ -34,3 +36,11 @@ def test_without_the_device(seed, target):
 @pytest.mark.parametrize("target", [GPU])
 def test_threads_wait_for_each_other(seed, target):
     check(seed, target, allocates=False)
+
+
+@pytest.mark.parametrize(
+    ("target", "seed"),
+    [*(("cpu", n) for n in range(6)), *(pytest.param("gpu", n, marks=GPU.marks) for n in range(60))],
+)
+def test_with_two_names_for_each_buffer(seed, target):
+    check(seed, target, renames=True, allocates=False)

@@ -8,11 +8,15 @@ from typing import Any
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument
 from xdsl.passes import ModulePass
 
 from tilewright.diagnostics import PassContext, Sink, error_at
 from tilewright.dialects import tix
+from tilewright.dialects.common.aliases import origins
 from tilewright.dialects.common.buffers import is_buffer, layout_of
+from tilewright.dialects.common.donation import DONATED, is_donated
+from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.upstream.views import is_on_memrefs
 from tilewright.driver.translation import Request, Translation, TunableKernel
@@ -70,10 +74,21 @@ def lower_and_emit(request: Request) -> Translation:
     _check_compilable(function, request.target)
     name, is_fixed, sink = function.sym_name.data, _has_fixed_layouts(function), Sink()
     pipeline = _pipeline(module, request, request.choices or None)
+    is_bufferized = any(isinstance(type_, MemRefType) for type_ in function.function_type.inputs)
     run_passes(module, [pipeline], verify_each=False, context=PassContext(sink))
+    if is_bufferized:
+        _check_arguments_are_spared(module)
     emitted = emitters.emit(module, target_named(request.target).language)
     is_plugged = emitted.language not in emitters.EMITTERS
     return Translation(emitted, name, is_fixed or is_plugged, tuple(sink.remarks))
+
+
+def _check_arguments_are_spared(module: ModuleOp) -> None:
+    for op in (op for op in walk(module) if not op.regions):
+        for buffer in (origin for name in effects_of(op).writes for origin in origins(name)):
+            if isinstance(buffer, BlockArgument) and not is_donated(buffer):
+                advice = f"mark it '{DONATED}' and return it"
+                raise error_at(op, f"this writes to argument {buffer.index}, which is not donated: {advice}")
 
 
 def _has_fixed_layouts(function: FuncOp) -> bool:

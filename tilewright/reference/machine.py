@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
@@ -269,6 +269,8 @@ def _unless_varying(handler: Handler) -> Handler:
 
 def _elementwise(op: Operation, function: str) -> Handler:
     type_ = op.results[0].type
+    if isinstance(type_, MemRefType):
+        raise Unsupported(f"the interpreter does not support {op.name} on buffers")
     compute = implementation(function, dtype_of(type_))
     # `select` may take one condition for a whole vector or tensor.
     missing = rank_of(type_) - rank_of(op.operands[0].type)

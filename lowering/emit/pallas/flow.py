@@ -8,6 +8,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import tile, tix
+from tilewright.dialects.common.aliases import origins
 from tilewright.dialects.common.buffers import is_buffer
 from tilewright.dialects.common.control import Control, slots_of
 from tilewright.dialects.common.scalar import function_of
@@ -49,10 +50,7 @@ class Flow:
         return self._buffers.get(memref) or [memref]
 
     def _find_buffers(self, memref: SSAValue) -> list[SSAValue]:
-        reached = [memref]
-        for value in reached:
-            reached += [v for v in dict.fromkeys(self._sources.get(value, ())) if v not in reached]
-        buffers, op = [value for value in reached if value not in self._sources], _op_of(memref)
+        buffers, op = origins(memref), _op_of(memref)
         if any(is_inside(buffer, op) for buffer in buffers):
             raise error_at(op, f"cannot emit '{op.name}' as Pallas: it yields a buffer that it allocates")
         return buffers

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.diagnostics import error_at
 from tilewright.dialects import pallas, tile
+from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.common.buffers import is_buffer, shape_of
 from tilewright.dialects.common.effects import effects_of
 from tilewright.dialects.common.scalar import bit_width, constant_of, definition, function_of
@@ -106,7 +107,7 @@ def print_kernel(kernel: tile.KernelOp, name: str, source: PallasSource, traced:
     refs = pallas.refs_of(kernel)
     outputs = [ref for ref in refs if ref.mode.data != "read"]
     for ref in outputs:
-        if any(other is not ref and other.buffer is ref.buffer for other in refs):
+        if any(other is not ref and may_be_same(other.buffer, ref.buffer) for other in refs):
             raise error_at(ref, "cannot emit 'pallas.ref' as Pallas: its kernel has another of that buffer")
     signature = Signature(
         [ref for ref in refs if ref.mode.data != "write"],

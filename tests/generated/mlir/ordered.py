@@ -2,9 +2,12 @@
 
 import itertools
 import random
+import re
 from dataclasses import dataclass
 
 import numpy as np
+
+from tilewright import ir
 
 _SHAPES = [(1, 8), (5, 40), (16, 40), (32, 64), (70, 300), (2, 5000), (1, 70000), (600, 256)]
 _MOST_OWN = 5000
@@ -37,6 +40,23 @@ def ordered_program(seed, largest=10**6, allocates=True):
     rows, length = rng.choice([shape for shape in _SHAPES if shape[0] * shape[1] <= largest])
     x, w = (data.integers(-3, 4, (count, length)).astype(np.float32) for count in (rows, _COLUMNS))
     return OrderedProgram(_Writer(rng, rows, length).function(allocates), [x, w, rng.randrange(length)])
+
+
+def with_second_names(text, seed):
+    """The program on buffers, each of which half of its accesses reach through a branch."""
+    module, rng = ir.parse(text), random.Random(seed)
+    ir.PassManager("bufferize").run(module)
+    text = ir.to_text(module)
+    for buffer, type_ in re.findall(r"^    (%\w+) = tix.alloc\(\) : (\S+)$", text, re.MULTILINE):
+        branch = f"""
+        {buffer}_spare = tix.alloc() : {type_}
+        {buffer}_holds = arith.cmpi ult, %at, %n : index
+        {buffer}_too = scf.if {buffer}_holds -> ({type_}) {{
+          scf.yield {buffer} : {type_} }} else {{ scf.yield {buffer}_spare : {type_} }}"""
+        first, *others = text.split(f" {buffer}[")
+        text = first + "".join(f" {buffer}{rng.choice(['', '_too'])}[{rest}" for rest in others)
+        text = text.replace(allocation := f" {buffer} = tix.alloc() : {type_}", allocation + branch)
+    return text
 
 
 class _Writer:

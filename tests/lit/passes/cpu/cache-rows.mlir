@@ -112,3 +112,30 @@ func.func @keeps_rereading_a_buffer_of_the_kernel(%x: memref<4x40xf32>) -> memre
   }
   return %y : memref<4x40xf32>
 }
+
+// %too may be %y, which is rewritten between the two loads.
+// CHECK-LABEL: @keeps_rereading_a_buffer_under_another_name(
+// CHECK-COUNT-2: math.exp
+func.func @keeps_rereading_a_buffer_under_another_name(%x: memref<4x40xf32>, %holds: i1) -> memref<4x40xf32> {
+  %c4 = arith.constant 4 : index
+  %c40 = arith.constant 40 : index
+  %y = tix.alloc() : memref<4x40xf32>
+  %too = scf.if %holds -> (memref<4x40xf32>) {
+    scf.yield %y : memref<4x40xf32>
+  } else {
+    scf.yield %x : memref<4x40xf32>
+  }
+  tix.kernel (%i < %c4) {
+    tix.for (%j < %c40) {
+      %e = tix.load %too[%i, %j] : memref<4x40xf32>
+      %t = math.exp %e : f32
+      tix.store %t, %y[%i, %j] : memref<4x40xf32>
+    }
+    tix.for (%j < %c40) {
+      %e = tix.load %too[%i, %j] : memref<4x40xf32>
+      %t = math.exp %e : f32
+      tix.store %t, %y[%i, %j] : memref<4x40xf32>
+    }
+  }
+  return %y : memref<4x40xf32>
+}
