@@ -76,14 +76,14 @@ def out_parameters(function: FuncOp) -> dict[int, int]:
     end = function.get_return_op()
     if end is None or not any(map(is_memref, function.function_type.inputs)):
         return {}
-    written, results = roots_written(function), list(map(_uncast, end.operands))
+    written, results = roots_written(function), list(map(uncast, end.operands))
     arguments = [argument for argument in function.args if argument in written]
     results += [argument for argument in arguments if argument not in results]
     return {argument.index: results.index(argument) for argument in arguments}
 
 
-def _uncast(value: SSAValue) -> SSAValue:
-    while isinstance(value.owner, Operation) and value.owner.name == "memref.cast":
+def uncast(value: SSAValue) -> SSAValue:
+    while isinstance(value.owner, Operation) and value.owner.name in ("memref.cast", "tensor.cast"):
         value = value.owner.operands[0]
     return value
 

@@ -29,8 +29,7 @@ from tilewright.dialects.upstream import op_class
 from tilewright.dialects.upstream.dense import dense_to_numpy, numpy_to_dense
 from tilewright.dialects.upstream.mending import with_element_type
 from tilewright.dialects.upstream.structured import as_structured
-from tilewright.dtypes import DTYPES
-from tilewright.element_types import HELD_AS
+from tilewright.element_types import HELD_AS, numpy_dtype
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions
 from tilewright.passes.edits import tensors
@@ -127,7 +126,7 @@ def _spell_out(op: Operation) -> None:
 
 def _constant(value: Attribute, type_: Attribute) -> Attribute:
     if isinstance(value, FloatAttr):
-        return integer_attribute(int(DTYPES[str(value.type)].type(value.value.data).view("int8")), i8)
+        return integer_attribute(int(numpy_dtype(str(value.type)).type(value.value.data).view("int8")), i8)
     if not is_buffer(type_):
         return integer_attribute(getattr(value, "value").data, type_)  # noqa: B009
     return numpy_to_dense(dense_to_numpy(value).view(f"int{bit_width(type_)}"))

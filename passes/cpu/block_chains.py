@@ -29,6 +29,7 @@ from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.recompute import Recompute
 from tilewright.passes.edits.rewriting import ValueMap, builder_for, erase
+from tilewright.passes.edits.sums import add_product
 from tilewright.targets.cpu import Cpu
 
 _HEIGHTS = {1: (8, 12, 10), 2: (6, 5, 4), 4: (6, 5, 4)}
@@ -269,18 +270,13 @@ class _Distribution:
         lanes = self._at(body, {product.axes[0]: step, self.row: row})(own)
         body.end_scf(
             [
-                self._add_product(body, element(body, at, step), lanes, x)
+                add_product(self.cpu, body, element(body, at, step), lanes, x)
                 for at, x in zip(read, totals, strict=True)
             ]
         )
         for point, total in zip(points, steps.results, strict=True):
             inside.insert(tix.StoreOp(total, sums, [write(point), row]))
         self.held[product.results[0]] = sums, axis
-
-    def _add_product(self, build: Builder, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
-        if self.cpu.isa.bits:
-            return build.apply("fma", left, right, total)
-        return build.apply("addf", build.apply("mulf", left, right), total)
 
     def _broadcast(
         self, factor: SSAValue, axes: Sequence[SSAValue], extents: Sequence[Expr], build: Builder

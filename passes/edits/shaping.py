@@ -1,8 +1,6 @@
 """Reorders, splits and joins the axes of loops, so that they follow memory."""
 
-from collections.abc import Sequence
-
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
@@ -10,11 +8,12 @@ from tilewright.dialects.common.effects import effects_of, may_alias
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import function_of, index
 from tilewright.dialects.index.algebra import Expr, product
-from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
+from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.contractions import contractions_in
 from tilewright.passes.analysis.nests import accesses, extents_of, inner_loops, keeps_order
 from tilewright.passes.analysis.strides import executions, strides_along
 from tilewright.passes.analysis.walks import is_inside
+from tilewright.passes.edits.flatten import flatten
 from tilewright.passes.edits.loops import reindex, split_for_divisions
 from tilewright.passes.edits.rewriting import erase, move
 
@@ -44,8 +43,7 @@ class Shaper:
         split_for_divisions(loop, offsets, analysis, self.builder)
         for inner in inner_loops(loop):
             self.shape(inner)
-        if (groups := self._groups(loop)) != [[position] for position in range(len(loop.axes))]:
-            self._regroup(loop, groups)
+        flatten(loop, self._groups(loop), analysis, self.builder.before(loop))
 
     def _groups(self, loop: tix.Loop) -> list[list[int]]:
         """The axes longer than 1 by falling stride, those that all accesses walk as one in a group."""
@@ -141,22 +139,6 @@ class Shaper:
         return isinstance(op, tix.LoadOp) or (
             isinstance(op, tix.StoreOp | tix.ScatterOp) and op.value.type != index
         )
-
-    def _regroup(self, loop: tix.Loop, groups: list[list[int]]) -> None:
-        old_extents, extents = list(loop.extents), extents_of(loop, self.analysis)
-        write = IndexWriter(self.analysis, self.builder.before(loop))
-
-        def old_axes(build: Builder, axes: Sequence[SSAValue]) -> list[SSAValue]:
-            values = [build.constant(0)] * len(extents)
-            for axis, (outermost, *inner) in zip(axes, groups, strict=True):
-                for position in reversed(inner):
-                    values[position] = build.apply("remui", axis, old_extents[position])
-                    axis = build.apply("divui", axis, old_extents[position])
-                values[outermost] = axis
-            return values
-
-        reindex(loop, [write(product(extents[p] for p in group)) for group in groups], old_axes, self.builder)
-        self.analysis.forget(loop)
 
 
 def _loops(op: Operation) -> bool:

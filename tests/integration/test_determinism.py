@@ -11,7 +11,7 @@ from support.tile_programs import normal
 from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device
 
 import tilewright
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.errors import Remark
 from tilewright.frontends.printer import print_module
 from tilewright.reference.interpreter import interpret
@@ -79,7 +79,11 @@ def spread_out(element, rows=300, width=3):
     """Terms of many magnitudes, whose float sum depends on their order."""
     random = np.random.default_rng(0)
     u = random.standard_normal((rows, width)) * 2.0 ** random.integers(-9, 9, (rows, width))
-    return normal(5, width).astype(DTYPES[element]), random.integers(0, 4, rows), u.astype(DTYPES[element])
+    return (
+        normal(5, width).astype(numpy_dtype(element)),
+        random.integers(0, 4, rows),
+        u.astype(numpy_dtype(element)),
+    )
 
 
 @on_each_device
@@ -96,7 +100,7 @@ def test_sums_are_accurate_and_the_same_in_any_order(device, element, bits):
 @on_each_device
 @pytest.mark.parametrize("element", ["f32", "f64"])
 def test_every_pair_of_special_values_adds_as_floats_do(device, element):
-    limits = np.finfo(DTYPES[element])
+    limits = np.finfo(numpy_dtype(element))
     sizes = [0.0, limits.smallest_subnormal, limits.tiny, 1, 1 + limits.eps, limits.max, np.inf, np.nan]
     values = np.array([*sizes, *np.negative(sizes)], limits.dtype)
     u = np.stack([part.ravel() for part in np.meshgrid(values, values)])
@@ -112,7 +116,7 @@ def test_every_pair_of_special_values_adds_as_floats_do(device, element):
 @pytest.mark.parametrize("element", ["f32", "f64"])
 @pytest.mark.parametrize("rows", ["?", 1021])
 def test_many_terms_with_every_bit_set_do_not_overflow(device, element, rows):
-    u = np.full((1021, 1), np.nextafter(DTYPES[element].type(2), 0))
+    u = np.full((1021, 1), np.nextafter(numpy_dtype(element).type(2), 0))
     result = stable(device, row_sums(element, (1, 1), (rows, 1)))(u[:1] * 0, np.zeros(1021, np.int64), u)
     assert_close(result, u[:1] * 1021, rtol=float(np.finfo(u.dtype).eps))
 

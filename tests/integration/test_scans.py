@@ -8,7 +8,7 @@ from support.each_target import compiled
 from support.scan_programs import TARGETS
 
 from tilewright.dialects import tix
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.reference import machine
 from tilewright.reference.interpreter import interpret
 
@@ -20,7 +20,7 @@ ACCUMULATE = {
 
 
 def whole_numbers(shape, element, seed=0):
-    return np.random.default_rng(seed).integers(-2, 3, shape).astype(DTYPES[element])
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(numpy_dtype(element))
 
 
 def accumulated(x, combiner, axis, reverse=False):

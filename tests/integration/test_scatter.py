@@ -10,7 +10,7 @@ from support.each_target import compiled
 from support.scan_programs import TARGETS
 
 import tilewright
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.reference import machine
 from tilewright.reference.interpreter import interpret
 
@@ -20,7 +20,7 @@ DYNAMIC = ("?", "?")
 
 def inputs(target, updates, axis, id_axes, element="f32"):
     random = np.random.default_rng(0)
-    x, u = (random.integers(-2, 3, shape).astype(DTYPES[element]) for shape in (target, updates))
+    x, u = (random.integers(-2, 3, shape).astype(numpy_dtype(element)) for shape in (target, updates))
     return x, random.integers(0, target[axis], [updates[k] for k in id_axes]), u
 
 

@@ -13,7 +13,7 @@ from support.triton_support import compile_ahead, compile_for, emitted_for, need
 
 import tilewright
 from tilewright.dialects import tile
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.emit.triton import emit_triton
 from tilewright.reference.interpreter import interpret
@@ -105,7 +105,7 @@ def test_boxes(device, name):
 @pytest.mark.parametrize("type_", ["i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"])
 def test_every_element_type(device, type_):
     text = tiled(f"48x32x{type_}", f"%v = tile.load %x[%j, %i] : [IJ {type_}]", (29, 48), (16, 32), type_)
-    check(device, text, (normal(48, 32) * 30).astype(DTYPES[type_]))
+    check(device, text, (normal(48, 32) * 30).astype(numpy_dtype(type_)))
 
 
 @on_each_device

@@ -16,7 +16,7 @@ from support.triton_support import (
 )
 
 import tilewright
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.reference.interpreter import interpret
 
 STAGES = ("schedule-gpu", "tix-to-tile", "infer-masks", "narrow-indices")
@@ -57,7 +57,7 @@ SCATTERS = [
 
 def data(shape, element, seed=0):
     """Values of -1, 0 and 1, which combine exactly in any order."""
-    return np.random.default_rng(seed).integers(-1, 2, shape).astype(DTYPES[element])
+    return np.random.default_rng(seed).integers(-1, 2, shape).astype(numpy_dtype(element))
 
 
 def scan_arguments(text, shape):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from support import tensor_type
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 
 MATMUL, LINEAR = "m,k;k,n;m,n", "m,k;n,k;m,n"
 BF16 = ("bf16", "bf16", "f32")
@@ -67,4 +67,4 @@ def arguments_for(text, shapes):
     """Small integers in each argument's type, so that sums are exact in any order."""
     types = re.findall(r"%arg\d+: tensor<(?:[\d?]+x)*(\w+)>", text)
     random = np.random.default_rng(0)
-    return [random.integers(-4, 5, s).astype(DTYPES[t]) for s, t in zip(shapes, types, strict=True)]
+    return [random.integers(-4, 5, s).astype(numpy_dtype(t)) for s, t in zip(shapes, types, strict=True)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilewright.dialects.common.scalar import DIVISIONS, OP_NAMES, PREDICATES, ROUNDINGS, TRANSCENDENTALS
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 
 INTEGERS = ("i1", "i8", "i16", "i32", "i64")
 FLOATS = ("f16", "bf16", "f32", "f64")
@@ -12,12 +12,12 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 0.3, 7.25, 1e-40, -1
 
 def samples(type_):
     if type_ in FLOATS:
-        return np.array(SPECIAL).astype(DTYPES[type_])
+        return np.array(SPECIAL).astype(numpy_dtype(type_))
     if type_ == "i1":
         return np.array([False, True])
-    limits = np.iinfo(DTYPES[type_])
+    limits = np.iinfo(numpy_dtype(type_))
     numbers = [0, 1, -1, 2, -2, 3, 7, -7, 100, limits.bits - 1, limits.bits, limits.min, limits.max]
-    return np.array(numbers, DTYPES[type_])
+    return np.array(numbers, numpy_dtype(type_))
 
 
 def program(type_, lines):
@@ -83,10 +83,10 @@ def integer_lines(type_):
 
 
 def float_lines(type_):
-    others = [other for other in FLOATS if DTYPES[other].itemsize != DTYPES[type_].itemsize]
-    wider = [DTYPES[other].itemsize > DTYPES[type_].itemsize for other in others]
+    others = [other for other in FLOATS if numpy_dtype(other).itemsize != numpy_dtype(type_).itemsize]
+    wider = [numpy_dtype(other).itemsize > numpy_dtype(type_).itemsize for other in others]
     lines = [cast("extf" if up else "truncf", type_, other) for other, up in zip(others, wider, strict=True)]
-    lines += [cast("bitcast", type_, f"i{8 * DTYPES[type_].itemsize}")]
+    lines += [cast("bitcast", type_, f"i{8 * numpy_dtype(type_).itemsize}")]
     lines += [(f"%v = arith.constant {number} : {type_}", type_) for number in ("-0.0", "0.1", "1.0e-40")]
     if type_ in ("f16", "bf16"):
         return lines

@@ -3,7 +3,7 @@
 import numpy as np
 
 from support import tensor_type
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 
 _MAPS = {
     "all": "(i, j) -> (i, j)",
@@ -140,4 +140,4 @@ def square(rows, columns, type_="f32"):
 
 
 def normal(*shape, type_="f32", seed=0):
-    return np.random.default_rng(seed).standard_normal(shape).astype(DTYPES[type_])
+    return np.random.default_rng(seed).standard_normal(shape).astype(numpy_dtype(type_))

@@ -10,7 +10,7 @@ import pytest
 
 import tilewright
 from support import as_tuple, assert_close, needs_gpu, run_pipeline
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.frontends.printer import print_module
 from tilewright.lowering.emit.triton import emit_triton
 from tilewright.lowering.pipelines.lower import Lower
@@ -42,7 +42,7 @@ def _from_gpu(tensor):
     import torch
 
     bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).cpu().numpy()
-    return bits.view(next(d for d in DTYPES.values() if f"torch.{d.name}" == str(tensor.dtype)))
+    return bits.view(next(d for d in map(numpy_dtype, DTYPE_NAMES) if f"torch.{d.name}" == str(tensor.dtype)))
 
 
 def emitted_for(text, pipeline="lower{target=cuda}"):
@@ -83,7 +83,7 @@ class _Tensor:
         return 0
 
     def element_size(self):
-        return DTYPES[self.dtype].itemsize
+        return numpy_dtype(self.dtype).itemsize
 
     def reshape(self, shape):
         return _Tensor(shape, self.dtype)
@@ -131,7 +131,7 @@ def compile_ahead(emitted, path, shapes=None, arch=90, capability=None):
     `capability` is what the launcher is told of the device, if that is not `arch`.
     """
     path.write_text(emitted.source)
-    dtypes = {dtype.name: name for name, dtype in DTYPES.items()}
+    dtypes = {name: element for element, name in DTYPE_NAMES.items()}
     torch = SimpleNamespace(empty=_Tensor, frombuffer=lambda data, dtype: _Tensor((), dtype), **dtypes)
     torch.cuda = SimpleNamespace(get_device_capability=lambda device: capability or divmod(arch, 10))
     tools = SimpleNamespace(tensor_descriptor=SimpleNamespace(TensorDescriptor=_describe))

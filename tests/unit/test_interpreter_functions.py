@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tilewright.dialects.common.scalar import CASTS, OP_NAMES, PREDICATES
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.reference.functions import evaluate, implementation
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -19,7 +19,9 @@ FLOATS = ("f16", "bf16", "f32", "f64")
 def test_every_function_has_a_meaning():
     names = [name for name in OP_NAMES if name not in PREDICATES]
     names += [f"{name}.{predicate}" for name, predicates in PREDICATES.items() for predicate in predicates]
-    assert all(callable(implementation(name, DTYPES["f32"] if name in CASTS else None)) for name in names)
+    assert all(
+        callable(implementation(name, numpy_dtype("f32") if name in CASTS else None)) for name in names
+    )
 
 
 def truncating(a, b):
@@ -57,7 +59,7 @@ INTEGER_FUNCTIONS = {
 @pytest.mark.parametrize("width", [1, 8, 32, 64])
 @pytest.mark.parametrize("name", INTEGER_FUNCTIONS)
 def test_integer_functions(name, width):
-    model, half, dtype = INTEGER_FUNCTIONS[name], 1 << (width - 1), DTYPES[f"i{width}"]
+    model, half, dtype = INTEGER_FUNCTIONS[name], 1 << (width - 1), numpy_dtype(f"i{width}")
     edges = [n for n in (-half, -7, -2, -1, 0, 1, 2, 7, width - 1, width, half - 1) if -half <= n < half]
     rows = list(itertools.product(edges, repeat=model.__code__.co_argcount // 2))
     expected = [model(*row, *(n % (2 * half) for n in row), width) % (2 * half) for row in rows]
@@ -102,8 +104,8 @@ def test_integer_functions(name, width):
     ],
 )
 def test_special_values(name, arguments, expected, element):
-    result = evaluate(name, [np.array(x, DTYPES[element]) for x in arguments])
-    assert result.dtype == (np.bool_ if isinstance(expected, bool) else DTYPES[element])
+    result = evaluate(name, [np.array(x, numpy_dtype(element)) for x in arguments])
+    assert result.dtype == (np.bool_ if isinstance(expected, bool) else numpy_dtype(element))
     assert repr(float(result)) == repr(float(expected))
 
 
@@ -142,8 +144,8 @@ def test_activations():
     ],
 )
 def test_casts_round_once(name, value, element, expected):
-    result = evaluate(name, [value], DTYPES[element])
-    assert (result.dtype, float(result)) == (DTYPES[element], expected)
+    result = evaluate(name, [value], numpy_dtype(element))
+    assert (result.dtype, float(result)) == (numpy_dtype(element), expected)
 
 
 def test_fma_rounds_once():

@@ -8,7 +8,7 @@ from support import assert_close, run_pipeline
 
 import tilewright
 from tilewright.dialects import tile
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 from tilewright.reference.interpreter import interpret
 
 pytest.importorskip("jax")
@@ -21,7 +21,7 @@ def memref(shape, element="f32"):
 
 
 def counting(shape, element="f32"):
-    return (np.arange(np.prod(shape)) % 251).reshape(shape).astype(DTYPES[element])
+    return (np.arange(np.prod(shape)) % 251).reshape(shape).astype(numpy_dtype(element))
 
 
 def from_starts(place):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from tilewright.dtypes import DTYPES, Array
-from tilewright.element_types import held_as
+from tilewright.dtypes import Array
+from tilewright.element_types import held_as, numpy_dtype
 from tilewright.emitted import Emitted
 from tilewright.lowering.pipelines import emitters
 from tilewright.passes.vec.native import recorded_isa
@@ -73,7 +73,9 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
     dispatcher, device = Dispatcher(executable), TorchKind("cuda") if executable.device == "cuda" else None
 
     def run(arguments: Sequence[Array]) -> list[Array]:
-        arguments = [x.view(DTYPES[spec.dtype]) for spec, x in zip(entry.arguments, arguments, strict=True)]
+        arguments = [
+            x.view(numpy_dtype(spec.dtype)) for spec, x in zip(entry.arguments, arguments, strict=True)
+        ]
         values: list[Any] = [
             int(array) if spec.shape is None else array if device is None else device.from_numpy(array)
             for spec, array in zip(entry.arguments, arguments, strict=True)
@@ -83,6 +85,8 @@ def load_emitted(emitted: Emitted, name: str, venue: Venue) -> Callable[[Sequenc
         if device is not None:
             synchronize()
         arrays = map(np.asarray if device is None else device.to_numpy, results)
-        return [x.view(DTYPES[held_as(spec.dtype)]) for spec, x in zip(entry.results, arrays, strict=True)]
+        return [
+            x.view(numpy_dtype(held_as(spec.dtype))) for spec, x in zip(entry.results, arrays, strict=True)
+        ]
 
     return run

@@ -11,8 +11,8 @@ from xdsl.dialects.func import FuncOp
 from tilewright.checking.sizes import Proportions, SizeGuesser, Sizes, element_count
 from tilewright.diagnostics import error_at
 from tilewright.dialects.common.boundary import outer_name
-from tilewright.dtypes import DTYPES, Array, DType
-from tilewright.element_types import HELD_AS
+from tilewright.dtypes import Array, DType
+from tilewright.element_types import HELD_AS, numpy_dtype
 from tilewright.errors import Error
 from tilewright.reference.rounding import limits_of
 from tilewright.reference.values import Unsupported, dtype_of
@@ -91,7 +91,8 @@ class _Maker:
 
     def __init__(self, function: FuncOp, run: Run) -> None:
         self._dtypes = [
-            DTYPES[HELD_AS[name]] if (name := outer_name(x.type)) else dtype_of(x.type) for x in function.args
+            numpy_dtype(HELD_AS[name]) if (name := outer_name(x.type)) else dtype_of(x.type)
+            for x in function.args
         ]
         self._run = run
         self._positive: set[int] | None = None

@@ -17,8 +17,8 @@ from tilewright.diagnostics import error_at, location_of
 from tilewright.dialects.common.boundary import outer_elements, outer_name
 from tilewright.dialects.common.buffers import is_buffer, layout_of, shape_of, shapes_agree
 from tilewright.dialects.upstream.views import out_parameters
-from tilewright.dtypes import DTYPES, Array
-from tilewright.element_types import HELD_AS
+from tilewright.dtypes import Array
+from tilewright.element_types import HELD_AS, numpy_dtype
 from tilewright.entry_points import choose_entry, functions_of
 from tilewright.errors import Error
 from tilewright.reference import control_ops, linalg_ops, memref_ops, tensor_ops, tix_ops, vec_ops, whole_ops
@@ -52,7 +52,7 @@ def interpret(
     outer |= {
         r: name for a, r in out_parameters(function).items() if (name := outer_name(function.args[a].type))
     }
-    return tuple(x.data.view(DTYPES[outer[n]]) if n in outer else x.data for n, x in enumerate(results))
+    return tuple(x.data.view(numpy_dtype(outer[n])) if n in outer else x.data for n, x in enumerate(results))
 
 
 def _outer_elements(marks: Iterable[DictionaryAttr] | None, types: Iterable[Attribute]) -> dict[int, str]:
@@ -91,9 +91,11 @@ def evaluate(
 
 
 def _viewed(given: ArrayLike, element: str, type_: Attribute) -> Array:
-    array = np.asarray(given, DTYPES[element] if isinstance(given, int | float) else None)
+    array = np.asarray(given, numpy_dtype(element) if isinstance(given, int | float) else None)
     return (
-        array.view(dtype_of(type_)) if array.dtype in (DTYPES[element], DTYPES[HELD_AS[element]]) else array
+        array.view(dtype_of(type_))
+        if array.dtype in (numpy_dtype(element), numpy_dtype(HELD_AS[element]))
+        else array
     )
 
 

@@ -11,7 +11,8 @@ from xdsl.ir import Attribute
 
 from tilewright.dialects.common.boundary import outer_name
 from tilewright.dialects.common.scalar import element_type, is_supported, type_name
-from tilewright.dtypes import DTYPES, Array, DType
+from tilewright.dtypes import Array, DType
+from tilewright.element_types import numpy_dtype
 from tilewright.errors import Error
 
 
@@ -53,10 +54,10 @@ class Value:
 
 def dtype_of(type_: Attribute) -> DType:
     if (outer := outer_name(type_)) is not None:
-        return DTYPES[outer]
+        return numpy_dtype(outer)
     if not is_supported(type_):
         raise Unsupported(f"the element type {element_type(type_)} is not supported")
-    return DTYPES[type_name(type_)]
+    return numpy_dtype(type_name(type_))
 
 
 def rank_of(type_: Attribute) -> int:

@@ -20,7 +20,8 @@ from numpy.lib.array_utils import byte_bounds
 from triton.runtime import interpreter
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from tilewright.dtypes import DTYPES, Array, DType
+from tilewright.dtypes import Array, DType
+from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import forks
@@ -28,7 +29,7 @@ from tilewright.runtime.emitted_python import check_grid, execute, takes_flags
 
 _LOCK = forks.Lock()
 _BUILDER = interpreter.interpreter_builder
-_BF16 = DTYPES["bf16"]
+_BF16 = numpy_dtype("bf16")
 _MISSING = object()
 
 
@@ -78,7 +79,7 @@ _TORCH = SimpleNamespace(
     empty=_empty,
     cuda=SimpleNamespace(get_device_capability=lambda device: (9, 0)),
     frombuffer=lambda data, dtype: _Tensor(np.frombuffer(data, dtype)),
-    **{dtype.name: dtype for dtype in DTYPES.values()},
+    **{dtype.name: dtype for dtype in map(numpy_dtype, DTYPE_NAMES)},
 )
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.dtypes import DTYPES, DType
+from tilewright.dtypes import DType
+from tilewright.element_types import DTYPE_NAMES, numpy_dtype
 from tilewright.emitted import Emitted, Entry
 from tilewright.errors import Error
 from tilewright.runtime import cache, emitted_python
@@ -74,7 +75,7 @@ class _Buffer:
 _TORCH = SimpleNamespace(
     empty=lambda shape, dtype, device: _Buffer(shape, dtype),
     frombuffer=lambda data, dtype: _Buffer.holding(np.frombuffer(data, dtype)),
-    **{dtype.name: dtype for dtype in DTYPES.values()},
+    **{dtype.name: dtype for dtype in map(numpy_dtype, DTYPE_NAMES)},
 )
 
 

@@ -18,10 +18,11 @@ from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexWriter
 from tilewright.dialects.upstream.structured import split_operands
 from tilewright.dialects.upstream.tensor import Mixed
+from tilewright.dialects.upstream.views import uncast
 from tilewright.passes.analysis.stages import Contract, Stage
 from tilewright.passes.analysis.walks import functions, terminator
 from tilewright.passes.common.untile.sizes import Area, UpstreamSizes
-from tilewright.passes.common.untile.tiles import NotTiles, Tiling, uncast
+from tilewright.passes.common.untile.tiles import NotTiles, Tiling
 from tilewright.passes.edits import tensors
 from tilewright.passes.edits.dead_code import remove_dead_code
 from tilewright.passes.edits.foralls import replace_foralls

@@ -17,6 +17,7 @@ from tilewright.dialects.common.nodes import ops_of, walk
 from tilewright.dialects.common.scalar import function_of, index, words
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.upstream.structured import as_structured, split_operands
+from tilewright.dialects.upstream.views import uncast
 from tilewright.passes.analysis.walks import inputs_of, is_inside, terminator
 from tilewright.passes.common.untile.sizes import Area, UpstreamSizes
 
@@ -38,12 +39,6 @@ class Tile(NamedTuple):
     scales: tuple[int, ...]
     sizes: tuple[Expr, ...]
     """Of the whole."""
-
-
-def uncast(value: SSAValue) -> SSAValue:
-    while isinstance(value.owner, Operation) and value.owner.name == "tensor.cast":
-        value = value.owner.operands[0]
-    return value
 
 
 def is_blank(value: SSAValue) -> bool:

@@ -11,7 +11,7 @@ from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.buffers import memref_type
 from tilewright.dialects.common.effects import effects_of
-from tilewright.dialects.common.scalar import bit_width, byte_width, is_float
+from tilewright.dialects.common.scalar import bit_width, byte_width
 from tilewright.dialects.common.schedules import UNROLL
 from tilewright.dialects.index.algebra import Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
@@ -31,6 +31,7 @@ from tilewright.passes.edits.loops import name_axes
 from tilewright.passes.edits.rewriting import builder_for, erase, move, replace
 from tilewright.passes.edits.rows import nest_last_axis
 from tilewright.passes.edits.shaping import Shaper
+from tilewright.passes.edits.sums import add, add_product
 from tilewright.targets.cpu import Cpu
 
 _SHORT_SUM = 4
@@ -236,7 +237,7 @@ class _Nest:
         # Each broadcast is used before the next is made, since compilers keep this order and would spill.
         inside.end_scf(
             [
-                self._add_product(inside, left(inside, step, r), shared, sum_)
+                add_product(self.cpu, inside, left(inside, step, r), shared, sum_)
                 for r, sum_ in zip(rows, held, strict=True)
             ]
         )
@@ -247,15 +248,10 @@ class _Nest:
             results, (first, later) = self._first_and_later(chunk, steps.result_types, build)
             first.end_scf(totals)
             so_far = [later.insert(tix.LoadOp(sums, place)).result for place in places]
-            later.end_scf([_add(later, *pair) for pair in zip(so_far, totals, strict=True)])
+            later.end_scf([add(later, *pair) for pair in zip(so_far, totals, strict=True)])
             totals = results
         for total, place in zip(totals, places, strict=True):
             build.insert(tix.StoreOp(total, sums, place))
-
-    def _add_product(self, build: Builder, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
-        if is_float(total.type) and self.cpu.isa.bits:
-            return build.apply("fma", left, right, total)
-        return _add(build, build.apply("mulf" if is_float(total.type) else "muli", left, right), total)
 
     def _epilogue(self, buffers: Sequence[SSAValue]) -> None:
         analysis, (left, right) = self.analysis, self.pairs[0]
@@ -274,7 +270,3 @@ class _Nest:
         Shaper(analysis, self.task).shape(loop)
         if not self.plan.transposed:
             nest_last_axis(loop, analysis, self.task)
-
-
-def _add(build: Builder, left: SSAValue, right: SSAValue) -> SSAValue:
-    return build.apply("addf" if is_float(left.type) else "addi", left, right)

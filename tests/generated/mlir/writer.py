@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilewright.dtypes import DTYPES
+from tilewright.element_types import numpy_dtype
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65)
 PRECISION = {"f32": 24, "f64": 53, "f16": 11, "bf16": 8}
@@ -127,7 +127,7 @@ class Writer:
         if self.special and element in PRECISION:
             rare = rng.random(shape) < min(0.1, 3 / max(1, math.prod(shape)))
             values = np.where(rare, rng.choice([np.nan, np.inf, -np.inf, -0.0], shape), values)
-        return np.asarray(values).astype(DTYPES[element])
+        return np.asarray(values).astype(numpy_dtype(element))
 
     def argument(self, shape, element, low=-DATA_BOUND, high=DATA_BOUND):
         name = f"%arg{len(self.parameters)}"

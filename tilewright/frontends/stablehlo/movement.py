@@ -11,8 +11,8 @@ from xdsl.utils.exceptions import ParseError
 
 from tilewright.dialects.upstream.dense import dense_to_numpy, is_splat
 from tilewright.dialects.upstream.parser import ModuleParser
-from tilewright.dtypes import DTYPES, Array
-from tilewright.element_types import held_as
+from tilewright.dtypes import Array
+from tilewright.element_types import held_as, numpy_dtype
 from tilewright.frontends.builder.kernels import Update
 from tilewright.frontends.builder.values import Scalar, Size, apply
 from tilewright.frontends.stablehlo.elementwise import convert, is_float, is_unsigned, width_of
@@ -43,7 +43,7 @@ def dense_of(op: Op, name: str) -> Array:
 
 def _constant(t: Translator, op: Op) -> Value:
     data, element = dense_of(op, "value"), op.types[0].element
-    bits = data.view(DTYPES[held_as(element)])
+    bits = data.view(numpy_dtype(held_as(element)))
 
     def number(index: Sequence[int]) -> int | float:
         return (float if is_float(held_as(element)) else int)(bits[tuple(index)])

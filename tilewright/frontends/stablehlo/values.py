@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from tilewright.dtypes import DTYPES, Array
+from tilewright.dtypes import Array
+from tilewright.element_types import numpy_dtype
 from tilewright.frontends.builder.values import Scalar, Size, Tensor, apply, maximum, minimum, where
 from tilewright.frontends.stablehlo.elementwise import is_float
 from tilewright.frontends.stablehlo.program import Op
@@ -131,7 +132,7 @@ def known_of(op: Op, operands: Sequence[Value]) -> Callable[[], Array] | None:
         )
         found = map(function, *(np.broadcast_to(array, sizes).flat for array in arrays))
         wrapped = [
-            x if isinstance(x, Scalar) else int(np.array(x % 2**64, np.uint64).astype(DTYPES[element]))
+            x if isinstance(x, Scalar) else int(np.array(x % 2**64, np.uint64).astype(numpy_dtype(element)))
             for x in found
         ]
         return array_of(wrapped, sizes)
