@@ -6,6 +6,7 @@ import gc
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,8 +17,10 @@ from torch.nn import functional
 
 import tilewright
 import tilewright.builder
+from tilewright.emitted import Entry, ValueSpec
 from tilewright.pytorch import padding
 from tilewright.runtime import cuda_graphs
+from tilewright.runtime.replay import Replay
 
 close = functools.partial(torch.testing.assert_close, rtol=2e-3, atol=2e-3)
 OFTEN = 6
@@ -114,6 +117,24 @@ def test_results_are_the_callers_while_inputs_move(device, replays, no_grad):
     replays.clear()
     close([compiled(x) for x in inputs], [model(x) for x in inputs])
     assert len(replays) >= 8 or device == "cpu"
+
+
+def test_a_recording_writes_nothing_to_its_copies_of_arguments(monkeypatch):
+    """For determinism PyTorch fills new tensors. A recorded fill would erase what each call has copied."""
+    guards, seen = torch._C._dynamo.guards, []
+    monkeypatch.setattr(guards, "_empty_strided_cuda", guards._empty_strided_cpu)
+    spec = ValueSpec("f32", (4, 8))
+    launch = Replay(lambda values, _: seen.extend(values), Entry("f", "f", (spec,), ()), None, None, torch, 0)
+    launch._moving, given = (0,), torch.ones(8, 4).T
+    lane = SimpleNamespace(record=lambda work, calls_libraries: (None, work()))
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            recording = launch._record([given], None, lane)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert recording.staged == [(0, seen[0].data_ptr(), 128)] and seen[0].stride() == given.stride()
+    assert "aten::fill_" not in {event.name for event in profile.events()}
 
 
 @needs_gpu

@@ -9,7 +9,7 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import byref, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from typing import Any, TypeVar
@@ -48,6 +48,11 @@ def _check(status: int) -> None:
         text = ctypes.c_char_p()
         _driver().cuGetErrorString(status, byref(text))
         raise RuntimeError(f"CUDA error: {(text.value or b'unknown').decode()}")
+
+
+def unfilled(torch: Any, shape: Sequence[int], strides: Sequence[int], dtype: Any) -> Any:
+    """A tensor on the current device. For determinism, `torch.empty` would launch a kernel that fills it."""
+    return torch._C._dynamo.guards._empty_strided_cuda(tuple(shape), tuple(strides), dtype)
 
 
 def bytes_kept() -> int:
@@ -118,7 +123,7 @@ class Lane:
                 self._allocate_workspaces()
             try:
                 with pool.in_use():
-                    torch.empty(1, device=self._device)
+                    unfilled(torch, (1,), (1,), torch.int8)
                     _check(driver.cuStreamBeginCapture_v2(self._recorder, _RELAXED))
                     try:
                         result = work()

@@ -222,7 +222,7 @@ class Replay:
             fixed, staged = list(values), []
             for place in self._moving:
                 given = values[number := self._tensors[place]]
-                fixed[number] = given.new_empty_strided(given.shape, given.stride())
+                fixed[number] = cuda_graphs.unfilled(self._torch, given.shape, given.stride(), given.dtype)
                 staged.append((place, fixed[number].data_ptr(), _reach(given)))
             results = self._direct(tuple(fixed), filled)
             copied = [] if filled else [results[number] for number in self._entry.new_results]
