@@ -1,5 +1,6 @@
 """The logits of a large loss are computed in bands of rows, forward and backward."""
 
+import math
 import sys
 
 import pytest
@@ -7,7 +8,10 @@ import pytest
 torch = pytest.importorskip("torch")
 from support.torch_support import assert_like_eager, fresh_dynamo, needs_gpu, on_each_device, strict  # noqa: F401
 
-from tilewright.pytorch import bands
+import tilewright
+from tilewright import ir
+from tilewright.dialects.common.scalar import byte_width
+from tilewright.pytorch import bands, padding
 
 F = torch.nn.functional
 BATCH, LENGTH, DEPTH, WORDS = 3, 47, 8, 203
@@ -102,6 +106,44 @@ def test_bands_add_up_integers_exactly():
 
     inputs = torch.randn(ROWS, TERMS), torch.randn(TERMS, COLUMNS)
     assert_like_eager(strict(function, cpu="interpreter"), function, inputs)
+
+
+def peak_bytes_on_a_gpu(module):
+    ir.PassManager("lower{target=cuda library=true}").run(module)
+    held, peak = {}, 0
+    for op in module.walk():
+        if op.name == "tix.alloc":
+            held[op.result] = math.prod(op.result.type.get_shape()) * byte_width(op.result.type)
+            peak = max(peak, sum(held.values()))
+        elif op.name == "tix.free":
+            held.pop(op.buffer, None)
+        elif op.name == "func.return":
+            held.clear()
+    return peak
+
+
+def test_padded_bands_take_turns_in_memory(monkeypatch):
+    rows, words = 1024, 1001
+    monkeypatch.setitem(bands._LARGE_BYTES, "cpu", rows * words)
+    monkeypatch.setattr(padding, "_DEVICES", ("cpu",))
+    monkeypatch.setattr(padding, "_TERMS_PER_COPY", 0)
+    monkeypatch.setattr(padding, "_TERMS_PER_LAUNCHES", 0)
+    peaks, compile_ = [], tilewright.compile
+
+    def measuring(module, *arguments, **options):
+        peaks.append(peak_bytes_on_a_gpu(module.clone()))
+        return compile_(module, *arguments, **options)
+
+    def function(x, w):
+        return F.cross_entropy(F.linear(x, w).float(), targets)
+
+    monkeypatch.setattr(tilewright, "compile", measuring)
+    inputs = [torch.randn(n, 8).bfloat16().requires_grad_() for n in (rows, words)]
+    targets = torch.randint(words, (rows,))
+    losses = [run(*inputs) for run in (strict(function, products="vendor"), function)]
+    ours, eager = ((loss, torch.autograd.grad(loss, inputs)) for loss in losses)
+    torch.testing.assert_close(ours, eager, rtol=0.02, atol=1e-4)
+    assert len(peaks) == 2 and max(peaks) < 0.4 * rows * words * 2
 
 
 @needs_gpu

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tilewright.pytorch.chains import ROW_REDUCTIONS, chains_of, is_elementwise
 from tilewright.pytorch.dtypes import working
-from tilewright.pytorch.graph_edits import Writer, erase_unused, movable_span, shape_text
+from tilewright.pytorch.graph_edits import STARTS_BAND, Writer, erase_unused, movable_span, shape_text
 from tilewright.pytorch.nodes import MATRIX_PRODUCTS, fake, is_view
 from tilewright.pytorch.symbols import typical
 
@@ -187,6 +187,8 @@ class _Bands:
         parts, results = {node: list[Node]() for node in wide.by_rows}, dict[Node, Node]()
         for bounds in zip([0, *edges], [*edges, None], strict=True):
             self._bounds, self._known = bounds, {}
+            # What stood ahead of the product could not fuse with its readers, and would be stored.
+            self._band(wide.first).meta[STARTS_BAND] = True
             for node in sorted([*wide.by_rows, *wide.over_rows]):
                 if node in parts:
                     parts[node].append(self._band(node))

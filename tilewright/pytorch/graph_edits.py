@@ -10,7 +10,9 @@ from torch.utils._pytree import tree_leaves
 from tilewright.pytorch.nodes import ancestors, fake, is_random, is_write
 
 aten = torch.ops.aten
-_INHERITED = ("stack_trace", "partitioner_tag", "original_aten")
+STARTS_BAND = "tilewright_starts_band"
+"""On a product that must not run before the readers of the last band have freed that."""
+_INHERITED = ("stack_trace", "partitioner_tag", "original_aten", STARTS_BAND)
 
 
 def shape_text(sizes: Any) -> str:

@@ -9,6 +9,7 @@ import torch
 from torch.fx import Graph, Node
 
 from tilewright.pytorch.chains import gather_chains
+from tilewright.pytorch.graph_edits import STARTS_BAND
 from tilewright.pytorch.kinds import Kind, classify
 from tilewright.pytorch.neighbours import decoding_of
 from tilewright.pytorch.nodes import ancestors, device_of, fake, is_write
@@ -60,7 +61,7 @@ class Plan:
         elif kind is not Kind.VIEW:
             for part in deferred:
                 self._add(part)
-            if waits or deferred or node.op == "output" or is_write(node):
+            if waits or deferred or node.op == "output" or is_write(node) or STARTS_BAND in node.meta:
                 self._close()
             if kind not in (Kind.GIVEN, Kind.PYTHON):
                 self.steps.append(node)
