@@ -32,13 +32,14 @@ def may_be_same(first: SSAValue, second: SSAValue) -> bool:
 
 
 def _one_step_back(first: SSAValue, second: SSAValue) -> list[tuple[SSAValue, SSAValue]]:
-    if not _sources(first) and not _sources(second):
+    sources = {name: _sources(name) for name in (first, second)}
+    if not any(sources.values()):
         return []
     if first.owner is second.owner:
-        return list(zip(_sources(first), _sources(second), strict=True))
+        return list(zip(sources[first], sources[second], strict=True))
     # The name that is bound first keeps its buffer while the other one gets its own.
     earlier, later = sorted((first, second), key=_place)
-    return [(earlier, source) for source in _sources(later)]
+    return [(earlier, source) for source in sources[later]]
 
 
 def _sources(name: SSAValue) -> list[SSAValue]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence, Set
 
 from tilewright.dialects import tix
-from tilewright.dialects.common.aliases import may_be_same
 from tilewright.dialects.index.algebra import Atom, Expr, product
 from tilewright.dialects.index.analysis import IndexAnalysis
+from tilewright.passes.analysis.scatter_conflicts import scatters_to
 from tilewright.passes.analysis.walks import nested_ops
 
 
@@ -13,10 +13,9 @@ def independent_axes(kernel: tix.KernelOp, analysis: IndexAnalysis) -> list[int]
     """The positions of the axes on which all iterations that update one element agree."""
     atoms = [analysis.expr(axis).atom for axis in kernel.axes]
     independent = {atom for atom in atoms if atom is not None}
-    scatters = nested_ops(kernel, tix.ScatterOp)
     candidates = frozenset(independent)
-    for target in {scatter.target for scatter in scatters}:
-        coordinates = _coordinates([op for op in scatters if may_be_same(op.target, target)], analysis)
+    for target in {scatter.target for scatter in nested_ops(kernel, tix.ScatterOp)}:
+        coordinates = _coordinates(scatters_to(target, kernel), analysis)
         known: set[Atom] = set()
         while found := {
             a for a in candidates - known for c in coordinates if _reveals(c, a, known, analysis)

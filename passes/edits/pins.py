@@ -8,6 +8,7 @@ from tilewright.diagnostics import error_at
 from tilewright.dialects import tix
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.schedules import PINNED
+from tilewright.dialects.common.syntax import is_power_of_two
 from tilewright.dialects.index.analysis import IndexAnalysis, IndexWriter
 from tilewright.passes.analysis.axis_dependence import AxisDependence
 from tilewright.passes.analysis.nests import inner_loops
@@ -31,7 +32,7 @@ def follow_pin(kernel: tix.KernelOp, analysis: IndexAnalysis, builder: Builder, 
     order = list(pinned.get("order", range(len(kernel.axes))))
     tile, lanes = ([pinned[key][k] for k in order] if key in pinned else [] for key in ("tile", "lanes"))
     reorder_axes(kernel, order, analysis, builder)
-    if in_blocks and not lanes and all(size.bit_count() == 1 for size in tile):
+    if in_blocks and not lanes and all(map(is_power_of_two, tile)):
         lanes = tile
     points: tix.Loop = kernel
     settled: dict[SSAValue, int] = {}

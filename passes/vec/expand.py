@@ -27,6 +27,7 @@ from tilewright.dialects.common.scalar import (
     index,
     signed_range,
 )
+from tilewright.dialects.common.syntax import is_power_of_two
 from tilewright.passes.edits.rewriting import replace
 from tilewright.passes.vec.native import (
     Signature,
@@ -201,7 +202,7 @@ class _Expander:
             sign = self.cast("extsi", self.apply("cmpi.slt", x, 0), x.type)
             return self.apply("xori", self.apply("shrui", self.apply("xori", x, sign), operands[1]), sign)
         divisor = uniform_constant(operands[1])
-        if isinstance(divisor, int) and divisor > 1 and divisor.bit_count() == 1:
+        if isinstance(divisor, int) and divisor > 1 and is_power_of_two(divisor):
             return self._divide_by_power_of_two(function, x, divisor)
         return self._divide_in_f64(function, *operands) if bits == 32 else None
 

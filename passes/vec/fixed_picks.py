@@ -9,7 +9,7 @@ from tilewright.dialects import vec
 from tilewright.dialects.building.builder import Builder
 from tilewright.dialects.common.nodes import walk
 from tilewright.dialects.common.scalar import byte_width, element_type
-from tilewright.dialects.common.syntax import values_of
+from tilewright.dialects.common.syntax import is_power_of_two, values_of
 from tilewright.passes.analysis.shuffles import Network, Run, in_registers, plan_loads, plan_stores
 from tilewright.passes.edits.rewriting import builder_for, replace
 from tilewright.passes.vec.pieces import length_of
@@ -39,7 +39,7 @@ class _Expansion:
 
     def _place_of(self, run: Run) -> tuple[SSAValue, int, SSAValue | None]:
         """The offset, the length of the vector, and its mask."""
-        build, is_whole = self.build, run.length.bit_count() == 1
+        build, is_whole = self.build, is_power_of_two(run.length)
         offset = (
             build.apply("addi", self.op.offset, build.constant(run.start)) if run.start else self.op.offset
         )

@@ -1,11 +1,10 @@
 """Float scatter sums whose bits do not depend on the order of their updates."""
 
 import math
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from support import assert_close, run_pipeline
+from support import assert_close, deterministic, run_pipeline
 from support import scan_programs as programs
 from support.tile_programs import normal
 from support.triton_support import compile_ahead, compile_for, emitted_for, needs_gpu, on_each_device
@@ -63,16 +62,6 @@ def row_sums(element="f32", into=DYNAMIC, updates=DYNAMIC):
 def stable(device, text):
     call = compile_for(device, run_pipeline(text, STABLE))
     return lambda *arguments: call(*arguments)[0]
-
-
-@contextmanager
-def deterministic(**options):
-    torch = pytest.importorskip("torch")
-    torch.use_deterministic_algorithms(True, **options)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
 
 
 def spread_out(element, rows=300, width=3):

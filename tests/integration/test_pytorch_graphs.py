@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 torch = pytest.importorskip("torch")
+from support import deterministic
 from support.torch_support import assert_like_eager, fresh_dynamo, needs_gpu, on_each_device, strict  # noqa: F401
 from torch import nn
 from torch.nn import functional
@@ -127,12 +128,9 @@ def test_a_recording_writes_nothing_to_its_copies_of_arguments(monkeypatch):
     launch = Replay(lambda values, _: seen.extend(values), Entry("f", "f", (spec,), ()), None, None, torch, 0)
     launch._moving, given = (0,), torch.ones(8, 4).T
     lane = SimpleNamespace(record=lambda work, calls_libraries: (None, work()))
-    torch.use_deterministic_algorithms(True)
-    try:
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            recording = launch._record([given], None, lane)
-    finally:
-        torch.use_deterministic_algorithms(False)
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with deterministic(), torch.profiler.profile(activities=activities) as profile:
+        recording = launch._record([given], None, lane)
     assert recording.staged == [(0, seen[0].data_ptr(), 128)] and seen[0].stride() == given.stride()
     assert "aten::fill_" not in {event.name for event in profile.events()}
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,6 +121,16 @@ def python_output(*arguments, **settings):
     process = subprocess.run(command, capture_output=True, text=True, **settings)
     assert process.returncode == 0, process.stderr[-3000:]
     return process.stdout
+
+
+@contextmanager
+def deterministic(**options):
+    torch = pytest.importorskip("torch")
+    torch.use_deterministic_algorithms(True, **options)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def as_tuple(results):

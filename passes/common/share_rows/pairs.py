@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from tilewright.dialects import tix
 from tilewright.dialects.common.effects import effects_of
+from tilewright.dialects.common.syntax import is_power_of_two
 from tilewright.dialects.index.algebra import Expr
 from tilewright.dialects.index.analysis import IndexAnalysis
 from tilewright.passes.analysis.nests import extents_of, inner_loops
@@ -66,7 +67,7 @@ def _chunk_of(columns: tix.KernelOp, rows: tix.KernelOp, analysis: IndexAnalysis
     chunk, width = int(length.range[1]), extents_of(ops_in(rows.block, tix.ForOp)[-1], analysis)
     expected = analysis.minimum(Expr.of(chunk), count - analysis.expr(columns.axes[0]) * chunk)
     covers = length == expected and extents_of(columns, analysis) == [analysis.ceildiv(count, chunk), *width]
-    return chunk if covers and chunk.bit_count() == 1 else None
+    return chunk if covers and is_power_of_two(chunk) else None
 
 
 def _read_the_same(rows: tix.KernelOp, columns: tix.KernelOp, chunk: int, analysis: IndexAnalysis) -> bool:
