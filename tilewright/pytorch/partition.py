@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 from functorch.compile import min_cut_rematerialization_partition
-from torch.fx import GraphModule, Node
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch.fx import Graph, GraphModule, Node
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -57,14 +58,22 @@ def partition(
     return halves
 
 
+def _written_afterwards(forward: Graph) -> set[Node]:
+    """The inputs whose new values are results, since autograd must record their update."""
+    roles = forward.output_node().meta["desc"]
+    mutated = [role.mutated_input for role in roles if isinstance(role, InputMutationAOTOutput)]
+    return {node for node in forward.find_nodes(op="placeholder") if node.meta.get("desc") in mutated}
+
+
 def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
-    """The partitioner may save an input for its old value, although the graph goes on to overwrite it.
+    """The partitioner may save an input for its old value, although the call goes on to overwrite it.
 
     It may also save a result's memory under another name, where autograd would not see the caller's writes.
     """
     graph, copies = forward.graph, dict[Node, Node]()
     writes = writes_to_inputs(graph.nodes)
-    overwritten, results = {write.args[0] for write in writes}, list(graph.output_node().args[0])
+    overwritten = {write.args[0] for write in writes} | _written_afterwards(graph)
+    results = list(graph.output_node().args[0])
     returned = {node for node in results[:first_saved] if isinstance(node, Node)}
     exposed = {base for base in map(base_of, returned) if base.op != "placeholder"}
     originals = overwritten | exposed
@@ -85,7 +94,7 @@ def _save_copies_of_overwritten(forward: GraphModule, first_saved: int) -> None:
             continue
         is_hidden = base_of(saved) in exposed and (saved not in returned or SAVED_BY_US in saved.meta)
         if is_hidden or base_of(saved) in overwritten:
-            with graph.inserting_before(graph.output_node() if is_hidden else writes[0]):
+            with graph.inserting_before(writes[0] if writes and not is_hidden else graph.output_node()):
                 results[number] = copy_of(saved)
     if copies:
         graph.output_node().args = (tuple(results),)
