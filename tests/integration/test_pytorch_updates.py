@@ -133,6 +133,28 @@ def test_like_eager(function, layout, device):
         torch.testing.assert_close(*storages, rtol=1e-4, atol=1e-4)
 
 
+def views_of_a_mutated_input(x, y):
+    x[:, 1] = y[:, 2]
+    rows = x.flatten(0, 1).sub_(2)
+    return rows, x[:, 1 : x.shape[1] - 1], x.chunk(2, -1)[1], x.transpose(0, 1)[x.shape[1] - 2], x, x * y
+
+
+@on_each_device
+@pytest.mark.parametrize("is_training", [False, True])
+@pytest.mark.parametrize("layout", ["inside_a_storage", "with_gaps"])
+def test_views_of_a_mutated_input_lie_in_it_whatever_its_sizes(layout, is_training, device):
+    compiled = strict(views_of_a_mutated_input, dynamic=True)
+    for rows in (5, 7):
+        leaves = [torch.randn(3, rows, 16, device=device, requires_grad=is_training) for _ in range(2)]
+        found = []
+        for call in (compiled, views_of_a_mutated_input):
+            results = call(x := LAYOUTS[layout](leaves[0]), leaves[1])
+            loss = sum(y.square().sum() for y in results)
+            places = [(y.stride(), y.storage_offset()) for y in results]
+            found.append((results, x, places, torch.autograd.grad(loss, leaves) if is_training else ()))
+        torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
 def costs(function, arguments, tmp_path, capsys, dynamic=False):
     """The lowered IR of a call, and the ops that PyTorch runs for it."""
     compiled = strict(function, dynamic, dump=tmp_path)
@@ -187,6 +209,23 @@ def test_a_gradient_sees_the_value_from_before_the_write(device):
     for call in (strict(function), function):
         state, weight = torch.arange(5.0, device=device), torch.ones(5, device=device, requires_grad=True)
         found.append((torch.autograd.grad(call(state, weight), weight), state))
+    torch.testing.assert_close(*found)
+
+
+RECORDED = {
+    "product": lambda x, y: x.mul_(y) * 2,
+    "function": lambda x, y: x.sin_() * y,
+    "recomputed": lambda x, y: (x.t().clone().sin() * y.t(), x.zero_())[0],
+}
+
+
+@on_each_device
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_gradient_sees_the_value_from_before_a_write_that_autograd_records(name, device):
+    leaves, found = [torch.randn(4, 5, device=device, requires_grad=True) for _ in range(2)], []
+    for call in (strict(RECORDED[name]), RECORDED[name]):
+        result = call(x := leaves[0] * 1, leaves[1])
+        found.append((x, torch.autograd.grad(result.sum() + x.sum(), leaves)))
     torch.testing.assert_close(*found)
 
 

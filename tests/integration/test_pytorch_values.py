@@ -7,6 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 from support.torch_support import assert_like_eager, fresh_dynamo, on_each_device, strict  # noqa: F401
 from torch.autograd import forward_ad
+from torch.testing._internal.two_tensor import TwoTensor
 
 import tilewright
 
@@ -257,6 +258,33 @@ def test_a_write_to_a_view_keeps_the_storage_around_it(name):
             WRITES[name](wholes[1][start : start + 16 : 2]),
         )
         torch.testing.assert_close((actual, wholes[0]), (expected, wholes[1]))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int16])
+def test_a_returned_view_of_an_input_keeps_its_other_type(dtype):
+    def function(x):
+        return x.view(dtype)[: x.shape[0] - 1], x[: x.shape[0] - 2].view(dtype), x * 2
+
+    x = torch.randn(5, 6)
+    assert_like_eager(torch.compile(function, backend="tilewright", dynamic=True), function, [x])
+    torch._dynamo.reset()
+    assert_like_eager(strict(function), function, [x])
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("add", [lambda x, y: x.add_(y), lambda x, y: torch._foreach_add_([x], [y])])
+def test_a_returned_view_of_a_mutated_subclass_lies_in_it(add, mode):
+    y = torch.randn(4, 4, requires_grad=True)
+    with mode():
+        x = TwoTensor(*(torch.zeros(4, 6)[:, 2:] for _ in range(2)))
+        torch.testing.assert_close(lenient(lambda x, y: (add(x, y), x[1:])[1])(x, y).a, y[1:])
+
+
+@torch.inference_mode()
+def test_a_subclass_that_was_written_before_the_call_is_compiled():
+    x = TwoTensor(torch.zeros(4, 6), torch.zeros(4, 6)).add_(1)
+    view, doubled = strict(lambda x: (x[1:], x * 2))(x)
+    torch.testing.assert_close((view.a, doubled.b), (x.a[1:], x.b * 2))
 
 
 @pytest.mark.parametrize("is_warm", [False, True])

@@ -17,6 +17,7 @@ from tilewright.pytorch.graph import compile_graph
 from tilewright.pytorch.options import Options, read_options
 from tilewright.pytorch.partition import partition
 from tilewright.pytorch.pinned_sizes import with_pinned_version
+from tilewright.pytorch.result_views import root_views_at_inputs
 from tilewright.pytorch.saving import SavableGraph, is_ahead_of_time
 from tilewright.pytorch.untraced_calls import CallGuard
 
@@ -43,7 +44,7 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
     shortcut: Callable[..., Any] | None = None
 
     def compile_forward(lowered: Any, weights: Sequence[Any] = ()) -> Callable[..., Any]:
-        return compile_graph(lowered, settings, _views_of_inputs(), weights=weights)
+        return compile_graph(lowered, settings, root_views_at_inputs(lowered.graph), weights=weights)
 
     def compile_for_inference(lowered: Any, _: Sequence[Any]) -> Callable[..., Any]:
         nonlocal shortcut
@@ -76,10 +77,3 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
         )(module, example_inputs)
     compiled = training.around(compiled)
     return guard.around(shortcut or compiled)
-
-
-def _views_of_inputs() -> set[int]:
-    """The numbers of those results of the forward graph in hand that AOTAutograd takes from the inputs."""
-    facts = TracingContext.get().fw_metadata
-    results = enumerate(facts.output_info, len(facts.tokens) + facts.num_mutated_inp_runtime_indices)
-    return {number for number, info in results if info.output_type.name in ("alias_of_input", "is_input")}

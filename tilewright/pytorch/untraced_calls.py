@@ -1,5 +1,6 @@
 """Calls that the traced graph would get wrong, and that Dynamo does not guard against. Those run in eager."""
 
+import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -7,8 +8,10 @@ import torch
 from torch._guards import TracingContext
 from torch.autograd import forward_ad
 from torch.fx import GraphModule
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from tilewright.pytorch.reports import report_eager
+from tilewright.pytorch.result_views import loses_a_type
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _OVERLAP = "a write to an input that overlaps another"
@@ -34,6 +37,10 @@ class CallGuard:
         # A write to windows is traced as their gradient, which zeroes the elements that no window covers.
         if forward.graph.find_nodes(op="call_function", target=torch.ops.aten.unfold_backward.default):
             self._flaw = "a write through unfold"
+        if loses_a_type(forward.graph):
+            self._flaw = "a returned view of an input with another type and dynamic sizes"
+        if _returns_view_of_mutated_subclass(self._source):
+            self._flaw = "a returned view of a mutated tensor subclass"
 
     def around(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
         eager, mutated, traced, strict = self._source, self._mutated, self._traced_overlaps, self._strict
@@ -61,6 +68,17 @@ class CallGuard:
 
 def _has_tangent(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
+
+def _returns_view_of_mutated_subclass(source: GraphModule) -> bool:
+    """It would be placed as in the subclass's new value, whose inner tensors are all that we see."""
+    inputs = [node.meta.get("example_value") for node in source.graph.find_nodes(op="placeholder")]
+    # An op over lists counts no version.
+    has_lists = any(re.search(r"_foreach_\w+_\b", str(node.target)) for node in source.graph.nodes)
+    wrappers = [x for x in inputs if is_traceable_wrapper_subclass(x) and (has_lists or x._version)]
+    results = [node.meta.get("example_value") for node in source.graph.output_node().all_input_nodes]
+    views = [y for y in results if is_traceable_wrapper_subclass(y)]
+    return any(y is not x and torch._C._is_alias_of(x, y) for x in wrappers for y in views)
 
 
 def _addresses_storage(module: GraphModule) -> bool:

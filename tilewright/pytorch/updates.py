@@ -23,13 +23,15 @@ def writes_to_inputs(nodes: Iterable[Node]) -> list[Node]:
 
 def base_of(node: Node) -> Node:
     """The node whose memory this one shares."""
-    while is_view(node.target) or is_write(node) or _is_piece(node):
+    while shares_memory(node):
         node = node.args[0]
     return node
 
 
-def _is_piece(node: Node) -> bool:
-    return node.target is operator.getitem and is_view(node.args[0].target)
+def shares_memory(node: Node) -> bool:
+    """With its first argument."""
+    is_piece = node.target is operator.getitem and is_view(node.args[0].target)
+    return is_piece or is_view(node.target) or is_write(node)
 
 
 def update_in_place(
