@@ -233,6 +233,16 @@ def test_each_call_may_overlap_otherwise(first, dynamic):
     ]
 
 
+def test_a_write_to_overlapping_inputs_of_dynamic_sizes():
+    def function(a, b):
+        return b.mul_(a.flip(0))
+
+    ours, theirs = (torch.arange(250.0).view(10, 5, 5) for _ in range(2))
+    torch.compile(function, backend="tilewright", dynamic=True)(ours[1:6], ours[2:7])
+    function(theirs[1:6], theirs[2:7])
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_strict_refuses_an_overlap_that_was_not_traced():
     compiled, whole = strict(lambda a, b: a.add_(1) * b), torch.zeros(8)
     compiled(torch.zeros(6), torch.zeros(6))

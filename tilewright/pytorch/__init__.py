@@ -67,13 +67,18 @@ def _compile(settings: Options, module: Any, example_inputs: Sequence[Any]) -> C
         return call
 
     split = functools.partial(partition, products=settings.products)
-    with tracing(split, settings.random == "own") as traced:
-        compiled: Callable[..., Any] = aot_autograd(
-            fw_compiler=compile_for_training,
-            bw_compiler=compile_backward,
-            inference_compiler=compile_for_inference,
-            keep_inference_input_mutations=True,
-            **traced,
-        )(module, example_inputs)
+    try:
+        with tracing(split, settings.random == "own") as traced:
+            compiled: Callable[..., Any] = aot_autograd(
+                fw_compiler=compile_for_training,
+                bw_compiler=compile_backward,
+                inference_compiler=compile_for_inference,
+                keep_inference_input_mutations=True,
+                **traced,
+            )(module, example_inputs)
+    except RuntimeError as error:
+        if "is not tracked with proxy" in str(error) and guard.excuses_failure():
+            return guard.around(module)
+        raise
     compiled = training.around(compiled)
     return guard.around(shortcut or compiled)

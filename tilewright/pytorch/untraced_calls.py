@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._guards import TracingContext
 from torch.autograd import forward_ad
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from tilewright.pytorch.reports import report_eager
@@ -42,6 +42,13 @@ class CallGuard:
         if _returns_view_of_mutated_subclass(self._source):
             self._flaw = "a returned view of a mutated tensor subclass"
 
+    def excuses_failure(self) -> bool:
+        """Whether calls run in eager anyway. With dynamic sizes, tracing cannot merge inputs that overlap."""
+        examples = enumerate(_examples(self._source.graph.find_nodes(op="placeholder")))
+        written = {number for number, x in examples if isinstance(x, torch.Tensor) and x._version}
+        self._flaw = _OVERLAP if _overlaps(self._inputs, written) else None
+        return self._flaw is not None
+
     def around(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
         eager, mutated, traced, strict = self._source, self._mutated, self._traced_overlaps, self._strict
         # The first call's inputs must not stay alive.
@@ -66,17 +73,22 @@ class CallGuard:
         return call
 
 
+def _examples(nodes: Sequence[Node]) -> list[Any]:
+    """Dynamo's fake values, whose versions count the graph's writes."""
+    return [node.meta.get("example_value") for node in nodes]
+
+
 def _has_tangent(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
 
 
 def _returns_view_of_mutated_subclass(source: GraphModule) -> bool:
     """It would be placed as in the subclass's new value, whose inner tensors are all that we see."""
-    inputs = [node.meta.get("example_value") for node in source.graph.find_nodes(op="placeholder")]
+    inputs = _examples(source.graph.find_nodes(op="placeholder"))
     # An op over lists counts no version.
     has_lists = any(re.search(r"_foreach_\w+_\b", str(node.target)) for node in source.graph.nodes)
     wrappers = [x for x in inputs if is_traceable_wrapper_subclass(x) and (has_lists or x._version)]
-    results = [node.meta.get("example_value") for node in source.graph.output_node().all_input_nodes]
+    results = _examples(source.graph.output_node().all_input_nodes)
     views = [y for y in results if is_traceable_wrapper_subclass(y)]
     return any(y is not x and torch._C._is_alias_of(x, y) for x in wrappers for y in views)
 
