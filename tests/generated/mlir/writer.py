@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -101,8 +102,25 @@ class Writer:
     def function(self, results):
         types = joined(result.type for result in results)
         header = f"func.func @main({joined(f'{p.name}: {p.type}' for p in self.parameters)}) -> ({types}) {{"
-        lines = [*self.lines, f"return {joined(result.name for result in results)} : {types}"]
+        lines = [*self._bounds(), *self.lines, f"return {joined(x.name for x in results)} : {types}"]
         return "\n  ".join([header, *lines]) + "\n}\n"
+
+    def _bounds(self):
+        """Half of the programs start by asserting a range for each dynamic size, which passes then use."""
+        rng = random.Random(self.data_seed)
+        for parameter in self.parameters if self.data_seed % 2 else ():
+            for axis, size in enumerate(parameter.sizes):
+                if not size.name:
+                    continue
+                n, stem = size.value, f"{parameter.name}_{axis}"
+                low = rng.choice([min(n, 1), max(n - 2, 0), n])
+                high = rng.choice([n + 1, n + 3, 2 * n + 1, 1 << n.bit_length(), n])
+                yield f"{stem} = arith.constant {axis} : index"
+                yield f"{stem}_size = tensor.dim {parameter.name}, {stem} : {parameter.type}"
+                for test, bound in (("sge", low), ("sle", high)):
+                    yield f"{stem}_{test} = arith.constant {bound} : index"
+                    yield f"{stem}_is_{test} = arith.cmpi {test}, {stem}_size, {stem}_{test} : index"
+                    yield f'cf.assert {stem}_is_{test}, "a size is out of its range"'
 
     def emit(self, text):
         name = f"%v{next(self._numbers)}"
