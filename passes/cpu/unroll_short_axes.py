@@ -192,18 +192,20 @@ class _Boxing:
             inside.apply("muli", numbers[k], inside.constant(n)) if k in numbers else inside.constant(0)
             for k, n in enumerate(box)
         ]
+        # An axis that fits in one box need not fill it.
+        lengths = [Expr.of(n) if k in kept else self.extents[k] for k, n in enumerate(box)]
         ragged = [k for k in kept if analysis.mod(self.extents[k], box[k]) != 0]
         if ragged:
             (k,) = ragged
             whole, rest = analysis.divmod(self.extents[k], Expr.of(box[k]))
             branch = inside.branch(inside.apply("cmpi.slt", numbers[k], write(whole)), [])
             first, last = (inside.at_end(region.block) for region in branch.regions)
-            self._copy(body, axes, starts, list(map(Expr.of, box)), first)
-            self._copy(body, axes, starts, [rest if j == k else Expr.of(n) for j, n in enumerate(box)], last)
+            self._copy(body, axes, starts, lengths, first)
+            self._copy(body, axes, starts, [*lengths[:k], rest, *lengths[k + 1 :]], last)
             first.end_scf()
             last.end_scf()
         else:
-            self._copy(body, axes, starts, list(map(Expr.of, box)), inside)
+            self._copy(body, axes, starts, lengths, inside)
         for op in reversed(body):
             erase(op)
         for k, number in numbers.items():

@@ -51,6 +51,16 @@ def test_results_match_eager(function, dynamic):
         torch.testing.assert_close(compiled(x), function(x), equal_nan=True)
 
 
+def test_a_dynamic_axis_that_is_known_to_be_short():
+    def function(x):
+        return x.diagonal(0, 0, 3).flatten(0, 1)
+
+    compiled = strict(function, dynamic=True)
+    for rows in (3, 2, 4):
+        x = torch.randn(rows, 7, 5, 8).permute(0, 3, 1, 2)
+        assert torch.equal(compiled(x), function(x))
+
+
 def transposes(a, b):
     several = a + b.t() + b.double().flip(0).t() + b.roll(1, 0).t()
     return a - b.t(), several, a.half() * b.half().t(), (b > 0).t().contiguous()

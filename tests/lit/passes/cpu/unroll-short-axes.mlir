@@ -102,3 +102,23 @@ func.func @keeps_cases_with_loads_of_their_own(%x: tensor<2x64xf32>) -> tensor<2
   }
   return %r : tensor<2x64xf32>
 }
+
+// CHECK-LABEL: @dynamic_axis_within_one_box(
+// CHECK: tix.empty
+// CHECK: %[[N:.*]] = arith.minsi
+// CHECK: tix.for (%{{.*}} < %[[N]]) lanes
+func.func @dynamic_axis_within_one_box(%x: tensor<?x56x5xf32>) -> tensor<56x?xf32> {
+  %c1 = arith.constant 1 : index
+  %c5 = arith.constant 5 : index
+  %c56 = arith.constant 56 : index
+  %rows = tix.dim %x[0] : tensor<?x56x5xf32>
+  %has_rows = arith.cmpi sge, %rows, %c1 : index
+  cf.assert %has_rows, "empty"
+  %n = arith.minsi %c5, %rows : index
+  %empty = tix.empty(%n) : tensor<56x?xf32>
+  %r = tix.kernel (%i < %c56, %j < %n) outs(%o = %empty : tensor<56x?xf32>) {
+    %v = tix.load %x[%j, %i, %j] : tensor<?x56x5xf32>
+    tix.store %v, %o[%i, %j] : tensor<56x?xf32>
+  }
+  return %r : tensor<56x?xf32>
+}
