@@ -313,3 +313,27 @@ def test_attention_whose_queries_have_no_elements():
 
     inputs = torch.randn(1, 2, 3, 0), torch.randn(1, 2, 3, 4)
     assert_like_eager(strict(function, cpu="interpreter", products="own"), function, inputs)
+
+
+SIZES_OF_ONE = {
+    "last_half": lambda x: x * x.chunk(2, -1)[-1],
+    "first_half": lambda x: x + x[..., : x.shape[-1] // 2],
+    "expanded": lambda x: x[..., : x.shape[-1] // 2].expand_as(x) * 2,
+    "squeezed": lambda x: x[..., : x.shape[-1] // 2].squeeze(-1).sin(),
+    "selected": lambda x: torch.where(x[..., : x.shape[-1] // 2] > 0, x, 0.5),
+    "of_two_sizes": lambda x: x - x[..., : x.shape[0] // x.shape[-1]],
+    "gathered": lambda x: x[torch.arange(x.shape[-1] // 2), torch.arange(4)],
+    "multiplied": lambda x: x.mT[:, : x.shape[-1] // 2].transpose(0, 1) @ x.permute(2, 1, 0),
+}
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+@pytest.mark.parametrize("name", SIZES_OF_ONE)
+def test_a_computed_size_of_one_broadcasts(name, is_training):
+    function, compiled = SIZES_OF_ONE[name], strict(SIZES_OF_ONE[name], dynamic=True)
+    for shape in ((5, 7, 3), (4, 6, 3)):
+        x = torch.randn(shape, requires_grad=is_training)
+        results = compiled(x), function(x)
+        torch.testing.assert_close(*results)
+        if is_training:
+            torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))

@@ -72,7 +72,9 @@ def _pinned(module: GraphModule, sizes: Mapping[Any, int]) -> GraphModule:
                 return value.new_empty_strided(shape, strides).as_strided(shape, strides, offset)
         if not isinstance(value, torch.SymInt):
             return value
-        expression = value.node.expr.subs(sizes)
+        if isinstance(expression := expression_of(value), int):
+            return expression
+        expression = expression.subs(sizes)
         if not expression.free_symbols:
             return int(expression)
         return value.node.shape_env.create_symintnode(expression, hint=typical(value))

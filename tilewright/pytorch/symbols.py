@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tilewright.builder import Function, Scalar, apply, maximum, minimum
 
@@ -35,6 +36,9 @@ def expression_of(value: Any) -> Any:
     if not isinstance(value, SYMBOLIC):
         return value
     expression = value.node.expr
+    # PyTorch replaces a symbol that is 1, but of `n // 2` it only keeps a guard. Such an axis broadcasts.
+    if isinstance(value, torch.SymInt) and value.node.hint == 1 and statically_known_true(value == 1):
+        return 1
     return expression if expression.free_symbols else value.node.pytype(expression)
 
 

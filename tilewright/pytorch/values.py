@@ -11,7 +11,7 @@ Index = Sequence[Size]
 
 
 def is_one(size: Size) -> bool:
-    """PyTorch specialises sizes of 1, so a symbolic size is never broadcast."""
+    """A size that broadcasts is never symbolic: see `expression_of`."""
     return isinstance(size, int) and size == 1
 
 
