@@ -86,7 +86,15 @@ def _accesses(scope: Scope, block: Block, on: Truths) -> Iterator[tuple[tix.Acce
         elif op.name == "scf.if" and (guard := known_guard(scope, op)) is not None and not guard[1]:
             for region, taken in zip(op.regions, (on & guard[0], on & ~guard[0]), strict=True):
                 inner = (x for side in region.blocks if taken.any() for x in _accesses(scope, side, taken))
-                yield from (x for x in inner if isinstance(x[0], tix.LoadOp))
+                yield from (x for x in inner if _can_load_ahead(scope, x[0], op))
+
+
+def _can_load_ahead(scope: Scope, access: tix.Access, branch: Operation) -> bool:
+    """The branch must neither check its position, nor compute a variable of it."""
+    if not isinstance(access, tix.LoadOp) or effects_of(branch).may_fail:
+        return False
+    sources = (atom.source for atom in scope.analysis.offset(access.buffer, access.indices).variables)
+    return not any(isinstance(x, SSAValue) and branch.is_ancestor(x.owner) for x in (access.buffer, *sources))
 
 
 def groups_in(scope: Scope, block: Block) -> dict[Operation, Group]:

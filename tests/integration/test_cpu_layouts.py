@@ -61,6 +61,20 @@ def test_a_dynamic_axis_that_is_known_to_be_short():
         assert torch.equal(compiled(x), function(x))
 
 
+def joins_checked_rows(x, ids):
+    return torch.cat([x.std(3)[-5:].unfold(1, 2, 2)] * 4, 3)
+
+
+def joins_rows_that_it_looks_up(x, ids):
+    return torch.cat([x[ids, :, :, 0].unfold(1, 2, 2), x[ids.flip(0), :, :, 1].unfold(1, 2, 2)], 3)
+
+
+@pytest.mark.parametrize("function", [joins_checked_rows, joins_rows_that_it_looks_up])
+def test_the_parts_of_a_short_concatenation_find_their_own_positions(function):
+    inputs = torch.randn(4, 5, 17, 3), torch.tensor([3, 0, 1, 1, 2, 0])
+    torch.testing.assert_close(strict(function, dynamic=True)(*inputs), function(*inputs))
+
+
 def transposes(a, b):
     several = a + b.t() + b.double().flip(0).t() + b.roll(1, 0).t()
     return a - b.t(), several, a.half() * b.half().t(), (b > 0).t().contiguous()
