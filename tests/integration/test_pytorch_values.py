@@ -337,3 +337,19 @@ def test_a_computed_size_of_one_broadcasts(name, is_training):
         torch.testing.assert_close(*results)
         if is_training:
             torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_circular_pad_that_cuts_one_side_wraps_the_rest(dynamic):
+    def function(x):
+        return [F.pad(x, pads, mode="circular") for pads in ([-1, 3], [3, -1], [-1, 1], [2, 1])]
+
+    rows = [y[0].tolist() for y in strict(function, dynamic)(torch.arange(6.0).view(2, 3))]
+    assert rows == [[1, 2, 1, 2, 1], [1, 0, 1, 0, 1], [1, 2, 1], [1, 2, 0, 1, 2, 0]]
+
+
+def test_a_pad_that_fills_nothing_takes_any_value():
+    def function(x):
+        return F.pad(x, [0, 0], value=-torch.inf), F.pad(x, [-1, 0], value=torch.inf)
+
+    assert_like_eager(strict(function), function, [torch.arange(12).view(3, 4)])

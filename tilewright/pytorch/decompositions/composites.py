@@ -52,6 +52,7 @@ def eagers_composites(rehearsal: Rehearsal) -> Iterator[None]:
             rehearsal.noting(aten.max_pool1d.default, _in_cpp(aten.max_pool1d.default)),
         )
         install(aten.dropout.default, _dropout)
+        install(aten._pad_circular.default, _pad_circular)
         for op in (aten.quantile.default, aten.nanquantile.default):
             install(op, functools.partial(_quantile, op))
         yield
@@ -115,6 +116,25 @@ def _dropout(x: Any, p: float, train: bool) -> Any:
         if train and p != 0
         else _in_cpp(aten.dropout.default)(x, p, train)
     )
+
+
+def _pad_circular(x: Any, pads: Sequence[Any]) -> Any:
+    """If one side is cut, the other may wrap more than once. PyTorch's copy then reads what it is writing."""
+    padded = _in_cpp(aten._pad_circular.default)(x, pads)
+    for axis, before, after in zip(range(x.dim() - 1, -1, -1), pads[::2], pads[1::2], strict=False):
+        if min(before, after) < 0 < x.shape[axis] + min(before, after) < max(before, after):
+            return _wrapped(x, pads, padded.shape)
+    return padded
+
+
+def _wrapped(x: Any, pads: Sequence[Any], shape: Sequence[Any]) -> Any:
+    for axis, before, after in zip(range(x.dim() - 1, -1, -1), pads[::2], pads[1::2], strict=False):
+        kept, steps = (
+            x.shape[axis] + min(before, 0) + min(after, 0),
+            torch.arange(shape[axis], device=x.device),
+        )
+        x = x.index_select(axis, (steps - max(before, 0)) % kept - min(before, 0))
+    return x.contiguous()
 
 
 def _quantile(op: Any, x: Any, q: Any, *arguments: Any, **keywords: Any) -> Any:

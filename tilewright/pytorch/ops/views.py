@@ -200,6 +200,9 @@ def _pad(c: Context, x: Value, pads: Sequence[Size], value: Number) -> Value:
     }
 
     def element(at: Index) -> Scalar:
+        # Eager only looks at the value if it fills something.
+        if all(isinstance(pad, int) and pad <= 0 for pad in pads) and not x.is_empty:
+            return x.at([i - padded.get(k, 0) for k, i in enumerate(at)])
         fill, source = number(c.f, value, c.dtype), [i - padded.get(k, 0) for k, i in enumerate(at)]
         inside = within(c, [source[k] for k in padded], [x.shape[k] for k in padded])
         return fill if x.is_empty else c.f.choose(inside, lambda: x.at(source), lambda: fill)
