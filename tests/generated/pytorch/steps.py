@@ -31,6 +31,17 @@ def view(w):
     w.add(_view(w, x), moves=True)
 
 
+def cut_by_sizes(w):
+    """Under dynamic shapes the new size is bounded, or computed, and may be 0 or 1."""
+    x = w.tensor()
+    a, n = w.axis(x), w.rng.choice((2, 3, 5, 9, 20))
+    size, other = f"{x}.shape[{a}]", f"{x}.shape[{w.axis(x)}]"
+    cut = _pick(w, f":{n}; -{n}:; :{n}:2; :{size} // {n}; {size} % {n}:; :{size} // {other}; :{other}; ::{n}")
+    part = w.add(f"{x}[{':, ' * a}{cut}]", moves=True)
+    if w.rng.random() < 0.6:
+        w.add(_pick(w, f"{x} * {part}; {part}.contiguous(); {part}.flatten() + 1"), "rounded")
+
+
 def rearrange(w):
     x = w.tensor()
     a = w.axis(x)
@@ -196,3 +207,8 @@ STEPS = (
     selection, discrete, discrete, cast, function, reduce, statistic, running_product, share_of_a_sum,
     find_the_maximum, index, mutate, mutate,
 )  # fmt: skip
+
+
+def steps_for(seed):
+    """Tests name seeds below 1,000 for their programs, which another step would change."""
+    return STEPS if seed < 1000 else (*STEPS, cut_by_sizes, cut_by_sizes)

@@ -9,7 +9,7 @@ import torch
 
 from generated.pytorch.inputs import draw_inputs
 from generated.pytorch.program import Line, Program, magnitude
-from generated.pytorch.steps import STEPS
+from generated.pytorch.steps import steps_for
 
 _MOST_ELEMENTS = 100_000
 _LARGEST_TERM = 1e30
@@ -155,7 +155,7 @@ def program_for(seed, device="cpu"):
     with warnings.catch_warnings(action="ignore"):
         try:
             while len(writer.program.lines) < length:
-                writer.attempt(rng.choice(STEPS))
+                writer.attempt(rng.choice(steps_for(seed)))
         except Overflows as last:
             return replace(writer.program, results=(str(last),))
     lines = writer.program.lines
